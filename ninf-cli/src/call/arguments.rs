@@ -1,6 +1,6 @@
 //! From `NAME=VALUE` words to a value for each parameter.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
@@ -39,12 +39,14 @@ impl<'w> Pair<'w> {
     }
 }
 
-/// A method with its arguments. The first three lists have an element for each parameter.
+/// A method with its arguments. The first four lists have an element for each parameter.
 pub struct Bound<'m> {
     pub method: &'m Method,
     pub values: Vec<Value>,
     pub scalars: Vec<Option<i64>>,
     pub places: Vec<Place>,
+    /// The shell commands that answer callbacks.
+    pub commands: Vec<Option<OsString>>,
     /// The files that were read.
     pub inputs: Vec<PathBuf>,
 }
@@ -63,7 +65,7 @@ impl<'m> Bound<'m> {
         let signature = || format!("{:?}", Routine::new(entry, method));
         let mut given: Vec<Option<Argument>> = params.iter().map(|_| None).collect();
         let mut places: Vec<_> = params.iter().map(|_| Place::Printed).collect();
-        let mut inputs = Vec::new();
+        let (mut commands, mut inputs) = (vec![None; params.len()], Vec::new());
         for (count, pair) in pairs.iter().enumerate() {
             let name = pair.name;
             let at = (params.iter().position(|param| param.name == name))
@@ -75,6 +77,8 @@ impl<'m> Bound<'m> {
             if is_needed(param) {
                 let argument = read(param, pair, &mut inputs);
                 given[at] = Some(argument.map_err(|why| format!("`{name}`: {why}"))?);
+            } else if let Type::Callback(_) = param.ty {
+                commands[at] = Some(pair.text.to_owned()).filter(|text| !text.is_empty());
             } else if let (Some(file), Mode::Out, Some(_)) =
                 (pair.file(), param.mode, npy::dtype(param))
             {
@@ -99,7 +103,9 @@ impl<'m> Bound<'m> {
 
         let (mut values, mut missing) = (Vec::new(), Vec::new());
         for (at, (param, given)) in params.iter().zip(given).enumerate() {
-            refuse_answers(param)?;
+            if commands[at].is_none() {
+                refuse_answers(param)?;
+            }
             let mut value = match (given, scalars[at]) {
                 (Some(argument), _) => argument.value,
                 (None, Some(size)) => {
@@ -132,6 +138,7 @@ impl<'m> Bound<'m> {
             values,
             scalars,
             places,
+            commands,
             inputs,
         })
     }
@@ -150,7 +157,8 @@ fn refuse_answers(param: &Param) -> Result<(), String> {
     match &param.ty {
         Type::Callback(params) if params.iter().any(|inner| inner.mode == Mode::Out) => {
             Err(format!(
-                "the callback `{}` must give an answer, so call this routine from a program",
+                "the callback `{0}` must give an answer; give `ninf call` a command that prints it \
+                 as JSON, as in `{0}='python3 {0}.py'`, or call this routine from a program",
                 param.name
             ))
         }

@@ -1,6 +1,7 @@
 //! `ninf call`: one call from the shell. All is checked before a worker is asked for.
 
 pub mod arguments;
+mod callbacks;
 pub mod names;
 pub mod results;
 
@@ -9,8 +10,9 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use ninf_runtime::__private::hosted;
 use ninf_runtime::model::{Backend, Entry, EntryKind, Method, Type};
-use ninf_runtime::{Client, Handle, Routine, Value};
+use ninf_runtime::{Client, ErrorKind, Handle, Routine, Value};
 
 use self::arguments::{Bound, Pair};
 use crate::server_executable::interface_of;
@@ -19,6 +21,7 @@ use crate::server_executable::interface_of;
 #[command(after_help = "\
 A value is JSON, @FILE.npy or @FILE.json; strings and file names need no quotes. Sizes that follow from the arrays may
 be left out. OUT and INOUT values are printed as one JSON object. What the routine prints goes to standard error.
+A callback takes a shell command, which reads its inputs and prints its results, each as one JSON object.
 
 Examples:
   ninf call ./routines norm x='[3, 4]'
@@ -100,11 +103,18 @@ fn start(client: &Client, args: &Args, entry: &Entry) -> Result<Handle, String> 
 fn invoke(handle: &Handle, entry: &Entry, bound: &mut Bound) -> Result<Vec<Value>, String> {
     let method = bound.method;
     let args = bound.values.drain(..).map(Into::into).collect();
-    let show = |at: usize, values: &mut [Value]| {
-        results::show_callback(&method.params[at], values);
-        Ok(())
+    let answer = |at: usize, values: &mut [Value]| {
+        let callback = &method.params[at];
+        let (Some(command), Type::Callback(params)) = (&bound.commands[at], &callback.ty) else {
+            results::show_callback(callback, values);
+            return Ok(());
+        };
+        callbacks::answer(command, params, values, &bound.scalars).map_err(|why| {
+            let message = format!("the callback `{}`: {why}", callback.name);
+            hosted::error(ErrorKind::Callback, message)
+        })
     };
-    let call = Routine::new(entry, method).remote_with(handle, args, show);
+    let call = Routine::new(entry, method).remote_with(handle, args, answer);
     call.call()
         .map_err(|error| with_advice(method, error.to_string()))
 }
