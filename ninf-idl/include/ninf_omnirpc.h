@@ -2,9 +2,6 @@
 #ifndef NINF_OMNIRPC_H
 #define NINF_OMNIRPC_H
 
-typedef float _Complex scomplex;
-typedef double _Complex dcomplex;
-
 #include "ninf_glue.h"
 
 int omrpc_debug_flag;

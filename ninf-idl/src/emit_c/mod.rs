@@ -4,6 +4,7 @@
 //! copy of the `Globals`. An OmniRPC module was one program, and becomes one unit. A further unit
 //! holds the description and the table of methods.
 
+mod complex_names;
 mod method;
 mod streams;
 mod writer;
@@ -172,8 +173,10 @@ fn unit<'a>(program: &Program, source: &Source, group: &Group<'a>, path: PathBuf
     let routines = &group.routines;
     let mut out = Writer::new(source, &path);
     out.line(match program.dialect {
-        Dialect::NinfG => "#include \"ninf_glue.h\"\n",
-        Dialect::OmniRpc => "#include \"ninf_omnirpc.h\"\n",
+        Dialect::NinfG => "#include \"ninf_glue.h\"\n".to_owned(),
+        Dialect::OmniRpc => {
+            complex_names::typedefs(program, source) + "#include \"ninf_omnirpc.h\"\n"
+        }
     });
     if let Some(table) = &group.mpi {
         if group.entry.backend == Backend::Blacs {

@@ -8,5 +8,6 @@ mod examples;
 mod map;
 mod mpi;
 mod ninfg_tools;
+mod omnirpc;
 mod support;
 mod templates;
