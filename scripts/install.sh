@@ -29,7 +29,7 @@ for tool in "$cargo" "${cc%% *}" strip; do
 done
 
 source=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
-mkdir -p -- "$1/bin" "$1/include" "$1/lib/pkgconfig"
+mkdir -p -- "$1/bin" "$1/etc" "$1/include" "$1/lib/pkgconfig"
 prefix=$(CDPATH='' cd -- "$1" && pwd)
 manifest=$source/Cargo.toml
 
@@ -71,7 +71,7 @@ if [ "$stamp" != "$(cat "$prefix/lib/.ninf-build" 2>/dev/null)" ] ||
     echo "$stamp" >"$prefix/lib/.ninf-build"
 fi
 
-for name in ng_cc ng_gen ng_gen_nrf; do
+for name in ng_cc ng_gen ng_gen_nrf ng_hostname ng_version; do
     [ "$(readlink "$prefix/bin/$name")" = ninf ] || ln -sf ninf "$prefix/bin/$name"
 done
 for type in Local SSH Slurm Srun SGE Condor PBS DRMAA GT2c; do
@@ -85,6 +85,10 @@ for file in "$source"/ninf-idl/include/* "$source"/bindings/c/include/*; do
 done
 cp "$source/scripts/template.mk" "$work/new"
 put 644 lib/template.mk
+for name in ninfg-user-env.sh ninfg-user-env.csh; do
+    cp "$source/scripts/$name" "$work/new"
+    put 644 "etc/$name"
+done
 
 # For makefiles that name Ninf-G's libraries themselves.
 for name in nggrpc ngclient ngexecutable ngcommon ngnet ngutility; do
@@ -106,4 +110,4 @@ Libs.private: $system_libraries
 EOF
 put 644 lib/pkgconfig/ninf.pc
 
-echo "Installed Ninf $version in $prefix. Put its bin on PATH; for Ninf-G's makefiles, set NG_DIR to it."
+echo "Installed Ninf $version in $prefix. Put its bin on PATH, or source its etc/ninfg-user-env.sh, which also sets NG_DIR."

@@ -79,6 +79,9 @@ for bin in "$PWD/moved/bin" "$work/venv/bin"; do
     # shellcheck disable=SC2016 # the inner shell expands it
     "$source/scripts/without-rust.sh" env -u NG_DIR -u NINF_CONFIG -u NINF_SITE HOME="$PWD" \
         sh -ec 'PATH=$0:$PATH
+            . "$(ninf prefix)/etc/ninfg-user-env.sh"
+            "$NG_DIR/bin/ng_version"
+            PATH=$0:$PATH
             rm -f sum client
             ninf build sum.idl -o .
             ninf call ./sum add a=40 b=2 | grep -w 42

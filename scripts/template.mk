@@ -6,7 +6,15 @@ NG_CFLAGS = -O2 -std=gnu17 -fcommon -Wno-error=implicit-function-declaration \
 	-Wno-error=implicit-int -Wno-error=int-conversion -Wno-error=incompatible-pointer-types
 NG_CXXFLAGS = -O2
 NG_FFLAGS = -O2 $(call ng_mpi_flags,$(MPIFC),-I%)
-NG_LIBS = -L'$(NG_DIR)/lib' -l:libninf.a -Wl,--gc-sections -lpthread -ldl -lrt -lm
+NG_LIBS = $(NG_CLIENT_LDFLAGS) $(NG_CLIENT_LIBS)
+
+# Ninf-G's names, for makefiles with rules of their own.
+NG_INCLUDES = $(NG_CPPFLAGS)
+NG_CLIENT_CPPFLAGS = $(NG_CPPFLAGS)
+NG_CLIENT_LDFLAGS = -L'$(NG_DIR)/lib'
+NG_CLIENT_LIBS = -l:libninf.a -Wl,--gc-sections -lpthread -ldl -lrt -lm
+# It asks for the server's main function by name, so that it may also come before the objects.
+NG_STUB_LDFLAGS = -Wl,-u,ninf_serve $(NG_LIBS)
 
 MPICC ?= mpicc
 MPICXX ?= mpicxx

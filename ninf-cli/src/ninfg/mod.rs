@@ -1,5 +1,6 @@
 //! Ninf-G's programs. Each is a link to `ninf`, which acts by the name that it is run under.
 
+mod facts;
 mod ng_cc;
 mod ng_gen;
 mod ng_gen_nrf;
@@ -20,6 +21,8 @@ pub fn run_if_named() -> Option<ExitCode> {
         "ng_cc" => ng_cc::run(&args),
         "ng_gen" => ng_gen::run(&args),
         "ng_gen_nrf" => ng_gen_nrf::run(&args),
+        "ng_hostname" => facts::ng_hostname(&args),
+        "ng_version" => facts::ng_version(&args),
         _ => invoke_server(name.strip_prefix("ng_invoke_server.")?),
     };
     Some(outcome.unwrap_or_else(|error| crate::fail(format_args!("{name}: {error}"))))

@@ -1,12 +1,13 @@
 //! `ng_gen_nrf`: the files in which a Ninf-G client finds executables. `MODULE.mak` runs it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use base64::Engine;
-use ninf_runtime::model::{Entry, escape_xml};
+use ninf_idl::__tools::INTERFACE_COMMENT;
+use ninf_runtime::model::{Entry, Interface, escape_xml};
 
 use crate::installation::Installation;
 use crate::server_executable::interface_of;
@@ -38,17 +39,9 @@ pub fn run(args: &[OsString]) -> Result<ExitCode, String> {
             .filter(|text| !text.contains(char::is_control)))
         .ok_or_else(|| format!("{path:?} must be UTF-8 with no control character"))?;
         let found = interface_of(Path::new(program))?.entries.into_iter();
-        entries.extend(found.map(|entry| (entry, text.to_owned())));
+        entries.extend(found.map(|entry| (own_entry(&module, entry, program), text.to_owned())));
     }
-    let system = rustix::system::uname();
-    let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
-    let host = (named("NG_HOSTNAME").or_else(|| named("GLOBUS_HOSTNAME")))
-        .unwrap_or_else(|| system.nodename().to_string_lossy().into_owned());
-    if host.contains(|c: char| c == '/' || c.is_whitespace() || c.is_control()) {
-        return Err(format!(
-            "{host:?} is not a host name; correct `NG_HOSTNAME`"
-        ));
-    }
+    let host = super::facts::host_name()?;
     let ng_dir = Installation::for_ninfg()?.root;
     let nrf = nrf(&host, &ng_dir.to_string_lossy(), &entries);
     super::write_all(&[
@@ -59,6 +52,33 @@ pub fn run(args: &[OsString]) -> Result<ExitCode, String> {
         ),
     ])?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The module's own entry, from its makefile, if `program` is another module's stub of that name.
+fn own_entry(module: &str, found: Entry, program: &OsStr) -> Entry {
+    if found.module == module {
+        return found;
+    }
+    let makefile = std::fs::read_to_string(format!("{module}.mak")).unwrap_or_default();
+    let descriptions = (makefile.lines()).filter_map(|line| line.strip_prefix(INTERFACE_COMMENT));
+    let interfaces = descriptions.filter_map(|text| Interface::from_description(text).ok());
+    let mut entries = interfaces.flat_map(|interface| interface.entries);
+    let Some(own) = entries.find(|entry| entry.name == found.name) else {
+        return found;
+    };
+    let (path, other) = (own.path(), found.path());
+    let mut renamed = found;
+    renamed.module.clone_from(&own.module);
+    let signatures =
+        |entry: &Entry| Vec::from_iter(entry.methods.iter().map(|it| entry.fingerprint(it)));
+    if signatures(&own) != signatures(&renamed) {
+        eprintln!(
+            "warning: {} is now that of `{other}`, whose signature differs, so calls of `{path}` \
+             will be refused; build each module in a folder of its own",
+            program.display()
+        );
+    }
+    own
 }
 
 fn nrf(host: &str, ng_dir: &str, entries: &[(Entry, String)]) -> String {

@@ -11,9 +11,14 @@ use ninf_model::Backend;
 use crate::diagnostics::Spanned;
 use crate::program::{Body, Language, Program};
 
+/// Starts a line with an entry's description. `ng_gen_nrf` reads it when another module's stub of
+/// the same name has replaced the entry's.
+pub const INTERFACE_COMMENT: &str = "# interface: ";
+
 /// What the makefile needs to know of an entry.
 pub(super) struct Stub {
     name: String,
+    description: String,
     required: String,
     is_cpp: bool,
     backend: Backend,
@@ -27,6 +32,7 @@ impl Stub {
         let code = &program.code[0];
         Self {
             name,
+            description: program.interface.to_description(),
             required: joined(&code.required),
             is_cpp: code.is_cpp,
             backend: program.interface.entries[0].backend,
@@ -138,6 +144,7 @@ fn write_rules(text: &mut String, program: &Program, stub: &Stub, module: &str, 
         _ => String::new(),
     };
     let (name, required) = (literal(&stub.name), &stub.required);
+    let _ = write!(text, "\n{INTERFACE_COMMENT}{}", stub.description);
     let _ = write!(
         text,
         "

@@ -8,6 +8,7 @@ use std::env;
 use std::ffi::OsString;
 
 pub use self::executable::executable;
+pub use self::makefile::INTERFACE_COMMENT;
 pub use self::stubs::{Generated, stubs};
 use crate::builder::Analysis;
 pub use crate::builder::Preprocessor;
