@@ -20,7 +20,7 @@ mod protocol;
 mod role;
 mod server;
 
-pub use client::{InvokeServer, Launch};
+pub use client::{CALL_INIT, InvokeServer, Launch};
 pub use error::Error;
 pub use event::{Ending, Event, JobState, Stream};
 pub use job::{
@@ -31,6 +31,10 @@ pub use protocol::{
     FEATURE_SECRET, FEATURE_WORKER_EXIT,
 };
 pub use server::{serve, serve_if_asked};
+
+/// Ends the reason for a failure when a job's program ran on the site, but not as Ninf's do.
+/// The remedy depends on the client's language, so the client adds it.
+pub const NOT_A_SERVER: &str = "The program did not act as a Ninf server";
 
 /// Locks even after a panic elsewhere: ending workers matters more than a half-made update.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

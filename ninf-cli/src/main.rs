@@ -27,6 +27,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use ninf_runtime::__private::hosted;
 
 /// Call numerical routines on other machines as if they were local.
 #[derive(Parser)]
@@ -77,6 +78,7 @@ enum Command {
 fn main() -> ExitCode {
     // First, since this program is also its own worker, whose arguments are not for us.
     let client = ninf_runtime::init();
+    hosted::set_language(hosted::Language::Shell);
     if let Some(status) = ninfg::run_if_named() {
         return status;
     }

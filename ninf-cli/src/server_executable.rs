@@ -13,7 +13,9 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 
 const VARIABLE: &str = "NINF_DESCRIBE_INTO";
 /// What a server executable holds: the runtime, or a reference to it in `libninf.so`.
-const MARKS: [&str; 2] = [VARIABLE, "ninf_serve\0"];
+const MARKS: [&str; 2] = [VARIABLE, C_MAIN];
+/// What the `main` of a server from an IDL file calls.
+const C_MAIN: &str = "ninf_serve\0";
 /// For what a program does before it calls Ninf, and for loading it from a slow disk.
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_DESCRIPTION: u64 = 256 << 20;
@@ -22,12 +24,12 @@ pub fn interface_of(program: &Path) -> Result<Interface, String> {
     let name = program.display();
     let unreadable = |error| format!("cannot read {name}: {error}");
     if !program.metadata().map_err(unreadable)?.is_file()
-        || !is_marked(program).map_err(unreadable)?
+        || !is_marked(program, &MARKS).map_err(unreadable)?
     {
         let advice = match program.extension() {
             Some(extension) if extension == "idl" => format!("make one with `ninf build {name}`"),
-            _ => "those come from `ninf build`, from `ng_gen` and make, or from a Rust program \
-                  that calls `ninf_runtime::init` or `serve`"
+            _ => "if Ninf-G made it, it was not rebuilt. Servers come from `ninf build`, from \
+                  `ng_gen` and make, or from Cargo"
                 .to_owned(),
         };
         return Err(format!("{name} is not a Ninf server executable; {advice}"));
@@ -38,13 +40,13 @@ pub fn interface_of(program: &Path) -> Result<Interface, String> {
 }
 
 /// Another program is not run, since nobody knows what it would do.
-fn is_marked(program: &Path) -> io::Result<bool> {
+fn is_marked(program: &Path, marks: &[&str]) -> io::Result<bool> {
     let (mut file, mut window) = (File::open(program)?, Vec::new());
     (&mut file).take(4).read_to_end(&mut window)?;
     if window != b"\x7fELF" {
         return Ok(false);
     }
-    let finders = MARKS.map(memchr::memmem::Finder::new);
+    let finders: Vec<_> = marks.iter().map(memchr::memmem::Finder::new).collect();
     while (&mut file).take(1 << 20).read_to_end(&mut window)? > 0 {
         if finders.iter().any(|finder| finder.find(&window).is_some()) {
             return Ok(true);
@@ -90,6 +92,7 @@ fn ask(program: &Path) -> io::Result<String> {
     };
     let printed = read(&log, 4096)?;
     Err(io::Error::other(match printed.trim() {
+        "" if is_marked(program, &[C_MAIN])? => what,
         "" => format!("{what}; a Rust program must call `ninf_runtime::init` first in `main`"),
         printed => format!("{what}, and printed:\n{printed}"),
     }))

@@ -1,15 +1,19 @@
-//! What the Python package needs beyond the public functions. It may change in any release.
+//! What the Python package and the `ninf` command need beyond the public functions. It may change in any release.
 
 use std::path::{Path, PathBuf};
 use std::task::Waker;
 
+pub use crate::advice::{Language, set_language};
 use crate::data::{Data, Repr};
+pub use crate::debugger::{debugged, waiting_process};
 pub use crate::flow::refuse_size;
 pub use crate::interrupt::with_interrupts;
+pub use crate::os::run_in_foreground;
 use crate::{Arg, Client, DataHandle, Error, ErrorKind, Handle, Result, Session, Site, Value};
 
 /// As [`init`](crate::init), where `command` finds the `ninf` command.
 pub fn client(command: fn() -> Option<PathBuf>) -> Result<Client> {
+    set_language(Language::Python);
     crate::client::init_hosted(command)
 }
 

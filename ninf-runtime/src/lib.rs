@@ -20,10 +20,12 @@
 //! A [`Pool`] takes the same calls, and spreads them over many workers.
 //! [`Routine`] makes calls without stubs, and [`grpc`] is the GridRPC standard's API.
 
+mod advice;
 mod call;
 mod client;
 mod config;
 mod data;
+mod debugger;
 mod error;
 mod flow;
 #[cfg(fuzzing)]

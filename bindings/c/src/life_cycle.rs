@@ -30,8 +30,7 @@ pub fn scalars_by_pointer() -> bool {
 
 /// Prints why a setup step failed. Ninf-G logs that, so its programs print no more than the code.
 pub fn log(error: &Error) {
-    let level = std::env::var("NG_LOG_LEVEL").unwrap_or_default();
-    if !matches!(&*level, "0" | "Off" | "1" | "Fatal") {
+    if foreign::logs_errors() {
         errors::print(Some(b"ninf"), Some(error));
     }
 }

@@ -9,7 +9,8 @@ use std::process::{Child, Command, Stdio};
 use super::requests::Requests;
 use crate::role;
 
-const CALL_INIT: &str = "Ninf runs this program again as its invoke server, so the program must \
+/// The advice when a built-in invoke server does not answer. It suits a client in Rust.
+pub const CALL_INIT: &str = "Ninf runs this program again as its invoke server, so the program must \
     call `ninf_runtime::init()` early in main, before it reads input, does long work or exits";
 const CHECK_PROGRAM: &str = "check that the program is an invoke server: run by hand, it must \
     answer the line QUERY_FEATURES on its standard output";

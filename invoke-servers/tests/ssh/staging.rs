@@ -141,7 +141,7 @@ fn a_program_that_cannot_start_is_explained() {
         ),
         ("/bin/sh\nulimit -c 0; kill -ILL $$", "illegal instruction"),
         ("/no/such/loader", "dynamic loader"),
-        ("/bin/true", "ninf_runtime::init()"),
+        ("/bin/true", ninf_invoke::NOT_A_SERVER),
     ] {
         let job = staged(&site, "program", format!("#!{script}\n"));
         assert_has(&site.failure(with(job, "ninf_serves", "true")), cause);

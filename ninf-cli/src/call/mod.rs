@@ -2,6 +2,7 @@
 
 pub mod arguments;
 mod callbacks;
+mod gdb;
 pub mod names;
 pub mod results;
 
@@ -12,9 +13,10 @@ use std::process::ExitCode;
 
 use ninf_runtime::__private::hosted;
 use ninf_runtime::model::{Backend, Entry, EntryKind, Method, Type};
-use ninf_runtime::{Client, ErrorKind, Handle, Routine, Value};
+use ninf_runtime::{Client, ErrorKind, Handle, Routine, Site, Value};
 
 use self::arguments::{Bound, Pair};
+use self::gdb::Gdb;
 use crate::server_executable::interface_of;
 
 #[derive(clap::Args)]
@@ -44,6 +46,9 @@ pub struct Args {
     /// How many MPI processes run an entry with a Backend
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     ranks: Option<u32>,
+    /// Run the worker under gdb on this terminal. The site must be this machine
+    #[arg(long)]
+    debug: bool,
 }
 
 pub fn run(client: &Client, args: Args) -> ExitCode {
@@ -58,16 +63,32 @@ fn call(client: &Client, args: &Args) -> Result<(), String> {
     let constructor = names::constructor(entry, method, &mut pairs)?;
     let constructor = constructor.map(|(method, pairs)| Bound::new(entry, method, &pairs));
     let (constructor, mut bound) = (constructor.transpose()?, Bound::new(entry, method, &pairs)?);
+    if args.debug && entry.backend != Backend::Normal {
+        return Err(format!(
+            "`{}` runs under MPI, and `--debug` has one terminal; leave it out, and attach gdb \
+             to a rank's process with `gdb -p`",
+            entry.path()
+        ));
+    }
     check_ranks(entry, args.ranks)?;
     results::prepare(&mut bound, args.save.as_deref())?;
 
-    let handle = start(client, args, entry)?;
-    if let Some(mut constructor) = constructor {
-        invoke(&handle, entry, &mut constructor)?;
+    let run = |handle: &Handle| {
+        if let Some(mut constructor) = constructor {
+            invoke(handle, entry, &mut constructor)?;
+        }
+        let values = invoke(handle, entry, &mut bound)?;
+        let delivered = results::deliver(&bound, values);
+        delivered.and(handle.close().map_err(|error| error.to_string()))
+    };
+    let start = |site: Site| site.handle().map_err(|error| error.to_string());
+    let site = site(client, args, entry)?;
+    if args.debug {
+        let (gdb, site) = Gdb::prepare(&site)?;
+        let handle = start(site)?;
+        return gdb.run(&handle, || run(&handle));
     }
-    let values = invoke(&handle, entry, &mut bound)?;
-    let delivered = results::deliver(&bound, values);
-    delivered.and(handle.close().map_err(|error| error.to_string()))
+    run(&start(site)?)
 }
 
 pub fn check_ranks(entry: &Entry, ranks: Option<u32>) -> Result<(), String> {
@@ -83,7 +104,7 @@ pub fn check_ranks(entry: &Entry, ranks: Option<u32>) -> Result<(), String> {
     }
 }
 
-fn start(client: &Client, args: &Args, entry: &Entry) -> Result<Handle, String> {
+fn site(client: &Client, args: &Args, entry: &Entry) -> Result<Site, String> {
     let site = (args.on.as_ref()).map_or_else(|| client.default_site(), |name| client.site(name));
     let mut site = (site.map_err(|error| error.to_string())?)
         .with_program(&args.program)
@@ -97,7 +118,7 @@ fn start(client: &Client, args: &Args, entry: &Entry) -> Result<Handle, String> 
     if let Some(ranks) = args.ranks {
         site = site.with_ranks(ranks);
     }
-    site.handle().map_err(|error| error.to_string())
+    Ok(site)
 }
 
 fn invoke(handle: &Handle, entry: &Entry, bound: &mut Bound) -> Result<Vec<Value>, String> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ninf_model::{Backend, Entry, EntryKind, Interface, Method, Type};
 
 use super::{Call, Target};
+use crate::advice::{self, Language};
 use crate::wire::{DESCRIBE, STORE};
 use crate::{Arg, Error, ErrorKind, Result, Value};
 
@@ -154,7 +155,8 @@ impl Routine {
         };
         let difference = ours.difference("the client", method, "the worker");
         let message = format!(
-            "{}; rebuild both from the same source\n    client: ({})\n    worker: ({})",
+            "{}; one of them was not rebuilt after a change, so rebuild both from the same source\
+             \n    client: ({})\n    worker: ({})",
             difference
                 .as_deref()
                 .unwrap_or("it is a function on one side and a class on the other"),
@@ -178,12 +180,23 @@ pub(crate) fn no_such_entry(interface: &Interface, path: &str) -> Error {
         count => names.push(format!("and {} more", count - LISTED)),
     }
     let paths: Vec<String> = interface.entries.iter().map(Entry::path).collect();
-    let module = path.split('/').next().unwrap_or_default();
-    let advice = match interface.entries.iter().any(|entry| entry.module == module) {
-        true => crate::config::suggestion(path, paths.iter().map(String::as_str)),
-        false => ". If the entry is in a Rust library, name that in the worker's program \
-                  (`use mylib as _;`). A client-only build needs `Site::with_program`"
-            .to_owned(),
+    let (module, name) = path.split_once('/').unwrap_or((path, ""));
+    let advice = match &interface.entries[..] {
+        all if all.iter().any(|entry| entry.module == module) => {
+            match crate::config::suggestion(path, paths.iter().map(String::as_str)) {
+                near if near.is_empty() => {
+                    ". If the entry is new, the server was not rebuilt".into()
+                }
+                near => near,
+            }
+        }
+        [only] if only.name == name && advice::language() != Language::Rust => format!(
+            ", as ({}). Another module's `_stub_{name}` may have replaced this one's. It is called \
+             in its place only if a .nrf or .ngdef file has the same signature for `{path}`; build \
+             each module in a folder of its own",
+            Vec::from_iter(only.methods.iter().map(Method::params_to_idl)).join("), (")
+        ),
+        _ => format!(". {}", advice::other_program()),
     };
     let names = names.join(", ");
     let message = format!("the worker has no entry `{path}`; it serves {names}{advice}");

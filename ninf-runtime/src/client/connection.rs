@@ -330,7 +330,7 @@ impl State {
             self.link.iter_mut().for_each(|link| link.rest());
             let overrun = self.machine.expire(now).err().map(|error| {
                 let (name, memory) = (self.life.name(), life::describe_memory(self.machine.memory));
-                let stderr = life::describe_stderr(&self.life.stderr.text());
+                let stderr = super::stderr::describe_stderr(&self.life.stderr.text());
                 Error::new(error.kind(), format!("{name}: {error}{memory}{stderr}"))
             });
             self.changed(overrun.or_else(|| self.life.expire(now)));

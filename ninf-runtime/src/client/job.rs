@@ -11,8 +11,9 @@ use ninf_invoke::{
 };
 
 use super::connection::{Connection, State};
-use super::life::{Report, Tail};
+use super::life::Report;
 use super::output::Relay;
+use super::stderr::Tail;
 use super::{Route, supervisor};
 use crate::transport::{Compressed, Link, Memory};
 use crate::wire::{Hello, Kind, Terms, Welcome};
@@ -278,7 +279,7 @@ impl Job {
         let worker = roster.workers.entry(Some(index)).or_default();
         let report = Report {
             program: self.program.clone(),
-            how: format!("{ending}{}", advice(ending)),
+            how: crate::advice::complete(&format!("{ending}{}", advice(ending))),
             started: !matches!(ending, Ending::NotStarted(_)),
             clean: matches!(ending, Ending::Exited(0)),
             stderr: std::mem::take(&mut worker.stderr).text(),
@@ -304,7 +305,7 @@ impl Job {
             .unwrap_or_default();
         let report = Report {
             program: self.program.clone(),
-            how: how.to_owned(),
+            how: crate::advice::complete(how),
             started,
             clean,
             stderr,

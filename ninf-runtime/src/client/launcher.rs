@@ -348,5 +348,8 @@ fn check_count(count: usize) -> Result<()> {
 }
 
 fn launch_error(error: ninf_invoke::Error) -> Error {
-    Error::new(ErrorKind::Launch, error.to_string())
+    Error::new(
+        ErrorKind::Launch,
+        crate::advice::complete(&error.to_string()),
+    )
 }

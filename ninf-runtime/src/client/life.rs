@@ -3,14 +3,13 @@
 //! The end comes in two parts, in either order: the connection closes, and the invoke server
 //! reports. After the first, the other gets a short time to arrive.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Route;
+use super::stderr::{Tail, describe_stderr};
 use crate::trace::Track;
-use crate::{Error, ErrorKind, Routine, lock};
+use crate::{Error, ErrorKind, Routine, advice};
 
 /// How long one part of the end waits for the other.
 const OTHER_PART: Duration = Duration::from_secs(2);
@@ -18,37 +17,6 @@ const OTHER_PART: Duration = Duration::from_secs(2);
 pub(super) const REPORT: Duration = OTHER_PART;
 /// The same where the report needs a scheduler's verdict.
 pub(super) const BATCH_REPORT: Duration = Duration::from_secs(10);
-
-/// How much of a worker's error output is kept for the message about its end.
-const TAIL: usize = 2048;
-
-/// The end of a worker's error output. Its handle shares it, since a worker that is given up
-/// fails its calls before there is any report.
-#[derive(Clone, Default)]
-pub(crate) struct Tail(Arc<Mutex<VecDeque<u8>>>);
-
-impl Tail {
-    pub fn push(&self, bytes: &[u8]) {
-        let mut tail = lock(&self.0);
-        tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
-        let surplus = tail.len().saturating_sub(TAIL);
-        tail.drain(..surplus);
-    }
-
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(lock(&self.0).make_contiguous())
-            .trim()
-            .to_owned()
-    }
-}
-
-/// The last clause of a message about a worker's end.
-pub(super) fn describe_stderr(text: &str) -> String {
-    match text.replace('\n', "\n    ") {
-        text if text.is_empty() => text,
-        text => format!("; its error output ends:\n    {text}"),
-    }
-}
 
 /// How the invoke server says that a worker ended.
 #[derive(Clone)]
@@ -404,9 +372,9 @@ impl Life {
             (None, None) => (
                 ErrorKind::StartTimeout,
                 format!(
-                    "{name} did not connect within {:?}; check that its program calls `ninf_runtime::init()` \
-                     early, or raise `start_timeout`",
-                    self.limits.start
+                    "{name} did not connect within {:?}; raise `start_timeout` if it is only slow; {}",
+                    self.limits.start,
+                    advice::not_a_server()
                 ),
             ),
         };
@@ -439,7 +407,7 @@ fn start_advice(program: &Path, how: &str, stderr: &str) -> String {
         }
         // The cause is in these words themselves.
         _ if stderr.contains("MPI") || stderr.contains("mpirun") => return String::new(),
-        _ => "it must call `ninf_runtime::init()` or `serve()` before anything that can fail",
+        _ => &advice::not_a_server(),
     };
     format!(" ({}: {advice})", program.display())
 }

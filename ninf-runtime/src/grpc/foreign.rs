@@ -37,8 +37,15 @@ pub fn is_launch(error: &Error) -> bool {
 
 /// As `grpc_initialize`, in a program that cannot be run again: `command` finds the `ninf` command.
 pub fn initialize(file: Option<&Path>, command: fn() -> Option<PathBuf>) -> Result<ClientOptions> {
+    crate::advice::set_language(crate::advice::Language::C);
     state::initialize(file, || crate::client::init_hosted(command))?;
     state::with(|state| Ok(state.directory.options.clone()))
+}
+
+/// Whether errors are to be printed, by the configuration's `loglevel` or else by `$NG_LOG_LEVEL`.
+pub fn logs_errors() -> bool {
+    let configured = state::with(|state| Ok(state.directory.options.logs_errors));
+    configured.unwrap_or_else(|_| crate::config::ninfg::logs_errors(None))
 }
 
 /// As `grpc_finalize`, and ends the library's threads too.

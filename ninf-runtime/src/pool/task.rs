@@ -236,8 +236,8 @@ impl State {
                         .as_ref()
                         .map_or("", |_| "its inputs were not ready, or ");
                     let why = format!(
-                        "{inputs}no worker{with} was free for it within its timeout; to limit only the \
-                         time that it runs, use `Timeouts::execution`"
+                        "{inputs}no worker{with} was free for it within its timeout{}",
+                        crate::advice::execution_limit()
                     );
                     self.end(id, Error::new(ErrorKind::Timeout, why));
                 }

@@ -1,5 +1,6 @@
 //! The worker: one thread that reads a call, runs it and replies.
 
+mod backtrace;
 mod contact;
 mod dial;
 mod driver;
@@ -19,6 +20,7 @@ use std::sync::{Mutex, OnceLock};
 
 use ninf_model::{Backend, EntryKind, Role};
 
+pub(crate) use backtrace::HEADING as BACKTRACE_HEADING;
 pub(crate) use contact::{CONTACT_VARIABLE, Contact};
 pub(crate) use join::UNREACHABLE;
 pub use native::NativeModule;
@@ -96,6 +98,7 @@ pub(crate) fn serve_if_asked() {
     let Some(contact) = os::take_variable(CONTACT_VARIABLE) else {
         return;
     };
+    crate::debugger::wait_if_asked();
     stubrc::obey();
     let serve = || start(&contact);
     match tokio::runtime::Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
@@ -113,7 +116,9 @@ fn start(contact: &OsStr) -> ! {
     // MPI starts threads, so the environment is changed first.
     let invitation = join::Invitation::take(contact).unwrap_or_else(|error| unreachable(error));
     prepare_for_routines();
-    let ranks = match invitation.contact.ranks.and_then(Ranks::start) {
+    let ranks = invitation.contact.ranks.and_then(Ranks::start);
+    backtrace::print_on_crash();
+    let ranks = match ranks {
         Some(ranks) if !ranks.is_first() => {
             drop(invitation);
             ranks.follow()
@@ -141,8 +146,8 @@ fn prepare_for_routines() {
 }
 
 fn serve(mut joined: join::Joined, ranks: Option<Ranks>) -> ! {
-    let registry = Registry::get();
-    let (entry, secret) = (joined.entry.take(), joined.rejoin.dialler.secret.clone());
+    let (mut entry, secret) = (joined.entry.take(), joined.rejoin.dialler.secret.clone());
+    let registry = Registry::get().for_handle(&mut entry);
     let driver = DRIVER.get_or_init(|| Driver::new(joined, registry));
     driver.start_supervisor();
 

@@ -1,6 +1,8 @@
 //! The routines that were linked into this program.
 
 use std::collections::BTreeMap;
+use std::env::args_os;
+use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use ninf_model::{Interface, Role};
@@ -31,7 +33,7 @@ pub fn register(offer: Offer) {
     lock(&OFFERS).push(offer);
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Registry {
     pub interface: Interface,
     methods: BTreeMap<u64, Offered>,
@@ -39,6 +41,7 @@ pub(crate) struct Registry {
     pub mpi: Option<&'static Table>,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Offered {
     pub routine: &'static Routine,
     pub code: Code,
@@ -94,6 +97,30 @@ impl Registry {
             .entries
             .sort_by(|a, b| (&a.module, &a.name).cmp(&(&b.module, &b.name)));
         registry
+    }
+
+    /// The registry that serves a handle made for `entry`.
+    ///
+    /// `ng_gen` names an executable after its entry alone, so one module's stub can replace
+    /// another's, and Ninf-G ran it all the same. Such a stub also answers to the other module's
+    /// name, for the same signatures only. `entry` is then changed to the stub's own.
+    pub fn for_handle(&'static self, entry: &mut Option<String>) -> &'static Self {
+        let asked = entry.as_ref().and_then(|path| path.split_once('/'));
+        let (Some((module, name)), [own]) = (asked, &self.interface.entries[..]) else {
+            return self;
+        };
+        let is_stub = |program| Path::new(&program).ends_with(format!("_stub_{name}"));
+        if name != own.name || module == own.module || !args_os().next().is_some_and(is_stub) {
+            return self;
+        }
+        let (mut replaced, mut registry) = (own.clone(), self.clone());
+        replaced.module = module.to_owned();
+        for method in &own.methods {
+            let offered = self.find(own.fingerprint(method));
+            (registry.methods).extend(offered.map(|it| (replaced.fingerprint(method), *it)));
+        }
+        *entry = Some(own.path());
+        Box::leak(Box::new(registry))
     }
 
     pub fn find(&self, fingerprint: u64) -> Option<&Offered> {

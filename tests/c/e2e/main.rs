@@ -1,12 +1,16 @@
 //! Programs that are built and run against an installed tree, as a user without Rust would.
 
+mod advice;
 mod api;
 mod callbacks;
 mod commands;
 mod configuration;
+mod crashes;
+mod debugger;
 mod examples;
 mod map;
 mod mpi;
+mod ninfg_programs;
 mod ninfg_tools;
 mod omnirpc;
 mod support;

@@ -158,7 +158,7 @@ pub fn for_start(ending: Option<&Ending>, said: &str, staged: bool) -> String {
     } else if status == 126 {
         "The program may not be run. Check its mode, and that its disk is not mounted noexec"
     } else {
-        "The program must call `ninf_runtime::init()` early in main, before it needs input or files"
+        crate::NOT_A_SERVER
     };
     advice.to_owned()
 }

@@ -335,7 +335,7 @@ impl Failure {
                     Step::Staging => ("staging".to_owned(), "the network and the site's disks"),
                     Step::Start => (
                         format!("the start of {program}"),
-                        "that it calls `ninf_runtime::init()` early in main",
+                        "that it is a server built for this Ninf, and does no long work before it starts Ninf",
                     ),
                 };
                 format!("{what} timed out after {limit:?}. Check {check}, or raise `login_timeout`")

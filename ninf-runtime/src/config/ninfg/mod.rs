@@ -22,7 +22,7 @@ pub(crate) use self::modules::{RETIRED_ADVICE, is_executable};
 pub(crate) use self::records::{Record, read_nrf};
 pub(crate) use self::section::Section;
 pub(crate) use self::values::Value;
-pub(crate) use self::warnings::Warnings;
+pub(crate) use self::warnings::{Warnings, logs_errors};
 
 use self::syntax::Problems;
 use self::table::Kind;

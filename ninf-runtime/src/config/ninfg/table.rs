@@ -83,7 +83,8 @@ const WIRE: &str = "Ninf has one wire format, and sizes its own transfers";
 const DUMP: &str = "Ninf cannot dump its traffic";
 const NAGLE: &str = "Ninf always sets TCP_NODELAY";
 const RETRY: &str = "workers retry at their own pace";
-const DEBUG: &str = "workers start no debugger; attach one to the worker's process";
+const DEBUG: &str =
+    "workers start no debugger; use `ninf call --debug`, or attach one to the worker";
 const PROXY: &str = "Ninf's own TLS and ssh relay take the place of the proxy";
 const SERVICE: &str = "Ninf reads NRF files itself";
 const COUNT: Type = Int(0, i32::MAX);

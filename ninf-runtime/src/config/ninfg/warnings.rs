@@ -1,9 +1,24 @@
-//! One line on the standard error stream for each attribute that has no effect.
+//! What `loglevel` lets through, such as one warning for each attribute that has no effect.
 
 use std::collections::HashSet;
 
 use super::section::{Item, Place, Section};
 use super::values::{self, Value};
+
+/// Ninf-G's level `Error`, which is also its default.
+const ERRORS: i64 = 2;
+
+/// The `loglevel` of `section`, or else that of the environment.
+fn log_level(section: Option<&Section>) -> i64 {
+    let inherited = || values::level(&std::env::var("NG_LOG_LEVEL").ok()?).ok();
+    let own = section.and_then(|section| section.number("loglevel"));
+    own.or_else(inherited).unwrap_or(ERRORS)
+}
+
+/// Whether errors are printed as well as returned. `section` is `<CLIENT>`, once that is known.
+pub(crate) fn logs_errors(section: Option<&Section>) -> bool {
+    log_level(section) >= ERRORS
+}
 
 #[derive(Default)]
 pub(crate) struct Warnings {
@@ -16,9 +31,8 @@ pub(crate) struct Warnings {
 impl Warnings {
     /// `section` may set `loglevel`.
     pub fn new(section: &Section) -> Self {
-        let inherited = || values::level(&std::env::var("NG_LOG_LEVEL").ok()?).ok();
         Self {
-            is_silent: section.number("loglevel").or_else(inherited) == Some(0),
+            is_silent: log_level(Some(section)) == 0,
             ..Self::default()
         }
     }

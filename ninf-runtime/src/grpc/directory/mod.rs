@@ -15,7 +15,7 @@ use self::names::Contact;
 pub(super) use self::output::HeldOutput;
 use self::sites::{Sites, Target};
 use super::{Error, ErrorCode, HandleAttributes, Result, SessionAttributes};
-use crate::config::ninfg::{Config, Fault, FaultKind, Record, Server, Value};
+use crate::config::ninfg::{Config, Fault, FaultKind, Record, Server, Value, logs_errors};
 use crate::config::{is_unknown_site, suggestion};
 use crate::{Client, Site};
 
@@ -29,6 +29,8 @@ pub struct ClientOptions {
     pub fortran_compatible: bool,
     /// The signals on which a C client cleans up.
     pub signals: Vec<i32>,
+    /// Whether `loglevel` has a C client's errors printed.
+    pub logs_errors: bool,
 }
 
 pub(super) struct Directory {
@@ -71,6 +73,7 @@ impl Directory {
         let options = ClientOptions {
             history: history.try_into().ok(),
             fortran_compatible: section.flag("fortran_compatible").unwrap_or(false),
+            logs_errors: logs_errors(Some(section)),
             signals: match section.item("handling_signals") {
                 Some(_) => signals.collect(),
                 None => vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP],
