@@ -43,19 +43,22 @@ fn end(text: &str) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN))..]
 }
 
-/// Leaves out the frames that are not the routine's: libgfortran's last ones, and all of MPI's.
+/// Leaves out the frames that are not the routine's: some of libgfortran's, and all of MPI's.
 fn from_backtrace(text: &str) -> String {
     let mut lines = text.split_inclusive('\n').peekable();
-    let mut frames = Vec::from_iter(lines.next());
-    frames.extend(std::iter::from_fn(|| {
-        lines.next_if(|line| line.starts_with(['#', '\t']) || line.starts_with("  "))
-    }));
-    let is_runtime = |line: &&str| line.starts_with('#') && line.contains("ninf_runtime");
-    frames.truncate(frames.iter().position(is_runtime).unwrap_or(frames.len()));
-    frames.retain(|line| !line.ends_with(" in ???\n"));
+    let mut kept = String::from_iter(lines.next());
+    // libgfortran starts a frame with `#`, and has its file on the next line. Ours are indented.
+    let is_frame = |line: &&str| line.starts_with(['#', '\t']) || line.starts_with("  ");
+    let (mut is_wanted, mut is_past_routine) = (true, false);
+    while let Some(line) = lines.next_if(is_frame) {
+        if line.starts_with('#') {
+            is_past_routine |= line.contains("ninf_runtime") || line.contains(" in ninf_module_");
+            is_wanted = !is_past_routine && !line.ends_with(" in ???\n");
+        }
+        kept.extend(is_wanted.then_some(line));
+    }
     let is_mpi_frame = |line: &str| line.starts_with('[') && line.contains("[0x");
-    let rest: String = lines.filter(|line| !is_mpi_frame(line)).collect();
-    frames.concat() + end(&rest)
+    kept + end(&String::from_iter(lines.filter(|line| !is_mpi_frame(line))))
 }
 
 /// The last clause of a message about a worker's end.
@@ -63,5 +66,45 @@ pub(super) fn describe_stderr(text: &str) -> String {
     match text.replace('\n', "\n    ") {
         text if text.is_empty() => text,
         text => format!("; its error output ends:\n    {text}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(output: &str) -> String {
+        let tail = Tail::default();
+        tail.push(output.as_bytes());
+        tail.text()
+    }
+
+    #[test]
+    fn only_the_routines_frames_of_libgfortran_are_kept() {
+        let routine = "#1  0x2 in step_\n\tat step.f90:6";
+        let output = format!(
+            "Backtrace for this error:\n#0  0x1 in ???\n\tat sigaction.c:0\n{routine}\n\
+             #2  0x3 in ninf_module_served_0\n\tat 0-step.c:28\n#3  0x4 in main\n\tat main.c:11\n"
+        );
+        assert_eq!(
+            shown(&output),
+            format!("Backtrace for this error:\n{routine}")
+        );
+    }
+
+    #[test]
+    fn a_backtrace_and_the_last_words_both_survive_long_output() {
+        let (backtrace, page) = (
+            format!("{BACKTRACE_HEADING}:\n  f at f.c:1\n"),
+            "é\n".repeat(2000),
+        );
+        let text = shown(&format!(
+            "{page}{backtrace}{page}[node:7] [ 0] libc.so.6[0x7f]\nthe end\n"
+        ));
+        assert!(
+            text.contains(&backtrace) && text.ends_with("é\nthe end"),
+            "{text}"
+        );
+        assert!(text.len() <= 2 * SHOWN + backtrace.len());
     }
 }

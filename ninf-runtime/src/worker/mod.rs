@@ -206,8 +206,9 @@ impl Object {
         }
         if self.lacks_ranks(task.offered) {
             return refuse(
-                "it runs under MPI, so its handle needs a number of ranks: make it with \
-                 `Site::with_ranks`, `--ranks`, `GRPC_HANDLE_ATTR_MPI_NCPUS` or `mpi_runNoOfCPUs`"
+                "it runs under MPI, so its handle needs a number of ranks: in C give \
+                 `GRPC_HANDLE_ATTR_MPI_NCPUS` or `mpi_runNoOfCPUs`, in Python \
+                 `site.options(ranks=...)`, in a shell `--ranks`, and in Rust `Site::with_ranks`"
                     .to_owned(),
             );
         }
