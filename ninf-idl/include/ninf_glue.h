@@ -10,9 +10,11 @@
 #define NINF_GLUE_EXTERN extern "C"
 /* An exception must not unwind into the runtime. */
 #define NINF_GLUE_NOEXCEPT noexcept
+typedef bool ninf_glue_bool;
 #else
 #define NINF_GLUE_EXTERN extern
 #define NINF_GLUE_NOEXCEPT
+typedef _Bool ninf_glue_bool;
 /* A body may end with `return 0;` as well as with `return;`. */
 #if __GNUC__ >= 14 || (defined __clang_major__ && __clang_major__ >= 19)
 #pragma GCC diagnostic warning "-Wreturn-mismatch"

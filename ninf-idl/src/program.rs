@@ -75,10 +75,24 @@ pub(crate) struct ParamCode {
     pub c_type: &'static str,
     /// A callback's own parameters.
     pub inner: Vec<ParamCode>,
+    /// Whether it is declared `rowmajor`.
+    pub is_row_major: bool,
+    /// Whether it is the value that a callback returns.
+    pub is_result: bool,
 }
 
 impl ParamCode {
     pub const STREAM: &str = "FILE *";
+
+    pub fn new(span: Span, c_type: &'static str) -> Self {
+        Self {
+            span,
+            c_type,
+            inner: Vec::new(),
+            is_row_major: false,
+            is_result: false,
+        }
+    }
 
     /// Whether this is an OmniRPC `filepointer`.
     pub fn is_stream(&self) -> bool {

@@ -69,6 +69,10 @@ fn check(params: &[Param], outer: Option<&[Param]>) -> Result<(), String> {
                         sound &= scope.get(at).is_some_and(Param::can_size)
                     });
                 }
+                let mut lengths = dims.iter().filter_map(|dim| dim.length);
+                sound &= lengths.all(|at| {
+                    outer.is_none() && params.get(at).is_some_and(Param::can_give_length)
+                });
             }
             Shape::Dynamic(rank) => sound = rank.unwrap_or(0) <= MAX_RANK,
             Shape::Scalar => {}

@@ -41,6 +41,10 @@ pub enum BinaryOp {
     Ne,
     /// `^`: power. An exponent of 0 or less gives 1.
     Pow,
+    /// `max(a, b)`.
+    Max,
+    /// `min(a, b)`.
+    Min,
 }
 
 /// Why an expression has no value.
@@ -105,6 +109,9 @@ impl Expr {
                 .get(*at)
                 .map_or_else(|| format!("${at}"), |p| p.name.clone()),
             Self::Neg(inner) => format!("-{}", operand(inner, ATOM)),
+            Self::Binary(op @ (BinaryOp::Max | BinaryOp::Min), a, b) => {
+                format!("{}({}, {})", op.symbol(), operand(a, 0), operand(b, 0))
+            }
             Self::Binary(op, left, right) => {
                 // `^` binds less tightly than readers expect, so its operands are bracketed.
                 let (l, r) = match op {
@@ -152,9 +159,11 @@ impl Expr {
 const ATOM: u8 = 6;
 
 impl BinaryOp {
-    const ALL: [Self; 12] = {
+    const ALL: [Self; 14] = {
         use BinaryOp::*;
-        [Mul, Div, Rem, Add, Sub, Lt, Le, Gt, Ge, Eq, Ne, Pow]
+        [
+            Mul, Div, Rem, Add, Sub, Lt, Le, Gt, Ge, Eq, Ne, Pow, Max, Min,
+        ]
     };
 
     /// The operator that the IDL writes as `symbol`.
@@ -165,7 +174,7 @@ impl BinaryOp {
     /// As the IDL writes it.
     pub fn symbol(self) -> &'static str {
         [
-            "*", "/", "%", "+", "-", "<", "<=", ">", ">=", "==", "!=", "^",
+            "*", "/", "%", "+", "-", "<", "<=", ">", ">=", "==", "!=", "^", "max", "min",
         ][self as usize]
     }
 
@@ -175,6 +184,7 @@ impl BinaryOp {
             Self::Mul | Self::Div | Self::Rem => 4,
             Self::Add | Self::Sub => 3,
             Self::Pow => 1,
+            Self::Max | Self::Min => ATOM,
             _ => 2,
         }
     }
@@ -193,6 +203,8 @@ impl BinaryOp {
             Self::Ge => Some((a >= b).into()),
             Self::Eq => Some((a == b).into()),
             Self::Ne => Some((a != b).into()),
+            Self::Max => Some(a.max(b)),
+            Self::Min => Some(a.min(b)),
             Self::Pow if b <= 0 => Some(1),
             // Past 64 only the parity matters: every base but -1, 0 and 1 overflows.
             Self::Pow => a.checked_pow(b.min(64 + b % 2) as u32),

@@ -159,6 +159,9 @@ pub struct Param {
     /// How many elements there are.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shape: Shape,
+    /// How the routine expects an array's elements to lie in memory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: Order,
     /// What MPI ranks other than the first get.
     #[serde(default, skip_serializing_if = "is_default")]
     pub distribution: Distribution,
@@ -172,6 +175,7 @@ impl Param {
             mode,
             ty,
             shape,
+            order: Order::RowMajor,
             distribution: Distribution::None,
         }
     }
@@ -180,6 +184,21 @@ impl Param {
     pub fn can_size(&self) -> bool {
         self.mode == Mode::In
             && self.shape == Shape::Scalar
+            && matches!(self.ty, Type::Number(number) if number.is_integer())
+    }
+
+    /// Whether it is one value: a scalar, or the IDL's `*x`.
+    pub fn is_single(&self) -> bool {
+        match &self.shape {
+            Shape::Array(dims) => dims[..] == [Dim::new(Expr::Const(1))],
+            shape => *shape == Shape::Scalar,
+        }
+    }
+
+    /// Whether it can be a [`Dim::length`].
+    pub fn can_give_length(&self) -> bool {
+        self.mode.is_returned()
+            && self.is_single()
             && matches!(self.ty, Type::Number(number) if number.is_integer())
     }
 }
@@ -282,10 +301,25 @@ pub enum Shape {
     /// One value.
     #[default]
     Scalar,
-    /// One row-major block. The IDL's `*x` and `x[]` are `x[1]`.
+    /// One block, with its dimensions in the order of a caller's indices. The IDL's `*x` and `x[]` are `x[1]`.
     Array(Vec<Dim>),
     /// An array that brings its shape with it, of this rank if one is given.
     Dynamic(Option<usize>),
+}
+
+/// How an array's elements lie in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Order {
+    /// The last index varies fastest, as in C's `a[m][n]`.
+    #[default]
+    RowMajor,
+    /// The first index varies fastest, as in Fortran's `a(m, n)`.
+    ColumnMajor,
+    /// The array is declared in brackets and goes to Fortran. Flat memory travels as it is, but a
+    /// matrix is refused, since the routine would see it transposed.
+    Unstated,
 }
 
 /// One dimension of an array.
@@ -296,6 +330,21 @@ pub struct Dim {
     /// The selected indices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub range: Option<Range>,
+    /// The position of an OUT integer that tells how many indices come back, as `count` does in
+    /// `x[count <= size]`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub length: Option<usize>,
+}
+
+impl Dim {
+    /// A dimension whose indices all travel.
+    pub fn new(size: Expr) -> Self {
+        Self {
+            size,
+            range: None,
+            length: None,
+        }
+    }
 }
 
 /// The indices `start`, `start + step`, ... below `end`.

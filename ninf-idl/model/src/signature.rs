@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use crate::{Dim, Entry, Method, Mode, Number, Param, Shape, Type};
+use crate::{BinaryOp, Dim, Entry, Expr, Method, Mode, Number, Order, Param, Shape, Type};
 
 impl Entry {
     /// Identifies a method by its name and by all that decides how its arguments travel.
@@ -67,9 +67,17 @@ impl Param {
         if let Type::Callback(params) = &self.ty {
             return format!("{}({})", self.name, list(params, outer));
         }
+        let is_fortran = self.order == Order::ColumnMajor;
         let dims = match &self.shape {
             Shape::Scalar => String::new(),
+            Shape::Array(dims) if is_fortran => {
+                let sizes: Vec<_> = dims.iter().map(|dim| dim.size_to_idl(outer)).collect();
+                format!("({})", sizes.join(", "))
+            }
             Shape::Array(dims) => dims.iter().map(|dim| dim.to_idl(outer)).collect(),
+            Shape::Dynamic(Some(rank)) if is_fortran => {
+                format!("({})", vec![":"; *rank].join(", "))
+            }
             Shape::Dynamic(Some(rank)) => "[*]".repeat(*rank),
             Shape::Dynamic(None) => "[...]".to_owned(),
         };
@@ -89,8 +97,16 @@ impl Param {
                 for dim in dims {
                     out.push('[');
                     dim.exprs().for_each(|expr| expr.write_postfix(out));
+                    if let Some(at) = dim.length {
+                        let _ = write!(out, "length ${at} ");
+                    }
                 }
             }
+        }
+        if self.order == Order::ColumnMajor
+            && !matches!(&self.shape, Shape::Array(d) if d.len() == 1)
+        {
+            out.push_str("columns");
         }
         out.push(')');
     }
@@ -98,7 +114,7 @@ impl Param {
 
 impl Dim {
     /// The size, then the range's start, end and step if there is one.
-    pub fn exprs(&self) -> impl Iterator<Item = &crate::Expr> {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let range = self
             .range
             .iter()
@@ -111,8 +127,16 @@ impl Dim {
         let parts: Vec<String> = self.exprs().map(|expr| expr.to_idl(outer)).collect();
         match parts.split_first() {
             Some((size, range @ [_, ..])) => format!("[{size} : {}]", range.join(", ")),
-            _ => format!("[{}]", parts.concat()),
+            _ => format!("[{}]", self.size_to_idl(outer)),
         }
+    }
+
+    fn size_to_idl(&self, outer: &[Param]) -> String {
+        match self.length {
+            Some(at) => Expr::binary(BinaryOp::Le, Expr::Param(at), self.size.clone()),
+            None => self.size.clone(),
+        }
+        .to_idl(outer)
     }
 }
 

@@ -27,7 +27,7 @@ impl Method {
     /// # use ninf_model::*;
     /// # let n = || Expr::Param(0);
     /// # let size = Expr::binary(BinaryOp::Mul, n(), n());
-    /// # let shape = Shape::Array(vec![Dim { size, range: None }]);
+    /// # let shape = Shape::Array(vec![Dim::new(size)]);
     /// # let method = Method::new("f", vec![
     /// #     Param::new("n", Mode::In, Type::Number(Number::I32), Shape::Scalar),
     /// #     Param::new("a", Mode::In, Type::Number(Number::F64), shape),

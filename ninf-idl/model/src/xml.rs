@@ -182,5 +182,7 @@ fn operator(op: BinaryOp) -> &'static str {
         BinaryOp::Eq => "eq",
         BinaryOp::Ne => "neq",
         BinaryOp::Pow => "pow",
+        BinaryOp::Max => "max",
+        BinaryOp::Min => "min",
     }
 }

@@ -26,8 +26,10 @@ fn callback(params: Vec<Param>) -> Param {
 fn arrays() -> impl Strategy<Value = Vec<Param>> {
     let range = [expressions(), expressions(), expressions()]
         .prop_map(|[start, end, step]| Range { start, end, step });
-    let dim =
-        (expressions(), prop::option::of(range)).prop_map(|(size, range)| Dim { size, range });
+    let dim = (expressions(), prop::option::of(range)).prop_map(|(size, range)| Dim {
+        range,
+        ..Dim::new(size)
+    });
     let mode = prop::sample::select(vec![Mode::In, Mode::Out, Mode::InOut, Mode::Work]);
     let ty = prop::sample::select(vec![
         Type::String,
@@ -62,10 +64,7 @@ proptest! {
 #[test]
 fn impossible_descriptions_are_refused() {
     let array = |sizes: Vec<Expr>| {
-        let dims = sizes
-            .into_iter()
-            .map(|size| Dim { size, range: None })
-            .collect();
+        let dims = sizes.into_iter().map(Dim::new).collect();
         Param::new("x", Mode::In, Type::String, Shape::Array(dims))
     };
     let cases = [

@@ -9,6 +9,7 @@ fn layout(dims: &[[i64; 4]], shrink: bool) -> Result<Layout, LayoutError> {
     let dim = |numbers: &[i64; 4]| {
         let [size, start, end, step] = numbers.map(Expr::Const);
         Dim {
+            length: None,
             size,
             range: Some(Range { start, end, step }),
         }

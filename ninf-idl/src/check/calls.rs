@@ -1,6 +1,6 @@
 //! `Calls`: which symbol is called, and with what.
 
-use ninf_model::{Mode, Param, Shape, Type};
+use ninf_model::{Mode, Order, Param, Shape, Type};
 
 use super::entry::Options;
 use super::{Checker, Names};
@@ -8,7 +8,7 @@ use crate::c_text::is_name_byte;
 use crate::diagnostics::closest;
 use crate::limits::MAX_NAME_BYTES;
 use crate::parse::ast::{self, Text};
-use crate::program::{Arg, Body, Call, Language};
+use crate::program::{Arg, Body, Call, Language, ParamCode};
 
 impl Checker<'_> {
     /// `is_whole` says that no parameter was dropped for an error.
@@ -58,7 +58,7 @@ impl Checker<'_> {
         }
 
         let (mut args, mut lengths) = (Vec::new(), Vec::new());
-        for arg in &call.args {
+        for arg in &names_of(call) {
             let Some(at) = params.iter().position(|param| param.name == arg.value) else {
                 args.push(Arg::Global(arg.value.clone()));
                 if is_whole && self.program.globals.is_empty() {
@@ -161,7 +161,7 @@ impl Checker<'_> {
             ),
         };
         let warning = self.diagnostics.warning(arg.span, message);
-        let is_unused = |name: &&str| !call.args.iter().take(64).any(|arg| arg.value == *name);
+        let is_unused = |name: &&str| !names_of(call).iter().take(64).any(|arg| arg.value == *name);
         match similar.or_else(|| names().find(is_unused)) {
             Some(name) => warning.fix(format!("did you mean `{name}`?"), arg.span, name),
             None => warning.help("add it to the parameters, or declare it in `Globals`"),
@@ -190,9 +190,10 @@ impl Checker<'_> {
             self.diagnostics
                 .error(segment.span, "a Rust name cannot contain `$`");
         }
+        let written = names_of(call);
         let mut names = Names::default();
         let mut args = Vec::new();
-        for arg in &call.args {
+        for arg in &written {
             names.declare("argument", arg, self.diagnostics);
             match params.iter().position(|param| param.name == arg.value) {
                 Some(at) => args.push(at),
@@ -227,6 +228,24 @@ impl Checker<'_> {
     }
 }
 
+/// Marks the arrays in brackets that go to Fortran, so that no caller's matrix arrives transposed.
+pub(super) fn mark_brackets(call: &Call, params: &mut [Param], code: &[ParamCode]) {
+    fn mark(param: &mut Param, code: &ParamCode) {
+        let is_open = param.order == Order::RowMajor && !code.is_row_major && !param.is_single();
+        match &mut param.ty {
+            Type::Callback(inner) => inner
+                .iter_mut()
+                .zip(&code.inner)
+                .for_each(|(a, b)| mark(a, b)),
+            Type::Number(_) if is_open && param.mode != Mode::Work => param.order = Order::Unstated,
+            _ => {}
+        }
+    }
+    if call.language == Language::Fortran {
+        params.iter_mut().zip(code).for_each(|(a, b)| mark(a, b));
+    }
+}
+
 /// Whether the headers that every entry includes are likely to declare it, as they do `NULL`.
 fn is_predeclared(name: &str) -> bool {
     ["stdin", "stdout", "stderr", "errno", "omrpc_debug_flag"].contains(&name)
@@ -240,4 +259,15 @@ fn mangle(format: &str, name: &str) -> String {
         .replace("%S", name)
         .replace("%l", &upper)
         .replace("%L", &upper)
+}
+
+fn names_of(call: &ast::Call) -> Vec<Text> {
+    let name = |arg: &ast::Argument| match &arg.value.kind {
+        ast::ExprKind::Name(name) => Some(Text {
+            value: name.clone(),
+            span: arg.value.span,
+        }),
+        _ => None,
+    };
+    call.args.iter().filter_map(name).collect()
 }

@@ -196,6 +196,9 @@ impl Checker<'_> {
             ast::Body::Block(block) => Body::Block(*block),
             ast::Body::Calls(call) => self.call(call, &method.params, is_whole, options),
         };
+        if let Body::Call(call) = &body {
+            super::calls::mark_brackets(call, &mut method.params, &code);
+        }
         let code = MethodCode {
             span: written.name.span,
             params: code,
@@ -241,7 +244,7 @@ impl Checker<'_> {
                         span: option.span,
                     })
                 }
-                Opt::CalcOrder(_) => {}
+                Opt::CalcOrder(_) | Opt::Check(_) => {}
             }
         }
         options

@@ -1,5 +1,6 @@
 //! Syntax tree to [`Program`], reporting all that the grammar lets through.
 
+mod arrays;
 mod calls;
 mod entry;
 mod params;

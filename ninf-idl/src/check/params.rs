@@ -1,8 +1,6 @@
-//! Parameter lists: declarators, callbacks and the rules that tie modes to shapes.
+//! Parameter lists: callbacks and the rules that tie modes to shapes.
 
-use ninf_model::{
-    Backend, Dim, Distribution, Expr, MAX_PARAMS, MAX_RANK, Mode, Param, Shape, Type,
-};
+use ninf_model::{Dim, Expr, MAX_PARAMS, Mode, Param, Shape, Type};
 
 use super::entry::Options;
 use super::sizes::Scope;
@@ -83,12 +81,6 @@ impl Checker<'_> {
                     }
                     self.data(words, declarator)
                 }
-                ast::Param::Callback(words, name, list) if !words.is_empty() && is_sizes(list) => {
-                    self.diagnostics
-                        .error(name.span, "an array's sizes go in square brackets")
-                        .help("Fortran's `a(m, n)` is `a[n][m]`: the last index varies fastest");
-                    None
-                }
                 ast::Param::Callback(words, name, _) => {
                     first_callback = first_callback.or(Some(name));
                     self.callback(words, name, outer.is_some())
@@ -123,13 +115,15 @@ impl Checker<'_> {
             let mut inner = Vec::new();
             match written {
                 ast::Param::Data(_, declarator) if !declarator.suffixes.is_empty() => {
-                    let dims = self.dims(declarator, &scope);
-                    self.warn_of_array(param, &dims, &declarator.name, scope.params, options);
-                    param.shape = Shape::Array(dims);
+                    self.shape(param, declarator, &scope, options);
                 }
-                ast::Param::Callback(_, _, list) => {
-                    let list_params;
+                ast::Param::Callback(words, name, list) => {
+                    let mut list_params;
                     (list_params, inner) = self.list(list, Some(&scope), options);
+                    if let Some((result, code)) = self.callback_result(words, name) {
+                        list_params.push(result);
+                        inner.push(code);
+                    }
                     param.ty = Type::Callback(list_params);
                 }
                 _ => {}
@@ -171,18 +165,45 @@ impl Checker<'_> {
         let shape = if is_scalar {
             Shape::Scalar
         } else {
-            Shape::Array(Vec::new())
+            // A size may ask whether this is one element before its dimensions have been read.
+            let is_one = matches!(&suffixes[..], [only] if only.value.is_one());
+            Shape::Array(Vec::from_iter(is_one.then(|| Dim::new(Expr::Const(1)))))
         };
         let mut param = Param::new(&name.value, mode, found.ty, shape);
         param.distribution = found.distribution;
-        Some((
-            param,
-            ParamCode {
-                span: name.span,
-                c_type: found.c_type,
-                inner: Vec::new(),
-            },
-        ))
+        let code = ParamCode {
+            is_row_major: found.is_row_major,
+            ..ParamCode::new(name.span, found.c_type)
+        };
+        if found.is_row_major
+            && suffixes
+                .iter()
+                .any(|it| matches!(it.value, Suffix::Fortran(_)))
+        {
+            self.diagnostics
+                .error(name.span, "an array in parentheses is column-major")
+                .help("remove `rowmajor`, or declare the array in brackets");
+        }
+        Some((param, code))
+    }
+
+    /// The value of a callback such as `double f(IN double x)`, which travels as a last OUT parameter.
+    fn callback_result(&mut self, words: &[Text], name: &Text) -> Option<(Param, ParamCode)> {
+        if words.is_empty() || has_mode(words) {
+            return None;
+        }
+        let (ty, c_type) = self.element_type(&Vec::from_iter(words), name)?;
+        if !matches!(ty, Type::Number(_)) {
+            self.diagnostics
+                .error(words[0].span, "a callback can return only a number")
+                .help("give it an OUT parameter instead");
+        }
+        let one = Shape::Array(vec![Dim::new(Expr::Const(1))]);
+        let code = ParamCode {
+            is_result: true,
+            ..ParamCode::new(name.span, c_type)
+        };
+        Some((Param::new(&name.value, Mode::Out, ty, one), code))
     }
 
     /// A callback, as yet without its parameters.
@@ -192,11 +213,11 @@ impl Checker<'_> {
         name: &Text,
         is_nested: bool,
     ) -> Option<(Param, ParamCode)> {
-        if let Some(first) = words.first() {
+        if let Some(first) = words.first().filter(|_| has_mode(words)) {
             self.diagnostics
-                .error(first.span, "a callback has no mode or type")
+                .error(first.span, "a callback has no mode")
                 .fix(
-                    "give only its name and parameters",
+                    "give its name and parameters, after its result's type if it has one",
                     first.span.to(name.span),
                     &name.value,
                 );
@@ -216,108 +237,12 @@ impl Checker<'_> {
             Type::Callback(Vec::new()),
             Shape::Scalar,
         );
-        (!is_nested).then_some((
-            param,
-            ParamCode {
-                span: name.span,
-                c_type: "",
-                inner: Vec::new(),
-            },
-        ))
-    }
-
-    fn dims(&mut self, Declarator { name, suffixes }: &Declarator, scope: &Scope) -> Vec<Dim> {
-        let mut dims = Vec::new();
-        for (at, suffix) in suffixes.iter().enumerate() {
-            let (problem, help) = match &suffix.value {
-                _ if at == MAX_RANK => (
-                    format!("`{}` has over {MAX_RANK} dimensions", name.value),
-                    "merge some of them",
-                ),
-                Suffix::Pointer if at > 0 => (
-                    format!(
-                        "`{}` would be an array of pointers, which cannot travel",
-                        name.value
-                    ),
-                    "declare one block, as in `x[rows][cols]`, or for text `string x[n]`",
-                ),
-                Suffix::Empty
-                    if at + 1 < suffixes.len()
-                        && !matches!(suffixes[at + 1].value, Suffix::Pointer) =>
-                {
-                    (
-                        "only the rightmost size may be empty".to_owned(),
-                        "give the size, as a constant or from IN scalars",
-                    )
-                }
-                Suffix::Pointer | Suffix::Empty => {
-                    dims.push(Dim {
-                        size: Expr::Const(1),
-                        range: None,
-                    });
-                    continue;
-                }
-                Suffix::Sized(size, range) => {
-                    dims.extend(self.dim(suffix.span, size, range, scope));
-                    continue;
-                }
-            };
-            self.diagnostics.error(suffix.span, problem).help(help);
-            break;
-        }
-        dims
-    }
-
-    fn warn_of_array(
-        &mut self,
-        param: &Param,
-        dims: &[Dim],
-        name: &Text,
-        outer: &[Param],
-        options: &Options,
-    ) {
-        if options.shrink
-            && !matches!(param.ty, Type::Number(_))
-            && dims.iter().any(|dim| dim.range.is_some())
-        {
-            self.diagnostics
-                .warning(
-                    name.span,
-                    format!(
-                        "`Shrink` applies to numbers only, so all of `{}` travels",
-                        name.value
-                    ),
-                )
-                .help("remove the range");
-        }
-        if options.backend == Backend::Normal || param.distribution == Distribution::None {
-            return;
-        }
-        let mut local = None;
-        for dim in dims {
-            dim.size.for_each_param(&mut |at| {
-                local = local.or(outer
-                    .get(at)
-                    .filter(|scalar| scalar.distribution != Distribution::Broadcast));
-            });
-        }
-        if let Some(scalar) = local {
-            self.diagnostics
-                .warning(
-                    name.span,
-                    format!(
-                        "every rank has `{}`, but only the first has its size `{}`",
-                        name.value, scalar.name
-                    ),
-                )
-                .help(format!("declare `{}` as `IN broadcast`", scalar.name));
-        }
+        Some((param, ParamCode::new(name.span, "")))
     }
 }
 
-/// Whether a callback's list has bare names only, as the sizes of a Fortran array do.
-fn is_sizes(list: &[ast::Param]) -> bool {
-    let is_bare =
-        |param: &ast::Param| matches!(param, ast::Param::Data(words, _) if words.is_empty());
-    !list.is_empty() && list.iter().all(is_bare)
+fn has_mode(words: &[Text]) -> bool {
+    words
+        .iter()
+        .any(|word| super::words::mode(&word.value).is_some())
 }

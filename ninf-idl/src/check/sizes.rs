@@ -32,11 +32,12 @@ impl Checker<'_> {
                 .help("write `[size : start, end, step]`");
             return None;
         }
-        let mut resolve = |checker: &mut Self, name: &str, span| checker.operand(name, span, scope);
+        let (length, size) =
+            split_length(size, scope).map_or((None, size), |(at, it)| (Some(at), it));
         let parts: Vec<_> = [size]
             .into_iter()
             .chain(range)
-            .map(|part| self.expr(part, &mut resolve))
+            .map(|part| self.integer(part, scope))
             .collect();
         let parts: Vec<Expr> = parts.into_iter().collect::<Option<_>>()?;
         let section = |start: &Expr, end: &Expr, step: &Expr| Range {
@@ -51,12 +52,10 @@ impl Checker<'_> {
             [start, end, step] => Some(section(start, end, step)),
             _ => None,
         };
-        let whole = Dim {
-            size: parts[0].clone(),
-            range: None,
-        };
+        let whole = Dim::new(parts[0].clone());
         let dim = Dim {
             range,
+            length,
             ..whole.clone()
         };
         if let Some(problem) = constant_problem(&whole) {
@@ -68,6 +67,13 @@ impl Checker<'_> {
                 .help("a range is `start, end, step`, with 0 <= start <= end <= size");
         }
         Some(dim)
+    }
+
+    /// An expression over the integer IN scalars.
+    pub(super) fn integer(&mut self, expr: &ast::Expr, scope: &Scope) -> Option<Expr> {
+        self.expr(expr, &mut |checker, name, span| {
+            checker.operand(name, span, scope)
+        })
     }
 
     /// The estimate is only published, so one that cannot be is not worth refusing the file for.
@@ -130,8 +136,19 @@ impl Checker<'_> {
             }
             ExprKind::Postfix => (
                 expr.span,
-                "a size cannot call a function or index an array".to_owned(),
-                "pass the value as an IN scalar, or use `?:`, as in `a > b ? a : b`",
+                "a size cannot index an array, or call a function other than `max` and `min`"
+                    .to_owned(),
+                "pass the value as an IN scalar",
+            ),
+            ExprKind::Real(_) => (
+                expr.span,
+                "a size cannot use a floating-point constant".to_owned(),
+                "use integers, as in `n * 3 / 2`",
+            ),
+            ExprKind::Text(_) => (
+                expr.span,
+                "a size cannot use a string".to_owned(),
+                "for one character's code write it in single quotes, as in `job == 'V'`",
             ),
             ExprKind::TooDeep => (
                 expr.span,
@@ -161,13 +178,18 @@ impl Checker<'_> {
                 Param { mode: Mode::In, .. } => "an array".to_owned(),
                 Param { mode, .. } => mode.to_string(),
             };
+            let mut help = usable(scope.params);
+            if param.can_give_length() {
+                help +=
+                    &format!("\nfor the length of an OUT array, state a bound: `{name} <= 1000`");
+            }
             self.diagnostics
                 .error(
                     span,
                     format!("a size can use only integer IN scalars, and `{name}` is {what}"),
                 )
                 .related(scope.code[at].span, "declared here")
-                .help(usable(scope.params));
+                .help(help);
         } else if scope.callback.iter().any(|param| param.name == name) {
             self.diagnostics
                 .error(span, format!("a callback's sizes use the method's parameters, and `{name}` is the callback's own"))
@@ -236,6 +258,19 @@ impl Checker<'_> {
             }
         }
     }
+}
+
+/// The position of `count`, and the bound, if a size is written `count <= bound`.
+fn split_length<'e>(size: &'e ast::Expr, scope: &Scope) -> Option<(usize, &'e ast::Expr)> {
+    let ExprKind::Binary(BinaryOp::Le, operands) = &size.kind else {
+        return None;
+    };
+    let is_it = |param: &Param| {
+        param.can_give_length()
+            && matches!(&operands[0].kind, ExprKind::Name(name) if *name == param.name)
+    };
+    let at = scope.params.iter().position(is_it)?;
+    scope.callback.is_empty().then_some((at, &operands[1]))
 }
 
 /// Why a dimension that names no parameter is impossible.

@@ -13,7 +13,11 @@ pub(super) struct Specifiers {
     pub distribution: Distribution,
     pub ty: Type,
     pub c_type: &'static str,
+    pub is_row_major: bool,
 }
+
+/// The word by which an array in brackets goes to Fortran as it lies in memory.
+pub(super) const ROW_MAJOR: &str = "rowmajor";
 
 impl Checker<'_> {
     /// `None` after an error.
@@ -41,8 +45,11 @@ impl Checker<'_> {
             };
             return None;
         }
-        let is_type =
-            |word: &&Text| mode(&word.value).is_none() && distribution(&word.value).is_none();
+        let is_type = |word: &&Text| {
+            mode(&word.value).is_none()
+                && distribution(&word.value).is_none()
+                && word.value != ROW_MAJOR
+        };
         let typed = self.element_type(&words.iter().filter(is_type).collect::<Vec<_>>(), name);
         let start = words.first().unwrap_or(name).span;
         let mode = match modes.first() {
@@ -119,10 +126,15 @@ impl Checker<'_> {
             distribution: chosen,
             ty,
             c_type,
+            is_row_major: words.iter().any(|word| word.value == ROW_MAJOR),
         })
     }
 
-    fn element_type(&mut self, words: &[&Text], name: &Text) -> Option<(Type, &'static str)> {
+    pub(super) fn element_type(
+        &mut self,
+        words: &[&Text],
+        name: &Text,
+    ) -> Option<(Type, &'static str)> {
         let (Some(first), Some(last)) = (words.first(), words.last()) else {
             let error = self
                 .diagnostics
@@ -163,7 +175,7 @@ impl Checker<'_> {
             "longlong" | "int64_t" => Some("long long"),
             "int32_t" => Some("int"),
             "void" | "uint8_t" => Some("unsigned char"),
-            _ => closest(word, WORDS),
+            _ => closest(word, WORDS.into_iter().chain([ROW_MAJOR])),
         };
         match (word, replacement) {
             ("const" | "signed" | "restrict" | "register", _) => error.fix("remove it", span, ""),
@@ -178,7 +190,7 @@ impl Checker<'_> {
 }
 
 const TYPES: &str = "the types are `char`, `short`, `int`, `long` and `long long`, each also `unsigned`,\n\
-                     `float`, `double`, `scomplex`, `dcomplex`, `string` and `filename`";
+                     `bool`, `float`, `double`, `scomplex`, `dcomplex`, `string` and `filename`";
 
 const FORTRAN_WORDS: [&str; 6] = [
     "integer",
@@ -189,10 +201,10 @@ const FORTRAN_WORDS: [&str; 6] = [
     "character",
 ];
 
-const FORTRAN_TYPES: &str = "Fortran's `integer` and `logical` are `int`, `real` is `float`, `double precision` is `double`,\n\
+const FORTRAN_TYPES: &str = "Fortran's `integer` is `int`, `logical` is `bool`, `real` is `float`, `double precision` is `double`,\n\
                              `complex` is `scomplex` or `dcomplex`, and `character(*)` is `string`";
 
-fn mode(word: &str) -> Option<Mode> {
+pub(super) fn mode(word: &str) -> Option<Mode> {
     match word {
         "IN" | "mode_in" => Some(Mode::In),
         "OUT" | "mode_out" => Some(Mode::Out),
@@ -213,6 +225,7 @@ fn distribution(word: &str) -> Option<Distribution> {
 /// The model's type, and C's.
 fn lookup(spelling: &str, is_omnirpc: bool) -> Option<(Type, &'static str)> {
     let (number, c_type) = match spelling {
+        "bool" => (Number::Bool, "ninf_glue_bool"),
         "char" => (Number::I8, "char"),
         "short" | "short int" => (Number::I16, "short"),
         "int" => (Number::I32, "int"),

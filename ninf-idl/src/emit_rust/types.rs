@@ -7,6 +7,7 @@ pub(super) fn element(param: &Param) -> &'static str {
     match param.ty {
         Type::String => "String",
         Type::File => "::std::path::PathBuf",
+        Type::Number(Number::Bool) => "bool",
         Type::Number(Number::I8) => "i8",
         Type::Number(Number::U8) => "u8",
         Type::Number(Number::I16) => "i16",

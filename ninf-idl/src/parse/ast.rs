@@ -47,6 +47,7 @@ pub(crate) enum Opt {
     Backend(Text),
     Shrink(Text),
     Language(Text),
+    Check(Text),
     CalcOrder(Expr),
 }
 
@@ -57,9 +58,16 @@ pub(crate) enum Body {
 
 pub(crate) struct Call {
     pub language: Option<Text>,
-    /// One name, except for Rust. Never empty.
+    /// The parameter that keeps the function's result.
+    pub result: Option<Text>,
+    /// The routine's name, after those of its modules or namespaces. Never empty.
     pub path: Vec<Text>,
-    pub args: Vec<Text>,
+    pub args: Vec<Argument>,
+}
+
+pub(crate) struct Argument {
+    pub keyword: Option<Text>,
+    pub value: Expr,
 }
 
 pub(crate) enum Param {
@@ -105,6 +113,30 @@ pub(crate) enum Suffix {
     Empty,
     /// A size, and what follows its colon.
     Sized(Expr, Vec<Expr>),
+    /// `(m, n)`
+    Fortran(Vec<Extent>),
+}
+
+impl Suffix {
+    /// Whether it declares one element.
+    pub fn is_one(&self) -> bool {
+        match self {
+            Self::Pointer | Self::Empty => true,
+            Self::Sized(size, range) => matches!(size.kind, ExprKind::Const(1)) && range.is_empty(),
+            Self::Fortran(_) => false,
+        }
+    }
+}
+
+/// One dimension in Fortran's declarator.
+pub(crate) enum Extent {
+    Size(Expr),
+    /// `:`
+    Open,
+    /// `0:n`
+    Bounds(Expr, Expr),
+    /// `*`
+    Assumed(Span),
 }
 
 pub(crate) struct Expr {
@@ -116,13 +148,15 @@ pub(crate) struct Expr {
 
 pub(crate) enum ExprKind {
     Const(i64),
+    Real(String),
+    Text(String),
     Name(String),
     Neg(Box<Expr>),
     Binary(BinaryOp, Box<[Expr; 2]>),
     Select(Box<[Expr; 3]>),
     /// Uses the operator at this place, which only C has.
     Foreign(Span),
-    /// A function call or an indexing.
+    /// An indexing, or a call of a function other than `max` and `min`.
     Postfix,
     TooDeep,
     /// Wrong in a way that has been reported.
@@ -145,6 +179,13 @@ impl Expr {
     pub(super) fn binary(op: BinaryOp, a: Self, b: Self) -> Self {
         let (span, depth) = (a.span.to(b.span), a.depth.max(b.depth) + 1);
         Self::node(span, depth, ExprKind::Binary(op, Box::new([a, b])))
+    }
+
+    pub(super) fn function(name: Text, args: Vec<Self>, end: Span) -> Self {
+        let span = name.span.to(end);
+        let op = BinaryOp::from_symbol(&name.value.to_ascii_lowercase()).filter(|_| args.len() > 1);
+        op.and_then(|op| args.into_iter().reduce(|a, b| Self::binary(op, a, b)))
+            .map_or(Self::leaf(span, ExprKind::Postfix), |it| it.bracketed(span))
     }
 
     pub(super) fn select(a: Self, b: Self, c: Self) -> Self {

@@ -3,7 +3,7 @@
 use ninf_model::BinaryOp;
 
 use super::literal;
-use super::token::{Keyword, Token};
+use super::token::{Keyword, Token, WORDS};
 use crate::Dialect;
 use crate::c_text::{self, is_name_byte};
 use crate::diagnostics::{Diagnostics, Span, Spanned};
@@ -29,6 +29,7 @@ pub(super) fn lex(text: &[u8], dialect: Dialect, diagnostics: &mut Diagnostics) 
         in_signature: false,
         parens: 0,
         squares: 0,
+        sizes_at: None,
         operators: 0,
     };
     lexer.lexed.is_cut_short = lexer.run().is_none();
@@ -45,6 +46,8 @@ struct Lexer<'a> {
     in_signature: bool,
     parens: usize,
     squares: usize,
+    /// The value of `parens` inside Fortran's declarator, while one is open.
+    sizes_at: Option<usize>,
     /// Operators in the current parameter or option.
     operators: usize,
 }
@@ -130,7 +133,18 @@ impl Lexer<'_> {
         let start = self.at;
         let next = self.text.get(start + 1).copied().unwrap_or(0);
         if byte.is_ascii_digit() || (byte == b'.' && next.is_ascii_digit()) {
-            let span = self.take_while(|byte| is_name_byte(byte) || byte == b'.');
+            let is_part = |byte| is_name_byte(byte) || byte == b'.';
+            let mut span = self.take_while(is_part);
+            if let [b'e' | b'E' | b'd' | b'D', b'+' | b'-', b'0'..=b'9', ..] =
+                self.text[self.at - 1..]
+                && !matches!(next, b'x' | b'X')
+            {
+                self.at += 1;
+                span = span.to(self.take_while(is_part));
+            }
+            if let Some(real) = literal::real(&self.text[span.range()]) {
+                return Some(Some(Token::Real(real)));
+            }
             return Some(Some(Token::Integer(literal::integer(
                 self.text,
                 span,
@@ -197,7 +211,7 @@ impl Lexer<'_> {
         };
         self.at = end;
         Some(match bytes[..] {
-            _ if quote == b'"' => Token::Text(literal::decode(bytes)),
+            _ if quote == b'"' => Token::Text(String::from_utf8_lossy(&bytes).into()),
             [byte] => Token::Integer(Some(byte.into())),
             _ => {
                 self.diagnostics
@@ -206,7 +220,7 @@ impl Lexer<'_> {
                         "a character constant holds one character",
                     )
                     .help("write text in double quotes");
-                Token::Text(literal::decode(bytes))
+                Token::Text(String::from_utf8_lossy(&bytes).into())
             }
         })
     }
@@ -232,7 +246,39 @@ impl Lexer<'_> {
         self.give_up(start, 1, "this block is never closed", help)
     }
 
-    fn push(&mut self, token: Token, span: Span) -> Option<()> {
+    /// Whether the `(` that was just read opens an array's sizes, and not a callback's parameters.
+    fn opens_sizes(&self) -> bool {
+        let follows_name = matches!(
+            &self.lexed.tokens[..],
+            [
+                ..,
+                Spanned {
+                    value: Token::Word(_),
+                    ..
+                },
+                Spanned {
+                    value: Token::Name(_),
+                    ..
+                }
+            ]
+        );
+        let starts_parameters = || {
+            let next = c_text::pieces(self.text, self.at)
+                .next()
+                .unwrap_or_default();
+            let next = String::from_utf8_lossy(&self.text[next]);
+            next == ")" || WORDS.contains(&&*next)
+        };
+        follows_name && self.in_signature && self.sizes_at.is_none() && !starts_parameters()
+    }
+
+    fn push(&mut self, mut token: Token, span: Span) -> Option<()> {
+        if let (Token::Text(_), [.., before, last]) = (&token, &mut self.lexed.tokens[..])
+            && matches!(&last.value, Token::Name(name) if name == "Check")
+            && before.value != Token::Keyword(Keyword::DefClass)
+        {
+            last.value = Token::Keyword(Keyword::Check);
+        }
         // In a signature, a name before another word stands where a mode or a type belongs.
         // That finds the types that are not reserved words, and misspellings.
         let follows_type = matches!(token, Token::Name(_) | Token::Word(_) | Token::Mark('*'));
@@ -240,6 +286,7 @@ impl Lexer<'_> {
             && self.in_signature
             && self.parens > 0
             && self.squares == 0
+            && self.sizes_at.is_none()
             && let Some(last) = self.lexed.tokens.last_mut()
             && let Token::Name(name) = &mut last.value
         {
@@ -256,13 +303,26 @@ impl Lexer<'_> {
                     _ => self.class_brace_is_next,
                 };
                 (self.parens, self.squares, self.operators) = (0, 0, 0);
+                self.sizes_at = None;
             }
             Token::Mark('{') => self.class_brace_is_next = false,
-            Token::Mark('(') => self.parens += 1,
-            Token::Mark(')') => self.parens = self.parens.saturating_sub(1),
+            Token::Mark('(') => {
+                self.parens += 1;
+                if self.opens_sizes() {
+                    (token, self.sizes_at) = (Token::Sizes, Some(self.parens));
+                }
+            }
+            Token::Mark(')') => {
+                self.sizes_at.take_if(|at| *at == self.parens);
+                self.parens = self.parens.saturating_sub(1);
+            }
             Token::Mark('[') => self.squares += 1,
             Token::Mark(']') => self.squares = self.squares.saturating_sub(1),
-            Token::Mark(',') if self.in_signature && self.squares == 0 => self.operators = 0,
+            Token::Mark(',')
+                if self.squares == 0 && self.parens <= 2 && self.sizes_at.is_none() =>
+            {
+                self.operators = 0
+            }
             Token::Mark('+' | '-' | '*' | '?') | Token::ForeignOperator => self.operators += 1,
             _ => {}
         }

@@ -33,10 +33,6 @@ pub(super) fn integer(text: &[u8], span: Span, diagnostics: &mut Diagnostics) ->
                 "a constant that starts with 0 is octal, and has no digits 8 or 9",
             )
             .fix("write it in decimal", span, decimal.to_string());
-    } else if text.contains(['.', 'e', 'E']) && !text.contains(['x', 'X']) {
-        diagnostics
-            .error(span, "a size cannot use a floating-point constant")
-            .help("use integers, as in `n * 3 / 2`");
     } else {
         diagnostics
             .error(span, "this is neither a number nor a name")
@@ -81,18 +77,12 @@ pub(crate) fn quoted(text: &[u8], start: usize) -> Option<(Vec<u8>, usize)> {
     }
 }
 
-/// UTF-8 if it is that. Otherwise Latin-1, unless runs of high bytes suggest a multi-byte
-/// encoding, which cannot be told from its relatives and becomes U+FFFD.
-pub(super) fn decode(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| {
-        let bytes = error.as_bytes();
-        let is_multibyte = bytes
-            .windows(4)
-            .any(|run| run.iter().all(|byte| !byte.is_ascii()));
-        let decode = |&byte: &u8| match byte {
-            0x80.. if is_multibyte => char::REPLACEMENT_CHARACTER,
-            _ => char::from(byte),
-        };
-        bytes.iter().map(decode).collect()
-    })
+/// A floating-point constant of C or Fortran, as C spells it.
+pub(super) fn real(text: &[u8]) -> Option<String> {
+    let text = str::from_utf8(text)
+        .ok()?
+        .to_ascii_lowercase()
+        .replace('d', "e");
+    let value: f64 = text.strip_suffix('f').unwrap_or(&text).parse().ok()?;
+    (text.contains(['.', 'e']) && value.is_finite()).then_some(text)
 }

@@ -104,7 +104,7 @@ fn report(
     let what = match &found {
         None => "the end of the file".to_owned(),
         Some(Token::Text(_)) => "a string".to_owned(),
-        Some(Token::Integer(_)) => "a number".to_owned(),
+        Some(Token::Integer(_) | Token::Real(_)) => "a number".to_owned(),
         Some(Token::Block(_)) => {
             span.end = span.start + 1;
             "`{`".to_owned()
@@ -125,7 +125,7 @@ fn report(
                 .filter(|word| word.starts_with(char::is_uppercase));
             if let Some(keyword) = closest(name, keywords) {
                 error.fix(format!("did you mean `{keyword}`?"), span, keyword);
-            } else if expects("string") && !expects("block") {
+            } else if expects("string") && !expects("block") && !expects("integer") {
                 error.fix("put it in double quotes", span, format!("\"{name}\""));
             }
         }
@@ -198,6 +198,7 @@ fn rest_of_entry(text: &[u8], at: usize) -> Option<usize> {
         "Shrink",
         "Language",
         "CalcOrder",
+        "Check",
     ];
     let next = crate::c_text::pieces(text, at).next()?;
     starts
@@ -219,13 +220,15 @@ fn describe(expected: &[&str]) -> String {
             // What may follow a finished statement is too long a list to help.
             _ if expects("Define") && expects("DefMethod") => continue,
             _ if expects("Define") => "a statement such as `Module` or `Define`".to_owned(),
-            ";" | "::" => continue,
+            ";" | "::" | "=" | "sizes" => continue,
             "name" if expects("word") => "a mode, a type or a name".to_owned(),
             "word" | "(" | "*" if expects("word") => continue,
             "name" => "a name".to_owned(),
             "string" => "a string".to_owned(),
             "block" => "a block `{ ... }`".to_owned(),
-            "Required" | "Backend" | "Shrink" | "Language" | "CalcOrder" => "an option".to_owned(),
+            "Required" | "Backend" | "Shrink" | "Language" | "CalcOrder" | "Check" => {
+                "an option".to_owned()
+            }
             "operator" | "comparison" | "+" | "-" | "*" | "/" | "%" | "^" | "?" => {
                 "an operator".to_owned()
             }

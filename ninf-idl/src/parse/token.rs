@@ -12,7 +12,11 @@ pub(crate) enum Token {
     Name(String),
     /// `None` for a constant that has been reported as unusable.
     Integer(Option<i64>),
+    /// A floating-point constant, as it is written.
+    Real(String),
     Text(String),
+    /// The `(` of Fortran's declarator.
+    Sizes,
     /// C text, without its braces.
     Block(Span),
     Comparison(BinaryOp),
@@ -42,6 +46,8 @@ pub(crate) enum Keyword {
     Shrink,
     Language,
     CalcOrder,
+    /// It is a keyword only where an option can stand, since Ninf-G does not reserve it.
+    Check,
     /// Reserved, but valid nowhere.
     Callback,
 }

@@ -14,7 +14,10 @@ fn entry() -> Entry {
     let number = Type::Number;
     let array = |range| {
         let size = Expr::Param(0);
-        Shape::Array(vec![Dim { size, range }])
+        Shape::Array(vec![Dim {
+            range,
+            ..Dim::new(size)
+        }])
     };
     let size = |ty| Param::new("n", In, number(ty), Shape::Scalar);
     let sized = |mode, ty| Param::new("a", mode, ty, array(None));

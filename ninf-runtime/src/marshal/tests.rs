@@ -59,6 +59,7 @@ proptest! {
     ) {
         let constant = |value: usize| Expr::Const(value as i64);
         let dim = |&(size, start, end, step, _): &Spec| Dim {
+            length: None,
             size: constant(size),
             range: Some(Range { start: constant(start), end: constant(end), step: constant(step) }),
         };
@@ -102,7 +103,7 @@ proptest! {
 
     #[test]
     fn a_damaged_head_is_refused_or_fits_its_signature(damage in prop::collection::vec(any::<(usize, u8)>(), 1..4)) {
-        let sized = Shape::Array(vec![Dim { size: Expr::Param(0), range: None }]);
+        let sized = Shape::Array(vec![Dim::new(Expr::Param(0))]);
         let method = Method::new("m", vec![
             Param::new("n", Mode::In, Type::Number(Number::I64), Shape::Scalar),
             Param::new("x", Mode::In, Type::Number(Number::F64), sized.clone()),

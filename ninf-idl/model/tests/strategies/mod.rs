@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 const OPERATORS: &[&str] = &[
-    "*", "/", "%", "+", "-", "<", "<=", ">", ">=", "==", "!=", "^",
+    "*", "/", "%", "+", "-", "<", "<=", ">", ">=", "==", "!=", "^", "max", "min",
 ];
 
 pub fn config() -> ProptestConfig {

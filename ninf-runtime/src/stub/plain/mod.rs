@@ -61,6 +61,7 @@ pub fn shaped<P: Shaped<RANK>, const RANK: usize>(
     param.shape = Shape::Array(
         sizes
             .map(|text| Dim {
+                length: None,
                 size: expression(text),
                 range: None,
             })
