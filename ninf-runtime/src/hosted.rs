@@ -72,5 +72,6 @@ pub fn to_value(arg: Arg<'_, '_>) -> Result<Value> {
         buffer: view.to_buffer()?,
         number: view.number,
         shape: view.shape,
+        order: ninf_model::Order::RowMajor,
     }))
 }

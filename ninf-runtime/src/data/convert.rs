@@ -125,6 +125,7 @@ impl<T: Element> From<Vec<T>> for Value {
         Self(Repr::Array {
             number: T::NUMBER,
             shape: vec![vec.len()],
+            order: ninf_model::Order::RowMajor,
             buffer: Buffer::from_vec(vec),
         })
     }
@@ -145,6 +146,7 @@ impl<T: Element, D: Dimension> From<Array<T, D>> for Value {
         Self(Repr::Array {
             number: T::NUMBER,
             shape,
+            order: ninf_model::Order::RowMajor,
             buffer: Buffer::from_vec(vec),
         })
     }

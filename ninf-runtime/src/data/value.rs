@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ninf_model::Number;
+use ninf_model::{Layout, Number, Order};
 
 use super::{Buffer, Element, FromValue, Scalar};
 use crate::{Error, Result};
@@ -24,6 +24,8 @@ pub(crate) enum Repr {
     Array {
         number: Number,
         shape: Vec<usize>,
+        /// How the buffer holds the elements. It is never `Unstated`.
+        order: Order,
         buffer: Buffer,
     },
     Strings(Texts),
@@ -33,6 +35,27 @@ pub(crate) enum Repr {
 }
 
 impl Value {
+    /// An array whose elements fill `buffer` in this `order`.
+    pub(crate) fn array(number: Number, shape: Vec<usize>, order: Order, buffer: Buffer) -> Self {
+        let order = match order {
+            Order::ColumnMajor if shape.len() > 1 => order,
+            _ => Order::RowMajor,
+        };
+        Self(Repr::Array {
+            number,
+            shape,
+            order,
+            buffer,
+        })
+    }
+
+    /// An array of zeros, whose [`bytes_mut`](Self::bytes_mut) lie in this `order`.
+    pub(crate) fn zeroed(number: Number, shape: Vec<usize>, order: Order) -> Result<Self> {
+        let layout = Layout::whole(shape).map_err(Error::argument)?;
+        let buffer = Buffer::zeroed(number, layout.elements())?;
+        Ok(Self::array(number, layout.shape, order, buffer))
+    }
+
     /// Converts it: to a number, a `Vec` or ndarray array of numbers, strings or paths.
     pub fn get<T: FromValue>(self) -> Result<T> {
         T::from_value(self)

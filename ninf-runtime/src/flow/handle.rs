@@ -203,6 +203,7 @@ impl DataHandle<Value> {
                 },
                 number: view.number,
                 shape: view.shape,
+                order: ninf_model::Order::RowMajor,
             }),
         };
         let (form, buffer) = Form::split(value)?;

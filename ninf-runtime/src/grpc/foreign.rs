@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ninf_model::Number;
+use ninf_model::{Number, Order};
 
 pub use super::attributes::SessionAttributes;
 pub use super::directory::ClientOptions;
@@ -17,7 +17,7 @@ pub use super::worker::{
 use super::calls::{Manner, begin};
 use super::{Error, ErrorCode, HandleAttributes, Result, SessionId, state, worker};
 use crate::call::ticket::Draft;
-use crate::data::{Buffer, Repr, Scalar};
+use crate::data::{Repr, Scalar};
 use crate::{Arg, ErrorKind, Routine, Site, Value};
 
 /// An error with this code.
@@ -164,11 +164,7 @@ pub fn scalar(number: Number, bytes: &[u8]) -> Value {
 
 /// An array of zeros.
 pub fn zeros(number: Number, count: usize) -> crate::Result<Value> {
-    Ok(Value(Repr::Array {
-        number,
-        shape: vec![count],
-        buffer: Buffer::zeroed(number, count)?,
-    }))
+    Value::zeroed(number, vec![count], Order::RowMajor)
 }
 
 /// The bytes of a value's numbers.

@@ -61,6 +61,7 @@ fn write_value(out: &mut Vec<u8>, value: &Repr) {
             number,
             shape,
             buffer,
+            order: _,
         } => {
             out.extend_from_slice(&[ARRAY, code(*number)]);
             write_size(out, shape.len());
@@ -171,6 +172,7 @@ impl<'a> Body<'a> {
                     return Err(Fault::Malformed);
                 }
                 Repr::Array {
+                    order: ninf_model::Order::RowMajor,
                     number,
                     shape,
                     buffer,

@@ -43,6 +43,7 @@ fn outcome(index: u64) -> Outcome {
         1 => return Outcome::Bytes(Buffer::from_vec(b"diverged".to_vec())),
         2 => vec![
             Value(Repr::Array {
+                order: ninf_model::Order::RowMajor,
                 number: ninf_model::Number::I16,
                 shape: vec![2, 3],
                 buffer: Buffer::from_vec(vec![1i16, 2, 3, 4, 5, -6]),

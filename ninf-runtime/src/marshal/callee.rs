@@ -145,6 +145,7 @@ impl Activation {
                 Repr::Array {
                     number: *number,
                     shape: layout.shape.clone(),
+                    order: ninf_model::Order::RowMajor,
                     buffer,
                 }
             }

@@ -111,6 +111,7 @@ impl<'a> Reader<'a> {
         Ok(Value(Repr::Array {
             number,
             shape: layout.shape,
+            order: ninf_model::Order::RowMajor,
             buffer,
         }))
     }

@@ -130,6 +130,7 @@ impl Writer {
                         number,
                         shape,
                         buffer,
+                        order: _,
                     } => (number, shape, buffer),
                     other => {
                         let mut buffer = Buffer::zeroed(number, 1)?;

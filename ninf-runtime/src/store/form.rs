@@ -110,6 +110,7 @@ impl Form {
                 number,
                 shape,
                 buffer,
+                order: _,
             } => (Kind::Number(number), shape, buffer),
             Repr::Scalar(scalar) => {
                 let mut buffer = Buffer::zeroed(scalar.number, 1)?;
@@ -134,6 +135,7 @@ impl Form {
             }
         };
         Ok(Value(Repr::Array {
+            order: ninf_model::Order::RowMajor,
             number,
             shape,
             buffer,

@@ -97,6 +97,7 @@ impl Store {
             number,
             shape,
             buffer,
+            ..
         } = &mut value.0
         {
             match (&param.shape, layout) {

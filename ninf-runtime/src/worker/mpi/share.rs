@@ -54,6 +54,7 @@ impl Ranks {
         if !self.is_first() {
             let buffer = Buffer::zeroed(number, shape.pop().unwrap_or(0))?;
             value.0 = Repr::Array {
+                order: ninf_model::Order::RowMajor,
                 number,
                 shape,
                 buffer,
