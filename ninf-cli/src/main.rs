@@ -1,5 +1,6 @@
 //! The `ninf` command. Each subcommand has a file of its own, with its arguments and a `run`.
 
+mod bind;
 mod build;
 mod call;
 mod check;
@@ -49,6 +50,8 @@ struct Cli {
 enum Command {
     /// Write a small working project in Rust, C, Fortran or Python
     New(new::Args),
+    /// Print the IDL for Fortran sources
+    Bind(bind::Args),
     /// Report the errors and warnings in IDL files
     Check(check::Args),
     /// Make a server executable from an IDL file
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         (Command::New(args), _) => new::run(args),
         (Command::Prefix(args), _) => prefix::run(args),
         (Command::Completions(args), _) => completions::run(args),
+        (Command::Bind(args), _) => bind::run(args),
         (Command::Check(args), _) => check::run(args),
         (Command::Build(args), _) => build::run(args),
         (Command::Describe(args), _) => describe::run(args),

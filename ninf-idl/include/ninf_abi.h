@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NINF_ABI_VERSION 2
+#define NINF_ABI_VERSION 3
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,10 +15,10 @@ extern "C" {
  * An argument list has one pointer per declared parameter, in order:
  *
  *   numeric scalar             T *, to the value
- *   numeric array              T *, to the row-major block; NULL when it has no elements
+ *   numeric array              T *, to the block in its declared order; NULL when it has no elements
  *   string or filename scalar  char **, to the one char * (which may be NULL)
  *   string or filename array   char **, to the slots; NULL when there are none
- *   callback                   NULL
+ *   callback, or array `x(:)`  NULL
  *
  * A routine may store other pointers in the slots of OUT and INOUT strings and file
  * names. The runtime copies the text, or sends the named file, and frees neither.
@@ -35,6 +35,11 @@ struct ninf_runtime {
     /* Copies the OUT and INOUT strings and file names now, while the routine's own
      * variables are alive. Without this call it happens when the method returns. */
     void (*finish)(void);
+    /* Makes the running call fail once its method returns. The first reason counts. */
+    void (*fail)(const char *reason);
+    /* Room for the OUT array `x(:, ...)` that is parameter number `param`, with one size for each
+     * dimension. NULL if it has no elements, or if the call has failed for want of memory. */
+    void *(*allocate)(uint32_t param, const long *shape);
 };
 
 typedef void (*ninf_method)(const struct ninf_runtime *runtime, void **args);

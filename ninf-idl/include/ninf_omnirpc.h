@@ -111,15 +111,4 @@ static NINF_GLUE_UNUSED void ninf_glue_close(struct ninf_glue_streams *all)
     free(all->opened);
 }
 
-/* The IDL's `^`, for sizes that the runtime has already found to fit. */
-static NINF_GLUE_UNUSED int64_t ninf_glue_power(int64_t base, int64_t exponent)
-{
-    int64_t result = 1;
-    if (exponent > 64)
-        exponent = 64 + exponent % 2;
-    while (exponent-- > 0)
-        result *= base;
-    return result;
-}
-
 #endif

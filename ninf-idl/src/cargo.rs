@@ -6,7 +6,8 @@ use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::{env, process};
+use std::time::{Duration, UNIX_EPOCH};
+use std::{env, fs, io, process};
 
 use crate::Build;
 use crate::builder::Analysis;
@@ -92,12 +93,15 @@ fn generate(
     if !options.client_only {
         let folder = out.join(format!("{stem}.build"));
         let compiled = toolchain::compile(program, source, options, tools, &symbol, &folder)?;
-        compiled
-            .inputs
-            .iter()
-            .for_each(|path| cargo.add("rerun-if-changed", path.display()));
+        let (present, absent): (Vec<_>, Vec<_>) =
+            compiled.inputs.iter().partition(|path| path.exists());
+        for path in present
+            .into_iter()
+            .chain([&watch_absent(&folder, &absent)?])
+        {
+            cargo.add("rerun-if-changed", path.display());
+        }
         cargo.watch(compiled.variables.iter().map(String::as_str));
-        cargo.watch(["FC", "FFLAGS"]);
         cargo.watch_tool(&["AR", "ARFLAGS"]);
         if compiled.links.contains(&Link::Library("stdc++".to_owned())) {
             cargo.watch_tool(&["CXX", "CXXFLAGS"]);
@@ -111,7 +115,7 @@ fn generate(
         archive
             .cargo_metadata(false)
             .out_dir(&folder)
-            .objects(&compiled.objects);
+            .object(&compiled.object);
         archive
             .try_compile(&symbol)
             .map_err(|error| Failure::new(None, error.to_string()))?;
@@ -138,6 +142,37 @@ fn generate(
     Ok(())
 }
 
+/// A folder that Cargo finds changed once any of these files exists.
+///
+/// Given a missing file, Cargo would rebuild every time. In a folder it skips links that lead nowhere.
+fn watch_absent(build: &Path, files: &[&PathBuf]) -> io::Result<PathBuf> {
+    let folder = build.join("absent");
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder)?;
+    for (number, file) in files.iter().enumerate() {
+        std::os::unix::fs::symlink(file, folder.join(number.to_string()))?;
+    }
+    fs::File::open(&folder)?.set_modified(UNIX_EPOCH + Duration::from_secs(1))?;
+    Ok(folder)
+}
+
+/// The folders and libraries that `RUSTFLAGS` adds to the final link.
+fn link_flags() -> Vec<OsString> {
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    let joined = flags.replace("-L\x1f", "-L").replace("-l\x1f", "-l");
+    let words = joined
+        .split('\x1f')
+        .map(|word| word.split_once("link-arg=").map_or(word, |it| it.1));
+    let flag = |word: &str| {
+        let (option, value) = word
+            .split_at_checked(2)
+            .filter(|it| ["-L", "-l"].contains(&it.0))?;
+        // rustc allows a kind first, as in `-L native=lib`.
+        Some(format!("{option}{}", value.split_once('=').map_or(value, |it| it.1)).into())
+    };
+    words.filter_map(flag).collect()
+}
+
 /// The compilers that `cc` chooses for the target, and the Fortran compiler in `FC`.
 pub(crate) fn tools(mut build: cc::Build) -> Result<Toolchain, cc::Error> {
     // Its metadata is dozens of lines, which Cargo would print ahead of any error.
@@ -160,7 +195,11 @@ pub(crate) fn tools(mut build: cc::Build) -> Result<Toolchain, cc::Error> {
             (is_cpp && tool.is_like_gnu() && !tool.is_like_clang())
                 .then(|| "-fno-gnu-unique".into()),
         );
-        Ok::<_, cc::Error>(Tool { command, flags })
+        Ok::<_, cc::Error>(Tool {
+            command,
+            flags,
+            is_cpp,
+        })
     };
     let words = |text: &str| {
         text.split_whitespace()
@@ -171,7 +210,7 @@ pub(crate) fn tools(mut build: cc::Build) -> Result<Toolchain, cc::Error> {
     let optimize = if env::var("OPT_LEVEL").is_ok_and(|level| level != "0") {
         "-O2"
     } else {
-        "-g"
+        "-O0"
     };
     let flags = format!(
         "-fPIC {optimize} {}",
@@ -180,10 +219,8 @@ pub(crate) fn tools(mut build: cc::Build) -> Result<Toolchain, cc::Error> {
     Ok(Toolchain {
         c: tool(&build, false)?,
         cpp: tool(build.cpp(true).cargo_warnings(false), true)?,
-        fortran: Tool {
-            command: words(fc.as_deref().unwrap_or("gfortran")),
-            flags: words(&flags),
-        },
+        fortran: Tool::new(words(fc.as_deref().unwrap_or("gfortran")), words(&flags)),
+        link_flags: link_flags(),
     })
 }
 

@@ -6,13 +6,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-const HEADERS: [(&str, &str); 6] = [
+const HEADERS: [(&str, &str); 7] = [
     ("grpc.h", include_str!("../include/grpc.h")),
     (
         "grpc_executable.h",
         include_str!("../include/grpc_executable.h"),
     ),
     ("ninf_abi.h", include_str!("../include/ninf_abi.h")),
+    ("ninf_calls.h", include_str!("../include/ninf_calls.h")),
     ("ninf_glue.h", include_str!("../include/ninf_glue.h")),
     ("ninf_mpi.h", include_str!("../include/ninf_mpi.h")),
     ("ninf_omnirpc.h", include_str!("../include/ninf_omnirpc.h")),

@@ -9,15 +9,20 @@
 //! The program then includes them with `ninf_runtime::include_idl!("linalg")`. [`Build`] has the
 //! options, and can also check a file without building it.
 
-// The passes are `preprocess`, `parse` and `check`, which give a `program`; then `emit_c`,
-// `toolchain` and `emit_rust`. `builder` runs the first three, and `cargo` or `standalone`
-// the rest.
+// The passes are `preprocess`, `parse` and `check`, which give a `program`; `builder` runs them.
+// `toolchain` then compiles the sources and reads their `declarations`, `binding` compares each
+// call with those, and `emit_c`, `emit_fortran` and `emit_rust` print the glue. `cargo` and
+// `standalone` are the ways in.
+mod binding;
 mod builder;
 mod c_text;
 mod cargo;
 mod check;
+mod declarations;
 mod diagnostics;
 mod emit_c;
+mod emit_fortran;
+mod emit_idl;
 mod emit_rust;
 #[cfg(fuzzing)]
 pub mod fuzzing;

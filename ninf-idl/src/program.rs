@@ -1,6 +1,6 @@
 //! A checked IDL file: its interface, and beside each part of that the code which implements it.
 
-use ninf_model::{Entry, Interface, Method};
+use ninf_model::{Entry, Expr, Interface, Method, Mode, Param, Shape};
 
 use crate::Dialect;
 use crate::diagnostics::{Span, Spanned};
@@ -59,6 +59,8 @@ pub(crate) struct MethodCode {
     /// One for each of the method's parameters.
     pub params: Vec<ParamCode>,
     pub body: Body,
+    /// Whether a mismatch with the routines' definitions is an error, as it is without `Check "no"`.
+    pub is_checked: bool,
 }
 
 impl MethodCode {
@@ -110,14 +112,50 @@ pub(crate) enum Body {
     },
 }
 
-/// A call of a C, C++ or Fortran routine.
+/// A call of a C, C++ or Fortran routine, as it is written.
 pub(crate) struct Call {
     pub span: Span,
-    /// As written, before `FortranFormat` makes the symbol of it.
+    /// The Fortran module or the C++ namespaces that are named before it.
+    pub scope: Vec<String>,
     pub name: String,
-    pub symbol: String,
+    /// What `FortranFormat` makes of the name, if the file has one.
+    pub formatted: Option<String>,
     pub language: Language,
-    pub args: Vec<Arg>,
+    pub lengths: Lengths,
+    pub args: Vec<Argument>,
+    /// The position of the parameter that keeps the result.
+    pub result: Option<usize>,
+}
+
+impl Call {
+    pub fn passes(&self, position: usize) -> bool {
+        self.args
+            .iter()
+            .any(|arg| arg.value == Arg::Param(position))
+    }
+
+    /// The first OUT parameter that the call gives no value.
+    pub fn unset<'p>(&self, params: &'p [Param]) -> Option<&'p Param> {
+        let is_length = |at| {
+            params.iter().any(|param| matches!(&param.shape, Shape::Array(dims) if dims.iter().any(|dim| dim.length == Some(at))))
+        };
+        let is_set = |at| self.passes(at) || self.result == Some(at) || is_length(at);
+        // A global may be the parameter misspelt, or a macro that sets it.
+        let has_globals = self
+            .args
+            .iter()
+            .any(|arg| matches!(&arg.value, Arg::Global(name) if name != "NULL"));
+        let mut unset = (0..params.len()).filter(|&at| params[at].mode == Mode::Out && !is_set(at));
+        unset.next().filter(|_| !has_globals).map(|at| &params[at])
+    }
+}
+
+/// Where the hidden lengths of Fortran's strings go.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lengths {
+    Absent,
+    Last,
+    JustAfter,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,11 +165,21 @@ pub(crate) enum Language {
     Fortran,
 }
 
-/// An argument of a [`Call`]. The numbers are positions of parameters.
+#[derive(Clone)]
+pub(crate) struct Argument {
+    /// The dummy argument that it is for, as in `tol = t`.
+    pub keyword: Option<String>,
+    pub value: Arg,
+}
+
+#[derive(Clone, PartialEq)]
 pub(crate) enum Arg {
-    Value(usize),
-    Address(usize),
-    /// The hidden length of a Fortran string.
-    Length(usize),
+    /// The parameter at this position.
+    Param(usize),
     Global(String),
+    Integer(Expr),
+    /// A floating-point constant, as C spells it.
+    Real(String),
+    Text(String),
+    Bool(bool),
 }

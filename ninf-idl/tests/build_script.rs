@@ -49,6 +49,7 @@ fn inputs_are_declared_and_unchanged_output_is_left_alone() {
     let inputs: Vec<_> = printed
         .lines()
         .filter_map(|line| Some(line.split_once("cargo::rerun-if-changed=")?.1))
+        .filter(|path| !path.starts_with('/'))
         .collect();
     assert_eq!(
         inputs,

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import ninf
@@ -62,3 +63,30 @@ def test_a_cached_build_repeats_its_warnings(tmp_path):
     for _ in range(2):
         with pytest.warns(UserWarning, match="division by zero"):
             ninf.load(source)
+
+
+def test_a_header_that_hides_another_and_a_new_search_path_count(
+    site, project, monkeypatch
+):
+    def value():
+        return site.handle(ninf.load(project / "one.idl")).value()
+
+    (project / "v.h").unlink()
+    for number, name in enumerate(["first", "second"], 1):
+        (project / name).mkdir()
+        (project / name / "v.h").write_text(f"#define V {number}\n")
+        monkeypatch.setenv("CPATH", str(project / name))
+        assert value() == number
+    (project / "v.h").write_text("#define V 3\n")
+    assert value() == 3
+
+
+def test_a_library_that_flags_find_counts(site, tmp_path, monkeypatch):
+    idl = tmp_path / "m.idl"
+    idl.write_text('Module m; Library "-lmine"; Define f(OUT int *r) Calls r = g();')
+    monkeypatch.setenv("LDFLAGS", f"-L{tmp_path}/new -L {tmp_path}/old")
+    for number, folder in enumerate(["old", "old", "new"]):
+        (tmp_path / "g.c").write_text(f"int g(void) {{ return {number}; }}")
+        script = f"mkdir -p {folder}; cc -c g.c; ar rc {folder}/libmine.a g.o"
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True)
+        assert site.handle(ninf.load(idl)).f() == number

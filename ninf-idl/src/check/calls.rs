@@ -1,21 +1,22 @@
 //! `Calls`: which symbol is called, and with what.
 
-use ninf_model::{Mode, Order, Param, Shape, Type};
+use ninf_model::{Mode, Order, Param, Type};
 
 use super::entry::Options;
+use super::sizes::Scope;
 use super::{Checker, Names};
-use crate::c_text::is_name_byte;
-use crate::diagnostics::closest;
+use crate::c_text::{is_name_byte, mentions};
+use crate::diagnostics::{Span, closest};
 use crate::limits::MAX_NAME_BYTES;
-use crate::parse::ast::{self, Text};
-use crate::program::{Arg, Body, Call, Language, ParamCode};
+use crate::parse::ast::{self, ExprKind, Text};
+use crate::program::{Arg, Argument, Body, Call, Language, Lengths, ParamCode};
 
 impl Checker<'_> {
     /// `is_whole` says that no parameter was dropped for an error.
     pub(super) fn call(
         &mut self,
         call: &ast::Call,
-        params: &[Param],
+        (params, code): (&[Param], &[ParamCode]),
         is_whole: bool,
         options: &Options,
     ) -> Body {
@@ -26,15 +27,7 @@ impl Checker<'_> {
         {
             return self.rust_call(call, params, is_whole);
         }
-        let name = &call.path[0];
-        if let Some(second) = call.path.get(1) {
-            self.diagnostics
-                .error(
-                    name.span.to(second.span),
-                    "only a Rust routine is named by a path",
-                )
-                .help("write `Calls \"Rust\"`, or call it from a body `{ ... }`");
-        }
+        let (name, scope) = call.path.split_last().expect("the grammar wants a name");
         let written = call.language.as_ref().map(|name| self.language(name));
         let option = options.language.as_ref().map(|language| language.value);
         // As in Ninf-G, `Calls` decides how scalars are passed, but `Language` overrules it about lengths.
@@ -57,57 +50,114 @@ impl Checker<'_> {
                 .help("for a Fortran routine, write `Calls \"Fortran\"` alone");
         }
 
-        let (mut args, mut lengths) = (Vec::new(), Vec::new());
-        for arg in &names_of(call) {
-            let Some(at) = params.iter().position(|param| param.name == arg.value) else {
-                args.push(Arg::Global(arg.value.clone()));
-                if is_whole && self.program.globals.is_empty() {
-                    self.warn_of_misspelling(arg, call, params, options.has_state);
-                }
+        let language = written
+            .or(option.filter(|&option| option == Language::Cpp))
+            .unwrap_or(Language::C);
+        if (language == Language::C && !scope.is_empty()) || (is_fortran && scope.len() > 1) {
+            self.diagnostics
+                .error(scope[0].span.to(name.span), "this language has no such path")
+                .help("a path names a Rust routine, a C++ namespace or one Fortran module, as in `Calls \"Fortran\" module::routine`");
+        }
+
+        let sizes = Scope {
+            params,
+            code,
+            unsound: if is_whole { &[] } else { &[None] },
+            callback: &[],
+        };
+        let mut args = Vec::new();
+        for (at, arg) in call.args.iter().enumerate() {
+            let follows_keyword = call.args[..at]
+                .last()
+                .is_some_and(|it| it.keyword.is_some());
+            if (arg.keyword.is_some() && !is_fortran) || (arg.keyword.is_none() && follows_keyword)
+            {
+                self.diagnostics
+                    .error(
+                        arg.value.span,
+                        "only Fortran's arguments have keywords, and those that do come last",
+                    )
+                    .help("give the arguments in the routine's order");
+            }
+            let Some(value) = self.argument(&arg.value, &sizes, is_fortran) else {
                 continue;
             };
-            let is_scalar = params[at].shape == Shape::Scalar;
-            args.push(match params[at].ty {
-                Type::Number(_) if is_scalar && is_fortran => Arg::Address(at),
-                _ => Arg::Value(at),
-            });
-            if has_lengths && is_scalar && matches!(params[at].ty, Type::String | Type::File) {
-                let list = if self.lengths_follow_strings {
-                    &mut args
-                } else {
-                    &mut lengths
+            if let Arg::Global(name) = &value
+                && is_whole
+                && self.program.globals.is_empty()
+            {
+                let name = Text {
+                    value: name.clone(),
+                    span: arg.value.span,
                 };
-                list.push(Arg::Length(at));
+                self.warn_of_misspelling(&name, call, params, options.has_state);
             }
+            let keyword = arg.keyword.as_ref().map(|it| it.value.to_ascii_lowercase());
+            args.push(Argument { keyword, value });
         }
-        args.append(&mut lengths);
-        // An argument that is no parameter may be this one misspelt, which has its own warning.
-        if !args.iter().any(|arg| matches!(arg, Arg::Global(_))) {
-            let is_passed = |at| {
-                args.iter()
-                    .any(|arg| matches!(arg, Arg::Value(k) if *k == at))
-            };
-            self.warn_of_unset(
-                call,
-                params,
-                is_passed,
-                "add it to the arguments; `Calls` discards a function's result, so for that write\n\
-                 a body such as `{ double f(int); *r = f(n); }`",
-            );
-        }
-        let format = self.fortran_format.filter(|_| is_fortran);
-        Body::Call(Call {
+        let call = Call {
             span: name.span,
+            scope: scope.iter().map(|it| it.value.clone()).collect(),
             name: name.value.clone(),
-            symbol: format.map_or_else(
-                || name.value.clone(),
-                |format| mangle(&format.value, &name.value),
-            ),
-            language: written
-                .or(option.filter(|&option| option == Language::Cpp))
-                .unwrap_or(Language::C),
+            formatted: (self.fortran_format.filter(|_| is_fortran))
+                .map(|format| mangle(&format.value, &name.value)),
+            language,
+            lengths: match (has_lengths, self.lengths_follow_strings) {
+                (false, _) => Lengths::Absent,
+                (true, false) => Lengths::Last,
+                (true, true) => Lengths::JustAfter,
+            },
+            result: (call.result.as_ref()).and_then(|name| self.result(name, params, is_whole)),
             args,
+        };
+        if let Some(param) = call
+            .unset(params)
+            .filter(|_| self.diagnostics.errors() == 0)
+        {
+            self.warn_of_unset(call.span, param, &keep_result(&call, param));
+        }
+        Body::Call(call)
+    }
+
+    fn argument(&mut self, written: &ast::Expr, scope: &Scope, is_fortran: bool) -> Option<Arg> {
+        let is_declared = |name| {
+            self.program
+                .globals
+                .iter()
+                .any(|it| mentions(&self.text[it.range()], name))
+        };
+        Some(match &written.kind {
+            ExprKind::Name(name) => match scope.params.iter().position(|it| it.name == *name) {
+                Some(at) => Arg::Param(at),
+                None => match name.parse() {
+                    Ok(truth) if !is_declared(name) => Arg::Bool(truth),
+                    _ => Arg::Global(name.clone()),
+                },
+            },
+            ExprKind::Text(text) => Arg::Text(text.clone()),
+            &ExprKind::Const(letter) if is_fortran && self.text[written.span.start] == b'\'' => {
+                Arg::Text(char::from(letter as u8).into())
+            }
+            ExprKind::Real(text) => Arg::Real(text.clone()),
+            ExprKind::Neg(inner) => match &inner.kind {
+                ExprKind::Real(text) => Arg::Real(format!("-{text}")),
+                _ => Arg::Integer(self.integer(written, scope)?),
+            },
+            _ => Arg::Integer(self.integer(written, scope)?),
         })
+    }
+
+    /// The position of the parameter that keeps a function's result.
+    fn result(&mut self, name: &Text, params: &[Param], is_whole: bool) -> Option<usize> {
+        let at = params.iter().position(|param| {
+            param.name == name.value && param.mode == Mode::Out && param.ty != Type::File
+        });
+        if at.is_none() && is_whole {
+            self.diagnostics
+                .error(name.span, "a function's result goes into an OUT parameter")
+                .help(format!("declare one, such as `OUT double *{}`", name.value));
+        }
+        at
     }
 
     pub(super) fn language(&mut self, name: &Text) -> Language {
@@ -136,7 +186,7 @@ impl Checker<'_> {
             self.fortran_format = None;
             self.diagnostics
                 .error(format.span, "this format does not make a C name")
-                .help("`%s` is the name and `%l` the name in upper case; gfortran needs \"%s_\"");
+                .help("`%s` is the name and `%l` the name in upper case, as in \"%s_\"");
         }
     }
 
@@ -168,21 +218,12 @@ impl Checker<'_> {
         };
     }
 
-    fn warn_of_unset(
-        &mut self,
-        call: &ast::Call,
-        params: &[Param],
-        is_passed: impl Fn(usize) -> bool,
-        help: &str,
-    ) {
-        let unset = (params.iter().enumerate())
-            .find(|&(at, param)| param.mode == Mode::Out && !is_passed(at));
-        if let Some((_, Param { name, .. })) = unset {
-            let message = format!("the OUT parameter `{name}` is not passed, so nothing sets it");
-            self.diagnostics
-                .warning(call.path[0].span, message)
-                .help(help);
-        }
+    fn warn_of_unset(&mut self, span: Span, param: &Param, help: &str) {
+        let message = format!(
+            "the OUT parameter `{}` is not passed, so nothing sets it",
+            param.name
+        );
+        self.diagnostics.warning(span, message).help(help);
     }
 
     fn rust_call(&mut self, call: &ast::Call, params: &[Param], is_whole: bool) -> Body {
@@ -191,6 +232,12 @@ impl Checker<'_> {
                 .error(segment.span, "a Rust name cannot contain `$`");
         }
         let written = names_of(call);
+        let has_keywords = call.args.iter().any(|arg| arg.keyword.is_some());
+        if written.len() < call.args.len() || has_keywords || call.result.is_some() {
+            self.diagnostics
+                .error(call.path[0].span, "a Rust routine is passed parameters alone, and its result is not kept")
+                .help("use constants in the Rust code, and give it a `&mut` argument for each OUT parameter");
+        }
         let mut names = Names::default();
         let mut args = Vec::new();
         for arg in &written {
@@ -211,12 +258,11 @@ impl Checker<'_> {
                 None => {}
             }
         }
-        self.warn_of_unset(
-            call,
-            params,
-            |at| args.contains(&at),
-            "add it to the arguments",
-        );
+        let is_unset =
+            |&(at, param): &(usize, &Param)| param.mode == Mode::Out && !args.contains(&at);
+        if let Some((_, param)) = params.iter().enumerate().find(is_unset) {
+            self.warn_of_unset(call.path[0].span, param, "add it to the arguments");
+        }
         Body::Rust {
             path: call
                 .path
@@ -226,6 +272,12 @@ impl Checker<'_> {
             args,
         }
     }
+}
+
+/// How to give the OUT parameter `param` a value.
+pub(crate) fn keep_result(call: &Call, param: &Param) -> String {
+    let (name, routine) = (&param.name, &call.name);
+    format!("add it to the arguments or, for a function's result, write `{name} = {routine}(...)`")
 }
 
 /// Marks the arrays in brackets that go to Fortran, so that no caller's matrix arrives transposed.
@@ -261,6 +313,7 @@ fn mangle(format: &str, name: &str) -> String {
         .replace("%L", &upper)
 }
 
+/// The arguments that are plain names.
 fn names_of(call: &ast::Call) -> Vec<Text> {
     let name = |arg: &ast::Argument| match &arg.value.kind {
         ast::ExprKind::Name(name) => Some(Text {

@@ -1,6 +1,6 @@
 //! Functions, classes, methods and their options.
 
-use ninf_model::{Backend, Entry, EntryKind, Method, Role};
+use ninf_model::{Backend, Entry, EntryKind, Method, Role, Shape};
 
 use super::{Checker, Ending, Names};
 use crate::diagnostics::{Span, Spanned};
@@ -62,7 +62,7 @@ impl Checker<'_> {
         self.misplaced(
             &class.options,
             true,
-            "`CalcOrder` belongs to a method, not to its class",
+            "this option belongs to a method, not to its class",
         );
 
         let (mut methods, mut state) = (Vec::<(Method, _)>::new(), Vec::new());
@@ -179,6 +179,14 @@ impl Checker<'_> {
     }
 
     fn method(&mut self, written: &ast::Method, options: &Options) -> (Method, MethodCode) {
+        for option in &written.options {
+            if let Opt::Check(answer) = &option.value
+                && !["yes", "no"].contains(&&*answer.value.to_ascii_lowercase())
+            {
+                self.diagnostics
+                    .error(answer.span, "`Check` takes \"yes\" or \"no\"");
+            }
+        }
         let errors = self.diagnostics.errors();
         let (params, code) = self.params(&written.params, options);
         let mut method = Method::new(&written.name.value, params);
@@ -194,8 +202,18 @@ impl Checker<'_> {
             self.diagnostics.errors() == errors && method.params.len() == written.params.len();
         let body = match &written.body {
             ast::Body::Block(block) => Body::Block(*block),
-            ast::Body::Calls(call) => self.call(call, &method.params, is_whole, options),
+            ast::Body::Calls(call) => self.call(call, (&method.params, &code), is_whole, options),
         };
+        let is_fortran = matches!(&body, Body::Call(call) if call.language == Language::Fortran);
+        for (at, param) in method.params.iter().enumerate() {
+            let is_made =
+                matches!(&body, Body::Call(call) if call.passes(at) || call.result == Some(at));
+            if matches!(param.shape, Shape::Dynamic(_)) && !(is_fortran && is_made) {
+                self.diagnostics
+                    .error(code[at].span, "`:` needs a Fortran routine that allocates the array")
+                    .help(format!("pass it in `Calls \"Fortran\"`, or give it a bound: `OUT int *count, {} {} {}(count <= 1000)`", param.mode, param.ty, param.name));
+            }
+        }
         if let Body::Call(call) = &body {
             super::calls::mark_brackets(call, &mut method.params, &code);
         }
@@ -203,6 +221,12 @@ impl Checker<'_> {
             span: written.name.span,
             params: code,
             body,
+            is_checked: (written.options.iter().rev())
+                .find_map(|option| match &option.value {
+                    Opt::Check(answer) => Some(!answer.value.eq_ignore_ascii_case("no")),
+                    _ => None,
+                })
+                .unwrap_or(true),
         };
         if !code.is_rust() {
             self.c_names(&written.params);
@@ -250,11 +274,11 @@ impl Checker<'_> {
         options
     }
 
-    /// Reports each `CalcOrder`, or each of the other options.
-    fn misplaced(&mut self, options: &[Spanned<Opt>], calc_order: bool, message: &str) {
+    /// Reports each option of a method, or each of the other options.
+    fn misplaced(&mut self, options: &[Spanned<Opt>], of_method: bool, message: &str) {
         for option in options
             .iter()
-            .filter(|option| matches!(option.value, Opt::CalcOrder(_)) == calc_order)
+            .filter(|option| matches!(option.value, Opt::CalcOrder(_) | Opt::Check(_)) == of_method)
         {
             self.diagnostics
                 .error(option.span, message)

@@ -9,6 +9,8 @@ mod words;
 
 use std::collections::HashMap;
 
+pub(crate) use self::calls::keep_result;
+pub(crate) use self::params::C_KEYWORDS;
 use crate::Dialect;
 use crate::diagnostics::{Diagnostics, Place, Span, Spanned};
 use crate::limits::MAX_ENTRIES;

@@ -9,7 +9,7 @@ use crate::parse::ast::{self, Declarator, Suffix, Text};
 use crate::program::ParamCode;
 
 /// C's keywords, apart from those that the IDL reserves too.
-const C_KEYWORDS: [&str; 27] = [
+pub(crate) const C_KEYWORDS: [&str; 27] = [
     "auto", "break", "case", "const", "continue", "default", "do", "else", "enum", "extern", "for",
     "goto", "if", "inline", "register", "restrict", "return", "signed", "sizeof", "static",
     "struct", "switch", "typedef", "union", "void", "volatile", "while",

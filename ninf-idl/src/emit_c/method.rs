@@ -2,8 +2,11 @@
 
 use ninf_model::{Backend, Entry, EntryKind, Method, Param, Shape, Type};
 
+use super::call::Caller;
+use super::expr::integer;
+use super::streams;
 use super::writer::Writer;
-use super::{declared_macro, streams};
+use crate::binding::{Passing, assumed_arguments, elements};
 use crate::c_text;
 use crate::preprocess::Source;
 use crate::program::{Arg, Body, Call, EntryCode, Language, MethodCode, ParamCode};
@@ -11,9 +14,13 @@ use crate::program::{Arg, Body, Call, EntryCode, Language, MethodCode, ParamCode
 const SIGNATURE: &str =
     "(const struct ninf_runtime *ninf_glue_table, void **ninf_glue_args) NINF_GLUE_NOEXCEPT";
 
-pub(super) struct Routine<'a> {
+pub(crate) struct Routine<'a> {
     /// The name of its C function.
     pub symbol: String,
+    /// The number of its unit.
+    pub unit: usize,
+    /// Whether what may give a wrong result is an error, as it is everywhere but under `ng_gen`.
+    pub is_strict: bool,
     pub entry: &'a Entry,
     pub entry_code: &'a EntryCode,
     pub method: &'a Method,
@@ -25,76 +32,60 @@ impl Routine<'_> {
         self.method.params.iter().zip(&self.code.params).enumerate()
     }
 
-    pub fn write_callbacks(&self, out: &mut Writer) {
+    pub fn call(&self) -> Option<&Call> {
+        match &self.code.body {
+            Body::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The symbol of its Fortran shim.
+    pub fn shim(&self) -> String {
+        format!("{}_shim", self.symbol)
+    }
+
+    pub(super) fn write_callbacks(&self, out: &mut Writer) {
         out.line(format!(
             "NINF_GLUE_EXTERN void {}{SIGNATURE};\n",
             self.symbol
         ));
+        let is_fortran = self
+            .call()
+            .is_some_and(|call| call.language == Language::Fortran);
         for (at, (callback, code)) in self.params() {
-            let Type::Callback(params) = &callback.ty else {
-                continue;
-            };
-            let (mut formals, mut pointers) = (Vec::new(), String::new());
-            for (k, (param, code)) in params.iter().zip(&code.inner).enumerate() {
-                formals.push(declare(param, code, &format!("ninf_glue_{k}")));
-                let address = if param.shape == Shape::Scalar {
-                    "&"
-                } else {
-                    ""
-                };
-                pointers += &format!("{address}ninf_glue_{k}, ");
+            if let Type::Callback(params) = &callback.ty {
+                // Fortran's `call report(...)` reaches a callback that is named `report_`.
+                let fortran = (is_fortran && callback.name.ends_with('_'))
+                    .then(|| assumed_arguments(params, &code.inner));
+                self.write_callback(&callback.name, at, fortran.as_deref(), out);
             }
-            out.line_for(
-                code.span,
-                format!("NINF_GLUE_EXTERN int {}({})", callback.name, list(formals)),
-            );
-            out.line(format!(
-                "{{\n    void *ninf_glue_args[] = {{{pointers}NULL}};"
-            ));
-            out.line(format!(
-                "    return ninf_glue_running == {} &&\n           ninf_glue_runtime->callback({at}, ninf_glue_args);\n}}\n",
-                self.symbol
-            ));
         }
     }
 
-    pub fn argument_types(&self, call: &Call) -> Vec<String> {
-        let typed = |arg: &Arg| match arg {
-            Arg::Global(name) => format!("__typeof__({name})"),
-            Arg::Length(_) => "size_t".to_owned(),
-            &Arg::Address(at) => format!("{} *", self.code.params[at].c_type),
-            &Arg::Value(at) => match &self.method.params[at] {
-                Param {
-                    ty: Type::Callback(_),
-                    name,
-                    ..
-                } => format!("__typeof__({name})"),
-                param => declare(param, &self.code.params[at], "")
-                    .trim_end()
-                    .to_owned(),
-            },
-        };
-        call.args.iter().map(typed).collect()
-    }
-
-    /// Declares the routine from the arguments that it is given.
-    pub fn write_prototype(&self, call: &Call, out: &mut Writer) {
-        let linkage = if call.language == Language::Cpp {
-            "extern"
-        } else {
-            "NINF_GLUE_EXTERN"
-        };
-        let formals = list(self.argument_types(call));
-        out.line(format!("\n#ifndef {}", declared_macro(&call.symbol)));
-        out.line_for(
-            call.span,
-            format!("{linkage} void {}({formals});", call.symbol),
-        );
-        out.line("#endif");
+    /// Declares the routine that it calls, and defines the callbacks that it passes to Fortran.
+    pub(super) fn write_prototype(&self, caller: &Caller, is_first: bool, out: &mut Writer) {
+        let mut written = Vec::new();
+        for operand in &caller.binding.operands {
+            if let (Passing::Callback(args), Arg::Param(at)) = (&operand.passing, &operand.arg)
+                && !written.contains(at)
+            {
+                written.push(*at);
+                self.write_callback(&self.fortran_callback(*at), *at, Some(args), out);
+            }
+        }
+        if is_first {
+            caller.write_prototype(out);
+        }
     }
 
     /// `is_mentioned` tells whether the user's file-scope code has a name in it.
-    pub fn write(&self, source: &Source, is_mentioned: &dyn Fn(&str) -> bool, out: &mut Writer) {
+    pub(super) fn write(
+        &self,
+        caller: Option<&Caller>,
+        source: &Source,
+        is_mentioned: &dyn Fn(&str) -> bool,
+        out: &mut Writer,
+    ) {
         let (symbol, entry) = (&self.symbol, self.entry.path());
         // Compilers and `assert` print this name.
         let body = match self.entry.kind {
@@ -139,6 +130,9 @@ impl Routine<'_> {
                 }
             }
         }
+        if caller.is_some() {
+            out.line("    struct ninf_glue_block *ninf_glue_blocks NINF_GLUE_ON_EXIT(ninf_glue_release) = NULL;");
+        }
         // A loop, so that `break` ends the body; a block, so that the body may redeclare a parameter.
         out.line("    do {");
         let returns_text = |(_, (param, code)): (_, (&Param, &ParamCode))| {
@@ -150,10 +144,10 @@ impl Routine<'_> {
         if must_finish {
             out.line("    int ninf_glue_is_done NINF_GLUE_ON_EXIT(ninf_glue_finish) = 0;");
         }
-        match &self.code.body {
-            Body::Block(block) => out.block(*block),
-            Body::Call(call) => out.line_for(call.span, format!("    {};", self.call(call))),
-            Body::Rust { .. } => unreachable!("methods in Rust get no C"),
+        match (&self.code.body, caller) {
+            (Body::Block(block), _) => out.block(*block),
+            (_, Some(caller)) => caller.write(out),
+            _ => unreachable!("methods in Rust get no C"),
         }
         // The `;` lets a label end the body.
         out.line(if must_finish {
@@ -164,34 +158,31 @@ impl Routine<'_> {
         out.line("    } while (0);");
         out.line(format!("}}\n\nvoid {symbol}{SIGNATURE}\n{{"));
         out.line(format!(
-            "    ninf_glue_runtime = ninf_glue_table;\n    ninf_glue_running = {symbol};"
+            "    ninf_glue_shared_runtime = ninf_glue_table;\n    ninf_glue_running = {symbol};\n    \
+             ninf_glue_values = ninf_glue_args;\n    ninf_glue_is_refused = 0;\n    ninf_glue_shared_enter({});",
+            self.unit
         ));
         streams::around(self.method, self.code, out, &body);
-        out.line("    ninf_glue_running = NULL;\n}");
-    }
-
-    fn call(&self, call: &Call) -> String {
-        let name = |at: usize| &self.method.params[at].name;
-        let argument = |arg: &Arg| match arg {
-            Arg::Global(name) => name.clone(),
-            &Arg::Value(at) => name(at).clone(),
-            &Arg::Address(at) => format!("&{}", name(at)),
-            &Arg::Length(at) => format!("{0} ? __builtin_strlen({0}) : 0", name(at)),
-        };
-        format!(
-            "{}({})",
-            call.symbol,
-            call.args
-                .iter()
-                .map(argument)
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
+        for (at, (param, code)) in self.params() {
+            if param.ty == Type::File && param.mode.is_returned() && !code.is_stream() {
+                // A body may have stored paths that ended with it.
+                let are_alive = caller.is_some() || param.shape == Shape::Scalar;
+                let count = if are_alive {
+                    integer(&elements(param), self.code)
+                } else {
+                    "0".to_owned()
+                };
+                out.line(format!(
+                    "    ninf_glue_flush((char **)ninf_glue_args[{at}], {count});"
+                ));
+            }
+        }
+        out.line("    ninf_glue_shared_leave();\n    ninf_glue_running = NULL;\n}");
     }
 }
 
 /// `T name` for a scalar, and `T *name` for anything else.
-fn declare(param: &Param, code: &ParamCode, name: &str) -> String {
+pub(super) fn declare(param: &Param, code: &ParamCode, name: &str) -> String {
     match param.shape {
         Shape::Scalar if code.c_type.ends_with('*') => format!("{}{name}", code.c_type),
         Shape::Scalar => format!("{} {name}", code.c_type),
@@ -199,11 +190,11 @@ fn declare(param: &Param, code: &ParamCode, name: &str) -> String {
     }
 }
 
-fn pointer_to(c_type: &str) -> String {
+pub(super) fn pointer_to(c_type: &str) -> String {
     format!("{c_type}{}*", if c_type.ends_with('*') { "" } else { " " })
 }
 
-fn list(formals: Vec<String>) -> String {
+pub(super) fn list(formals: Vec<String>) -> String {
     if formals.is_empty() {
         "void".to_owned()
     } else {

@@ -4,7 +4,11 @@
 //! copy of the `Globals`. An OmniRPC module was one program, and becomes one unit. A further unit
 //! holds the description and the table of methods.
 
+mod call;
+mod callback;
 mod complex_names;
+mod entering;
+mod expr;
 mod method;
 mod streams;
 mod writer;
@@ -14,74 +18,43 @@ use std::path::{Path, PathBuf};
 
 use ninf_model::{Backend, Entry};
 
-use self::method::Routine;
-use self::writer::{Writer, quote};
+use self::call::Caller;
+pub(crate) use self::entering::entering;
+pub(crate) use self::method::Routine;
+use self::writer::Writer;
+use self::writer::quote;
+use crate::binding::{Binding, Route};
 use crate::diagnostics::{Span, Spanned};
 use crate::preprocess::Source;
-use crate::program::{Arg, Body, Call, EntryCode, Language, Program};
+use crate::program::{EntryCode, Program};
 use crate::{Dialect, c_text};
 
-/// One C file, and what it is linked with.
+/// One C file: an entry, with the methods that are not in Rust.
 pub(crate) struct Unit<'a> {
-    /// Of the first entry's name.
-    pub span: Span,
+    program: &'a Program,
+    source: &'a Source,
     pub path: PathBuf,
-    pub text: Vec<u8>,
-    /// The length of the text up to the end of the user's file-scope code.
-    pub prelude_len: usize,
-    pub is_cpp: bool,
-    /// The only symbols that may stay global.
-    pub exports: Vec<String>,
-    /// The routines that it declares, each unless its [`declared_macro`] is defined.
-    pub callees: Vec<&'a str>,
-    pub calls: Vec<CallSite<'a>>,
-    pub required: Vec<&'a Spanned<String>>,
-}
-
-/// What goes into one unit: its first entry, and the methods that are not in Rust.
-struct Group<'a> {
-    entry: &'a Entry,
-    code: &'a EntryCode,
+    /// The first entry, if there are several.
+    pub entry: &'a Entry,
+    pub code: &'a EntryCode,
     /// The name of its `struct ninf_mpi`.
     mpi: Option<String>,
-    routines: Vec<Routine<'a>>,
-}
-
-/// A `Calls`, as the C compiler sees it.
-pub(crate) struct CallSite<'a> {
-    pub call: &'a Call,
-    /// The C type of each argument.
-    pub args: Vec<String>,
-    /// Whether the user's file-scope code names the routine.
-    pub is_mentioned: bool,
-}
-
-impl CallSite<'_> {
-    /// The number of arguments, without the hidden lengths of strings.
-    pub fn written_args(&self) -> usize {
-        self.call
-            .args
-            .iter()
-            .filter(|arg| !matches!(arg, Arg::Length(_)))
-            .count()
-    }
-}
-
-/// The macro which says that the user's own code or headers declare `callee`.
-pub(crate) fn declared_macro(callee: &str) -> String {
-    format!("NINF_GLUE_DECLARED_{callee}")
+    pub routines: Vec<Routine<'a>>,
 }
 
 /// The units of a program whose `struct ninf_module` is called `symbol`, to be saved in `folder`.
 pub(crate) fn units<'a>(
     program: &'a Program,
     source: &'a Source,
-    symbol: &'a str,
-    folder: &'a Path,
-) -> impl Iterator<Item = Unit<'a>> {
+    symbol: &str,
+    folder: &Path,
+    is_strict: bool,
+) -> Vec<Unit<'a>> {
     let mut numbers = 0..;
-    let mut groups: Vec<Group> = Vec::new();
+    let mut units: Vec<Unit> = Vec::new();
     for (at, (entry, entry_code)) in program.entries().enumerate() {
+        let is_joined = program.dialect == Dialect::OmniRpc && !units.is_empty();
+        let unit = units.len() - usize::from(is_joined);
         let methods = entry
             .methods
             .iter()
@@ -91,32 +64,29 @@ pub(crate) fn units<'a>(
             .filter(|((_, code), _)| !code.is_rust())
             .map(|((method, code), number)| Routine {
                 symbol: method_symbol(symbol, number),
+                unit,
+                is_strict: is_strict && code.is_checked,
                 entry,
                 entry_code,
                 method,
                 code,
             })
             .collect();
-        match groups.last_mut() {
-            Some(module) if program.dialect == Dialect::OmniRpc => module.routines.extend(routines),
-            _ if routines.is_empty() && entry.backend == Backend::Normal => {}
-            _ => groups.push(Group {
+        if is_joined {
+            units[unit].routines.extend(routines);
+        } else if !routines.is_empty() || entry.backend != Backend::Normal {
+            units.push(Unit {
+                program,
+                source,
+                path: folder.join(format!("{unit}-{}.c", entry.name.replace('$', "_"))),
                 entry,
                 code: entry_code,
                 mpi: mpi_symbol(symbol, at, entry),
                 routines,
-            }),
+            });
         }
     }
-    groups.into_iter().enumerate().map(move |(at, group)| {
-        let name = group.entry.name.replace('$', "_");
-        unit(
-            program,
-            source,
-            &group,
-            folder.join(format!("{at}-{name}.c")),
-        )
-    })
+    units
 }
 
 /// The unit that defines `symbol`, the `struct ninf_module`.
@@ -169,84 +139,101 @@ fn mpi_symbol(module_symbol: &str, number: usize, entry: &Entry) -> Option<Strin
     (entry.backend != Backend::Normal).then(|| format!("{module_symbol}_mpi_{number}"))
 }
 
-fn unit<'a>(program: &Program, source: &Source, group: &Group<'a>, path: PathBuf) -> Unit<'a> {
-    let routines = &group.routines;
-    let mut out = Writer::new(source, &path);
-    out.line(match program.dialect {
-        Dialect::NinfG => "#include \"ninf_glue.h\"\n".to_owned(),
-        Dialect::OmniRpc => {
-            complex_names::typedefs(program, source) + "#include \"ninf_omnirpc.h\"\n"
-        }
-    });
-    if let Some(table) = &group.mpi {
-        if group.entry.backend == Backend::Blacs {
-            out.line("#define NINF_GLUE_BLACS");
-        }
-        out.line(format!(
-            "#define NINF_GLUE_MPI {table}\n#include \"ninf_mpi.h\"\n"
-        ));
-    }
-    // Callbacks come first, so that helpers in `Globals` can call them.
-    for routine in routines {
-        routine.write_callbacks(&mut out);
-    }
-    let file_scope: Vec<Span> = program
-        .globals
-        .iter()
-        .chain(&group.code.state)
-        .filter(|_| !routines.is_empty())
-        .copied()
-        .collect();
-    file_scope.iter().for_each(|&block| out.block(block));
-    let prelude_len = out.bytes.len();
-    let is_mentioned = |name: &str| {
-        file_scope
+impl<'a> Unit<'a> {
+    pub fn is_cpp(&self) -> bool {
+        self.routines
             .iter()
-            .any(|&block| c_text::mentions(source.slice(block), name))
-    };
-
-    let mut callees = Vec::new();
-    for routine in routines {
-        if let Body::Call(call) = &routine.code.body
-            && !callees.contains(&&*call.symbol)
-            // Ninf-G declared no Fortran routines, so files do it themselves.
-            && !(call.language == Language::Fortran && is_mentioned(&call.symbol))
-        {
-            callees.push(&*call.symbol);
-            routine.write_prototype(call, &mut out);
-        }
-    }
-    for routine in routines {
-        routine.write(source, &is_mentioned, &mut out);
+            .any(|routine| routine.entry_code.is_cpp)
     }
 
-    let calls = routines
-        .iter()
-        .filter_map(|routine| match &routine.code.body {
-            Body::Call(call) => Some(CallSite {
-                call,
-                args: routine.argument_types(call),
-                is_mentioned: is_mentioned(&call.symbol),
-            }),
-            _ => None,
-        });
-    let mut seen = HashSet::new();
-    let required = routines
-        .iter()
-        .flat_map(|routine| &routine.entry_code.required);
-    Unit {
-        span: group.code.span,
-        text: out.bytes,
-        prelude_len,
-        is_cpp: routines.iter().any(|routine| routine.entry_code.is_cpp),
-        exports: routines
+    pub fn required(&self) -> Vec<&'a Spanned<String>> {
+        let mut seen = HashSet::new();
+        let required = self
+            .routines
             .iter()
-            .map(|routine| routine.symbol.clone())
-            .chain(group.mpi.clone())
-            .collect(),
-        callees,
-        calls: calls.collect(),
-        required: required.filter(|file| seen.insert(&file.value)).collect(),
-        path,
+            .flat_map(|routine| &routine.entry_code.required);
+        required.filter(|file| seen.insert(&file.value)).collect()
+    }
+
+    fn file_scope(&self) -> impl Iterator<Item = Span> {
+        let blocks = self.program.globals.iter().chain(&self.code.state);
+        blocks.filter(|_| !self.routines.is_empty()).copied()
+    }
+
+    /// Whether the user's file-scope code has this name in it.
+    pub fn mentions(&self, name: &str) -> bool {
+        (self.file_scope()).any(|block| c_text::mentions(self.source.slice(block), name))
+    }
+
+    /// Whether its `DefState` does.
+    pub fn state_mentions(&self, name: &str) -> bool {
+        (self.code.state.iter()).any(|&block| c_text::mentions(self.source.slice(block), name))
+    }
+
+    /// A file that compiles if the user's own code or headers declare `callee`, or with `None` in any case.
+    pub fn probe(&self, callee: Option<&str>) -> Vec<u8> {
+        let mut out = self.prelude();
+        if let Some(callee) = callee {
+            out.line(format!(
+                "#ifndef {callee}\n#ifdef __cplusplus\nnamespace ninf_glue_probe {{ using ::{callee}; }}\n#else\n\
+                 void ninf_glue_probe(void) {{ (void)&{callee}; }}\n#endif\n#endif"
+            ));
+        }
+        out.bytes
+    }
+
+    /// The text up to the end of the user's file-scope code.
+    fn prelude(&self) -> Writer<'_> {
+        let (program, source) = (self.program, self.source);
+        let mut out = Writer::new(source, &self.path);
+        if program.dialect == Dialect::OmniRpc {
+            out.line(complex_names::typedefs(program, source) + "#include \"ninf_omnirpc.h\"");
+        }
+        out.line("#include \"ninf_calls.h\"\n");
+        if let Some(table) = &self.mpi {
+            if self.entry.backend == Backend::Blacs {
+                out.line("#define NINF_GLUE_BLACS");
+            }
+            out.line(format!(
+                "#define NINF_GLUE_MPI {table}\n#include \"ninf_mpi.h\"\n"
+            ));
+        }
+        // Callbacks come first, so that helpers in `Globals` can call them.
+        for routine in &self.routines {
+            routine.write_callbacks(&mut out);
+        }
+        self.file_scope().for_each(|block| out.block(block));
+        out
+    }
+
+    /// The whole file. Each routine that is a `Calls` has a binding.
+    pub fn text(&self, bindings: &[Option<Binding>]) -> Vec<u8> {
+        let mut out = self.prelude();
+        let callers: Vec<_> = (self.routines.iter().zip(bindings))
+            .map(|(routine, binding)| {
+                Some(Caller {
+                    routine,
+                    call: routine.call()?,
+                    binding: binding.as_ref()?,
+                })
+            })
+            .collect();
+        let mut declared = HashSet::new();
+        for caller in callers.iter().flatten() {
+            let is_first = match &caller.binding.route {
+                Route::Named { symbol, .. } => declared.insert(symbol),
+                _ => true,
+            };
+            caller.routine.write_prototype(caller, is_first, &mut out);
+        }
+        for (routine, caller) in self.routines.iter().zip(&callers) {
+            routine.write(
+                caller.as_ref(),
+                self.source,
+                &|name| self.mentions(name),
+                &mut out,
+            );
+        }
+        out.bytes
     }
 }

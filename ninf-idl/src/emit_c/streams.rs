@@ -1,8 +1,10 @@
 //! OmniRPC's `filepointer`: files that the runtime gives as paths, and the body sees as streams.
 
-use ninf_model::{BinaryOp, Expr, Method, Mode, Shape};
+use ninf_model::{Method, Mode};
 
+use super::expr::integer;
 use super::writer::Writer;
+use crate::binding::elements;
 use crate::program::MethodCode;
 
 /// Calls the function `body`, with each `filepointer` argument open meanwhile.
@@ -17,14 +19,7 @@ pub(super) fn around(method: &Method, code: &MethodCode, out: &mut Writer, body:
         return out.line(format!("    {body}(ninf_glue_args);"));
     }
     for &(at, param) in &streams {
-        let count = match &param.shape {
-            Shape::Array(dims) => dims
-                .iter()
-                .map(|dim| size(&dim.size, code))
-                .collect::<Vec<_>>()
-                .join(" * "),
-            _ => "1".to_owned(),
-        };
+        let count = integer(&elements(param), code);
         let mode = match param.mode {
             Mode::In => "\"r\"",
             Mode::InOut | Mode::Work => "\"r+\"",
@@ -48,19 +43,5 @@ pub(super) fn around(method: &Method, code: &MethodCode, out: &mut Writer, body:
     }
     for (at, _) in &streams {
         out.line(format!("    ninf_glue_close(&ninf_glue_{at});"));
-    }
-}
-
-/// The expression in C. The ABI carries no lengths, and the runtime has ruled out overflow.
-fn size(expr: &Expr, code: &MethodCode) -> String {
-    let size = |inner| size(inner, code);
-    match expr {
-        Expr::Const(value) => format!("{value}L"),
-        Expr::Param(at) => format!("(long)*({} *)ninf_glue_args[{at}]", code.params[*at].c_type),
-        Expr::Neg(a) => format!("(-{})", size(a)),
-        Expr::Binary(BinaryOp::Pow, a, b) => format!("ninf_glue_power({}, {})", size(a), size(b)),
-        Expr::Binary(op, a, b) => format!("({} {} {})", size(a), op.symbol(), size(b)),
-        Expr::Select(a, b, c) => format!("({} ? {} : {})", size(a), size(b), size(c)),
-        _ => unreachable!("the checker builds no other expression"),
     }
 }

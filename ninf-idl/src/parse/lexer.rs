@@ -7,6 +7,7 @@ use super::token::{Keyword, Token, WORDS};
 use crate::Dialect;
 use crate::c_text::{self, is_name_byte};
 use crate::diagnostics::{Diagnostics, Span, Spanned};
+use crate::emit_idl::{MODE_GAP, PARAMETERS_GAP, SIZE_GAP, TYPE_GAP};
 use crate::limits::{MAX_NAME_BYTES, MAX_NESTING, MAX_OPERATORS, MAX_TOKENS};
 
 #[derive(Default)]
@@ -160,6 +161,11 @@ impl Lexer<'_> {
             let name = String::from_utf8_lossy(&self.text[span.range()]);
             return Some(Some(Token::from_identifier(&name)));
         }
+        if byte == b'<'
+            && let Some(token) = self.gap()
+        {
+            return Some(token);
+        }
         let (token, len) = match (byte, next) {
             (b'"' | b'\'', _) => return self.quoted(byte).map(Some),
             (b'{', _) if !self.class_brace_is_next => return self.block().map(Some),
@@ -182,6 +188,47 @@ impl Lexer<'_> {
         };
         self.at += len;
         Some(Some(token))
+    }
+
+    /// Reports a gap that `ninf bind` has left, and gives a token with which the parser can go on.
+    fn gap(&mut self) -> Option<Option<Token>> {
+        let word = |word: &str| Some(Token::Word(word.to_owned()));
+        let gaps = [
+            (
+                MODE_GAP,
+                "write `IN`, `OUT`, `INOUT` or `WORK`; a scalar that comes back needs a `*` before its name",
+                word("IN"),
+            ),
+            (
+                SIZE_GAP,
+                "write the size, as a constant or from IN integers",
+                Some(Token::Integer(None)),
+            ),
+            (
+                TYPE_GAP,
+                "write the type that the routine uses",
+                word("double"),
+            ),
+            (
+                PARAMETERS_GAP,
+                "write the parameters with which the routine calls back, as in `IN double x`",
+                None,
+            ),
+        ];
+        let (gap, help, token) = gaps
+            .into_iter()
+            .find(|it| self.text[self.at..].starts_with(it.0.as_bytes()))?;
+        let start = self.at;
+        self.at += gap.len();
+        (self.diagnostics.error(
+            Span {
+                start,
+                end: self.at,
+            },
+            "this gap must be filled",
+        ))
+        .help(help);
+        Some(token)
     }
 
     fn stray(&mut self) {
@@ -266,8 +313,13 @@ impl Lexer<'_> {
             let next = c_text::pieces(self.text, self.at)
                 .next()
                 .unwrap_or_default();
+            let rest = &self.text[next.start..];
             let next = String::from_utf8_lossy(&self.text[next]);
-            next == ")" || WORDS.contains(&&*next)
+            next == ")"
+                || [MODE_GAP, PARAMETERS_GAP]
+                    .iter()
+                    .any(|gap| rest.starts_with(gap.as_bytes()))
+                || WORDS.contains(&&*next)
         };
         follows_name && self.in_signature && self.sizes_at.is_none() && !starts_parameters()
     }

@@ -76,12 +76,13 @@ pub fn executable(
     })
 }
 
-fn tools() -> Toolchain {
+pub(super) fn tools() -> Toolchain {
     let tool = |command: &str, default: &str, variables: &[&str]| Tool {
         command: compiler(command, default),
         flags: (["-O2", "-fPIC"].map(OsString::from).into_iter())
             .chain(variables.iter().flat_map(|name| words(name, "")))
             .collect(),
+        is_cpp: command == "CXX",
     };
     let mut cpp = tool("CXX", "c++", &["CPPFLAGS", "CXXFLAGS"]);
     // GCC's "unique" symbols, such as the statics of inline functions, cannot be made local.
@@ -96,6 +97,7 @@ fn tools() -> Toolchain {
         c: tool("CC", "cc", &["CPPFLAGS", "CFLAGS"]),
         cpp,
         fortran: tool("FC", "gfortran", &["FFLAGS"]),
+        link_flags: [words("LDFLAGS", ""), words("LIBS", "")].concat(),
     }
 }
 
@@ -113,17 +115,13 @@ fn link(
     let mut command = Command::new(&cc.command[0]);
     command.args(&cc.command[1..]).args(&cc.flags);
     command.args(words("LDFLAGS", "")).arg("-o").arg(&linked);
-    command.arg(main).args(&compiled.objects);
+    command.arg(main).arg(&compiled.object);
     for link in &compiled.links {
-        match link {
-            // The executable must find the same libraries when a client starts it.
-            Link::Folder(folder) => (command.arg("-L").arg(folder))
-                .args(["-Xlinker", "-rpath", "-Xlinker"])
-                .arg(folder),
-            Link::Library(name) => command.arg(format!("-l{name}")),
-            Link::File(name) => command.arg(format!("-l:{name}")),
-            Link::Flag(flag) => command.arg(flag),
-        };
+        command.arg(link.to_flag());
+        // The executable must find the same libraries when a client starts it.
+        if let Link::Folder(folder) = link {
+            command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
+        }
     }
     command.args(words("LIBS", ""));
     command.arg(library).args(SYSTEM_LIBRARIES);
@@ -137,8 +135,8 @@ fn link(
         let help = match printed.contains("cannot find -l") {
             true => "install that library, or give its folder in `Library`, as in `-L lib`",
             false => {
-                "name each routine's file in `Required` or its library in `Library`; \
-                 gfortran's symbols need `FortranFormat \"%s_\";`"
+                "name each routine's file in `Required`, or its library in `Library`; \
+                      for a procedure in a library's Fortran module write `module::routine`"
             }
         };
         return Err(Failure::new(None, message).help(help));

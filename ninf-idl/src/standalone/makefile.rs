@@ -39,7 +39,7 @@ impl Stub {
             has_g77_names: code.methods.iter().any(|method| {
                 matches!(&method.body, Body::Call(call) if call.language == Language::Fortran
                     && call.name.contains('_')
-                    && call.symbol.strip_suffix("__") == Some(&call.name))
+                    && call.formatted == Some(format!("{}__", call.name)))
             }),
         }
     }

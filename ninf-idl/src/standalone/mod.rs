@@ -1,5 +1,6 @@
 //! Server executables for users who have no Cargo project.
 
+mod bind;
 mod executable;
 mod makefile;
 mod stubs;
@@ -7,6 +8,7 @@ mod stubs;
 use std::env;
 use std::ffi::OsString;
 
+pub use self::bind::bind;
 pub use self::executable::executable;
 pub use self::makefile::INTERFACE_COMMENT;
 pub use self::stubs::{Generated, stubs};

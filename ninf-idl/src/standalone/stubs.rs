@@ -6,12 +6,13 @@ use std::process::{Command, Stdio};
 
 use super::makefile::{self, Stub};
 use super::{OLD_C, after_checks, compiler, main_function};
+use crate::binding::{Definition, Site};
 use crate::builder::Preprocessor;
 use crate::diagnostics::Place;
-use crate::emit_c::{self, Unit};
+use crate::emit_c::{self, Routine, Unit};
 use crate::headers::{TemporaryHeaders, write_if_changed};
 use crate::preprocess::Source;
-use crate::program::{Language, Program};
+use crate::program::{Call, Language, Program};
 use crate::toolchain::Failure;
 use crate::{Build, Report};
 
@@ -58,7 +59,7 @@ pub fn stubs(
             }
             (program.interface.entries, program.code) = (vec![entry], vec![code]);
             let file = format!("{name}.c");
-            let text = stub(&program, &analysis.source, Path::new(&file), &probe);
+            let text = stub(&program, &analysis.source, Path::new(&file), &probe)?;
             files.push((file, text));
             stubs.push(Stub::of(name, &program));
         }
@@ -71,18 +72,29 @@ pub fn stubs(
 }
 
 /// The whole program for the one entry of `program`.
-fn stub(program: &Program, source: &Source, path: &Path, probe: &Probe) -> Vec<u8> {
+fn stub(
+    program: &Program,
+    source: &Source,
+    path: &Path,
+    probe: &Probe,
+) -> Result<Vec<u8>, Failure> {
     let mut text = Vec::new();
-    for unit in emit_c::units(program, source, SYMBOL, Path::new("")) {
-        for callee in unit
-            .callees
-            .iter()
-            .filter(|callee| probe.is_declared(&unit, callee))
-        {
-            text.extend(format!("#define {}\n", emit_c::declared_macro(callee)).bytes());
-        }
-        text.extend_from_slice(&unit.text);
-        text = renumber(&text, &unit.path, path);
+    for unit in emit_c::units(program, source, SYMBOL, Path::new(""), false) {
+        let bind = |routine: &Routine| {
+            let Some(call) = routine.call() else {
+                return Ok(None);
+            };
+            let site = Site {
+                method: routine.method,
+                code: routine.code,
+                call,
+                is_declared: probe.is_declared(&unit, call),
+            };
+            (site.bind(&Definition::NinfG).map(Some))
+                .map_err(|it| Failure::of_mismatch(call.span, it, false))
+        };
+        let bindings: Vec<_> = unit.routines.iter().map(bind).collect::<Result<_, _>>()?;
+        text = renumber(&unit.text(&bindings), &unit.path, path);
     }
     // The table shares this file with the user's names, and with the methods that it declares.
     for name in ["methods", "mpi"] {
@@ -97,7 +109,7 @@ fn stub(program: &Program, source: &Source, path: &Path, probe: &Probe) -> Vec<u
             .flatten(),
     );
     text.extend(main_function(SYMBOL).bytes());
-    text
+    Ok(text)
 }
 
 /// Points the `#line` directives that name `old` at the same lines of this text, saved as `new`.
@@ -137,27 +149,23 @@ impl Probe {
         Ok(Self { command, headers })
     }
 
-    fn is_declared(&self, unit: &Unit, callee: &str) -> bool {
-        let test = format!(
-            "#ifndef {callee}\nvoid ninf_glue_probe(void) {{ (void)&{callee}; }}\n#endif\n"
-        );
-        if self.compiles(unit, &test) {
+    fn is_declared(&self, unit: &Unit, call: &Call) -> bool {
+        let callee = call.formatted.as_ref().unwrap_or(&call.name);
+        let is_fortran = |call: &Call| call.language == Language::Fortran;
+        // Ninf-G declared no Fortran routines, so files do it themselves.
+        if (is_fortran(call) && unit.mentions(callee)) || self.compiles(unit, Some(callee)) {
             return true;
         }
         // A header may be out of reach until make runs. Then declare only what Ninf-G would have.
-        let is_fortran = |at: Option<&emit_c::CallSite>| {
-            at.is_some_and(|site| site.call.language == Language::Fortran)
-        };
-        let site = unit.calls.iter().find(|site| site.call.symbol == callee);
-        (is_fortran(site) || is_fortran(unit.calls.last())) && !self.compiles(unit, "")
+        let last = unit.routines.iter().filter_map(Routine::call).next_back();
+        (is_fortran(call) || last.is_some_and(is_fortran)) && !self.compiles(unit, None)
     }
 
-    fn compiles(&self, unit: &Unit, test: &str) -> bool {
-        let file = self.headers.path().join("probe.c");
-        let text = [&unit.text[..unit.prelude_len], test.as_bytes()].concat();
+    fn compiles(&self, unit: &Unit, callee: Option<&str>) -> bool {
+        let (file, text) = (self.headers.path().join("probe.c"), unit.probe(callee));
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        command.args(if unit.is_cpp { &["-xc++"] } else { OLD_C });
+        command.args(if unit.is_cpp() { &["-xc++"] } else { OLD_C });
         write_if_changed(&file, &text).is_ok()
             && (command.arg(file).stdin(Stdio::null()).output())
                 .is_ok_and(|output| output.status.success())

@@ -4,11 +4,14 @@
 //! two entries may each have a module of one name.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::fortran_compiler::Family;
+use super::objects::{Id, Origin, file_name};
+use super::search::{included, values_of};
 use super::{Failure, Job, Tool};
+use crate::declarations::fortran::Declarations;
 use crate::diagnostics::Span;
 use crate::preprocess;
 
@@ -24,6 +27,10 @@ pub(super) struct Built {
     source: PathBuf,
     /// The compilations whose modules it uses, which may differ between entries.
     needs: Vec<usize>,
+    tool: Tool,
+    object: Id,
+    /// `None` until a call needs them.
+    declarations: Option<Declarations>,
 }
 
 impl Modules {
@@ -58,29 +65,93 @@ impl Modules {
 }
 
 impl Job<'_> {
-    /// Returns the object of `source`. A module comes from the first of `providers` that defines it.
+    /// Returns the object of `source`, and those of the modules that it uses. A module comes from the
+    /// first of `providers` that defines it.
     pub(super) fn build_fortran(
         &mut self,
         source: &Path,
         providers: &[PathBuf],
         span: Span,
-    ) -> Result<PathBuf, Failure> {
+    ) -> Result<Vec<Id>, Failure> {
         let number = self.build_in_order(source, providers, span, &mut Vec::new())?;
-        Ok(self.fortran_folder(number).join("required.o"))
+        let (mut waiting, mut numbers) = (vec![number], BTreeSet::new());
+        while let Some(number) = waiting.pop() {
+            if numbers.insert(number) {
+                waiting.extend(&self.fortran[number].needs);
+            }
+        }
+        Ok(numbers
+            .into_iter()
+            .rev()
+            .map(|it| self.fortran[it].object)
+            .collect())
     }
 
-    /// gfortran, set to read the modules that the compilations in `needs` wrote.
-    fn fortran_tool(&self, needs: &[usize], folder: &Path) -> Tool {
-        let mut tool = self.tools.fortran.clone();
+    /// The folders of the module files that the compilations in `needs` wrote, and then all others.
+    pub(super) fn module_folders(&self, needs: &[usize]) -> Vec<PathBuf> {
         // The rest serve a `USE` that we did not recognise, as long as its module is listed earlier.
         let rest = (0..self.fortran.len())
             .rev()
             .filter(|at| !needs.contains(at));
-        let search = needs.iter().copied().chain(rest);
-        let search = search.flat_map(|at| [OsString::from("-I"), self.fortran_folder(at).into()]);
-        tool.flags.splice(..0, search);
-        tool.flags.extend(["-J".into(), folder.into()]);
-        tool
+        (needs
+            .iter()
+            .copied()
+            .chain(rest)
+            .map(|at| self.fortran_folder(at)))
+        .collect()
+    }
+
+    /// Whether it is worth asking the compiler if this compilation has a procedure `name`.
+    pub(super) fn may_declare(&self, number: usize, name: &str) -> bool {
+        let Built { source, object, .. } = &self.fortran[number];
+        let text = || {
+            preprocess::read(source)
+                .unwrap_or_default()
+                .to_ascii_lowercase()
+        };
+        self.objects.all[*object]
+            .symbols
+            .keys()
+            .any(|symbol| symbol.contains(name))
+            || text()
+                .windows(name.len())
+                .any(|word| word == name.as_bytes())
+    }
+
+    pub(super) fn declarations(&mut self, number: usize) -> Result<&Declarations, Failure> {
+        if self.fortran[number].declarations.is_none() {
+            let Built {
+                source,
+                needs,
+                tool,
+                object,
+                ..
+            } = &self.fortran[number];
+            let (source, needs, mut tool) = (source.clone(), needs.clone(), tool.clone());
+            let mut object = self.objects.all[*object].path.clone();
+            if matches!(self.family, Some(Family::Intel | Family::Nvidia)) {
+                // gfortran cannot read their module files, so it makes its own.
+                needs
+                    .iter()
+                    .try_for_each(|&need| self.declarations(need).map(drop))?;
+                let own = |folder: PathBuf| folder.join("gfortran");
+                let (folder, search) = (
+                    own(self.fortran_folder(number)),
+                    self.module_folders(&needs),
+                );
+                fs::create_dir_all(&folder)?;
+                tool =
+                    self.reader_for(&tool, &Vec::from_iter(search.into_iter().map(own)), &folder);
+                object = folder.join("required.o");
+                let mut command = self.start(&tool);
+                self.output(command.arg("-c").arg(&source).arg("-o").arg(&object), None).map_err(|failure| {
+                    failure.help("gfortran reads the declarations for this compiler; install it, or write `Check \"no\"`")
+                })?;
+            }
+            self.fortran[number].declarations =
+                Some(self.read_declarations(&tool, &source, &object)?);
+        }
+        Ok(self.fortran[number].declarations.get_or_insert_default())
     }
 
     fn fortran_folder(&self, number: usize) -> PathBuf {
@@ -114,7 +185,7 @@ impl Job<'_> {
                 .filter(|provider| !waiting.contains(provider))
                 .map(|provider| self.build_in_order(provider, providers, span, waiting))
                 .transpose()?;
-            self.note_module_file(source, name, number, span);
+            self.note_module_file(source, name, number, span)?;
             needs.extend(number);
         }
         waiting.pop();
@@ -138,67 +209,66 @@ impl Job<'_> {
         let folder = self.fortran_folder(number);
         fs::create_dir_all(&folder)?;
         self.link_fortran_runtime();
-        let (tool, object) = (
-            self.fortran_tool(&needs, &folder),
-            folder.join("required.o"),
-        );
-        let mut command = self.start(&tool);
-        command
-            .args(&self.include)
-            .arg("-c")
-            .arg(source)
-            .arg("-o")
-            .arg(&object);
+        let tool = self.fortran_tool(&self.module_folders(&needs), &folder);
+        let (mut command, object) = (self.start(&tool), folder.join("required.o"));
+        command.arg("-c").arg(source).arg("-o").arg(&object);
         self.run(&mut command, Some(span)).map_err(|failure| {
-            match failure.output.contains("Cannot open module file") {
+            match failure.output.contains(".mod") {
                 true => failure.help("add the file that defines the module to `Required`"),
                 false => failure,
             }
         })?;
-        self.note_signatures(&tool, source, &object, true);
+        let object = self
+            .objects
+            .add(object, file_name(source), Origin::Fortran(number))?;
         self.fortran.push(Built {
             source: source.to_owned(),
             needs,
+            tool,
+            object,
+            declarations: None,
         });
         Ok(number)
     }
 
     /// Notes a module file of the user's own as an input. `built` has our version of the module.
-    fn note_module_file(&mut self, source: &Path, name: &str, built: Option<usize>, span: Span) {
+    pub(super) fn note_module_file(
+        &mut self,
+        source: &Path,
+        name: &str,
+        built: Option<usize>,
+        span: Span,
+    ) -> Result<(), Failure> {
         let name = format!("{name}.mod");
-        let mut folders = vec![self.home.clone()];
         // The compiler looks in its own folder and the source's before any that we can name.
-        folders.extend(
-            self.search_path(source)
-                .into_iter()
-                .take(built.map_or(usize::MAX, |_| 1)),
-        );
-        let Some(file) = folders
-            .iter()
-            .map(|folder| folder.join(&name))
-            .find(|file| file.is_file())
-        else {
-            return;
-        };
-        let is_stale = built.is_some_and(|number| {
-            fs::read(self.fortran_folder(number).join(&name)).ok() != fs::read(&file).ok()
-        });
-        if is_stale {
-            let message = format!(
-                "{} hides the module that is built from its source, and differs from it",
-                file.display()
-            );
-            self.doubt(
-                Failure::new(span, message).help("delete it, or the routines use its old values"),
-            );
+        let folders = self
+            .search_path(source)
+            .into_iter()
+            .take(built.map_or(usize::MAX, |_| 2));
+        let found = self.find(folders.map(|folder| folder.join(&name)));
+        match found.zip(built) {
+            Some((file, number))
+                if fs::read(self.fortran_folder(number).join(&name)).ok()
+                    != fs::read(&file).ok() =>
+            {
+                let message = format!(
+                    "{} hides the module that is built from its source, and differs from it",
+                    file.display()
+                );
+                Err(Failure::new(span, message)
+                    .help("delete it, since the routines would use its old values"))
+            }
+            _ => Ok(()),
         }
-        self.result.inputs.insert(file);
     }
 
     fn search_path(&self, source: &Path) -> Vec<PathBuf> {
-        let named = self.include.windows(2).filter(|pair| pair[0] == "-I");
-        let mut folders = vec![source.parent().unwrap_or(&self.home).to_owned()];
-        folders.extend(named.map(|pair| PathBuf::from(&pair[1])));
+        let named = values_of("-I", self.tools.fortran.flags.iter().chain(&self.include));
+        let mut folders = vec![
+            source.parent().unwrap_or(&self.home).to_owned(),
+            self.home.clone(),
+        ];
+        folders.extend(named.into_iter().map(|folder| self.home.join(folder)));
         folders
     }
 
@@ -218,18 +288,20 @@ impl Job<'_> {
             let text = String::from_utf8_lossy(&bytes);
             modules.read(&text);
             for name in text.lines().filter_map(included) {
-                let mut candidates = folders.iter().map(|folder| folder.join(name));
-                unread.extend(candidates.find(|found| found.is_file()));
+                // Compilers differ in the order of their search, so every place counts.
+                let mut candidates = vec![file.with_file_name("").join(name)];
+                candidates.extend(folders.iter().map(|folder| folder.join(name)));
+                candidates.iter().for_each(|candidate| self.note(candidate));
+                unread.extend(candidates.into_iter().find(|found| found.is_file()));
             }
         }
-        self.result.inputs.extend(seen);
         self.modules.insert(source.to_owned(), modules.clone());
         modules
     }
 }
 
 /// Where, in the build's folder, all that is compiled from Fortran goes.
-const FOLDER: &str = "fortran";
+pub(super) const FOLDER: &str = "fortran";
 
 /// Removes what an earlier build in `out` compiled.
 pub(super) fn clean(out: &Path) -> std::io::Result<()> {
@@ -237,14 +309,6 @@ pub(super) fn clean(out: &Path) -> std::io::Result<()> {
         folder if folder.exists() => fs::remove_dir_all(folder),
         _ => Ok(()),
     }
-}
-
-fn included(line: &str) -> Option<&str> {
-    let mut parts = line.split(['\'', '"']);
-    let head = parts.next()?.trim_matches([' ', '\t', '#']);
-    parts
-        .next()
-        .filter(|_| head.eq_ignore_ascii_case("include"))
 }
 
 #[cfg(test)]

@@ -1,8 +1,11 @@
 //! `Library` and `Linker`: what goes into each entry, and what is left for the final link.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Failure, Job};
+use super::objects::Input;
+use super::search::values_of;
+use super::{Failure, Job, Tool};
 use crate::diagnostics::Span;
 use crate::program::Program;
 
@@ -23,6 +26,16 @@ impl Link {
     pub(super) fn library(name: &str) -> Self {
         Self::Library(name.to_owned())
     }
+
+    /// As an argument of the linker's driver.
+    pub fn to_flag(&self) -> OsString {
+        match self {
+            Self::Folder(folder) => OsString::from_iter(["-L".as_ref(), folder.as_os_str()]),
+            Self::Library(name) => format!("-l{name}").into(),
+            Self::File(name) => format!("-l:{name}").into(),
+            Self::Flag(flag) => flag.into(),
+        }
+    }
 }
 
 pub(super) fn is_cpp_driver(program: &str) -> bool {
@@ -31,9 +44,9 @@ pub(super) fn is_cpp_driver(program: &str) -> bool {
 }
 
 impl Job<'_> {
-    /// Returns the user's own archives and objects. They are linked into each entry, since they
-    /// may refer to its globals and callbacks.
-    pub(super) fn libraries(&mut self, program: &Program) -> Result<Vec<PathBuf>, Failure> {
+    /// Returns the user's own archives and objects. They are linked with the entries, since they
+    /// may refer to their globals and callbacks.
+    pub(super) fn libraries(&mut self, program: &Program) -> Result<Vec<Input>, Failure> {
         let mut words = Vec::new();
         if let Some(linker) = &program.linker
             && let Some(command) = self.command(linker)?
@@ -65,11 +78,8 @@ impl Job<'_> {
                 let files = folders.iter().flat_map(|folder| {
                     ["so", "a"].map(|ext| folder.join(format!("lib{name}.{ext}")))
                 });
-                match (
-                    files.into_iter().find(|file| file.is_file()),
-                    name.strip_prefix(':'),
-                ) {
-                    (Some(file), _) => private.extend(self.prebuilt(file)),
+                match (self.find(files), name.strip_prefix(':')) {
+                    (Some(file), _) => private.extend(self.prebuilt(file, span)?),
                     (None, Some(file)) => self.link(Link::File(file.to_owned())),
                     (None, None) => self.link(Link::library(name)),
                 }
@@ -83,26 +93,41 @@ impl Job<'_> {
                     return Err(Failure::new(span, format!("there is no file `{}`", file.display()))
                         .help("paths start at the IDL file's folder; name an installed library like `-lm`"));
                 }
-                private.extend(self.prebuilt(file));
+                private.extend(self.prebuilt(file, span)?);
             } else if !word.starts_with("-L") {
                 self.result.links.push(Link::Flag(word));
             }
         }
+        let is_users = |link: &Link| match link {
+            Link::Library(name) => {
+                !["m", "pthread", "gfortran", "stdc++", "gomp"].contains(&&**name)
+            }
+            Link::File(_) | Link::Flag(_) => true,
+            Link::Folder(_) => false,
+        };
+        self.has_libraries = self.result.links.iter().any(is_users);
         Ok(private)
     }
 
-    /// An object or archive, to be linked into the entry. A shared library waits for the final link.
-    pub(super) fn prebuilt(&mut self, file: PathBuf) -> Option<PathBuf> {
-        self.result.inputs.insert(file.clone());
-        let name = file.file_name()?.to_string_lossy();
+    /// An object or archive, to be linked with the entries. Any other library waits for the final link.
+    pub(super) fn prebuilt(&mut self, file: PathBuf, span: Span) -> Result<Option<Input>, Failure> {
+        self.note(&file);
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
         if !name.ends_with(".so") && !name.contains(".so.") {
-            return Some(file);
+            let input = self
+                .objects
+                .add_prebuilt(&file)
+                .map_err(|error| Failure::new(span, error.to_string()))?;
+            if input.is_some() {
+                return Ok(input);
+            }
         }
         self.link(Link::Folder(
             file.parent().unwrap_or(Path::new("/")).to_owned(),
         ));
         self.link(Link::File(name.into_owned()));
-        None
+        self.has_libraries = true;
+        Ok(None)
     }
 
     /// The final link is not ours to run, so add the library that this driver would have.
@@ -110,43 +135,57 @@ impl Job<'_> {
         let name = driver.rsplit('/').next().unwrap_or(driver);
         if is_cpp_driver(name) {
             self.link(Link::library("stdc++"));
-        } else if ["fortran", "f77", "g77", "f90", "f95"]
-            .iter()
-            .any(|mark| name.contains(mark))
+        } else if [
+            "fortran", "flang", "ifx", "ifort", "f77", "g77", "f90", "f95",
+        ]
+        .iter()
+        .any(|mark| name.contains(mark))
         {
             self.link_fortran_runtime();
         }
     }
 
-    /// An archive does not say which compiler made it, but the symbols that it lacks do.
-    pub(super) fn link_runtimes_for(&mut self, undefined: &[String]) {
-        let lacks = |starts: &[&str]| {
-            (undefined.iter()).any(|symbol| starts.iter().any(|start| symbol.starts_with(start)))
-        };
-        if lacks(&["_gfortran_"]) {
-            self.link_fortran_runtime();
-        }
-        if lacks(&["GOMP_"]) {
-            self.link(Link::library("gomp"));
-        }
-    }
-
-    pub(super) fn link_fortran_runtime(&mut self) {
-        self.use_mpi_from(super::mpi::FORTRAN);
-        if self.result.links.contains(&Link::library("gfortran")) {
-            return;
-        }
-        // It lives in the Fortran compiler's own folder, which another C compiler does not search.
-        if let Ok(output) = self
-            .start(&self.tools.fortran)
-            .arg("-print-file-name=libgfortran.so")
-            .output()
-            && let Some(folder) = Path::new(String::from_utf8_lossy(&output.stdout).trim()).parent()
-            && folder.is_absolute()
+    /// Adds the run-time libraries that a compiler's driver would link, which it prints when given
+    /// the option `dry_run`. Tells whether any of them is installed.
+    pub(super) fn link_libraries_of(&mut self, driver: &Tool, dry_run: &str) -> bool {
+        let object = self.out.join("program.o");
+        let mut command = self.start(driver);
+        let output =
+            std::fs::write(&object, []).and_then(|()| command.arg(dry_run).arg(object).output());
+        let printed = output
+            .map(|output| super::printed(&output))
+            .unwrap_or_default();
+        let words = printed
+            .lines()
+            .filter_map(|line| shlex::split(line.trim_start_matches("#$").trim_end_matches('\\')));
+        let words: Vec<_> = words.flatten().map(OsString::from).collect();
+        let folders = values_of("-L", &words);
+        let mut is_any_found = false;
+        for name in values_of("-l", &words)
+            .into_iter()
+            .filter_map(|name| name.to_str())
         {
-            self.link(Link::Folder(folder.to_owned()));
+            let has_it = |folder: &&Path| {
+                ["so", "a"]
+                    .iter()
+                    .any(|ext| folder.join(format!("lib{name}.{ext}")).is_file())
+            };
+            // Every program has these, and must take them from the C compiler's own folders.
+            if [
+                "c", "m", "dl", "rt", "pthread", "gcc", "gcc_s", "gcc_eh", "stdc++",
+            ]
+            .contains(&name)
+            {
+                continue;
+            } else if let Some(folder) = folders.iter().map(Path::new).find(has_it) {
+                self.link(Link::Folder(
+                    folder.canonicalize().unwrap_or(folder.to_owned()),
+                ));
+                self.link(Link::library(name));
+                is_any_found = true;
+            }
         }
-        self.link(Link::library("gfortran"));
+        is_any_found
     }
 
     pub(super) fn link(&mut self, link: Link) {

@@ -1,37 +1,46 @@
-//! Compiles the generated C into objects in which only the module's own symbols are global.
+//! Compiles a module's sources and its glue into one object, in which only its table is global.
 //!
-//! Each unit is partially linked with its `Required` objects, and then all but its methods is made
-//! local. So entries and modules may reuse any name, as when each was a program of its own.
-//! Nothing here knows about Cargo.
+//! Each source is compiled once, and entries that name it share that copy. Otherwise entries and
+//! modules may reuse any name, as when each was a program of its own. Nothing here knows about Cargo.
 
-mod descriptors;
+mod callables;
+mod definitions;
 mod fortran;
+mod fortran_compiler;
 mod libraries;
+mod link;
 mod mpi;
+mod objects;
 mod required;
 #[cfg(test)]
 mod routine_tests;
-mod signatures;
-mod symbols;
+#[cfg(test)]
+mod scope_tests;
+mod scopes;
+mod search;
 #[cfg(test)]
 mod tests;
+mod unit;
 mod words;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::{env, fs, io};
 
+pub(crate) use self::callables::callables;
 pub(crate) use self::libraries::Link;
 pub(crate) use self::mpi::header_flags as mpi_header_flags;
-pub(crate) use self::required::{is_source, missing_files};
+pub(crate) use self::required::{is_fortran, is_source, missing_files};
 use crate::Build;
+use crate::binding::Mismatch;
+use crate::declarations::c::Function;
 use crate::diagnostics::{Diagnostics, Place, Span};
-use crate::emit_c::{self, Unit};
+use crate::emit_c;
 use crate::headers::{self, write_if_changed};
 use crate::preprocess::Source;
-use crate::program::{Body, Program};
+use crate::program::Program;
 
 /// What GCC 14 and Clang 16 made errors of, and Ninf-G's routines are full of.
 pub(crate) const OLD_C: [&str; 6] = [
@@ -48,21 +57,35 @@ pub(crate) const OLD_C: [&str; 6] = [
 pub(crate) struct Tool {
     pub command: Vec<OsString>,
     pub flags: Vec<OsString>,
+    pub is_cpp: bool,
+}
+
+impl Tool {
+    pub fn new(command: Vec<OsString>, flags: Vec<OsString>) -> Self {
+        Self {
+            command,
+            flags,
+            is_cpp: false,
+        }
+    }
 }
 
 pub(crate) struct Toolchain {
     pub c: Tool,
     pub cpp: Tool,
     pub fortran: Tool,
+    /// What the user adds to the final link.
+    pub link_flags: Vec<OsString>,
 }
 
 /// The result of [`compile`].
 #[derive(Default)]
 pub(crate) struct Compiled {
-    pub objects: Vec<PathBuf>,
+    pub object: PathBuf,
     /// What the program must also be linked with, in order.
     pub links: Vec<Link>,
-    /// The files and environment variables that the objects depend on.
+    /// The files that the object depends on, those that would matter if they existed, and the
+    /// environment variables.
     pub inputs: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
     /// What the tools warned of.
@@ -98,6 +121,15 @@ impl Failure {
         }
     }
 
+    /// With `can_be_meant`, the advice also says how to turn the check off.
+    pub fn of_mismatch(span: Span, mut mismatch: Mismatch, can_be_meant: bool) -> Self {
+        let way_out = "or write `Check \"no\"` before the body, if the mismatch is meant";
+        mismatch
+            .fixes
+            .extend(can_be_meant.then(|| way_out.to_owned()));
+        Self::new(span, mismatch.problems.join("\n")).help(mismatch.fixes.join("\n"))
+    }
+
     /// Adds it to the file's messages, as an error or as a warning.
     pub fn report(self, is_error: bool, diagnostics: &mut Diagnostics) {
         let place = self.span.map_or(Place::File, Place::Text);
@@ -124,41 +156,8 @@ pub(crate) fn compile(
     symbol: &str,
     out: &Path,
 ) -> Result<Compiled, Failure> {
-    let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let mut include = vec![
-        "-isystem".into(),
-        out.join("include").into(),
-        "-iquote".into(),
-        ".".into(),
-    ];
-    include.extend(options.preprocessor_flags(absolute));
-    let mut job = Job {
-        tools,
-        home: absolute(source.path(0))
-            .parent()
-            .unwrap_or(Path::new("/"))
-            .to_owned(),
-        out,
-        include,
-        built: HashMap::new(),
-        fortran: Vec::new(),
-        ordered: HashMap::new(),
-        modules: HashMap::new(),
-        called: program
-            .methods()
-            .filter_map(|(_, code)| match &code.body {
-                Body::Call(call) => Some(call.name.to_ascii_lowercase()),
-                _ => None,
-            })
-            .collect(),
-        signatures: HashMap::new(),
-        descriptors: HashMap::new(),
-        mpi: None,
-        result: Compiled::default(),
-    };
-    headers::write(&out.join("include"))?;
-    fortran::clean(out)?;
-
+    let mut job = Job::new(tools, options, source.path(0), out)?;
+    job.note_headers(&tools.c, source.paths().map(absolute).collect());
     let compiler = program
         .compiler
         .as_ref()
@@ -173,8 +172,10 @@ pub(crate) fn compile(
     let archives = job.libraries(program)?;
     job.find_blacs(program)?;
     let all_fortran = job.fortran_sources(program.code.iter().flat_map(|code| &code.required))?;
-    for unit in emit_c::units(program, source, symbol, out) {
-        let mut tool = if unit.is_cpp {
+    let units = emit_c::units(program, source, symbol, out, true);
+    let mut linked = Vec::new();
+    for (number, unit) in units.iter().enumerate() {
+        let mut tool = if unit.is_cpp() {
             job.cpp()
         } else {
             tools.c.clone()
@@ -183,37 +184,33 @@ pub(crate) fn compile(
             tool.command = command.iter().map(OsString::from).collect();
             job.link_runtime_of(&command[0]);
         }
-        if unit.is_cpp
+        if unit.is_cpp()
             || compiler
                 .as_ref()
                 .is_some_and(|command| libraries::is_cpp_driver(&command[0]))
         {
             tool.flags = job.cpp().flags;
             tool.flags.push("-xc++".into());
+            tool.is_cpp = true;
         } else {
             tool.flags.splice(..0, OLD_C.map(OsString::from));
         }
         // First, so that the user's flags can turn it off.
         tool.flags.insert(0, "-Wformat".into());
         tool.flags.extend(compile_options.iter().cloned());
-        let (glue, declared) = job.compile_unit(&unit, tool)?;
-        let mut inputs = vec![glue];
-        // A module of constants needs no object, so another entry may be the one to name its file.
-        let mut providers = job.fortran_sources(unit.required.iter().copied())?;
-        providers.extend(all_fortran.iter().cloned());
-        for file in &unit.required {
-            inputs.extend(job.required(file, &providers)?);
-        }
-        inputs.extend(archives.iter().cloned());
-        job.check_signatures(&unit, &inputs, &declared);
-        job.isolate(&unit, &inputs)?;
+        unit::make_strict(&mut tool.flags, unit, tool.is_cpp);
+        linked.push(job.compile_unit((number, unit), &tool, &all_fortran, &archives)?);
     }
 
     let table = out.join("module.c");
     write_if_changed(&table, &emit_c::table(program, source, symbol, &table))?;
-    let object = job.compile_c(&tools.c, &table, out.join("module.o"), None)?;
-    job.result.objects.push(object);
+    job.result.object = job.link_module((symbol, &table), &units, linked, &archives)?;
+    job.note_libraries();
     Ok(job.result)
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
 struct Job<'a> {
@@ -222,66 +219,59 @@ struct Job<'a> {
     home: PathBuf,
     out: &'a Path,
     include: Vec<OsString>,
-    /// The object of each `Required` source in C or C++, which entries may share.
-    built: HashMap<PathBuf, PathBuf>,
+    objects: objects::Objects,
+    /// The object of each `Required` source that is not Fortran, by its real path.
+    built: HashMap<PathBuf, objects::Id>,
+    /// What the debug information of an object says.
+    functions: HashMap<objects::Id, Vec<Function>>,
     fortran: Vec<fortran::Built>,
     /// The position in `fortran` of a source, given the sources that may define its modules.
     ordered: HashMap<(PathBuf, Vec<PathBuf>), usize>,
     modules: HashMap<PathBuf, fortran::Modules>,
-    /// The routines that the file calls, in lower case.
-    called: BTreeSet<String>,
-    /// What each object defines, where its compiler could tell.
-    signatures: HashMap<PathBuf, Vec<signatures::Signature>>,
-    descriptors: HashMap<PathBuf, Vec<descriptors::Descriptor>>,
+    /// These two are `None` until the Fortran compiler has been asked.
+    family: Option<fortran_compiler::Family>,
+    has_fortran_runtime: Option<bool>,
+    /// Whether the file names libraries that only the final link reads.
+    has_libraries: bool,
+    /// For each command line, where it looks for headers, and the files that have been noted.
+    header_folders: HashMap<Vec<OsString>, (Vec<PathBuf>, HashSet<PathBuf>)>,
     mpi: Option<mpi::Mpi>,
     result: Compiled,
 }
 
-impl Job<'_> {
-    /// Returns the object, and the routines for which the user's prototype replaced ours.
-    fn compile_unit<'u>(
-        &mut self,
-        unit: &Unit<'u>,
-        mut tool: Tool,
-    ) -> Result<(PathBuf, Vec<&'u str>), Failure> {
-        write_if_changed(&unit.path, &unit.text)?;
-        let object = unit.path.with_extension("glue.o");
-        let first = self.compile_c(&tool, &unit.path, object.clone(), Some(unit.span));
-        if first.is_ok() {
-            return Ok((first?, Vec::new()));
-        }
-        // Our prototype of a routine may clash with one in the user's headers. Then theirs is right.
-        let mut declared = Vec::new();
-        for &callee in &unit.callees {
-            let probe = unit.path.with_extension("probe.c");
-            let test = format!(
-                "#ifndef {callee}\nvoid ninf_glue_probe(void) {{ (void)&{callee}; }}\n#endif\n"
-            );
-            write_if_changed(
-                &probe,
-                &[&unit.text[..unit.prelude_len], test.as_bytes()].concat(),
-            )?;
-            if self
-                .start(&tool)
-                .args(&self.include)
-                .arg("-fsyntax-only")
-                .arg(&probe)
-                .output()
-                .is_ok_and(|output| output.status.success())
-            {
-                tool.flags
-                    .push(format!("-D{}", emit_c::declared_macro(callee)).into());
-                declared.push(callee);
-            }
-        }
-        let object = match declared.is_empty() {
-            true => first,
-            false => self.compile_c(&tool, &unit.path, object, Some(unit.span)),
-        };
-        Ok((object?, declared))
+impl<'a> Job<'a> {
+    /// A job whose tools run in the folder of `file`.
+    fn new(tools: &'a Toolchain, options: &Build, file: &Path, out: &'a Path) -> io::Result<Self> {
+        let mut include = vec![
+            "-isystem".into(),
+            out.join("include").into(),
+            "-iquote".into(),
+            ".".into(),
+        ];
+        include.extend(options.preprocessor_flags(absolute));
+        headers::write(&out.join("include"))?;
+        fortran::clean(out)?;
+        Ok(Self {
+            tools,
+            home: absolute(file).parent().unwrap_or(Path::new("/")).to_owned(),
+            out,
+            include,
+            objects: objects::Objects::default(),
+            built: HashMap::new(),
+            functions: HashMap::new(),
+            fortran: Vec::new(),
+            ordered: HashMap::new(),
+            modules: HashMap::new(),
+            family: None,
+            has_fortran_runtime: None,
+            has_libraries: false,
+            header_folders: HashMap::new(),
+            mpi: None,
+            result: Compiled::default(),
+        })
     }
 
-    /// Compiles C or C++, noting the headers that it reads.
+    /// Compiles C or C++ with debug information, noting the headers that it reads.
     fn compile_c(
         &mut self,
         tool: &Tool,
@@ -291,47 +281,31 @@ impl Job<'_> {
     ) -> Result<PathBuf, Failure> {
         let rule = object.with_extension("d");
         let mut command = self.start(tool);
+        // The build's folder may be a temporary one, whose name would make each build differ.
+        let renamed = OsString::from_iter([
+            "-fdebug-prefix-map=".as_ref(),
+            self.out.as_os_str(),
+            "=ninf".as_ref(),
+        ]);
         command
             .args(&self.include)
-            .args(["-fno-lto", "-MMD", "-MT", "object", "-MF"])
+            .args(["-g2", "-gz=none"])
+            .arg(renamed);
+        command
+            .args(["-fno-lto", "-MD", "-MT", "object", "-MF"])
             .arg(&rule);
         self.run(command.arg("-c").arg(file).arg("-o").arg(&object), span)?;
-        let inputs = words::prerequisites(&fs::read(&rule)?)
-            .into_iter()
-            .map(|input| self.home.join(input));
-        // What we generate is newer than the build's start, and would make every build stale.
-        self.result
-            .inputs
-            .extend(inputs.filter(|input| !input.starts_with(self.out)));
+        self.note_rule(tool, &rule)?;
         Ok(object)
     }
 
-    fn isolate(&mut self, unit: &Unit, inputs: &[PathBuf]) -> Result<(), Failure> {
-        let object = unit.path.with_extension("o");
-        let mut link = self.start(&self.tools.c);
-        link.args(["-r", "-nostdlib", "-Wl,--build-id=none"]);
-        // `-d` gives COMMON symbols their storage now; otherwise they could not be made local.
-        link.args(["-Wl,-d", "-Wl,--start-group"])
-            .args(inputs)
-            .arg("-Wl,--end-group");
-        self.run(link.arg("-o").arg(&object), Some(unit.span))?;
-        let undefined = self.symbols("--undefined-only", std::slice::from_ref(&object));
-        self.link_runtimes_for(&undefined);
-        self.check_symbols(unit, &undefined, inputs)?;
-
-        let mut objcopy = Command::new(
-            self.variable("OBJCOPY")
-                .unwrap_or_else(|| "objcopy".to_owned()),
+    /// Notes the prerequisites in the make rule that `tool` has written.
+    fn note_rule(&mut self, tool: &Tool, rule: &Path) -> io::Result<()> {
+        let files = words::prerequisites(&fs::read(rule)?);
+        self.note_headers(
+            tool,
+            files.iter().map(|file| self.home.join(file)).collect(),
         );
-        // The final link keeps one C++ COMDAT group of each name, and would drop our local copies.
-        objcopy.arg("--remove-section=.group");
-        objcopy.args(
-            unit.exports
-                .iter()
-                .map(|symbol| format!("--keep-global-symbol={symbol}")),
-        );
-        self.run(objcopy.arg(&object), Some(unit.span))?;
-        self.result.objects.push(object);
         Ok(())
     }
 
@@ -365,20 +339,25 @@ impl Job<'_> {
         command
     }
 
+    /// Runs a tool, and keeps what it prints as a warning.
     fn run(&mut self, command: &mut Command, span: Option<Span>) -> Result<(), Failure> {
+        let printed = printed(&self.output(command, span)?);
+        // Every entry has the same `Globals`, and so may have the same warnings.
+        if !self.result.warnings.contains(&printed) {
+            self.result.warnings += &printed;
+        }
+        Ok(())
+    }
+
+    fn output(&mut self, command: &mut Command, span: Option<Span>) -> Result<Output, Failure> {
+        self.note_program(command.get_program());
         let program = command.get_program().display().to_string();
         let output = command.output().map_err(|error| {
             Failure::new(span, format!("cannot run `{program}`: {error}"))
-                .help("install it, or name another in `CC`, `CXX`, `FC`, `OBJCOPY` or a `Compiler` statement")
+                .help("install it, or name another in `CC`, `CXX`, `FC`, `NVCC`, `OBJCOPY` or a `Compiler` statement")
         })?;
-        let printed =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         if output.status.success() {
-            // Every entry has the same `Globals`, and so may have the same warnings.
-            if !self.result.warnings.contains(&printed) {
-                self.result.warnings += &printed;
-            }
-            return Ok(());
+            return Ok(output);
         }
         let words = [command.get_program()]
             .into_iter()
@@ -395,8 +374,12 @@ impl Job<'_> {
             ),
         );
         Err(Failure {
-            output: format!("{line}\n{printed}"),
+            output: format!("{line}\n{}", printed(&output)),
             ..failure
         })
     }
+}
+
+fn printed(output: &Output) -> String {
+    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
 }

@@ -3,34 +3,42 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Failure, Job, OLD_C};
+use super::objects::{Id, Input, Origin, file_name};
+use super::search::values_of;
+use super::{Failure, Job, OLD_C, Tool};
 use crate::diagnostics::{Span, Spanned};
 use crate::program::Program;
 
 const C: [&str; 3] = ["c", "s", "S"];
 const CPP: [&str; 4] = ["cc", "cpp", "cxx", "C"];
-const FORTRAN: [&str; 10] = [
-    "f", "F", "for", "f90", "F90", "f95", "F95", "f03", "f08", "F08",
+const FORTRAN: [&str; 11] = [
+    "f", "F", "for", "f90", "F90", "f95", "F95", "f03", "F03", "f08", "F08",
 ];
+const CUDA: &str = "cu";
+
+fn extensions() -> impl Iterator<Item = &'static str> {
+    (C.into_iter().chain(CPP).chain(FORTRAN)).chain([CUDA])
+}
+
+pub(crate) fn is_fortran(file: &Path) -> bool {
+    FORTRAN.contains(&extension(file))
+}
 
 fn extension(file: &Path) -> &str {
     file.extension().and_then(OsStr::to_str).unwrap_or_default()
 }
 
-/// Whether its name is that of a source in C, C++ or Fortran.
+/// Whether its name is that of a source in C, C++, CUDA or Fortran.
 pub(crate) fn is_source(file: &Path) -> bool {
-    (C.iter().chain(&CPP).chain(&FORTRAN)).any(|known| *known == extension(file))
+    extensions().any(|known| known == extension(file))
 }
 
-/// The source that `file` is built from, which may be the file itself.
-fn source_of(file: &Path) -> Option<PathBuf> {
-    let mut known = C.iter().chain(&CPP).chain(&FORTRAN);
-    match extension(file) {
-        "o" => known
-            .map(|ext| file.with_extension(ext))
-            .find(|source| source.is_file()),
-        ext => (known.any(|known| *known == ext) && file.is_file()).then(|| file.to_owned()),
-    }
+/// The files that `file` may be built from, in order. The last is the file itself.
+fn candidates(file: &Path) -> impl Iterator<Item = PathBuf> {
+    let sources = extensions().filter(|_| extension(file) == "o");
+    sources
+        .map(|it| file.with_extension(it))
+        .chain([file.to_owned()])
 }
 
 fn missing(home: &Path, name: &str, span: Span) -> Failure {
@@ -63,10 +71,7 @@ pub(crate) fn missing_files(program: &Program, home: &Path) -> Vec<Failure> {
         .filter(|name| {
             !name.value.contains(['$', '`', '\'', '"', '\\']) && seen.insert(&name.value)
         })
-        .filter(|name| {
-            let file = home.join(&name.value);
-            !file.is_file() && source_of(&file).is_none()
-        })
+        .filter(|name| !candidates(&home.join(&name.value)).any(|file| file.is_file()))
         .map(|name| missing(home, &name.value, name.span))
         .collect()
 }
@@ -79,17 +84,20 @@ impl Job<'_> {
     ) -> Result<Vec<PathBuf>, Failure> {
         let mut sources = Vec::new();
         for names in names {
-            let words = self.words(names)?;
-            for source in words
-                .iter()
-                .filter_map(|name| source_of(&self.home.join(name)))
-            {
-                if FORTRAN.contains(&extension(&source)) && !sources.contains(&source) {
-                    sources.push(source);
-                }
+            for name in self.words(names)? {
+                let source = self
+                    .find_required(&name)
+                    .filter(|it| is_fortran(it) && !sources.contains(it));
+                sources.extend(source);
             }
         }
         Ok(sources)
+    }
+
+    /// The file that a name in `Required` stands for. Any spelling of its folder gives one path.
+    fn find_required(&mut self, name: &str) -> Option<PathBuf> {
+        let file = self.find(candidates(Path::new(name)))?;
+        Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?))
     }
 
     /// The objects and archives that `names` stands for; a make variable may hold several.
@@ -98,45 +106,98 @@ impl Job<'_> {
         &mut self,
         names: &Spanned<String>,
         providers: &[PathBuf],
-    ) -> Result<Vec<PathBuf>, Failure> {
+    ) -> Result<Vec<Input>, Failure> {
         let mut inputs = Vec::new();
         for name in self.words(names)? {
-            let file = self.home.join(&name);
-            match source_of(&file) {
-                Some(source) if FORTRAN.contains(&extension(&source)) => {
-                    inputs.push(self.build_fortran(&source, providers, names.span)?);
+            match self.find_required(&name) {
+                Some(source) if is_fortran(&source) => {
+                    let ids = self.build_fortran(&source, providers, names.span)?;
+                    inputs.extend(ids.into_iter().map(Input::Object));
                 }
-                Some(source) => inputs.push(self.build(source, names.span)?),
-                None if file.is_file() => inputs.extend(self.prebuilt(file)),
+                Some(source) if is_source(&source) => {
+                    inputs.push(Input::Object(self.build(&source, names.span)?))
+                }
+                Some(file) => inputs.extend(self.prebuilt(file, names.span)?),
                 None => return Err(missing(&self.home, &name, names.span)),
             }
         }
         Ok(inputs)
     }
 
-    fn build(&mut self, source: PathBuf, span: Span) -> Result<PathBuf, Failure> {
-        if let Some(object) = self.built.get(&source) {
-            return Ok(object.clone());
+    fn build(&mut self, source: &Path, span: Span) -> Result<Id, Failure> {
+        let real = source.canonicalize()?;
+        if let Some(&id) = self.built.get(&real) {
+            return Ok(id);
         }
         let object = self.out.join(format!("required-{}.o", self.built.len()));
-        let extension = extension(&source);
-        if extension == "s" {
-            let mut command = self.start(&self.tools.c);
-            self.run(
-                command.arg("-c").arg(&source).arg("-o").arg(&object),
-                Some(span),
-            )?;
-            self.result.inputs.insert(source.clone());
-        } else if CPP.contains(&extension) {
-            let tool = self.cpp();
-            self.compile_c(&tool, &source, object.clone(), Some(span))?;
-        } else {
-            let mut tool = self.tools.c.clone();
-            tool.flags.splice(..0, OLD_C.map(OsString::from));
-            self.compile_c(&tool, &source, object.clone(), Some(span))?;
-            self.note_signatures(&tool, &source, &object, false);
+        match extension(source) {
+            "s" => {
+                let mut command = self.start(&self.tools.c);
+                self.run(
+                    command.arg("-c").arg(source).arg("-o").arg(&object),
+                    Some(span),
+                )?;
+            }
+            CUDA => self.compile_cuda(source, &object, span)?,
+            extension if CPP.contains(&extension) => {
+                let tool = self.cpp();
+                self.compile_c(&tool, source, object.clone(), Some(span))?;
+            }
+            _ => {
+                let mut tool = self.tools.c.clone();
+                tool.flags.splice(..0, OLD_C.map(OsString::from));
+                self.compile_c(&tool, source, object.clone(), Some(span))?;
+            }
         }
-        self.built.insert(source, object.clone());
-        Ok(object)
+        let origin = if extension(source).eq_ignore_ascii_case("s") {
+            Origin::Other
+        } else {
+            Origin::C
+        };
+        let id = self.objects.add(object, file_name(source), origin)?;
+        self.built.insert(real, id);
+        Ok(id)
+    }
+
+    fn compile_cuda(&mut self, source: &Path, object: &Path, span: Span) -> Result<(), Failure> {
+        let mut words = |name, default: &str| {
+            let text = self.variable(name).filter(|it| !it.trim().is_empty());
+            let words = shlex::split(text.as_deref().unwrap_or(default)).unwrap_or_default();
+            Vec::from_iter(words.into_iter().map(OsString::from))
+        };
+        let mut command = words("NVCC", "nvcc");
+        command.extend(command.is_empty().then(|| "nvcc".into()));
+        let mut nvcc = Tool::new(
+            command,
+            [vec!["-O2".into()], words("NVCCFLAGS", "")].concat(),
+        );
+        let cpp = self.cpp();
+        self.link_libraries_of(&nvcc, "--dryrun");
+        nvcc.flags
+            .extend(["-I".into(), self.out.join("include").into()]);
+        for option in ["-I", "-D"] {
+            nvcc.flags.extend(
+                values_of(option, &self.include)
+                    .into_iter()
+                    .flat_map(|it| [option.into(), it.to_owned()]),
+            );
+        }
+        let (mut command, rule) = (self.start(&nvcc), object.with_extension("d"));
+        command
+            .args([
+                "-g",
+                "-Xcompiler",
+                "-fPIC,-fno-gnu-unique",
+                "-MD",
+                "-MT",
+                "object",
+                "-MF",
+            ])
+            .arg(&rule);
+        self.run(
+            command.arg("-c").arg(source).arg("-o").arg(object),
+            Some(span),
+        )?;
+        Ok(self.note_rule(&cpp, &rule)?)
     }
 }

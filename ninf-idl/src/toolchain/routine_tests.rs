@@ -1,4 +1,4 @@
-//! Mistakes between an IDL file and its `Required` sources, and the order of Fortran modules.
+//! How a routine's symbol is found, and the order of Fortran modules.
 
 use std::fs;
 
@@ -19,50 +19,6 @@ fn assert_one(doubts: Vec<String>, part: &str) {
     assert!(doubts.len() == 1 && doubts[0].contains(part), "{doubts:#?}");
 }
 
-const NORM: &str =
-    r#"Define f(IN long n, IN double x[n], OUT dcomplex *r) Required "r.o" Calls norm(n, x, r);"#;
-
-#[test]
-#[ignore = "needs GCC"]
-fn a_c_definition_that_disagrees_is_a_warning() {
-    for (params, part) in [
-        (
-            "long n, float *x, void *r",
-            "takes `float *x` as argument 2, but is passed `double *`",
-        ),
-        (
-            "long n, double **x, void *r",
-            "takes `double **x` as argument 2",
-        ),
-        (
-            "long *n, double *x, void *r",
-            "as argument 1, but is passed `long`",
-        ),
-        ("long n, double *x", "takes 2 arguments"),
-        ("long n, double *x, void *r, int more", "takes 4 arguments"),
-    ] {
-        assert_one(
-            doubts(NORM, "r.c", &format!("void norm({params}) {{ }}")),
-            part,
-        );
-    }
-    let by_value = r#"Define f(IN float x) Required "r.o" Calls old(x);"#;
-    assert_one(doubts(by_value, "r.c", "old(x) float x; { }"), "old-style");
-}
-
-#[test]
-fn other_spellings_of_a_signature_are_not() {
-    for source in [
-        "int norm(const long long n, const double *restrict x, double _Complex *r) { return 0; }",
-        "#include <stddef.h>\nvoid norm(size_t n, double x[n][1], double r[2]) { }",
-        "typedef double *vector; struct z; void norm(unsigned long n, vector x, struct z *r) { }",
-        "void norm(long n, ...) { }",
-        "norm(n, x, r) long n; double x[]; void *r; { }",
-    ] {
-        assert_eq!(doubts(NORM, "r.c", source), [""; 0], "{source}");
-    }
-}
-
 #[test]
 fn the_length_of_a_string_may_come_anywhere_or_be_ignored() {
     for (convention, params) in [
@@ -80,53 +36,17 @@ fn the_length_of_a_string_may_come_anywhere_or_be_ignored() {
 }
 
 #[test]
-#[ignore = "needs gfortran"]
-fn a_fortran_definition_that_disagrees_is_a_warning() {
-    let idl = r#"FortranFormat "%s_"; Define f(IN string s, IN char c, INOUT double x[2]) Required "r.o" Calls "Fortran" scale(s, c, x);"#;
-    let source =
-        |ty| format!("subroutine scale(s, c, x)\ncharacter(*) s\ncharacter c\n{ty} x(2)\nend\n");
-    assert_one(
-        doubts(idl, "r.f90", &source("real")),
-        "takes `float *x` as argument 3",
-    );
-    assert_one(
-        doubts(
-            &idl.replace("(s, c, x)", "(s, c)"),
-            "r.f90",
-            &source("real"),
-        ),
-        "takes 3 arguments",
-    );
-    assert_eq!(doubts(idl, "r.f90", &source("double precision")), [""; 0]);
-    // gfortran cannot print this one's prototype.
-    let unprintable = "subroutine scale(s, c, x)\nexternal x\nend\n";
-    assert_eq!(doubts(idl, "r.f90", unprintable), [""; 0]);
-}
-
-#[test]
-fn a_forgotten_fortran_format_is_an_error_unless_the_symbol_may_exist() {
-    let define = r#"Define f() Required "r.o" Calls "Fortran" axpy();"#;
-    for (symbol, format) in [("axpy_", "%s_"), ("axpy__", "%s__"), ("AXPY", "%l")] {
-        let files = [
-            ("a.idl", &*format!("Module m; {define}")),
-            ("r.c", &*format!("void {symbol}(void) {{ }}")),
-        ];
-        let failure = Project::new(&files).compile("a").err().unwrap();
-        assert!(failure.span.is_some());
-        assert_eq!(
-            failure.help.unwrap(),
-            format!("put `FortranFormat \"{format}\";` in the file")
-        );
+fn a_fortran_symbol_needs_no_format() {
+    let idl = r#"Module m; Define f() Required "r.o" Calls "Fortran" Axpy();"#;
+    for symbol in ["axpy_", "axpy__", "AXPY", "Axpy"] {
+        let source = format!("#include <stdio.h>\nvoid {symbol}(void) {{ puts(__func__); }}");
+        let project = Project::new(&[("a.idl", idl), ("r.c", &source)]);
+        assert_eq!(project.run(&["a"], "CALL(a, 0, NULL);").trim_end(), symbol);
     }
-    assert_eq!(
-        doubts(define, "r.c", "void axpy(void) { } void axpy_(void) { }"),
-        [""; 0]
-    );
-    let with_library = format!("Library \"-lblas\"; {define}");
-    assert_one(
-        doubts(&with_library, "r.c", "void axpy_(void) { }"),
-        "FortranFormat",
-    );
+    // The C library has no underscores.
+    let idl = r#"Module m; Define f(OUT int *pid) Calls "Fortran" pid = getpid();"#;
+    let main = r#"int getpid(void), pid; CALL(a, 0, &pid); printf("%d", pid == getpid());"#;
+    assert_eq!(Project::new(&[("a.idl", idl)]).run(&["a"], main), "1");
 }
 
 #[test]
@@ -210,7 +130,7 @@ fn each_entry_has_its_own_fortran_modules() {
 
 #[test]
 #[ignore = "needs gfortran"]
-fn an_old_module_file_among_the_sources_is_a_warning() {
+fn an_old_module_file_among_the_sources_is_refused() {
     let idl = getters(&["get.o consts.o"]);
     let project = Project::new(&[
         ("a.idl", &idl),
@@ -226,7 +146,10 @@ fn an_old_module_file_among_the_sources_is_a_warning() {
     assert!(project.compile("a").unwrap().doubts.is_empty());
     fs::write(home.join("consts.f90"), consts(2)).unwrap();
     assert!(
-        project.compile("a").unwrap().doubts[0]
+        project
+            .compile("a")
+            .err()
+            .unwrap()
             .message
             .contains("consts.mod hides")
     );
@@ -250,23 +173,4 @@ fn a_fortran_archive_brings_its_run_time_libraries() {
         project.run(&["a"], "int n; CALL(a, 0, &n); printf(\"%d\", n);"),
         "42"
     );
-}
-
-#[test]
-#[ignore = "needs gfortran"]
-fn a_fortran_array_that_needs_a_descriptor_is_a_warning() {
-    let idl = r#"FortranFormat "%s_"; Define f(INOUT float x[2]) Required "r.o" Calls "Fortran" twice(x);"#;
-    for source in [
-        "subroutine twice(x)\nreal x(:)\nend\n",
-        "subroutine twice(x)\nreal, allocatable :: x(:)\nend\n",
-        "module m\ncontains\nsubroutine twice(x) bind(c, name='twice_')\nreal x(:)\nend\nend\n",
-    ] {
-        assert_one(
-            doubts(idl, "r.f90", source),
-            "takes `x` as an assumed-shape",
-        );
-    }
-    let wrapper = "module m\ncontains\nsubroutine twice(y)\nreal y(:)\nend\nend\n\
-        subroutine twice(x)\nuse m, only: inner => twice\nreal x(2)\nreal, allocatable :: own(:)\ncall inner(x)\nend\n";
-    assert_eq!(doubts(idl, "r.f90", wrapper), [""; 0]);
 }

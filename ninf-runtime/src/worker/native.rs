@@ -1,19 +1,20 @@
 //! The C ABI of `ninf_abi.h`: running C routines, and what they may call in return.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsString, c_char, c_int, c_void};
+use std::ffi::{CStr, OsString, c_char, c_int, c_long, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::ptr::null_mut;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use ninf_model::{Layout, Method, Mode, Param, Type};
+use ninf_model::{Layout, Method, Mode, Param, Shape, Type};
 
 use super::mpi::Table;
 use crate::data::{Repr, Texts};
 use crate::marshal::Signature;
 use crate::{Arg, Error, ErrorKind, Result, Value, lock};
 
-const ABI_VERSION: u32 = 2;
+const ABI_VERSION: u32 = 3;
 
 pub(crate) type NativeMethod = unsafe extern "C" fn(*const Runtime, *mut *mut c_void);
 
@@ -36,13 +37,24 @@ pub(crate) struct Runtime {
     callback: unsafe extern "C" fn(u32, *mut *mut c_void) -> c_int,
     is_cancelled: extern "C" fn() -> c_int,
     finish: extern "C" fn(),
+    fail: unsafe extern "C" fn(*const c_char),
+    allocate: unsafe extern "C" fn(u32, *const c_long) -> *mut c_void,
 }
 
 static RUNTIME: Runtime = Runtime {
     callback,
     is_cancelled,
     finish,
+    fail,
+    allocate,
 };
+
+/// Why the glue has refused the running call. The flag spares each call the lock.
+static FAILURE: Mutex<Option<Error>> = Mutex::new(None);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// The OUT arrays whose shape the running routine decides, by position.
+static ALLOCATED: Mutex<Vec<(usize, Param, Value)>> = Mutex::new(Vec::new());
 
 /// The running routine's OUT and INOUT strings and file names.
 static RETURNED: Mutex<Vec<Slots>> = Mutex::new(Vec::new());
@@ -91,6 +103,16 @@ pub(super) fn invoke(code: NativeMethod, method: &Method, values: &mut [Value]) 
             inputs.push(slots)
         }
     }
+    let params = method.params.iter().enumerate();
+    let mut open = params
+        .filter(|(_, param)| matches!(param.shape, Shape::Dynamic(_)))
+        .peekable();
+    let allocates = open.peek().is_some();
+    if allocates {
+        *lock(&ALLOCATED) = open
+            .map(|(at, param)| (at, param.clone(), Value::default()))
+            .collect();
+    }
     let returns_text = !returned.is_empty();
     if returns_text {
         *lock(&RETURNED) = returned;
@@ -106,6 +128,13 @@ pub(super) fn invoke(code: NativeMethod, method: &Method, values: &mut [Value]) 
                 slots.copied.unwrap_or_default(),
             );
         }
+    }
+    if allocates {
+        (lock(&ALLOCATED).drain(..)).for_each(|(position, _, value)| values[position] = value);
+    }
+    if HAS_FAILED.load(Ordering::Relaxed) {
+        HAS_FAILED.store(false, Ordering::Relaxed);
+        return lock(&FAILURE).take().map_or(Ok(()), Err);
     }
     Ok(())
 }
@@ -206,6 +235,42 @@ extern "C" fn finish() {
         // SAFETY: a routine must leave NULL or a string in each slot.
         slots.copied = Some(unsafe { copy_texts(slots.pointers.as_ptr(), slots.pointers.len()) });
     }
+}
+
+fn fail_with(error: Error) {
+    lock(&FAILURE).get_or_insert(error);
+    HAS_FAILED.store(true, Ordering::Relaxed);
+}
+
+/// # Safety
+/// `reason` must be a C string.
+unsafe extern "C" fn fail(reason: *const c_char) {
+    // SAFETY: the caller's.
+    fail_with(Error::argument(
+        unsafe { CStr::from_ptr(reason) }.to_string_lossy(),
+    ));
+}
+
+/// # Safety
+/// `shape` must have a size for each dimension of the parameter at `position`.
+unsafe extern "C" fn allocate(position: u32, shape: *const c_long) -> *mut c_void {
+    let mut allocated = lock(&ALLOCATED);
+    let Some((_, param, value)) = allocated.iter_mut().find(|it| it.0 == position as usize) else {
+        return null_mut();
+    };
+    if let (&Type::Number(number), &Shape::Dynamic(Some(rank))) = (&param.ty, &param.shape) {
+        // SAFETY: the caller's.
+        let shape = unsafe { std::slice::from_raw_parts(shape, rank) };
+        match Value::zeroed(
+            number,
+            shape.iter().map(|&size| size as usize).collect(),
+            param.order,
+        ) {
+            Ok(made) => *value = made,
+            Err(error) => fail_with(error),
+        }
+    }
+    first_or_null(value.bytes_mut())
 }
 
 extern "C" fn is_cancelled() -> c_int {

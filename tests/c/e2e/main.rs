@@ -2,6 +2,7 @@
 
 mod advice;
 mod api;
+mod bindings;
 mod callbacks;
 mod commands;
 mod configuration;

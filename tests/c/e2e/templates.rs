@@ -59,13 +59,22 @@ fn the_examples_in_help_work_in_the_project_that_the_first_one_makes() {
     let help = project.run("ninf --help");
     let commands = help.split("Commands:\n").nth(1).unwrap().lines();
     let names = commands.map_while(|line| line.split_whitespace().next());
-    for name in names.filter(|name| *name != "help") {
+    // The example of `bind` needs gfortran, and has a test of its own.
+    for name in names.filter(|name| !["help", "bind"].contains(name)) {
         run(name, "demo");
     }
     for made in ["bin/routines", "results/area.npy", "run.html"] {
         assert!(project.path("demo").join(made).is_file(), "{made}");
     }
     assert!(project.read("demo/results.csv").contains("0,0.5,1.8545"));
+}
+
+#[test]
+#[ignore = "needs gfortran"]
+fn the_example_of_bind_works() {
+    let project = Project::new();
+    let printed = project.run(&examples(&project, "bind"));
+    assert!(printed.contains("Calls \"Fortran\""), "{printed}");
 }
 
 #[test]

@@ -30,7 +30,7 @@ def load(
 ) -> Program:
     """Builds an `.idl` file with its sources, or reads any server executable.
 
-    A build is cached until one of its files, compilers or flags changes. `include`, `define`
+    A build is cached for as long as a new one would be the same. `include`, `define`
     and `dialect` are the `-I`, `-D` and `--dialect` of `ninf build`.
     """
     file = Path(path).expanduser().absolute()
@@ -77,17 +77,13 @@ def _describe(executable: Path) -> str:
 
 
 def _state(name: str) -> Any:
-    """What tells whether an input has changed. It is a file, or else a variable."""
+    """What tells whether an input has changed. It is a variable, or a file that may be absent."""
     if not name.startswith("/"):
-        value = os.environ.get(name)
-        default = {"CC": "cc", "CXX": "c++", "FC": "gfortran"}.get(name)
-        # `module load` changes the compiler behind a name.
-        found = default and shutil.which(((value or "").split() or [default])[0])
-        return [value, found and os.path.realpath(found)]
+        return os.environ.get(name)
     try:
         status = os.stat(name)
         if status.st_size > 1 << 20 or not os.path.isfile(name):
-            return [status.st_size, status.st_mtime_ns]
+            return [status.st_size, status.st_mtime_ns, os.path.realpath(name)]
         return hashlib.sha256(Path(name).read_bytes()).hexdigest()
     except OSError:
         return None
