@@ -6,6 +6,7 @@ mod bare;
 mod c_api;
 mod huge;
 mod local;
+mod matrices;
 mod measure;
 mod memory;
 mod plain;
@@ -24,9 +25,10 @@ ninf_runtime::include_idl!("bench");
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Suite = fn(&ninf_runtime::Client, &mut Table) -> Result;
 
-const SUITES: [(&str, Suite); 9] = [
+const SUITES: [(&str, Suite); 10] = [
     ("memory", memory::run),
     ("local", local::run),
+    ("matrices", matrices::run),
     ("macro", plain::run),
     ("c", c_api::run),
     ("pool", pool::run),

@@ -3,7 +3,7 @@
 use ninf_runtime::Client;
 
 use crate::measure::{Table, array, ends};
-use crate::{Result, bench};
+use crate::{Result, bench, matrices};
 
 const ARRAY_MIB: usize = 64;
 const ALLOWED_MIB: f64 = 16.0;
@@ -22,6 +22,16 @@ pub fn run(client: &Client, table: &mut Table) -> Result {
         drop(a);
         a = bench::get::remote(&handle, n).call()?;
         assert_eq!(ends(&a), sum);
+    }
+    drop(a);
+    // Reordering takes room for a band of columns, and the most when they are long.
+    for shape in [(4096, 2048), (1 << 17, 64)] {
+        for is_by_columns in [true, false] {
+            let mut a = matrices::matrix(shape, is_by_columns);
+            matrices::MOVES
+                .iter()
+                .for_each(|(_, call)| call(&handle, &mut a, true));
+        }
     }
     let worker = bench::pid::remote(&handle).call()?.to_string();
     for (side, process) in [("client", "self"), ("worker", &worker)] {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use ninf_runtime::model::{
-    Backend, Distribution, Entry, EntryKind, Interface, Method, Number, Param, Role, Shape, Type,
+    Backend, Distribution, Entry, EntryKind, Interface, Method, Number, Order, Param, Role, Shape,
+    Type,
 };
 
 use crate::server_executable::interface_of;
@@ -126,7 +127,7 @@ fn is_idl(param: &Param) -> bool {
     has_type
         && match param.shape {
             Shape::Scalar => !param.mode.is_returned() || param.ty == Type::File,
-            Shape::Array(_) => true,
+            Shape::Array(_) => param.order != Order::ColumnMajor && !param.has_length(),
             _ => false,
         }
 }

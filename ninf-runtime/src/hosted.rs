@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::task::Waker;
 
 pub use crate::advice::{Language, set_language};
-use crate::data::{Data, Repr};
+use crate::data::Data;
 pub use crate::debugger::{debugged, waiting_process};
 pub use crate::flow::refuse_size;
 pub use crate::interrupt::with_interrupts;
@@ -62,16 +62,10 @@ pub fn is_nested<R>(session: &Session<'_, R>) -> bool {
 
 /// An argument's value, which no longer borrows.
 pub fn to_value(arg: Arg<'_, '_>) -> Result<Value> {
-    let (view, _owner) = match arg.data {
-        Data::View(view, owner) => (view, owner),
-        Data::Value(value) => return Ok(value),
-        Data::Failed(error) => return Err(error),
-        Data::Handle(_) => return Err(Error::argument("a data handle must be fetched first")),
-    };
-    Ok(Value(Repr::Array {
-        buffer: view.to_buffer()?,
-        number: view.number,
-        shape: view.shape,
-        order: ninf_model::Order::RowMajor,
-    }))
+    match arg.data {
+        Data::View(view, owner) => view.into_value(owner),
+        Data::Value(value) => Ok(value),
+        Data::Failed(error) => Err(error),
+        Data::Handle(_) => Err(Error::argument("a data handle must be fetched first")),
+    }
 }

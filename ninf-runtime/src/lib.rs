@@ -51,7 +51,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use call::{Call, Routine, Session, Stats, Target, wait_all, wait_any};
 pub use client::{Client, Handle, Machine, Output, Route, Site, init, serve};
 pub use config::Resources;
-pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Value};
+pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Letter, Value};
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{DataHandle, DataInfo, DataMode, DataType, Deferrable, Traffic};
 pub use ninf_macros::{Data, ninf_remote};

@@ -44,8 +44,9 @@ fn fortran_conventions() {
         .call()
         .unwrap();
     assert_eq!(temps, [7006.5, 7106.5]);
-    let curve = kiln::CoolingHandle::new(&site).unwrap().cool(3, 2).call();
-    assert_eq!(curve.unwrap(), array![[3.0, 2.0, 1.0], [0.0, 0.0, 0.0]]);
+    let (cooling, mut curve) = (kiln::CoolingHandle::new(&site).unwrap(), [9.0; 6]);
+    cooling.cool(3, 2).call_into(&mut curve).unwrap();
+    assert_eq!(curve, [3.0, 2.0, 1.0, 0.0, 0.0, 0.0]);
 
     let folder = Folder::new();
     loom::weave::remote(&h, "linen", 40, folder.path("chart"))

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use ninf_runtime::__private::hosted;
 use ninf_runtime::grpc::Error;
 use ninf_runtime::grpc::foreign::{self, Packed, Refusal};
-use ninf_runtime::model::{Layout, Method, Mode, Number, Param, Shape, Type};
+use ninf_runtime::model::{Layout, Method, Mode, Number, Order, Param, Shape, Type};
 use ninf_runtime::{Arg, Routine, Value};
 
 use crate::callbacks::Functions;
@@ -80,7 +80,7 @@ pub unsafe fn pack(routine: &Routine, source: Source<'_>) -> Packed<Functions> {
             (_, Raw::Data(data)) => {
                 let refuse = |error: Error| Refusal(error.code(), blame(param, error.to_string()));
                 // SAFETY: the caller's.
-                let mut data = unsafe { data::find(First(data.cast())) }.map_err(refuse)?;
+                let mut data = unsafe { data::pass(First(data.cast()), param) }.map_err(refuse)?;
                 Ok(match param.mode.is_returned() {
                     true => Arg::inout(&mut data),
                     false => Arg::input(data),
@@ -200,6 +200,9 @@ unsafe fn lend(
         Shape::Array(dims) => Layout::of(dims, false, &method.params, scalars)
             .map_err(|error| error.to_string())?
             .elements(),
+        Shape::Dynamic(Some(rank)) if param.order == Order::ColumnMajor => {
+            return Err(unbounded(param, *rank));
+        }
         _ => return Err(unsupported()),
     };
     let is_missing = first.is_null() && count > 0;
@@ -254,6 +257,18 @@ fn returned_to(slots: First<Text>, count: usize, value: Value) -> Arg<'static, '
             unsafe { first.add(at).write(Text::allocate(text.as_deref())) };
         }
     })
+}
+
+fn unbounded(param: &Param, rank: usize) -> String {
+    let each = |at| match rank {
+        1 => "count <= bound".to_owned(),
+        _ => format!("count{at} <= bound{at}"),
+    };
+    let (sizes, Param { name, ty, .. }) = (Vec::from_iter((1..=rank).map(each)).join(", "), param);
+    format!(
+        "the routine decides its size, so a caller in C or Fortran cannot make room for it; \
+         declare `OUT {ty} {name}({sizes})`, with an OUT integer for each count"
+    )
 }
 
 pub fn unsupported() -> String {

@@ -153,6 +153,10 @@ impl Packer<'_> {
             Type::Number(number)
                 if is_array(param) || (is_written && object.is_instance_of::<PyUntypedArray>()) =>
             {
+                // This advice comes first, since no array of another rank would help.
+                let given = object.cast::<PyUntypedArray>().ok().map(|it| it.ndim());
+                let outer = self.signature.get().params();
+                (param.check_order(given.max(rank(param)), outer)).map_err(errors::argument)?;
                 let array = match is_written {
                     true => arrays::writable(number, rank(param), object)?,
                     false => arrays::readable(number, rank(param), object)?,

@@ -1,13 +1,14 @@
 //! From a call's outcome to what Python gets.
 
-use ninf_runtime::model::Param;
+use ninf_runtime::model::{Dim, Param, Shape, Type};
 use ninf_runtime::{DataHandle, Value};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PySlice, PyTuple};
 
 use crate::arguments::Loans;
+use crate::convert::arrays;
 use crate::data::Data;
-use crate::signature::{Signature, is_single};
+use crate::signature::Signature;
 use crate::{convert, errors, interpreter, lock};
 
 pub type Outcome = ninf_runtime::Result<Vec<Value>>;
@@ -23,24 +24,52 @@ pub fn unpack<'py>(
         return Err(raised);
     }
     let mut values = outcome.map_err(errors::raise)?;
+    let written = |at| loans.written.iter().find(|(position, _)| *position == at);
+    let mut parts = Vec::new();
+    for (at, array) in &loans.written {
+        let count = |at: usize| match (written(at), &signature.params()[at].ty) {
+            (Some((_, array)), _) => array.bind(py).call_method0("item")?.extract(),
+            (_, Type::Number(number)) => Ok(arrays::size(*number, &values[at])),
+            _ => Ok(None),
+        };
+        parts.push((
+            *at,
+            filled(&signature.params()[*at], array.bind(py), count)?,
+        ));
+    }
     gather(py, signature, &loans, |at, param| {
-        match loans.written.iter().find(|(position, _)| *position == at) {
-            Some((_, array)) if is_single(param) => array.bind(py).call_method0("item"),
-            Some((_, array)) => Ok(array.bind(py).clone().into_any()),
+        match parts.iter().find(|(position, _)| *position == at) {
+            Some((_, array)) if param.is_single() => array.call_method0("item"),
+            Some((_, array)) => Ok(array.clone()),
             None => convert::to_python(py, param, std::mem::take(&mut values[at]))
                 .map_err(|error| signature.blame(py, param, error)),
         }
     })
 }
 
-/// The same for a deferred call, whose results are data handles.
+/// The caller's array, or for `x(count <= bound)` a view of the part that the routine filled.
+fn filled<'py>(
+    param: &Param,
+    array: &Bound<'py, PyAny>,
+    count: impl Fn(usize) -> PyResult<Option<i64>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (Shape::Array(dims), true) = (&param.shape, param.has_length()) else {
+        return Ok(array.clone());
+    };
+    let slice = array.py().get_type::<PySlice>();
+    let part = |dim: &Dim| slice.call1((dim.length.map_or(Ok(None), &count)?,));
+    let parts: Vec<_> = dims.iter().map(part).collect::<PyResult<_>>()?;
+    array.get_item(PyTuple::new(array.py(), parts)?)
+}
+
+/// As [`unpack`] for a deferred call, whose results are data handles.
 pub fn unpack_handles<'py>(
     py: Python<'py>,
     signature: &Signature,
     handles: Vec<Option<DataHandle<Value>>>,
     loans: &Loans,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let wrap = |(handle, param): (Option<_>, _)| Some(Data::of(handle?, is_single(param)));
+    let wrap = |(handle, param): (Option<_>, _)| Some(Data::of(handle?, param.is_single()));
     let mut made: Vec<_> = handles
         .into_iter()
         .zip(signature.params())

@@ -1,8 +1,6 @@
 //! How a routine's parameters appear in Python.
 
-use ninf_runtime::model::{
-    Entry, EntryKind, Expr, Interface, Method, Mode, Param, Role, Shape, Type,
-};
+use ninf_runtime::model::{Entry, EntryKind, Interface, Method, Mode, Param, Role, Shape, Type};
 use ninf_runtime::{ErrorKind, Routine};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
@@ -35,18 +33,9 @@ pub struct Signature {
     pub tuple: Option<Py<PyAny>>,
 }
 
-/// Whether it is one value in Python: a scalar, or the IDL's `*x`.
-pub fn is_single(param: &Param) -> bool {
-    match &param.shape {
-        Shape::Scalar => true,
-        Shape::Array(dims) => matches!(&dims[..], [dim] if dim.size == Expr::Const(1)),
-        _ => false,
-    }
-}
-
 /// Whether it is a NumPy array.
 pub fn is_array(param: &Param) -> bool {
-    matches!(param.ty, Type::Number(_)) && !is_single(param)
+    matches!(param.ty, Type::Number(_)) && !param.is_single()
 }
 
 /// Whether a caller passes it. A file is named whichever way it travels.
@@ -63,7 +52,7 @@ pub fn is_result(param: &Param) -> bool {
 /// The dimensions that its value has in Python, if they are fixed.
 pub fn rank(param: &Param) -> Option<usize> {
     match &param.shape {
-        _ if is_single(param) => Some(0),
+        _ if param.is_single() => Some(0),
         Shape::Array(dims) if is_array(param) => Some(dims.len()),
         Shape::Dynamic(rank) => *rank,
         _ => Some(1),

@@ -10,10 +10,11 @@ use ninf_runtime::model::{Param, Shape, Type};
 use tempfile::NamedTempFile;
 
 use super::arguments::{Bound, Place};
-use crate::values::{json, npy};
+use crate::values::{check_orders, json, npy};
 
 /// Chooses the files in `folder`, and makes sure that a long computation will not be for nothing.
 pub fn prepare(bound: &mut Bound, folder: Option<&Path>) -> Result<(), String> {
+    check_orders(bound.method, &bound.values)?;
     let mut chosen = Vec::new();
     for (param, place) in bound.method.params.iter().zip(&mut bound.places) {
         if let (Some(folder), Place::Printed) = (folder, &place)

@@ -86,6 +86,13 @@ impl<'a> Binder<'a> {
                     return Err(format!("{}: it has no value", place()));
                 }
                 Type::File if !is_json && !is_list => Json::from(cell).to_string().into(),
+                // A comma or a bracket is a letter like any other.
+                Type::Number(_) if param.takes_letter() && is_letter(trimmed, is_json) => {
+                    match is_json {
+                        true => trimmed.into(),
+                        false => Json::from(trimmed).to_string().into(),
+                    }
+                }
                 Type::Number(ty) => match serde_json::from_str::<String>(cell) {
                     Ok(text) if is_json => {
                         let spelt = self.numbers.spell(text.trim(), ty.is_integer(), place)?;
@@ -107,6 +114,15 @@ impl<'a> Binder<'a> {
             true => format!("{row_word} {number}, {word} {why}"),
             false => format!("{row_word} {number}: {why}"),
         })
+    }
+}
+
+/// Whether a cell is one character that is no digit.
+fn is_letter(cell: &str, is_json: bool) -> bool {
+    let is_one = |text: &str| text.parse::<char>().is_ok_and(|it| !it.is_ascii_digit());
+    match is_json {
+        true => serde_json::from_str::<String>(cell).is_ok_and(|text| is_one(&text)),
+        false => is_one(cell),
     }
 }
 

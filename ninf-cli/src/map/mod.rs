@@ -27,6 +27,7 @@ use self::text::Text;
 use crate::call::results::unwritable;
 use crate::call::{check_ranks, names};
 use crate::server_executable::interface_of;
+use crate::values::check_orders;
 
 /// The most bad or failed rows that are listed.
 const LISTED: usize = 10;
@@ -96,6 +97,7 @@ fn map(client: &Client, args: &Args) -> Result<(), String> {
         ));
     }
     check_ranks(entry, args.ranks)?;
+    check_orders(method, &[])?;
     let sweep = Sweep::new(client, args, entry, method)?;
     let extension = args.out.extension().unwrap_or_default();
     if (["xlsx", "xls", "ods"].iter()).any(|it| extension.eq_ignore_ascii_case(it)) {
@@ -174,6 +176,8 @@ fn check(
             .and_then(|row| binder.bind(row))
         {
             Ok(bound) => {
+                // The IDL is at fault, so this is no problem of one row.
+                check_orders(bound.method, &bound.values)?;
                 let arrays = bound.inputs.iter().map(PathBuf::as_path);
                 spare(
                     destination,

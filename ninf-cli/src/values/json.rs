@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use ciborium::Value as Cbor;
 use ninf_runtime::__private::plain::{Encoded, Route};
 use ninf_runtime::Value;
-use ninf_runtime::model::{Number, Param, Shape, Type};
+use ninf_runtime::model::{Number, Param, Shape, Type, letter};
+use ninf_runtime::ndarray::ArrayViewD;
 use serde_json::Value as Json;
 
 use super::element::{Convert, Given};
-use super::{Argument, is_single, shown_shape};
+use super::{Argument, shown_shape};
 
 /// Reads JSON text. Like Python, it takes `NaN` and `Infinity` unquoted among numbers.
 pub fn parse(text: &str) -> Result<Json, String> {
@@ -33,6 +34,14 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
             value,
             shape: Vec::new(),
         });
+    }
+    // A string of digits is a number, as it is for every integer.
+    if let Some(text) = json
+        .as_str()
+        .filter(|it| param.takes_letter() && it.parse::<i128>().is_err())
+    {
+        let code = letter(text.as_bytes()).map_err(|error| error.to_string())?;
+        return Argument::integer(param, code.into());
     }
     let mut shape = Vec::new();
     let mut first = Some(json);
@@ -84,7 +93,7 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
 /// How deep the lists are before they can be the two parts of a complex number.
 fn rank(param: &Param) -> usize {
     match &param.shape {
-        Shape::Array(dims) if !is_single(param) => dims.len(),
+        Shape::Array(dims) if !param.is_single() => dims.len(),
         Shape::Dynamic(Some(rank)) => *rank,
         _ => 0,
     }
@@ -151,8 +160,8 @@ pub fn write(
     let texts = match param.ty {
         Type::Number(number) => {
             let shape = shown_shape(param, &value);
-            let written = with_element!(number, T => (value.as_slice::<T>())
-                .map(|all| nest(out, shape, all, &|out, one| one.write_json(out)))
+            let written = with_element!(number, T => (value.as_array::<T>())
+                .map(|all| write_rows(out, shape, all))
                 .map_err(|error| error.to_string()));
             return written.map_err(io::Error::other)?;
         }
@@ -168,28 +177,44 @@ pub fn write(
     };
     let texts = texts.map_err(io::Error::other)?;
     let flat = [texts.len()];
-    let shape = if is_single(param) {
+    let shape = if param.is_single() {
         Some(&[][..])
     } else {
         shape
     };
     let shape = shape.filter(|shape| shape.iter().product::<usize>() == texts.len());
-    nest(out, shape.unwrap_or(&flat), &texts, &|out, text| {
-        Ok(serde_json::to_writer(out, text)?)
-    })
+    nest(
+        out,
+        shape.unwrap_or(&flat),
+        &mut texts.iter(),
+        &|out, text| Ok(serde_json::to_writer(out, text)?),
+    )
 }
 
 type WriteOne<'f, T> = &'f dyn Fn(&mut dyn Write, &T) -> io::Result<()>;
 
-fn nest<T>(out: &mut dyn Write, shape: &[usize], all: &[T], one: WriteOne<T>) -> io::Result<()> {
+/// An array's iterator goes row by row, however the array lies in memory.
+fn write_rows<T: Convert>(
+    out: &mut dyn Write,
+    shape: &[usize],
+    all: ArrayViewD<T>,
+) -> io::Result<()> {
+    nest(out, shape, &mut all.iter(), &|out, one| one.write_json(out))
+}
+
+fn nest<'a, T: 'a>(
+    out: &mut dyn Write,
+    shape: &[usize],
+    all: &mut impl Iterator<Item = &'a T>,
+    one: WriteOne<T>,
+) -> io::Result<()> {
     let Some((&count, rest)) = shape.split_first() else {
-        return all.iter().try_for_each(|only| one(out, only));
+        return all.next().map_or(Ok(()), |next| one(out, next));
     };
-    let step = all.len() / count.max(1);
     out.write_all(b"[")?;
     for at in 0..count {
         out.write_all(if at == 0 { b"" } else { b", " })?;
-        nest(out, rest, &all[at * step..][..step], one)?;
+        nest(out, rest, all, one)?;
     }
     out.write_all(b"]")
 }
@@ -198,7 +223,7 @@ fn write_cbor(out: &mut dyn Write, cbor: &Cbor) -> io::Result<()> {
     match cbor {
         Cbor::Float(value) => value.write_json(out),
         Cbor::Integer(value) => i128::from(*value).write_json(out),
-        Cbor::Array(items) => nest(out, &[items.len()], items, &write_cbor),
+        Cbor::Array(items) => nest(out, &[items.len()], &mut items.iter(), &write_cbor),
         // Integers beyond 64 bits.
         Cbor::Tag(2, _) => (cbor.deserialized::<u128>().map_err(io::Error::other)?).write_json(out),
         Cbor::Tag(3, _) => (cbor.deserialized::<i128>().map_err(io::Error::other)?).write_json(out),

@@ -23,7 +23,7 @@ pub mod json;
 pub mod npy;
 
 use ninf_runtime::Value;
-use ninf_runtime::model::{Expr, Param, Shape};
+use ninf_runtime::model::{Method, Mode, Param, Shape};
 use ninf_runtime::ndarray::ArrayD;
 
 use self::element::{Convert, Given};
@@ -70,6 +70,21 @@ impl Argument {
     }
 }
 
+/// Refuses a call whose matrix a Fortran routine would see transposed. `values` has the arguments
+/// that are known so far.
+pub fn check_orders(method: &Method, values: &[Value]) -> Result<(), String> {
+    method
+        .params
+        .iter()
+        .enumerate()
+        .try_for_each(|(at, param)| {
+            let rank =
+                (param.mode != Mode::Out).then(|| values.get(at).map_or(0, |it| it.shape().len()));
+            let checked = param.check_order(rank, &method.params);
+            checked.map_err(|why| format!("parameter `{}`: {why}", param.to_idl(&method.params)))
+        })
+}
+
 fn convert<T: Convert>(
     param: &Param,
     shape: &[usize],
@@ -104,15 +119,11 @@ fn index(mut position: usize, shape: &[usize]) -> Vec<usize> {
     index
 }
 
-/// Whether a parameter is one value: a scalar, or the IDL's `*x`.
-fn is_single(param: &Param) -> bool {
-    match &param.shape {
-        Shape::Array(dims) => matches!(&dims[..], [only] if only.size == Expr::Const(1)),
-        shape => *shape == Shape::Scalar,
-    }
-}
-
 /// The shape in which a numeric result is shown.
 fn shown_shape<'v>(param: &Param, value: &'v Value) -> &'v [usize] {
-    if is_single(param) { &[] } else { value.shape() }
+    if param.is_single() {
+        &[]
+    } else {
+        value.shape()
+    }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use ninf_runtime::Value;
-use ninf_runtime::model::{MAX_RANK, Number, Param, Type};
+use ninf_runtime::model::{MAX_RANK, Number, Order, Param, Type};
 
 use super::element::{Convert, Given};
 use super::{Argument, shown_shape};
@@ -168,7 +168,7 @@ pub fn dtype(param: &Param) -> Option<String> {
     Some(format!("{order}{kind}{}", number.size()))
 }
 
-/// Writes a result whose parameter has a [`dtype`], in C order.
+/// Writes a result whose parameter has a [`dtype`], in the order that it has in memory.
 pub fn write(out: &mut impl Write, param: &Param, value: &Value) -> io::Result<()> {
     let (Some(dtype), Type::Number(number)) = (dtype(param), &param.ty) else {
         return Err(io::Error::other(format!(
@@ -181,12 +181,16 @@ pub fn write(out: &mut impl Write, param: &Param, value: &Value) -> io::Result<(
         .map(usize::to_string)
         .collect();
     let shape = sizes.join(", ") + if sizes.len() == 1 { "," } else { "" };
-    let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape}), }}");
+    let is_fortran = value.order() == Order::ColumnMajor;
+    let fortran = if is_fortran { "True" } else { "False" };
+    let header =
+        format!("{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': ({shape}), }}");
     // The data starts at a multiple of 64, after 10 bytes, the text and a line end.
     let width = (header.len() + 11).next_multiple_of(64) - 11;
     out.write_all(&[MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes()].concat())?;
     writeln!(out, "{header:width$}")?;
-    let written = with_element!(*number, T => (value.as_slice::<T>())
+    let written = with_element!(*number, T => (value.as_array::<T>())
+        .map(|all| if is_fortran { all.reversed_axes() } else { all })
         .map(|all| all.iter().try_for_each(|one| one.write_bytes(out)))
         .map_err(|error| error.to_string()));
     written.map_err(io::Error::other)?

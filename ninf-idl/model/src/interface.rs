@@ -190,9 +190,16 @@ impl Param {
     /// Whether it is one value: a scalar, or the IDL's `*x`.
     pub fn is_single(&self) -> bool {
         match &self.shape {
-            Shape::Array(dims) => dims[..] == [Dim::new(Expr::Const(1))],
+            Shape::Array(dims) => {
+                matches!(&dims[..], [dim] if dim.size == Expr::Const(1) && dim.length.is_none())
+            }
             shape => *shape == Shape::Scalar,
         }
+    }
+
+    /// Whether the routine says how much of it comes back, as with `x(count <= bound)`.
+    pub fn has_length(&self) -> bool {
+        matches!(&self.shape, Shape::Array(dims) if dims.iter().any(|dim| dim.length.is_some()))
     }
 
     /// Whether it can be a [`Dim::length`].

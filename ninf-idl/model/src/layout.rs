@@ -1,15 +1,17 @@
 //! From declared dimensions and scalar values to the elements that exist and that travel.
 
-use crate::{Dim, Expr, Param};
+use crate::{Dim, Expr, Order, Param};
 
 /// An array's dimensions in one call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Layout {
-    /// The size of each dimension, outermost first.
+    /// The size of each dimension, in the order of a caller's indices.
     pub shape: Vec<usize>,
     /// The indices that travel in each dimension, or `None` when all do.
     pub section: Option<Vec<Span>>,
+    /// The order in which the elements travel, and lie in the routine's memory.
+    pub order: Order,
 }
 
 /// The indices `start`, `start + step`, ...: `count` of them.
@@ -39,10 +41,41 @@ impl Layout {
             Some(..=Self::MAX_ELEMENTS) => Ok(Self {
                 shape,
                 section: None,
+                order: Order::RowMajor,
             }),
             _ => Err(LayoutError(format!(
                 "its shape {shape:?} overflows 64-bit sizes"
             ))),
+        }
+    }
+
+    /// The same array in this order.
+    #[must_use]
+    pub fn in_order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// The same array, of which only so many indices travel from the start of each dimension.
+    /// `None` if they are not all there.
+    pub fn cut_to(&self, lengths: &[usize]) -> Option<Self> {
+        let fits = lengths.len() == self.shape.len()
+            && (lengths.iter().zip(&self.shape)).all(|(length, size)| length <= size);
+        let span = |&count| Span {
+            start: 0,
+            count,
+            step: 1,
+        };
+        fits.then(|| Self {
+            section: (lengths != self.shape).then(|| lengths.iter().map(span).collect()),
+            ..self.clone()
+        })
+    }
+
+    /// How many indices travel in each dimension.
+    pub fn lengths(&self) -> Vec<usize> {
+        match &self.section {
+            Some(spans) => spans.iter().map(|span| span.count).collect(),
+            None => self.shape.clone(),
         }
     }
 

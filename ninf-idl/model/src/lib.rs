@@ -7,6 +7,8 @@ mod description;
 mod expr;
 mod interface;
 mod layout;
+mod letter;
+mod order;
 mod signature;
 mod sizes;
 mod xml;
@@ -18,6 +20,8 @@ pub use interface::{
     Range, Role, Shape, Type,
 };
 pub use layout::{Layout, LayoutError, Span};
+pub use letter::{LetterError, letter};
+pub use order::OrderError;
 pub use sizes::SizeError;
 pub use xml::escape_xml;
 

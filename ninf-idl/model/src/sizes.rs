@@ -121,6 +121,36 @@ fn equations(array: usize, param: &Param, shape: Option<&[usize]>) -> Vec<Equati
     Vec::from_iter(product.map(|size| equation(size, elements)))
 }
 
+/// Whether a `max` or a `min` could make the size both fall and rise as the `unknown` grows, as in
+/// `max(n, 5000 - n)`.
+fn may_turn(size: &Expr, unknown: usize) -> bool {
+    match size {
+        Expr::Binary(BinaryOp::Max | BinaryOp::Min, ..) => !never_falls(size, unknown),
+        Expr::Binary(_, a, b) => may_turn(a, unknown) || may_turn(b, unknown),
+        Expr::Neg(a) => may_turn(a, unknown),
+        Expr::Select(a, b, c) => [a, b, c].iter().any(|it| may_turn(it, unknown)),
+        Expr::Const(_) | Expr::Param(_) => false,
+    }
+}
+
+/// As far as its form shows, given that factors are not negative.
+fn never_falls(size: &Expr, unknown: usize) -> bool {
+    let is_constant = |expr: &Expr| {
+        let mut is_named = false;
+        expr.for_each_param(&mut |at| is_named |= at == unknown);
+        !is_named
+    };
+    use BinaryOp::{Add, Div, Max, Min, Mul, Pow, Sub};
+    match size {
+        Expr::Param(_) => true,
+        Expr::Binary(Add | Mul | Pow | Max | Min, a, b) => {
+            never_falls(a, unknown) && never_falls(b, unknown)
+        }
+        Expr::Binary(Sub | Div, a, b) => never_falls(a, unknown) && is_constant(b),
+        _ => is_constant(size),
+    }
+}
+
 impl Equation {
     fn params(&self) -> Vec<usize> {
         let mut params = Vec::new();
@@ -134,6 +164,10 @@ impl Equation {
     fn solve(&self, unknown: usize, scalars: &[Option<i64>]) -> Vec<i64> {
         if self.size == Expr::Param(unknown) {
             return vec![self.actual];
+        }
+        if may_turn(&self.size, unknown) {
+            // A search could find one of two values, so none counts as the only one.
+            return vec![0, 1];
         }
         let mut scalars = scalars.to_vec();
         let mut size = |value| {

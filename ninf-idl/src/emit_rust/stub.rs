@@ -1,6 +1,6 @@
 //! The function that a client calls: it packs the arguments into a `Call`.
 
-use ninf_model::{Entry, EntryKind, Method, Mode, Param, Shape, Type};
+use ninf_model::{Entry, EntryKind, Method, Mode, Order, Param, Shape, Type};
 
 use super::code::Code;
 use super::names::Scope;
@@ -37,6 +37,8 @@ pub(super) fn write(out: &mut Code, name: &str, entry: &Entry, method: &Method, 
         } else if is_lent(param) {
             borrows_out = true;
             format!("impl InOut<'o, {}>", types::element(param))
+        } else if types::is_letter(param) {
+            format!("impl ::ninf_runtime::Letter<{}>", types::element(param))
         } else if is_number(param) && param.shape == Shape::Scalar {
             types::element(param).to_owned()
         } else {
@@ -97,7 +99,10 @@ pub(super) fn write(out: &mut Code, name: &str, entry: &Entry, method: &Method, 
         .params
         .iter()
         .zip(&names)
-        .map(|(param, name)| types::argument(param, name))
+        .map(|(param, name)| match types::is_letter(param) {
+            true => format!("rt::letter::<{}>({name})", types::element(param)),
+            false => types::argument(param, name),
+        })
         .collect();
     out.list(&format!("let {args} = vec!["), &packed, "];");
     let operands = [
@@ -191,7 +196,9 @@ fn answer(out: &mut Code, k: usize, params: &[Param]) {
         format!("let {} = ", types::bundle(&results))
     };
     out.list(&format!("{binding}(callbacks.{k})("), &args, ");");
-    stored
-        .iter()
-        .for_each(|at| out.line(format!("rt::put(p{at}, r{at});")));
+    for at in stored {
+        let is_by_columns = params[at].order == Order::ColumnMajor && types::rank(&params[at]) > 1;
+        let put = if is_by_columns { "put_columns" } else { "put" };
+        out.line(format!("rt::{put}(p{at}, r{at});"));
+    }
 }

@@ -1,6 +1,6 @@
 //! The Rust types of parameters, as `ninf_runtime::__private` lays them down.
 
-use ninf_model::{Expr, Mode, Number, Param, Shape, Type};
+use ninf_model::{Mode, Number, Param, Shape, Type};
 
 /// The type of one element, as `Input` and `InOut` name it.
 pub(super) fn element(param: &Param) -> &'static str {
@@ -43,10 +43,16 @@ pub(super) fn is_lent(param: &Param) -> bool {
     param.mode == Mode::InOut && param.ty != Type::File
 }
 
+/// Whether a stub takes a letter for it, as well as a number.
+pub(super) fn is_letter(param: &Param) -> bool {
+    param.takes_letter() && param.shape == Shape::Scalar
+}
+
 /// 0 for a scalar and for an array whose only dimension is the constant 1.
-fn rank(param: &Param) -> usize {
+pub(super) fn rank(param: &Param) -> usize {
     match &param.shape {
-        Shape::Array(dims) if dims.len() > 1 || dims[0].size != Expr::Const(1) => dims.len(),
+        Shape::Array(dims) if !param.is_single() => dims.len(),
+        Shape::Dynamic(Some(rank)) => *rank,
         _ => 0,
     }
 }

@@ -55,6 +55,18 @@ impl Routine {
         }))
     }
 
+    /// The same routine for a caller in C or Fortran, whose arrays are memory with no order.
+    pub(crate) fn for_flat_memory(self) -> Self {
+        if !self.method().has_unstated_order() {
+            return self;
+        }
+        Self(Arc::new(Inner {
+            entry: self.0.entry.clone(),
+            method: self.method().clone().for_flat_memory(),
+            ..*self.0
+        }))
+    }
+
     /// The call that every worker answers with its interface.
     pub(crate) fn describe() -> Self {
         Self::built_in("asking for the interface", DESCRIBE)

@@ -21,6 +21,17 @@ pub(crate) enum Data {
     Failed(Error),
 }
 
+impl Data {
+    /// How many dimensions it has, if it is numbers in this process.
+    pub fn rank(&self) -> Option<usize> {
+        match self {
+            Self::Value(value) => value.numbers().map(|_| value.shape().len()),
+            Self::View(view, _) => Some(view.shape.len()),
+            Self::Handle(_) | Self::Failed(_) => None,
+        }
+    }
+}
+
 /// Writes back an INOUT value, or gets an empty one if it was received in place.
 pub(crate) type Store<'o> = Box<dyn FnOnce(Value) -> Result<()> + Send + 'o>;
 

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use ndarray::{Array, Dimension, IxDyn};
+use ndarray::{Array, Dimension, IxDyn, Shape, ShapeBuilder};
+use ninf_model::Order;
 
 use super::value::invalid;
 use super::{Buffer, Element, Repr, Scalar, Value};
@@ -12,6 +13,7 @@ use crate::{Error, Result};
 ///
 /// These are the [`Element`] types, `String`, `Option<String>` and `Option<PathBuf>`, a `Vec` of
 /// any of them, and ndarray's arrays. Bytes that are not UTF-8 become U+FFFD in a `String`.
+/// A column-major matrix converts only to an array of its own rank, which is column-major too.
 pub trait FromValue: Sized {
     #[doc(hidden)]
     fn from_value(value: Value) -> Result<Self>;
@@ -31,6 +33,7 @@ impl<T: Element> FromValue for T {
 
 impl<T: Element> FromValue for Vec<T> {
     fn from_value(value: Value) -> Result<Self> {
+        value.refuse_columns()?;
         match value.0 {
             Repr::Array { number, buffer, .. } if number == T::NUMBER => {
                 buffer.into_vec().ok_or_else(|| invalid(number))
@@ -42,9 +45,16 @@ impl<T: Element> FromValue for Vec<T> {
 
 impl<T: Element, D: Dimension> FromValue for Array<T, D> {
     fn from_value(value: Value) -> Result<Self> {
-        let shape = dimension::<D>(value.shape())?;
-        Self::from_shape_vec(shape, value.get()?).map_err(Error::argument)
+        if D::NDIM == Some(1) {
+            value.refuse_columns()?;
+        }
+        let shape = shape_in_order(dimension::<D>(value.shape())?, value.order());
+        Self::from_shape_vec(shape, value.into_flat().get()?).map_err(Error::argument)
     }
+}
+
+pub(crate) fn shape_in_order<D: Dimension>(dimension: D, order: Order) -> Shape<D> {
+    dimension.set_f(order == Order::ColumnMajor)
 }
 
 /// `shape` as ndarray has it. Rank 1 takes any array, flattened.
@@ -122,18 +132,30 @@ impl<T: Element> From<T> for Value {
 
 impl<T: Element> From<Vec<T>> for Value {
     fn from(vec: Vec<T>) -> Self {
-        Self(Repr::Array {
-            number: T::NUMBER,
-            shape: vec![vec.len()],
-            order: ninf_model::Order::RowMajor,
-            buffer: Buffer::from_vec(vec),
-        })
+        Self::array(
+            T::NUMBER,
+            vec![vec.len()],
+            Order::RowMajor,
+            Buffer::from_vec(vec),
+        )
     }
 }
 
+/// The value is row-major, whatever the array's strides.
 impl<T: Element, D: Dimension> From<Array<T, D>> for Value {
     fn from(array: Array<T, D>) -> Self {
+        Self::of_array(array, Order::RowMajor)
+    }
+}
+
+impl Value {
+    /// The array in this `order`. It is copied only if it does not lie so.
+    pub(crate) fn of_array<T: Element, D: Dimension>(array: Array<T, D>, order: Order) -> Self {
         let (shape, len) = (array.shape().to_vec(), array.len());
+        let array = match order {
+            Order::ColumnMajor => array.reversed_axes(),
+            _ => array,
+        };
         let vec = if array.is_standard_layout() {
             // An array that was sliced in place still owns the elements around it.
             let (mut vec, offset) = array.into_raw_vec_and_offset();
@@ -143,12 +165,7 @@ impl<T: Element, D: Dimension> From<Array<T, D>> for Value {
         } else {
             array.iter().copied().collect()
         };
-        Self(Repr::Array {
-            number: T::NUMBER,
-            shape,
-            order: ninf_model::Order::RowMajor,
-            buffer: Buffer::from_vec(vec),
-        })
+        Self::array(T::NUMBER, shape, order, Buffer::from_vec(vec))
     }
 }
 

@@ -5,18 +5,25 @@ mod buffer;
 mod convert;
 mod element;
 mod input;
+mod letter;
 mod region;
+#[cfg(test)]
+mod tests;
+mod tiles;
 mod value;
+mod view;
 
 pub use arg::Arg;
 pub(crate) use arg::{Data, Store};
 pub(crate) use buffer::{Buffer, Pool};
 pub use convert::FromValue;
-pub(crate) use convert::dimension;
+pub(crate) use convert::{dimension, shape_in_order};
 pub use element::Element;
 pub(crate) use element::Scalar;
 pub(crate) use input::sealed::{Seal, Sealed};
 pub use input::{Destinations, InOut, Input};
-pub(crate) use region::{Region, View};
+pub use letter::Letter;
+pub(crate) use region::Region;
 pub use value::Value;
 pub(crate) use value::{Repr, Texts};
+pub(crate) use view::View;

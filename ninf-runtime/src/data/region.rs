@@ -1,195 +1,65 @@
-//! Array memory that someone else owns, read and written in row-major order whatever its strides.
+//! The bytes of an array that someone else owns, in the order in which they travel.
 //!
-//! These types carry no lifetime, because any thread that holds a connection may move their
+//! A region carries no lifetime, because any thread that holds a connection may move its
 //! bytes. The crate keeps one rule in return: **a region is read or written only while its
 //! memory is on loan.** A [`Buffer`] is on loan while the message that holds it lives; a
 //! caller's array, only inside `call`, `submit`, `poll` or `wait`.
 #![allow(unsafe_code)]
 
-use ndarray::{ArrayView, ArrayViewMut, Dimension};
-use ninf_model::{Layout, Number};
+use super::Buffer;
+use super::tiles::{self, Plane};
 
-use super::{Arg, Buffer, Element};
-
-/// A typed array with its shape.
-#[derive(Debug)]
-pub(crate) struct View {
-    first: *mut u8,
-    pub number: Number,
-    pub shape: Vec<usize>,
-    /// In elements; `None` for one row-major block.
-    strides: Option<Vec<isize>>,
-    pub writable: bool,
-}
+/// The bytes of each row that a band should have, so that few cache lines are loaded twice.
+const BAND_WIDTH: usize = 256;
+/// A band is no smaller than this, so that its fixed costs do not count.
+const LEAST_BAND: usize = 256 << 10;
+/// A band is no larger than this, so that it never amounts to a second copy of a big array.
+const MOST_BAND: usize = 8 << 20;
 
 /// The bytes of an array or a section: runs of `run` bytes, laid out along `axes`.
 #[derive(Clone, Debug)]
 pub(crate) struct Region {
     first: *mut u8,
     run: usize,
+    /// The last one varies fastest as the bytes travel.
     axes: Vec<Axis>,
     len: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Axis {
-    count: usize,
-    stride: isize,
+pub(super) struct Axis {
+    pub count: usize,
+    /// In bytes.
+    pub stride: isize,
 }
 
 // SAFETY: elements are plain numbers, and the loan rule gives one thread access at a time.
-unsafe impl Send for View {}
-// SAFETY: a shared view only gives out regions, to which the loan rule applies.
-unsafe impl Sync for View {}
-// SAFETY: as for `View`.
 unsafe impl Send for Region {}
 // SAFETY: writing needs `&mut self`.
 unsafe impl Sync for Region {}
 
-impl View {
-    fn block(first: *mut u8, number: Number, shape: Vec<usize>, writable: bool) -> Self {
+impl Region {
+    pub(super) fn block(first: *mut u8, len: usize) -> Self {
         Self {
             first,
-            number,
-            shape,
-            strides: None,
-            writable,
+            run: len,
+            axes: Vec::new(),
+            len,
         }
     }
 
-    pub fn of_slice<T: Element>(slice: &[T]) -> Self {
-        Self::block(
-            slice.as_ptr().cast_mut().cast(),
-            T::NUMBER,
-            vec![slice.len()],
-            false,
-        )
-    }
-
-    pub fn of_slice_mut<T: Element>(slice: &mut [T]) -> Self {
-        Self::block(
-            slice.as_mut_ptr().cast(),
-            T::NUMBER,
-            vec![slice.len()],
-            true,
-        )
-    }
-
-    /// `shape` must describe all of the buffer.
-    pub fn of_buffer(buffer: &Buffer, number: Number, shape: Vec<usize>) -> Self {
-        assert_eq!(
-            shape.iter().product::<usize>() * number.size(),
-            buffer.bytes().len()
-        );
-        Self::block(buffer.start(), number, shape, true)
-    }
-
-    /// The same for a buffer in column-major order.
-    pub fn of_columns(buffer: &Buffer, number: Number, shape: &[usize]) -> Self {
-        let reversed: Vec<usize> = shape.iter().rev().copied().collect();
-        Self {
-            strides: Some(row_major(&reversed, 1).into_iter().rev().collect()),
-            ..Self::of_buffer(buffer, number, shape.to_vec())
-        }
-    }
-
-    pub fn is_all_of(&self, buffer: &Buffer) -> bool {
-        let bytes = self.elements() * self.number.size();
-        self.strides.is_none() && self.first == buffer.start() && bytes == buffer.bytes().len()
-    }
-
-    /// A copy in row-major order. The view must be on loan.
-    pub fn to_buffer(&self) -> crate::Result<Buffer> {
-        let whole = Layout::whole(self.shape.clone()).map_err(crate::Error::argument)?;
-        let mut buffer = Buffer::zeroed(self.number, whole.elements())?;
-        (self.region(&whole)).inspect(|region| region.gather(0, buffer.bytes_mut()));
-        Ok(buffer)
-    }
-
-    pub fn of_array<T: Element, D: Dimension>(array: &ArrayView<'_, T, D>) -> Self {
-        Self {
-            strides: (!array.is_standard_layout()).then(|| array.strides().to_vec()),
-            ..Self::block(
-                array.as_ptr().cast_mut().cast(),
-                T::NUMBER,
-                array.shape().to_vec(),
-                false,
-            )
-        }
-    }
-
-    pub fn of_array_mut<T: Element, D: Dimension>(mut array: ArrayViewMut<'_, T, D>) -> Self {
-        let view = Self::of_array(&array.view());
-        Self {
-            first: array.as_mut_ptr().cast(),
-            writable: true,
-            ..view
-        }
-    }
-
-    pub fn elements(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    /// The elements that travel under `layout`, which has as many elements as the view.
-    /// `None` for a section that the view's strides cannot express.
-    pub fn region(&self, layout: &Layout) -> Option<Region> {
-        assert_eq!(self.elements(), layout.elements());
-        let size = self.number.size();
-        let (shape, strides) = match (&self.strides, &layout.section) {
-            (None, None) => return Some(Region::block(self.first, self.elements() * size)),
-            (None, Some(_)) => (&layout.shape, row_major(&layout.shape, 1)),
-            (Some(strides), None) => (&self.shape, strides.clone()),
-            (Some(strides), _) if self.shape == layout.shape => (&self.shape, strides.clone()),
-            (Some(strides), _) if strides.len() == 1 => {
-                (&layout.shape, row_major(&layout.shape, strides[0]))
-            }
-            _ => return None,
-        };
-        let mut first = self.first;
-        let mut axes = Vec::with_capacity(shape.len());
-        for (at, (&count, stride)) in shape.iter().zip(strides).enumerate() {
-            // Wrapping, because the stride of an axis with no second element may be anything.
-            let stride = stride.wrapping_mul(size as isize);
-            axes.push(match layout.section.as_ref().map(|spans| spans[at]) {
-                None => Axis { count, stride },
-                Some(span) => {
-                    first = first.wrapping_offset(stride.wrapping_mul(span.start as isize));
-                    Axis {
-                        count: span.count,
-                        stride: stride.wrapping_mul(span.step as isize),
-                    }
-                }
-            });
-        }
+    /// Elements of `size` bytes.
+    pub(super) fn strided(first: *mut u8, size: usize, mut axes: Vec<Axis>) -> Self {
+        let len = size * axes.iter().map(|axis| axis.count).product::<usize>();
         axes.retain(|axis| axis.count != 1);
         let mut run = size;
         while let Some(axis) = axes.pop_if(|axis| axis.stride == run as isize) {
             run *= axis.count;
         }
-        Some(Region {
+        Self {
             first,
             run,
             axes,
-            len: layout.selected() * size,
-        })
-    }
-}
-
-fn row_major(shape: &[usize], innermost: isize) -> Vec<isize> {
-    let mut strides = vec![innermost; shape.len()];
-    for at in (1..shape.len()).rev() {
-        strides[at - 1] = strides[at].wrapping_mul(shape[at] as isize);
-    }
-    strides
-}
-
-impl Region {
-    fn block(first: *mut u8, len: usize) -> Self {
-        Self {
-            first,
-            run: len,
-            axes: Vec::new(),
             len,
         }
     }
@@ -220,89 +90,114 @@ impl Region {
         self.axes.is_empty() && self.len > 0
     }
 
+    /// How many bytes to gather or scatter at a time, if the array lies in another order than it
+    /// travels in. Such a band holds whole columns, or whole rows, that are neighbours in memory.
+    pub fn band(&self) -> Option<usize> {
+        let (_, line) = self.crossing()?;
+        let lines = (BAND_WIDTH / self.run).max(LEAST_BAND / line);
+        let lines = lines.next_multiple_of(tiles::SIDE).min(MOST_BAND / line);
+        (lines > 1).then(|| self.len.min(lines * line))
+    }
+
+    /// The axis along which elements are closest in memory, unless they travel along that one;
+    /// and a line's length, which is the bytes that travel for each of its indices.
+    fn crossing(&self) -> Option<(usize, usize)> {
+        if self.axes.len() < 2 || self.len == 0 || !tiles::SIZES.contains(&self.run) {
+            return None;
+        }
+        let axes = self.axes.iter().enumerate().rev();
+        let (at, _) = axes.min_by_key(|(_, axis)| axis.stride.unsigned_abs())?;
+        let runs: usize = self.axes[at + 1..].iter().map(|axis| axis.count).product();
+        (at + 1 < self.axes.len()).then_some((at, runs * self.run))
+    }
+
     /// Fills `out` with the bytes from `offset` on.
     pub fn gather(&self, offset: usize, out: &mut [u8]) {
-        // SAFETY: each run lies in an array that is on loan, and `at + len` is within `out`.
-        self.runs(offset, out.len(), |run, at, len| unsafe {
-            copy(run, out.as_mut_ptr().add(at), len)
-        });
+        // SAFETY: the array is on loan, and `out` may be written.
+        unsafe { self.copy::<true>(offset, out.as_mut_ptr(), out.len()) }
     }
 
     /// Stores `bytes` from `offset` on, in a region of a writable view.
     pub fn scatter(&mut self, offset: usize, bytes: &[u8]) {
-        // SAFETY: as in `gather`, and the loan is exclusive.
-        self.runs(offset, bytes.len(), |run, at, len| unsafe {
-            copy(bytes.as_ptr().add(at), run, len)
-        });
+        // SAFETY: the array is on exclusive loan, and `bytes` is only read.
+        unsafe { self.copy::<false>(offset, bytes.as_ptr().cast_mut(), bytes.len()) }
     }
 
-    /// Visits the pieces of `offset..offset + len`: address, distance from `offset`, length.
-    fn runs(&self, offset: usize, len: usize, mut visit: impl FnMut(*mut u8, usize, usize)) {
+    /// Copies `len` bytes from `offset` on to `packed` if it `GATHERS`, and else from there.
+    ///
+    /// # Safety
+    /// The array must be on loan, and `packed` must have `len` bytes apart from it.
+    unsafe fn copy<const GATHERS: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
         assert!(offset <= self.len && len <= self.len - offset);
+        let Some((across, line)) = self.crossing() else {
+            // SAFETY: the caller's.
+            return unsafe { self.copy_runs::<GATHERS>(offset, packed, len) };
+        };
+        let (columns, rows) = (self.axes[across], self.axes[self.axes.len() - 1]);
+        let mut done = 0;
+        while done < len {
+            let (at, left) = (offset + done, len - done);
+            if at % line != 0 || left < line {
+                let piece = left.min(line - at % line);
+                // SAFETY: the piece is within both.
+                unsafe { self.copy_runs::<GATHERS>(at, packed.add(done), piece) };
+                done += piece;
+                continue;
+            }
+            let count = (left / line).min(columns.count - at / line % columns.count);
+            // Above two dimensions, the lines make up one plane for each index of the axes between.
+            for start in (0..line).step_by(rows.count * self.run) {
+                let plane = Plane {
+                    first: self.address((at + start) / self.run),
+                    rows,
+                    columns: Axis { count, ..columns },
+                    packed: packed.wrapping_add(done + start),
+                    line,
+                };
+                // SAFETY: the plane's elements are the region's, and its lines end within `len`.
+                unsafe { plane.copy::<GATHERS>(self.run) };
+            }
+            done += count * line;
+        }
+    }
+
+    /// As `copy`, one run after another.
+    ///
+    /// # Safety
+    /// As for `copy`, and the bytes must be within the region.
+    unsafe fn copy_runs<const GATHERS: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
         let inner = self.axes.last().copied().unwrap_or(Axis {
             count: 1,
             stride: 0,
         });
         let mut done = 0;
         while done < len {
-            let (mut index, mut skip) = ((offset + done) / self.run, (offset + done) % self.run);
-            let mut left = inner.count - index % inner.count;
-            let mut run = self.first;
-            for axis in self.axes.iter().rev() {
-                run = run.wrapping_offset((index % axis.count) as isize * axis.stride);
-                index /= axis.count;
-            }
+            let (index, mut skip) = ((offset + done) / self.run, (offset + done) % self.run);
+            let (mut run, mut left) = (self.address(index), inner.count - index % inner.count);
             while left > 0 && done < len {
                 let piece = (self.run - skip).min(len - done);
-                visit(run.wrapping_add(skip), done, piece);
+                // SAFETY: the piece is within the run, and within `packed`.
+                unsafe {
+                    let (array, packed) = (run.add(skip), packed.add(done));
+                    // A constant length spares a call to `memcpy` for each element.
+                    match piece {
+                        4 => tiles::copy::<GATHERS>(array, packed, 4),
+                        8 => tiles::copy::<GATHERS>(array, packed, 8),
+                        _ => tiles::copy::<GATHERS>(array, packed, piece),
+                    }
+                }
                 (done, skip, left) = (done + piece, 0, left - 1);
                 run = run.wrapping_offset(inner.stride);
             }
         }
     }
-}
 
-/// As `copy_nonoverlapping`, without a call to `memcpy` for each element of a strided array.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's.
-    unsafe {
-        match len {
-            4 => to.copy_from_nonoverlapping(from, 4),
-            8 => to.copy_from_nonoverlapping(from, 8),
-            _ => to.copy_from_nonoverlapping(from, len),
-        }
-    }
-}
-
-impl Arg<'_, '_> {
-    /// `len` elements of foreign memory, for a numeric parameter in any mode.
-    ///
-    /// # Safety
-    ///
-    /// Unless `len` is 0, `first` must point to `len` elements that nothing else writes for as
-    /// long as the argument's lifetimes last. If `writable`, nothing else may read them either.
-    pub unsafe fn from_raw(number: Number, first: *mut u8, len: usize, writable: bool) -> Self {
-        Self::borrowed(View::block(first, number, vec![len], writable))
-    }
-
-    /// As `from_raw`, for an array with a shape. `strides` count elements; `None` is row-major.
-    ///
-    /// # Safety
-    ///
-    /// As for `from_raw`, for each element that the shape and the strides reach.
-    #[doc(hidden)]
-    pub unsafe fn from_strided(
-        number: Number,
-        first: *mut u8,
-        shape: Vec<usize>,
-        strides: Option<Vec<isize>>,
-        writable: bool,
-    ) -> Self {
-        assert!(strides.as_ref().is_none_or(|it| it.len() == shape.len()));
-        Self::borrowed(View {
-            strides,
-            ..View::block(first, number, shape, writable)
+    /// Where the run is that travels after `index` others.
+    fn address(&self, mut index: usize) -> *mut u8 {
+        self.axes.iter().rev().fold(self.first, |address, axis| {
+            let within = index % axis.count;
+            index /= axis.count;
+            address.wrapping_offset(within as isize * axis.stride)
         })
     }
 }

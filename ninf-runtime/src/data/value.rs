@@ -2,14 +2,20 @@
 
 use std::path::PathBuf;
 
+use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 use ninf_model::{Layout, Number, Order};
 
-use super::{Buffer, Element, FromValue, Scalar};
+use super::{Buffer, Element, FromValue, Scalar, View, shape_in_order};
 use crate::{Error, Result};
 
 /// A result of a dynamic call, or a parameter of a dynamic callback.
 ///
-/// Read it with [`get`](Self::get) or [`as_slice`](Self::as_slice), and make one with `into()`.
+/// Read it with [`get`](Self::get), [`as_slice`](Self::as_slice) or [`as_array`](Self::as_array),
+/// and make one with `into()`.
+///
+/// A matrix that is declared as `a(m, n)` comes [column-major](Self::order). It converts to an
+/// ndarray array, but it is a slice or a `Vec` only after [`into_flat`](Self::into_flat), so that
+/// nothing takes its columns for rows.
 #[derive(Debug, Default)]
 pub struct Value(pub(crate) Repr);
 
@@ -74,8 +80,77 @@ impl Value {
         }
     }
 
-    /// The numbers, in row-major order.
+    /// How an array of two or more dimensions lies in memory. Anything else is row-major.
+    pub fn order(&self) -> Order {
+        match &self.0 {
+            Repr::Array { order, .. } => *order,
+            _ => Order::RowMajor,
+        }
+    }
+
+    /// An array's numbers as they lie in memory, in one dimension. Anything else stays as it is.
+    #[must_use]
+    pub fn into_flat(mut self) -> Self {
+        if let Repr::Array { shape, order, .. } = &mut self.0 {
+            (*shape, *order) = (vec![shape.iter().product()], Order::RowMajor);
+        }
+        self
+    }
+
+    /// The numbers, in row-major order. It is an error for a column-major matrix.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.refuse_columns().and_then(|()| self.memory())
+    }
+
+    /// The same, to be changed in place.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.refuse_columns()?;
+        self.memory_mut()
+    }
+
+    /// The numbers with their indices, in either order.
+    pub fn as_array<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        let shape = shape_in_order(IxDyn(self.shape()), self.order());
+        ArrayViewD::from_shape(shape, self.memory()?).map_err(Error::argument)
+    }
+
+    /// The same, to be changed in place.
+    pub fn as_array_mut<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
+        let shape = shape_in_order(IxDyn(self.shape()), self.order());
+        ArrayViewMutD::from_shape(shape, self.memory_mut()?).map_err(Error::argument)
+    }
+
+    pub(super) fn refuse_columns(&self) -> Result<()> {
+        if self.order() != Order::ColumnMajor {
+            return Ok(());
+        }
+        Err(Error::argument(format!(
+            "the matrix of the shape {:?} is column-major, so as a list it would seem transposed; \
+             take it as an ndarray array, or its columns with `Value::into_flat`",
+            self.shape()
+        )))
+    }
+
+    /// The same array with the same indices, which is copied unless it lies in this `order`.
+    pub(crate) fn into_order(self, order: Order) -> Result<Self> {
+        let is_by_columns = order == Order::ColumnMajor;
+        match &self.0 {
+            Repr::Array {
+                number,
+                shape,
+                order: own,
+                buffer,
+            } if shape.len() > 1 && is_by_columns != (*own == Order::ColumnMajor) => {
+                let copy =
+                    View::of_buffer(buffer, *number, shape.clone(), *own).to_buffer(order)?;
+                Ok(Self::array(*number, shape.clone(), order, copy))
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// The numbers as they lie.
+    pub(crate) fn memory<T: Element>(&self) -> Result<&[T]> {
         match self.numbers() {
             Some((number, [])) if number == T::NUMBER => Ok(&[]),
             Some((number, bytes)) if number == T::NUMBER => {
@@ -85,8 +160,7 @@ impl Value {
         }
     }
 
-    /// The numbers, to be changed in place.
-    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+    pub(crate) fn memory_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         if self.numbers().map(|(number, _)| number) != Some(T::NUMBER) {
             return Err(self.mismatch(T::NUMBER));
         }
@@ -94,6 +168,12 @@ impl Value {
             [] => Ok(&mut []),
             bytes => bytemuck::checked::try_cast_slice_mut(bytes).map_err(|_| invalid(T::NUMBER)),
         }
+    }
+
+    /// The value of one integer.
+    pub(crate) fn integer(&self) -> Option<i128> {
+        let (number, bytes) = self.numbers().filter(|it| it.1.len() == it.0.size())?;
+        Scalar::from_bytes(number, bytes).integer()
     }
 
     /// Strings exactly as they were sent, for text that may not be UTF-8. `None` is NULL.
@@ -110,7 +190,7 @@ impl Value {
     }
 
     pub(crate) fn single<T: Element>(&mut self) -> Result<&mut T> {
-        match self.as_mut_slice()? {
+        match self.memory_mut()? {
             [one] => Ok(one),
             many => Err(Error::argument(format!(
                 "expected one element, but got {}",

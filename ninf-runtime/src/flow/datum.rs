@@ -16,6 +16,8 @@ pub(crate) struct Datum {
     pub id: u64,
     /// The serial and the routine of the call that makes it.
     pub maker: Option<(u64, Routine)>,
+    /// A call made it, or the data that it is a stored copy of. It is fetched in its own order.
+    pub(super) is_result: bool,
     /// What is known of it beforehand.
     pub kind: Option<Kind>,
     pub shape: Option<Vec<usize>>,
@@ -56,6 +58,14 @@ pub(super) struct SiteFile {
     pub spec: FileSpec,
 }
 
+impl SiteFile {
+    pub fn new(site: &Site, mut spec: FileSpec) -> Self {
+        spec.path = site.locate(spec.path.as_ref()).into();
+        let site = site.clone();
+        Self { site, spec }
+    }
+}
+
 /// Told once, of a datum's next change.
 pub(crate) enum Waiter {
     Task(Arc<Inbox>, usize),
@@ -80,6 +90,7 @@ impl Datum {
         Self {
             id: super::serial(),
             maker: None,
+            is_result: false,
             kind,
             shape,
             chain: Chain::default(),

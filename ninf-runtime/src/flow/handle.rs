@@ -171,7 +171,7 @@ impl<T: DataType> DataHandle<T> {
     /// The same for a file on a site, which its workers read there. It is first looked at when it
     /// is used. A relative path starts from their work directory, and `~` is the home folder.
     pub fn on_site(site: &Site, path: impl AsRef<Path>) -> Self {
-        Self::of_site_file(site, FileSpec::new(path.as_ref(), T::KIND), None)
+        Self::of_site_file(site, FileSpec::new(path.as_ref(), T::KIND))
     }
 
     /// For a call to fill: pass it for an OUT file, or to [`call_into`](crate::Call::call_into).
@@ -196,15 +196,7 @@ impl DataHandle<Value> {
                 return Self::of_file(&FileSpec::new(path, Some(Kind::File)));
             }
             Data::Value(value) => value,
-            Data::View(view, owner) => Value(Repr::Array {
-                buffer: match owner {
-                    Some(buffer) if view.is_all_of(&buffer) => buffer,
-                    _ => view.to_buffer()?,
-                },
-                number: view.number,
-                shape: view.shape,
-                order: ninf_model::Order::RowMajor,
-            }),
+            Data::View(view, owner) => view.into_value(owner)?,
         };
         let (form, buffer) = Form::split(value)?;
         let form = form
@@ -218,7 +210,7 @@ impl DataHandle<Value> {
     pub fn from_file_as(site: Option<&Site>, path: impl AsRef<Path>, ty: &Type) -> Result<Self> {
         let spec = FileSpec::new(path.as_ref(), Kind::of(ty));
         match site {
-            Some(site) => Ok(Self::of_site_file(site, spec, None)),
+            Some(site) => Ok(Self::of_site_file(site, spec)),
             None => Self::of_file(&spec),
         }
     }
@@ -239,7 +231,7 @@ impl<T> DataHandle<T> {
         Self::sharing(self.cell.clone())
     }
 
-    fn holding(datum: Datum) -> Self {
+    pub(super) fn holding(datum: Datum) -> Self {
         Self::of(Cell {
             kind: datum.kind,
             counters: Some(datum.counters.clone()),
@@ -255,10 +247,8 @@ impl<T> DataHandle<T> {
         Ok(Self::holding(Datum::at_client(form, origin)))
     }
 
-    pub(super) fn of_site_file(site: &Site, mut spec: FileSpec, form: Option<Form>) -> Self {
-        spec.path = site.locate(spec.path.as_ref()).into();
-        let site = site.clone();
-        Self::holding(Datum::on_site(SiteFile { site, spec }, form))
+    pub(super) fn of_site_file(site: &Site, spec: FileSpec) -> Self {
+        Self::holding(Datum::on_site(SiteFile::new(site, spec), None))
     }
 
     /// The same handle in this mode.
@@ -278,14 +268,20 @@ impl<T> DataHandle<T> {
         let cell = lock(&self.cell).clone();
         let want = cell.want()?;
         let state = want.lock();
-        let mut form = state.form.clone();
+        let (file, own, origin) = (state.file.clone(), state.form.clone(), state.origin.clone());
+        drop(state);
+        let mut form = own.clone();
         form.as_mut().map(|it| reshape(it, shape)).transpose()?;
-        let datum = match (state.file.clone(), form, state.origin.clone()) {
+        let datum = match (file, form, origin) {
             (Some(mut file), form, _) => {
                 file.spec.shape = Some(shape.to_vec());
                 Datum::on_site(*file, form)
             }
             (None, Some(form), Some(origin)) if want.maker.is_none() => {
+                let origin = match own.filter(|own| own.order != form.order) {
+                    Some(own) => Payload::of(own.reorder(&want.fetch()?.1, form.order)?),
+                    None => origin,
+                };
                 Datum::at_client(form, origin)
             }
             _ => {

@@ -100,7 +100,7 @@ impl<T: DataType> DataHandle<T> {
                     modified: reference.modified,
                 }),
             };
-            DataHandle::<Value>::of_site_file(&site(&reference.site)?, spec, None).cast()
+            DataHandle::<Value>::of_site_file(&site(&reference.site)?, spec).cast()
         };
         load().map_err(|error| error.within(path.display()))
     }

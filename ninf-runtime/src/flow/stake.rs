@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use ninf_model::{Method, Mode, Shape, Type};
+use ninf_model::{Method, Mode, Order, Shape, Type};
 
 use super::datum::Want;
 use super::handle::Cell;
@@ -187,7 +187,7 @@ impl Bid {
             if bound.is_kept {
                 let bytes = likely_bytes(position, &shape);
                 let mut datum = Datum::new(Kind::of(&routine.method().params[position].ty), shape);
-                datum.maker = Some((stake.serial, routine.clone()));
+                (datum.maker, datum.is_result) = (Some((stake.serial, routine.clone())), true);
                 (datum.chain, datum.likely_bytes) = (chain.unwrap_or_default(), bytes);
                 let datum = cell.rebind(datum, target);
                 stake.writes.push(Output {
@@ -223,7 +223,11 @@ impl Bid {
                     return Err(Error::argument(why));
                 }
                 fit(kind, shape.as_deref(), param, layout.as_ref())?;
+                if shape.is_some() || !bound.is_read {
+                    signature.check_order(param, shape.as_ref().map(Vec::len))?;
+                }
                 Ok(match (&param.ty, &param.shape, layout) {
+                    _ if param.has_length() => None,
                     (Type::Number(_), _, Some(_)) if bound.is_read => shape,
                     (Type::Number(_), _, Some(layout)) => Some(layout.shape),
                     (Type::Number(_), Shape::Dynamic(_), _) => None,
@@ -233,6 +237,15 @@ impl Bid {
             checked.map_err(|error| signature.blame(param, error))
         };
         self.bound.iter().zip(&self.cells).map(check).collect()
+    }
+}
+
+impl Input {
+    /// Whether it is for an array in brackets that goes to Fortran, and its shape was not known
+    /// as the call was made.
+    pub fn may_be_transposed(&self, method: &Method) -> bool {
+        let param = method.params.get(self.position);
+        self.datum.shape.is_none() && param.is_some_and(|it| it.order == Order::Unstated)
     }
 }
 
@@ -285,6 +298,18 @@ impl Stake {
                 .iter()
                 .map(|it| (it.position, Arc::clone(&it.datum))),
         )
+    }
+
+    /// Refuses an input that has turned out to be a matrix which Fortran would see transposed.
+    pub fn check_orders(&self, method: &Method) -> Result<()> {
+        let signature = Signature::of(method);
+        let mut doubtful = self.reads.iter().filter(|it| it.may_be_transposed(method));
+        doubtful.try_for_each(|input| {
+            let rank = input.datum.known_shape().map_or(0, |shape| shape.len());
+            let param = &method.params[input.position];
+            (signature.check_order(param, Some(rank)))
+                .map_err(|error| signature.blame(param, error))
+        })
     }
 
     pub fn fail(&mut self, error: &Error) {

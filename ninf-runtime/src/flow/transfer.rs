@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
+use ninf_model::Order;
+
 use super::datum::{SiteFile, Want};
 use super::{DataHandle, Datum, Depot, Incoming, Move, Outlook, Payload, Replica, Tenancy, Waiter};
 use crate::call::thread_waker;
@@ -35,16 +37,31 @@ impl<T> DataHandle<T> {
 
     /// Waits for the data, and gives a copy: a `Vec`, an ndarray array, one number, a `String` or,
     /// for a type of your own, a [`Serde`](crate::Serde). A file gives its bytes.
+    ///
+    /// A result that is declared as `a(m, n)` comes column-major, as from an ordinary call. All
+    /// other arrays come row-major.
     pub fn fetch<R: FromValue>(&self) -> Result<R> {
-        let (form, buffer) = self.settled()?.0.fetch()?;
-        form.join(buffer)?.get()
+        let (want, _keeper) = self.settled()?;
+        let (form, buffer) = want.fetch()?;
+        let order = if want.is_result {
+            form.order
+        } else {
+            Order::RowMajor
+        };
+        form.join(buffer)?.into_order(order)?.get()
     }
 
     /// The same, into a file on this machine. Numbers are written in the `.npy` format if the
-    /// name ends so, and otherwise raw. What was at the path stays until all has arrived.
+    /// name ends so, and otherwise raw and row-major. What was at the path stays until all has arrived.
     pub fn fetch_to(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut draft: Option<(Form, Draft)> = None;
-        self.settled()?.0.stream(&mut |form, offset, piece| {
+        let (want, _keeper) = self.settled()?;
+        want.check_format(path.as_ref())?;
+        let is_raw = !file::is_npy(path.as_ref());
+        let (mut draft, mut columns): (Option<(Form, Draft)>, _) = (None, None);
+        want.stream(&mut |form, offset, piece| {
+            if is_raw && form.order == Order::ColumnMajor {
+                return collect(&mut columns, form, offset, piece);
+            }
             draft.take_if(|it| it.0 != *form);
             let (_, draft) = match &mut draft {
                 Some(draft) => draft,
@@ -52,6 +69,13 @@ impl<T> DataHandle<T> {
             };
             draft.write(offset, piece)
         })?;
+        if let Some((form, buffer)) = columns {
+            let rows = form.reorder(&buffer, Order::RowMajor)?;
+            let form = form.in_order(Order::RowMajor);
+            let whole = Draft::begin(path.as_ref(), &form)?;
+            whole.write(0, rows.bytes())?;
+            draft = Some((form, whole));
+        }
         draft.map_or(Ok(()), |it| it.1.commit().map(drop))
     }
 
@@ -59,6 +83,7 @@ impl<T> DataHandle<T> {
     /// can be [saved](Self::save). If no worker there has the data, one is started to write it.
     pub fn store(&self, site: &Site, path: impl AsRef<Path>) -> Result<Self> {
         let (want, _keeper) = self.settled()?;
+        want.check_format(path.as_ref())?;
         let path = site.locate(path.as_ref());
         let write = |depot: &Depot, key| {
             let path = path.clone().into();
@@ -75,7 +100,9 @@ impl<T> DataHandle<T> {
             }
         };
         let ((form, spec), _): ((Form, FileSpec), _) = order::decode(answer.bytes())?;
-        Ok(Self::of_site_file(site, spec, Some(form.checked()?)))
+        let mut datum = Datum::on_site(SiteFile::new(site, spec), Some(form.checked()?));
+        datum.is_result = want.is_result;
+        Ok(Self::holding(datum))
     }
 
     /// As `wait`, and has a file on a site looked at, so that its shape is known.
@@ -143,19 +170,21 @@ impl Datum {
         }
     }
 
-    fn fetch(self: &Arc<Self>) -> Result<(Form, Buffer)> {
-        let mut whole: Option<(Form, Buffer)> = None;
-        self.stream(&mut |form, offset, piece| {
-            // Data that has been made again need not have the same size.
-            whole.take_if(|it| it.0 != *form);
-            let (_, buffer) = match &mut whole {
-                Some(whole) => whole,
-                none => none.insert((form.clone(), form.buffer()?)),
-            };
-            buffer.bytes_mut()[offset as usize..][..piece.len()].copy_from_slice(piece);
-            Ok(())
-        })?;
+    pub(super) fn fetch(self: &Arc<Self>) -> Result<(Form, Buffer)> {
+        let mut whole = None;
+        self.stream(&mut |form, offset, piece| collect(&mut whole, form, offset, piece))?;
         Ok(whole.expect("there is at least one piece"))
+    }
+
+    /// Refuses a raw file for a column-major result. Some readers would expect it row by row and
+    /// others as the routine has it, and the file could not tell them.
+    fn check_format(&self, path: &Path) -> Result<()> {
+        let order = self.lock().form.as_ref().map(|it| it.order);
+        if self.is_result && order == Some(Order::ColumnMajor) && !file::is_npy(path) {
+            let why = "a raw file cannot say that the matrix is column-major; name a `.npy` file";
+            return Err(Error::argument(why).within(path.display()));
+        }
+        Ok(())
     }
 
     fn replica(&self, is_wanted: impl Fn(&Depot) -> bool) -> Option<Arc<Replica>> {
@@ -242,6 +271,23 @@ impl Datum {
             found.form.clone().expect("it has just been opened"),
         ))
     }
+}
+
+/// Puts a piece into the `whole` of its data.
+fn collect(
+    whole: &mut Option<(Form, Buffer)>,
+    form: &Form,
+    offset: u64,
+    piece: &[u8],
+) -> Result<()> {
+    // Data that has been made again need not have the same size.
+    whole.take_if(|it| it.0 != *form);
+    let (_, buffer) = match whole {
+        Some(whole) => whole,
+        none => none.insert((form.clone(), form.buffer()?)),
+    };
+    buffer.bytes_mut()[offset as usize..][..piece.len()].copy_from_slice(piece);
+    Ok(())
 }
 
 impl Payload {

@@ -22,6 +22,7 @@ pub fn farm<C: Callbacks>(
     let attributes = worker.entry.session;
     let routine = worker.routine_on(pool, None, attributes.timeout)?;
     check(&routine).map_err(|why| refusal(&routine, why))?;
+    let routine = routine.for_flat_memory();
 
     let mut timeouts = Timeouts::new();
     // A task's wait for its turn does not count.

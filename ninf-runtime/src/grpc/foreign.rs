@@ -131,7 +131,7 @@ impl Request<'_> {
 fn fill<C>(draft: &mut Draft<'_, '_>, pack: impl FnOnce(&Routine) -> Packed<C>) -> Result<C> {
     let routine = &draft.routine;
     let (args, callbacks) = pack(routine).map_err(|why| refusal(routine, why))?;
-    draft.args = args;
+    (draft.routine, draft.args) = (routine.clone().for_flat_memory(), args);
     Ok(callbacks)
 }
 

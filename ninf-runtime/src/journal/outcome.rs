@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use ninf_model::Number::{self, *};
+use ninf_model::Order;
 
 use crate::call::ticket::Outcome;
 use crate::data::{Buffer, Repr, Scalar};
@@ -19,6 +20,7 @@ const ARRAY: u8 = 2;
 const STRINGS: u8 = 3;
 const FILES: u8 = 4;
 const ENCODED: u8 = 5;
+const COLUMN_MAJOR_ARRAY: u8 = 6;
 
 /// A type's code is its place here.
 const NUMBERS: [Number; 15] = [
@@ -61,9 +63,13 @@ fn write_value(out: &mut Vec<u8>, value: &Repr) {
             number,
             shape,
             buffer,
-            order: _,
+            order,
         } => {
-            out.extend_from_slice(&[ARRAY, code(*number)]);
+            let kind = match order {
+                Order::ColumnMajor => COLUMN_MAJOR_ARRAY,
+                _ => ARRAY,
+            };
+            out.extend_from_slice(&[kind, code(*number)]);
             write_size(out, shape.len());
             shape.iter().for_each(|&size| write_size(out, size));
             write_block(out, Some(buffer.bytes()));
@@ -163,7 +169,7 @@ impl<'a> Body<'a> {
                 let number = self.number()?;
                 Repr::Scalar(Scalar::from_bytes(number, self.take(number.size())?))
             }
-            ARRAY => {
+            kind @ (ARRAY | COLUMN_MAJOR_ARRAY) => {
                 let (number, shape) = (self.number()?, self.list(Self::size)?);
                 let buffer = self.buffer(number)?;
                 let mut sizes = shape.iter();
@@ -171,12 +177,11 @@ impl<'a> Body<'a> {
                 if len != Some(buffer.bytes().len()) {
                     return Err(Fault::Malformed);
                 }
-                Repr::Array {
-                    order: ninf_model::Order::RowMajor,
-                    number,
-                    shape,
-                    buffer,
-                }
+                let order = match kind {
+                    ARRAY => Order::RowMajor,
+                    _ => Order::ColumnMajor,
+                };
+                Value::array(number, shape, order, buffer).0
             }
             STRINGS => Repr::Strings(self.list(|body| Ok(body.block()?.map(<[u8]>::to_vec)))?),
             FILES => Repr::Files(

@@ -1,6 +1,6 @@
 //! The callee's half: a request into the values that a routine sees, and those into the reply.
 
-use ninf_model::{Layout, Mode, Param, Shape, Type};
+use ninf_model::{Dim, Layout, Mode, Param, Shape, Type};
 use tempfile::TempPath;
 
 use super::reader::{FileSlot, Reader};
@@ -18,6 +18,8 @@ pub(crate) struct Activation {
     /// The integer scalars as the caller passed them, whatever the routine does to its own.
     pub scalars: Vec<Option<i64>>,
     layouts: Vec<Option<Layout>>,
+    /// The layouts have been cut to the lengths that the routine gave.
+    is_cut: bool,
     temporaries: Vec<TempPath>,
 }
 
@@ -142,12 +144,7 @@ impl Activation {
             (Type::Number(number), Shape::Scalar, _) => Repr::Scalar(Scalar::zero(*number)),
             (Type::Number(number), _, Some(layout)) => {
                 let buffer = pool.take(*number, count, param.mode == Mode::Out)?;
-                Repr::Array {
-                    number: *number,
-                    shape: layout.shape.clone(),
-                    order: ninf_model::Order::RowMajor,
-                    buffer,
-                }
+                Value::array(*number, layout.shape.clone(), layout.order, buffer).0
             }
             // A routine that decides the shape makes the value too.
             (_, Shape::Dynamic(_), _) => Repr::Empty,
@@ -168,15 +165,54 @@ impl Activation {
         Ok(path)
     }
 
+    /// Once the routine has run, limits each `x(count <= bound)` to its count.
+    pub fn cut_to_lengths(&mut self, signature: Signature<'_>) -> Result<()> {
+        if std::mem::replace(&mut self.is_cut, true) {
+            return Ok(());
+        }
+        for (param, layout) in signature.params.iter().zip(&mut self.layouts) {
+            let (Shape::Array(dims), Some(bound), true) =
+                (&param.shape, &layout, param.has_length())
+            else {
+                continue;
+            };
+            let length = |(dim, &size): (&Dim, &usize)| {
+                let Some(at) = dim.length else {
+                    return Ok(size);
+                };
+                let (name, count) = (&signature.params[at].name, self.values[at].integer());
+                let count = count.ok_or_else(|| self.values[at].mismatch("one integer"))?;
+                usize::try_from(count).ok().filter(|&it| it <= size).ok_or_else(|| {
+                    let why = format!(
+                        "the routine set `{name}` to {count}, but a length must be from 0 to its \
+                         bound, {size}; check the routine, or declare a larger bound"
+                    );
+                    signature.blame(param, Error::argument(why))
+                })
+            };
+            let lengths: Vec<_> = dims
+                .iter()
+                .zip(&bound.shape)
+                .map(length)
+                .collect::<Result<_>>()?;
+            *layout = bound.cut_to(&lengths);
+        }
+        Ok(())
+    }
+
     /// The reply, once the routine has run. Buffers that it does not need go to the pool.
     pub fn reply(mut self, signature: Signature<'_>, pool: &mut Pool) -> Result<Outgoing> {
+        self.cut_to_lengths(signature)?;
         let mut writer = Writer::for_params(signature.params.len());
         let values = signature.params.iter().zip(self.values).zip(&self.layouts);
         for (position, ((param, value), layout)) in values.enumerate() {
             if signature.is_kept(position) {
                 writer.receipt(value)?;
             } else if param.mode.is_returned() {
-                let written = writer.value(param, layout.as_ref(), &mut Data::Value(value));
+                // Only a callback's result is a caller's array; a routine's is its own memory.
+                let rank = signature.outer.map_or(0, |_| value.shape().len());
+                let written = (signature.check_order(param, Some(rank)))
+                    .and_then(|()| writer.value(param, layout.as_ref(), &mut Data::Value(value)));
                 written.map_err(|error| signature.blame(param, error))?;
             } else if let Repr::Array { buffer, .. } = value.0 {
                 pool.give(buffer);

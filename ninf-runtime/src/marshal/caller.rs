@@ -4,7 +4,7 @@ mod places;
 
 use std::path::PathBuf;
 
-use ninf_model::{Layout, Mode, Number, Param, Shape, Type};
+use ninf_model::{Layout, Mode, Number, Order, Param, Shape, Type};
 
 pub(crate) use self::places::Places;
 use super::files::Replacement;
@@ -35,6 +35,8 @@ struct Slot {
     place: Place,
     /// A `Vec` or owned array, which can be replaced if the routine changes its shape.
     can_replace: bool,
+    /// The argument was the routine's memory, so its new value has no shape either.
+    is_flat: bool,
 }
 
 enum Place {
@@ -120,10 +122,20 @@ pub(crate) fn request<'o>(
                         .map(drop)
                         .map_err(|e| callback.blame(inner, e))
                 };
+                signature.check_order(param, None)?;
                 return callback.params.iter().try_for_each(check).map(|()| None);
             }
             let layout = signature.layout(param, &plan.scalars)?;
             let borrowed = matches!(data, Data::View(_, None));
+            // An OUT parameter makes use of no argument but a place to write to.
+            let rank = data.rank().filter(|_| borrowed || param.mode.is_sent());
+            let is_flat =
+                param.order != Order::RowMajor && !borrowed && rank.is_some_and(|it| it < 2);
+            // A data handle is checked where its shape is known.
+            let is_handle = matches!(data, Data::Handle(_));
+            if !is_handle && (rank.is_some() || param.mode == Mode::Out) {
+                signature.check_order(param, rank)?;
+            }
             if param.mode.is_sent()
                 && leading_scalar(param).is_none()
                 && !signature.is_read(position)
@@ -148,6 +160,7 @@ pub(crate) fn request<'o>(
                 layout,
                 place,
                 can_replace: store.is_some(),
+                is_flat,
             }))
         };
         let slot = { step }().map_err(|error| signature.blame(param, error))?;
@@ -245,12 +258,12 @@ impl Plan {
             .filter(|it| !matches!(it.place, Place::Kept))
         {
             let param = &signature.params[slot.position];
-            complete(
-                param,
-                slot.layout.as_ref(),
-                &mut results.values[slot.position],
-            )
-            .map_err(|error| signature.blame(param, error))?;
+            let value = &mut results.values[slot.position];
+            complete(param, slot.layout.as_ref(), value)
+                .map_err(|error| signature.blame(param, error))?;
+            if slot.is_flat {
+                *value = std::mem::take(value).into_flat();
+            }
         }
         if results
             .copies
@@ -301,7 +314,10 @@ impl Results {
                         on_loan,
                     )
                 }
-                ((layout, block), _) => {
+                ((mut layout, block), _) => {
+                    if param.has_length() {
+                        (layout.shape, layout.section) = (layout.lengths(), None);
+                    }
                     reader.own_array(*number, layout, block, &mut Pool::default())
                 }
             },

@@ -6,6 +6,8 @@
 //!
 //! A request has the numeric scalars first, because sizes may name later parameters, and then
 //! the rest in declaration order. A reply has the OUT and INOUT values in declaration order.
+//! An array's elements travel in the order of the routine's memory. Its shape goes before them
+//! if the routine decides it, as for `x(:)` and `x(count <= bound)`.
 
 pub(crate) mod callee;
 pub(crate) mod caller;
@@ -124,7 +126,17 @@ impl<'a> Signature<'a> {
             &self.method.params,
             self.outer.unwrap_or(scalars),
         );
-        layout.map(Some).map_err(Error::argument)
+        layout
+            .map(|it| Some(it.in_order(param.order)))
+            .map_err(Error::argument)
+    }
+
+    /// Refuses a matrix that Fortran would see transposed. `rank` is that of the caller's array.
+    #[inline]
+    pub fn check_order(&self, param: &Param, rank: Option<usize>) -> Result<()> {
+        param
+            .check_order(rank, &self.method.params)
+            .map_err(Error::argument)
     }
 
     /// Says which parameter an error is about.
@@ -173,7 +185,7 @@ fn complete(param: &Param, layout: Option<&Layout>, value: &mut Value) -> Result
             value.0 = Repr::Strings(texts);
         }
         (Type::Number(Number::Bool), Repr::Scalar(_) | Repr::Array { .. }) => {
-            value.as_slice::<bool>()?;
+            value.memory::<bool>()?;
         }
         _ => {}
     }

@@ -78,16 +78,21 @@ impl<'a> Reader<'a> {
         declared: Option<&Layout>,
     ) -> Result<(Layout, Block<'a>)> {
         let layout = match declared {
+            Some(bound) if param.has_length() => {
+                let (lengths, Shape::Array(dims)) = (self.shape(param)?, &param.shape) else {
+                    return Err(malformed());
+                };
+                let mut sizes = dims.iter().zip(&lengths).zip(&bound.shape);
+                let is_sound =
+                    sizes.all(|((dim, length), size)| dim.length.is_some() || length == size);
+                bound
+                    .cut_to(&lengths)
+                    .filter(|_| is_sound)
+                    .ok_or_else(malformed)?
+            }
             Some(layout) => layout.clone(),
             None => {
-                let rank = usize::from(self.take(1)?[0]);
-                if rank > MAX_RANK
-                    || matches!(param.shape, Shape::Dynamic(Some(fixed)) if fixed != rank)
-                {
-                    return Err(malformed());
-                }
-                let shape = (0..rank).map(|_| self.size()).collect::<Result<_>>()?;
-                Layout::whole(shape).map_err(|_| malformed())?
+                (Layout::whole(self.shape(param)?).map_err(|_| malformed())?).in_order(param.order)
             }
         };
         let block = self.block()?;
@@ -95,6 +100,14 @@ impl<'a> Reader<'a> {
             return Err(malformed());
         }
         Ok((layout, block))
+    }
+
+    fn shape(&mut self, param: &Param) -> Result<Vec<usize>> {
+        let rank = usize::from(self.take(1)?[0]);
+        if rank > MAX_RANK || matches!(param.shape, Shape::Dynamic(Some(fixed)) if fixed != rank) {
+            return Err(malformed());
+        }
+        (0..rank).map(|_| self.size()).collect()
     }
 
     /// Receives an array into a buffer of full size, in which unselected elements are zero.
@@ -106,14 +119,14 @@ impl<'a> Reader<'a> {
         pool: &mut Pool,
     ) -> Result<Value> {
         let buffer = pool.take(number, layout.elements(), layout.section.is_some())?;
-        let region = View::of_buffer(&buffer, number, layout.shape.clone()).region(&layout);
+        let region = match layout.section {
+            Some(_) => {
+                View::of_buffer(&buffer, number, layout.shape.clone(), layout.order).region(&layout)
+            }
+            None => Some(Region::of_buffer(&buffer)),
+        };
         self.fill(block, Sink::Memory(region.ok_or_else(malformed)?))?;
-        Ok(Value(Repr::Array {
-            number,
-            shape: layout.shape,
-            order: ninf_model::Order::RowMajor,
-            buffer,
-        }))
+        Ok(Value::array(number, layout.shape, layout.order, buffer))
     }
 
     pub fn serde(&mut self) -> Result<Value> {

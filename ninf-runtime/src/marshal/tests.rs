@@ -1,7 +1,7 @@
 //! The marshaller alone: sections over any view, and heads that lie.
 
-use ndarray::{ArrayD, Axis, IxDyn, Slice};
-use ninf_model::{Dim, Expr, Mode, Range};
+use ndarray::{Array2, ArrayD, Axis, IxDyn, Slice, array};
+use ninf_model::{Dim, Expr, Mode, Order, Range};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -59,9 +59,9 @@ proptest! {
     ) {
         let constant = |value: usize| Expr::Const(value as i64);
         let dim = |&(size, start, end, step, _): &Spec| Dim {
-            length: None,
-            size: constant(size),
+
             range: Some(Range { start: constant(start), end: constant(end), step: constant(step) }),
+            ..Dim::new(constant(size))
         };
         let param = Param::new("v", Mode::InOut, Type::Number(Number::I32), Shape::Array(specs.iter().map(dim).collect()));
         let mut method = Method::new("m", vec![param]);
@@ -125,4 +125,39 @@ proptest! {
             prop_assert_eq!(values[3].as_byte_strings().unwrap().len(), n);
         }
     }
+}
+
+/// As for `OUT int x(:, :)`, whose value the worker makes after the routine has run.
+#[test]
+fn a_result_whose_shape_the_routine_decides_is_column_major() {
+    let mut param = Param::new(
+        "x",
+        Mode::Out,
+        Type::Number(Number::I32),
+        Shape::Dynamic(Some(2)),
+    );
+    param.order = Order::ColumnMajor;
+    let (method, pool) = (Method::new("m", vec![param]), &mut Pool::default());
+    let signature = Signature::of(&method);
+    let mut call = |arg: Arg<'_, '_>| {
+        let request = caller::request(signature, 0, vec![arg], u64::MAX).unwrap();
+        let (sent, scratch) = (&request.message, &Scratch::Shared);
+        let (mut activation, _) =
+            Activation::receive(signature, envelope(sent), &sent.head, pool, scratch).unwrap();
+        let mut made = Value::zeroed(Number::I32, vec![2, 3], Order::ColumnMajor).unwrap();
+        made.bytes_mut()
+            .copy_from_slice(bytemuck::cast_slice(&[1, 4, 2, 5, 3, 6]));
+        activation.values[0] = made;
+        let reply = activation.reply(signature, pool).unwrap();
+        let (results, _) = (request
+            .plan
+            .receive(signature, envelope(&reply), &reply.head, true))
+        .unwrap();
+        results.deliver(request.stores).unwrap().remove(0)
+    };
+    let (expected, mut place) = (array![[1, 2, 3], [4, 5, 6]], Array2::zeros((2, 3)));
+    let returned: Array2<i32> = call(Arg::none()).get().unwrap();
+    assert!(returned == expected && returned.t().is_standard_layout());
+    assert!(call(Arg::inout::<i32>(&mut place)).is_none());
+    assert_eq!(place, expected);
 }

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ninf_model::{Expr, Layout, MAX_RANK, Number, Param, Shape, Type};
+use ninf_model::{Layout, MAX_RANK, Number, Order, Param, Shape, Type};
 
 use super::{INLINE, NULL_STRING, check_count, encoding, files, unsupported};
 use crate::data::{Buffer, Data, Region, Repr, Scalar, Texts, Value, View};
@@ -125,43 +125,43 @@ impl Writer {
             Data::Handle(_) => return Err(mismatch(&param.ty, data)),
             Data::Failed(error) => return Err(error.clone()),
             Data::Value(value) => {
-                let (actual, shape, buffer) = match std::mem::take(value).0 {
+                let (actual, shape, order, buffer) = match std::mem::take(value).0 {
                     Repr::Array {
                         number,
                         shape,
                         buffer,
-                        order: _,
-                    } => (number, shape, buffer),
+                        order,
+                    } => (number, shape, order, buffer),
                     other => {
                         let mut buffer = Buffer::zeroed(number, 1)?;
                         buffer
                             .bytes_mut()
                             .copy_from_slice(to_scalar(number, &Value(other))?.bytes());
-                        (number, vec![1], buffer)
+                        (number, vec![1], Order::RowMajor, buffer)
                     }
                 };
-                owned = View::of_buffer(&buffer, actual, shape);
+                owned = View::of_buffer(&buffer, actual, shape, order);
                 (&owned, Some(buffer))
             }
         };
         let region = match layout {
-            Some(layout) => select(view, number, layout).map_err(|error| match &param.shape {
-                Shape::Array(dims)
-                    if dims.len() == 1 && dims[0].size == Expr::Const(1) && view.elements() > 1 =>
-                {
-                    Error::argument(format!(
-                        "{error} (`*x` and `x[]` mean one element; declare `x[n]` for more)"
-                    ))
+            Some(layout) => {
+                if param.has_length() {
+                    self.shape(param, &layout.lengths())?;
                 }
-                _ => error,
-            })?,
+                select(view, number, layout).map_err(|error| {
+                    match param.is_single() && view.elements() > 1 {
+                        true => Error::argument(format!(
+                            "{error} (`*x` and `x[]` mean one element; declare `x[n]` for more)"
+                        )),
+                        false => error,
+                    }
+                })?
+            }
             None => {
                 self.shape(param, &view.shape)?;
-                select(
-                    view,
-                    number,
-                    &Layout::whole(view.shape.clone()).map_err(Error::argument)?,
-                )?
+                let whole = Layout::whole(view.shape.clone()).map_err(Error::argument)?;
+                select(view, number, &whole.in_order(param.order))?
             }
         };
         let source = if owner.is_some() {
@@ -258,7 +258,7 @@ impl Writer {
 
 /// The part of `view` that travels, if the view fits the declaration.
 ///
-/// Either side may be flat. Otherwise the shapes must be equal, so that nothing is reordered.
+/// Either side may be flat. Otherwise the shapes must be equal, so that every index keeps its element.
 pub(super) fn select(view: &View, number: Number, layout: &Layout) -> Result<Region> {
     if view.number != number {
         return Err(Error::argument(format!(
@@ -285,7 +285,13 @@ pub(super) fn select(view: &View, number: Number, layout: &Layout) -> Result<Reg
         )));
     }
     view.region(layout).ok_or_else(|| {
-        Error::argument("a section of a flat parameter needs an array that is flat or row-major")
+        let order = match layout.order {
+            Order::ColumnMajor => "column-major",
+            _ => "row-major",
+        };
+        Error::argument(format!(
+            "a part of a flat parameter needs an array that is flat or {order}"
+        ))
     })
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use ninf_model::Order;
 use rustix::fs::{AtFlags, CWD, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 use tempfile::TempPath;
@@ -219,6 +220,17 @@ impl Item {
         }
         let (file, offset) = self.open()?;
         Buffer::mapped(&file, offset, self.form.bytes as usize).or_else(|_| self.copy())
+    }
+
+    /// Itself if it lies in this `order`, and else a copy that does.
+    pub fn in_order(self: Arc<Self>, order: Order) -> Result<Arc<Self>> {
+        let form = self.form.clone().in_order(order);
+        let buffer = match &self.body {
+            _ if form.order == self.form.order => return Ok(self),
+            Body::Heap(buffer) => self.form.reorder(buffer, order)?,
+            _ => self.form.reorder(&self.view()?, order)?,
+        };
+        Ok(Self::new(form, Body::Heap(buffer)))
     }
 
     pub fn is_worth_sharing(&self) -> bool {

@@ -125,7 +125,10 @@ impl Store {
     }
 
     fn write(&self, key: Key, path: &Path) -> Result<Vec<u8>> {
-        let item = self.get(key)?;
+        let mut item = self.get(key)?;
+        if !super::file::is_npy(path) {
+            item = item.in_order(ninf_model::Order::RowMajor)?;
+        }
         let draft = Draft::begin(path, &item.form)?;
         item.read(0, item.form.bytes, |at, piece| {
             match crate::is_cancelled() {

@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use ninf_model::{Layout, MAX_RANK};
+use ninf_model::{Layout, MAX_RANK, Order};
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Kind, npy};
-use crate::data::{Buffer, View};
+use crate::data::Buffer;
 use crate::marshal::{Replacement, is_extension};
 use crate::wire::file_error;
 use crate::{Error, ErrorKind, Result, os};
@@ -40,8 +40,8 @@ pub(crate) struct Found {
     pub stamp: Stamp,
     pub form: Form,
     pub offset: u64,
-    /// The file's own shape, if it is in column-major order.
-    columns: Option<Vec<usize>>,
+    /// The file's own form, if it is column-major and has been given another shape.
+    columns: Option<Form>,
 }
 
 impl Stamp {
@@ -140,6 +140,7 @@ impl FileSpec {
         if self.kind != Some(Kind::File) && !start.starts_with(npy::MAGIC) {
             check_raw(&found.path)?;
         }
+        let mut order = Order::RowMajor;
         let (number, shape) = match self.kind {
             Some(Kind::File) => {
                 found.form.extension = extension;
@@ -157,7 +158,9 @@ impl FileSpec {
                     ));
                 }
                 found.offset = header.len as u64;
-                found.columns = header.is_fortran.then(|| header.shape.clone());
+                if header.is_fortran {
+                    order = Order::ColumnMajor;
+                }
                 (header.number, header.shape)
             }
             _ if extension.eq_ignore_ascii_case("npy") => {
@@ -182,15 +185,18 @@ impl FileSpec {
                 "its shape {shape:?} takes {needed} bytes, but it has {bytes}"
             ));
         }
-        found.form = Form::new(Kind::Number(number), whole.shape, bytes);
+        found.form = Form::new(Kind::Number(number), whole.shape, bytes).in_order(order);
         if let Some(shape) = &self.shape {
+            let own = found.form.clone();
             reshape(&mut found.form, shape).map_err(|error| error.to_string())?;
+            found.columns = (own.order != found.form.order).then_some(own);
         }
         Ok(())
     }
 }
 
-/// Gives the same numbers another shape.
+/// Gives the same numbers another shape. They are counted row by row, so that a column-major form
+/// becomes row-major, and its bytes must be reordered.
 pub(crate) fn reshape(form: &mut Form, shape: &[usize]) -> Result<()> {
     let elements: usize = form.shape.iter().product();
     let fits = Layout::whole(shape.to_vec()).is_ok_and(|it| it.elements() == elements);
@@ -199,7 +205,9 @@ pub(crate) fn reshape(form: &mut Form, shape: &[usize]) -> Result<()> {
         let why = format!("{kind} of the shape {old:?} cannot have the shape {shape:?}");
         return Err(Error::argument(why));
     }
-    form.shape = shape.to_vec();
+    if form.shape != shape {
+        (form.shape, form.order) = (shape.to_vec(), Order::RowMajor);
+    }
     Ok(())
 }
 
@@ -213,7 +221,7 @@ impl Found {
         }
     }
 
-    /// Its numbers in row-major order, unless the file has them so, aligned, and can be used as it is.
+    /// Its numbers as its form says, unless the file has them so, aligned, and can be used as it is.
     pub fn reordered(&self) -> Result<Option<Buffer>> {
         let Kind::Number(number) = self.form.kind else {
             return Ok(None);
@@ -225,9 +233,7 @@ impl Found {
         (file.read_exact_at(buffer.bytes_mut(), self.offset))
             .map_err(|error| file_error("read", &self.path, &error))?;
         match &self.columns {
-            Some(shape) => View::of_columns(&buffer, number, shape)
-                .to_buffer()
-                .map(Some),
+            Some(own) => own.reorder(&buffer, Order::RowMajor).map(Some),
             None => Ok(Some(buffer)),
         }
     }
@@ -241,14 +247,19 @@ pub(crate) struct Draft {
     offset: u64,
 }
 
+/// Whether numbers that are written there get a header, which holds their shape and order.
+pub(crate) fn is_npy(path: &Path) -> bool {
+    extension(path).eq_ignore_ascii_case("npy")
+}
+
 impl Draft {
-    /// Numbers get a header if the name ends in `.npy`.
+    /// Numbers get a header if the name ends in `.npy`. Without one they must be row-major.
     pub fn begin(path: &Path, form: &Form) -> Result<Self> {
         let path = absolute(path)?;
         let refuse = |why: String| Error::argument(why).within(path.display());
         let header = match form.kind {
-            Kind::Number(number) if extension(&path).eq_ignore_ascii_case("npy") => {
-                npy::header(number, &form.shape)
+            Kind::Number(number) if is_npy(&path) => {
+                npy::header(number, &form.shape, form.order == Order::ColumnMajor)
                     .ok_or_else(|| refuse(format!("NumPy has no {number}; write a raw file")))?
             }
             Kind::Number(_) => check_raw(&path).map(|()| Vec::new()).map_err(refuse)?,

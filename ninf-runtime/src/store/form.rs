@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use ninf_model::{Layout, MAX_RANK, Number, Param, Shape, Type};
+use ninf_model::{Layout, MAX_RANK, Number, Order, Param, Shape, Type};
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Buffer, Repr};
+use crate::data::{Buffer, Repr, View};
 use crate::{Error, Result, Value, marshal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,13 +18,59 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Sent", into = "Sent")]
 pub(crate) struct Form {
     pub kind: Kind,
     /// Empty for all but arrays of numbers.
     pub shape: Vec<usize>,
+    /// It is column-major only with two or more dimensions, and never `Unstated`.
+    pub order: Order,
     pub bytes: u64,
     /// That of a file's name.
     pub extension: String,
+}
+
+/// A form as it travels. The order is in the kind, so that a worker which was built before there
+/// were orders still reads every row-major form.
+#[derive(Serialize, Deserialize)]
+struct Sent(SentKind, Vec<usize>, u64, String);
+
+#[derive(Serialize, Deserialize)]
+enum SentKind {
+    Number(Number),
+    Text,
+    Serde,
+    File,
+    ColumnMajor(Number),
+}
+
+impl From<Form> for Sent {
+    fn from(form: Form) -> Self {
+        let kind = match (form.kind, form.order) {
+            (Kind::Number(number), Order::ColumnMajor) => SentKind::ColumnMajor(number),
+            (Kind::Number(number), _) => SentKind::Number(number),
+            (Kind::Text, _) => SentKind::Text,
+            (Kind::Serde, _) => SentKind::Serde,
+            (Kind::File, _) => SentKind::File,
+        };
+        Self(kind, form.shape, form.bytes, form.extension)
+    }
+}
+
+impl From<Sent> for Form {
+    fn from(Sent(kind, shape, bytes, extension): Sent) -> Self {
+        let (kind, order) = match kind {
+            SentKind::ColumnMajor(number) => (Kind::Number(number), Order::ColumnMajor),
+            SentKind::Number(number) => (Kind::Number(number), Order::RowMajor),
+            SentKind::Text => (Kind::Text, Order::RowMajor),
+            SentKind::Serde => (Kind::Serde, Order::RowMajor),
+            SentKind::File => (Kind::File, Order::RowMajor),
+        };
+        Self {
+            extension,
+            ..Self::new(kind, shape, bytes).in_order(order)
+        }
+    }
 }
 
 impl Kind {
@@ -65,8 +111,30 @@ impl Form {
         Self {
             kind,
             shape,
+            order: Order::RowMajor,
             bytes,
             extension,
+        }
+    }
+
+    /// The form that the same array has in a routine whose parameter has this `order`.
+    pub fn in_order(self, order: Order) -> Self {
+        let order = match order {
+            Order::ColumnMajor if self.shape.len() > 1 => order,
+            _ => Order::RowMajor,
+        };
+        Self { order, ..self }
+    }
+
+    /// A copy of the numbers in `buffer`, with the same indices, that lies in this `order`.
+    pub fn reorder(&self, buffer: &Buffer, order: Order) -> Result<Buffer> {
+        View::of_buffer(buffer, self.number(), self.shape.clone(), self.order).to_buffer(order)
+    }
+
+    fn number(&self) -> Number {
+        match self.kind {
+            Kind::Number(number) => number,
+            _ => Number::U8,
         }
     }
 
@@ -86,10 +154,7 @@ impl Form {
 
     /// Room for the bytes, aligned for their type.
     pub fn buffer(&self) -> Result<Buffer> {
-        let number = match self.kind {
-            Kind::Number(number) => number,
-            _ => Number::U8,
-        };
+        let number = self.number();
         Buffer::zeroed(number, self.bytes as usize / number.size())
     }
 
@@ -105,12 +170,13 @@ impl Form {
 
     /// Takes apart any value but files.
     pub fn split(value: Value) -> Result<(Self, Buffer)> {
+        let order = value.order();
         let (kind, shape, buffer) = match value.0 {
             Repr::Array {
                 number,
                 shape,
                 buffer,
-                order: _,
+                ..
             } => (Kind::Number(number), shape, buffer),
             Repr::Scalar(scalar) => {
                 let mut buffer = Buffer::zeroed(scalar.number, 1)?;
@@ -121,7 +187,10 @@ impl Form {
             Repr::Encoded(buffer) => (Kind::Serde, Vec::new(), buffer),
             Repr::Empty | Repr::Files(_) => return Err(value.mismatch("numbers or text")),
         };
-        Ok((Self::new(kind, shape, buffer.bytes().len() as u64), buffer))
+        Ok((
+            Self::new(kind, shape, buffer.bytes().len() as u64).in_order(order),
+            buffer,
+        ))
     }
 
     /// The opposite of [`split`](Self::split). A file gives its bytes.
@@ -134,12 +203,7 @@ impl Form {
                 return marshal::unpack_strings(buffer.bytes()).map(Value::from_byte_strings);
             }
         };
-        Ok(Value(Repr::Array {
-            order: ninf_model::Order::RowMajor,
-            number,
-            shape,
-            buffer,
-        }))
+        Ok(Value::array(number, shape, self.order, buffer))
     }
 }
 

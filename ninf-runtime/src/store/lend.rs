@@ -5,12 +5,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ninf_model::{Layout, Mode, Number, Param, Shape};
+use ninf_model::{Layout, Mode, Number, Order, Param, Shape};
 
 use super::body::{Body, Item};
 use super::order::{self, Binding, Keep, Read, SMALL};
 use super::{Form, Kind, Store, file, fit, missing, shareable};
-use crate::data::{Buffer, Repr, Scalar, View};
+use crate::data::{Buffer, Region, Repr, Scalar, View};
 use crate::marshal::callee::Activation;
 use crate::marshal::{self, Signature};
 use crate::wire::file_error;
@@ -36,7 +36,7 @@ impl Store {
         activation: &mut Activation,
     ) -> Result<Loan> {
         let shelf = lock(&self.shelf);
-        let is_missing = |it: &Binding| matches!(it.read, Some(Read::Stored { key, .. }) if !shelf.items.contains_key(&key));
+        let is_missing = |it: &Binding| matches!(it.read, Some(Read::Stored { key, .. } | Read::Flat { key, .. }) if !shelf.items.contains_key(&key));
         if bindings.iter().any(is_missing) {
             return Err(missing());
         }
@@ -45,8 +45,8 @@ impl Store {
         for Binding { position, read, .. } in bindings {
             let (param, layout) = (&signature.params[*position], activation.layout(*position));
             let Some(read) = read else { continue };
-            let (value, lent) =
-                (self.read(read, param, layout)).map_err(|error| signature.blame(param, error))?;
+            let (value, lent) = (self.read(signature, read, param, layout))
+                .map_err(|error| signature.blame(param, error))?;
             activation.values[*position] = value;
             loan.0.extend(lent.map(|lent| (*position, lent)));
         }
@@ -55,16 +55,24 @@ impl Store {
 
     fn read(
         &self,
+        signature: Signature<'_>,
         read: &Read,
         param: &Param,
         layout: Option<&Layout>,
     ) -> Result<(Value, Option<Lent>)> {
+        if let Read::Flat { key, .. } = *read {
+            let rank = self.get(key)?.form.shape.len();
+            // The client's IDL says so, which need not be this worker's.
+            let mut param = param.clone();
+            param.order = Order::Unstated;
+            signature.check_order(&param, Some(rank))?;
+        }
         let item = match *read {
-            Read::Stored { key, is_last: true } => {
-                lock(&self.shelf).remove(key).ok_or_else(missing)?
-            }
-            Read::Stored { key, .. } if param.mode == Mode::In => shareable(&self.shelf, key)?,
-            Read::Stored { key, .. } => self.get(key)?,
+            Read::Stored { key, is_last } | Read::Flat { key, is_last } => match param.mode {
+                _ if is_last => lock(&self.shelf).remove(key).ok_or_else(missing)?,
+                Mode::In => shareable(&self.shelf, key)?,
+                _ => self.get(key)?,
+            },
             Read::Small {
                 ref form,
                 ref bytes,
@@ -75,8 +83,9 @@ impl Store {
             }
             Read::Small { .. } => return Err(Error::argument("a small value is too big")),
         };
+        fit(Some(item.form.kind), Some(&item.form.shape), param, layout)?;
+        let item = item.in_order(param.order)?;
         let form = item.form.clone();
-        fit(Some(form.kind), Some(&form.shape), param, layout)?;
         let (mut value, lent) = match (form.kind, layout) {
             (Kind::File, _) => {
                 let item = self.lend_file(item, param.mode)?;
@@ -95,19 +104,20 @@ impl Store {
         };
         if let Repr::Array {
             number,
-            shape,
+            mut shape,
             buffer,
             ..
-        } = &mut value.0
+        } = value.0
         {
             match (&param.shape, layout) {
                 (_, Some(layout)) => shape.clone_from(&layout.shape),
-                (Shape::Scalar, _) => {
-                    value.0 = Repr::Scalar(Scalar::from_bytes(*number, buffer.bytes()));
-                }
                 (Shape::Dynamic(Some(1)), _) if shape.is_empty() => shape.push(1),
                 _ => {}
             }
+            value = match param.shape {
+                Shape::Scalar => Value(Repr::Scalar(Scalar::from_bytes(number, buffer.bytes()))),
+                _ => Value::array(number, shape, param.order, buffer),
+            };
         }
         marshal::check_value(param, layout, &mut value)?;
         Ok((value, lent))
@@ -141,6 +151,7 @@ impl Store {
         activation: &mut Activation,
         loan: Loan,
     ) -> Result<()> {
+        activation.cut_to_lengths(signature)?;
         for Binding { position, keep, .. } in bindings {
             let Some(keep) = *keep else { continue };
             let value = std::mem::take(&mut activation.values[*position]);
@@ -185,7 +196,10 @@ impl Store {
                 Some(Lent::Shape(shape)) => shape,
                 None => &layout.shape,
             });
-            if layout.section.is_some() {
+            if param.has_length() && layout.section.is_some() {
+                buffer = copy_selected(&buffer, number, layout)?;
+                (form.shape, form.bytes) = (layout.lengths(), buffer.bytes().len() as u64);
+            } else if layout.section.is_some() {
                 let around = match lent {
                     Some(Lent::Item(item)) => item.copy()?,
                     _ => form.buffer()?,
@@ -193,7 +207,8 @@ impl Store {
                 buffer = copy_section(&buffer, around, number, layout)?;
             }
         }
-        Ok(Item::new(form, Body::Heap(buffer)))
+        let order = layout.map_or(form.order, |it| it.order);
+        Ok(Item::new(form.in_order(order), Body::Heap(buffer)))
     }
 
     fn receipt(&self, keep: Keep, item: Arc<Item>) -> Result<Vec<u8>> {
@@ -226,11 +241,19 @@ fn into_buffer(item: Arc<Item>, mode: Mode) -> Result<Buffer> {
 
 /// Only a section's elements travel in an ordinary call, and the results must be the same.
 fn copy_section(from: &Buffer, to: Buffer, number: Number, layout: &Layout) -> Result<Buffer> {
-    let region = |buffer| View::of_buffer(buffer, number, layout.shape.clone()).region(layout);
-    if let Some((from, mut to)) = region(from).zip(region(&to)) {
-        let mut selected = Buffer::zeroed(Number::U8, from.len())?;
-        from.gather(0, selected.bytes_mut());
-        to.scatter(0, selected.bytes());
+    if let Some(mut region) = region(&to, number, layout) {
+        region.scatter(0, copy_selected(from, number, layout)?.bytes());
     }
     Ok(to)
+}
+
+/// The elements of a section, side by side.
+fn copy_selected(from: &Buffer, number: Number, layout: &Layout) -> Result<Buffer> {
+    let mut selected = Buffer::zeroed(number, layout.selected())?;
+    region(from, number, layout).inspect(|it| it.gather(0, selected.bytes_mut()));
+    Ok(selected)
+}
+
+fn region(buffer: &Buffer, number: Number, layout: &Layout) -> Option<Region> {
+    View::of_buffer(buffer, number, layout.shape.clone(), layout.order).region(layout)
 }

@@ -80,11 +80,13 @@ pub(super) fn parse(start: &[u8]) -> Result<Header, String> {
 }
 
 /// `None` for a type that NumPy lacks.
-pub(super) fn header(number: Number, shape: &[usize]) -> Option<Vec<u8>> {
+pub(super) fn header(number: Number, shape: &[usize], is_fortran: bool) -> Option<Vec<u8>> {
     let code = TYPES.iter().find(|it| it.1 == number)?.0;
     let order = if number.size() == 1 { '|' } else { '<' };
     let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
-    let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes})}}");
+    let fortran = if is_fortran { "True" } else { "False" };
+    let text =
+        format!("{{'descr': '{order}{code}', 'fortran_order': {fortran}, 'shape': ({sizes})}}");
     let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
     let text = format!("{text:0$}\n", len - 1);
     Some([MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())
@@ -96,12 +98,17 @@ mod tests {
 
     #[test]
     fn a_written_header_is_read_back() {
-        for shape in [&[][..], &[7], &[2, 0, 3]] {
-            let bytes = header(Number::C64, shape).unwrap();
+        for (shape, is_fortran) in [
+            (&[][..], false),
+            (&[7], false),
+            (&[2, 0, 3], false),
+            (&[2, 3], true),
+        ] {
+            let bytes = header(Number::C64, shape, is_fortran).unwrap();
             let expected = Header {
                 number: Number::C64,
                 shape: shape.to_vec(),
-                is_fortran: false,
+                is_fortran,
                 len: bytes.len(),
             };
             assert_eq!(parse(&bytes), Ok(expected));
@@ -112,7 +119,7 @@ mod tests {
     #[test]
     fn a_damaged_header_is_refused_without_a_panic() {
         let (whole, mut random) = (
-            header(Number::F64, &[3, 4]).unwrap(),
+            header(Number::F64, &[3, 4], false).unwrap(),
             fastrand::Rng::with_seed(1),
         );
         assert!((MAGIC.len()..whole.len()).all(|len| parse(&whole[..len]).is_err()));

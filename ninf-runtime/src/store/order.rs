@@ -45,6 +45,12 @@ pub(crate) enum Read {
         form: Form,
         bytes: Vec<u8>,
     },
+    /// As `Stored`, for an array in brackets that goes to Fortran, when the client does not know
+    /// its shape yet. The worker refuses a matrix.
+    Flat {
+        key: Key,
+        is_last: bool,
+    },
 }
 
 /// The reply has the value's [`Form`] in its place, and then its bytes if they are small or shown.

@@ -1,8 +1,10 @@
 //! Lending received numbers to a Rust routine or closure, in the form that it asks for.
+//!
+//! A slice is the memory that the declaration describes, so for `a(m, n)` it is column-major.
 
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
-use crate::data::{Element, Value, dimension};
+use crate::data::{Element, Value, dimension, shape_in_order};
 use crate::{Error, Result};
 
 /// A form in which Rust code can read elements of type `T`.
@@ -39,14 +41,14 @@ impl<'v, T: Element> BindIn<'v, T> for &'v T {
 
 impl<'v, T: Element> BindIn<'v, T> for &'v [T] {
     fn bind(value: &'v mut Value) -> Result<Self> {
-        value.as_slice()
+        value.memory()
     }
 }
 
 impl<'v, T: Element, D: Dimension> BindIn<'v, T> for ArrayView<'v, T, D> {
     fn bind(value: &'v mut Value) -> Result<Self> {
-        let shape = dimension::<D>(value.shape())?;
-        ArrayView::from_shape(shape, value.as_slice()?).map_err(Error::argument)
+        let shape = shape_in_order(dimension::<D>(value.shape())?, value.order());
+        ArrayView::from_shape(shape, value.memory()?).map_err(Error::argument)
     }
 }
 
@@ -58,13 +60,13 @@ impl<'v, T: Element> BindMut<'v, T> for &'v mut T {
 
 impl<'v, T: Element> BindMut<'v, T> for &'v mut [T] {
     fn bind(value: &'v mut Value) -> Result<Self> {
-        value.as_mut_slice()
+        value.memory_mut()
     }
 }
 
 impl<'v, T: Element, D: Dimension> BindMut<'v, T> for ArrayViewMut<'v, T, D> {
     fn bind(value: &'v mut Value) -> Result<Self> {
-        let shape = dimension::<D>(value.shape())?;
-        ArrayViewMut::from_shape(shape, value.as_mut_slice()?).map_err(Error::argument)
+        let shape = shape_in_order(dimension::<D>(value.shape())?, value.order());
+        ArrayViewMut::from_shape(shape, value.memory_mut()?).map_err(Error::argument)
     }
 }

@@ -13,6 +13,7 @@
 //! | Parameter | A stub | A callback's closure, on either side |
 //! |---|---|---|
 //! | IN numeric scalar | takes `T` | takes `T` |
+//! | IN `char` or `unsigned char` | takes `impl Letter<T>` | takes `T` |
 //! | IN numeric array | takes `impl Input<'i, T>` | takes `T` if single, `&[T]` or `ArrayViewN<T>` |
 //! | INOUT numeric | takes `impl InOut<'o, T>` | takes `&mut T`, `&mut [T]` or `ArrayViewMutN<T>` |
 //! | OUT numeric | returns `T` if single, `Vec<T>` or `ArrayN<T>` | returns the same |
@@ -185,6 +186,11 @@ pub fn scalar<T: Element>(value: T) -> Arg<'static, 'static> {
     Arg::input::<T>(value)
 }
 
+/// An IN `char`.
+pub fn letter<T>(value: impl crate::Letter<T>) -> Arg<'static, 'static> {
+    value.into_arg()
+}
+
 /// An IN array, IN strings or file names.
 pub fn input<'i, T>(value: impl Input<'i, T>) -> Arg<'i, 'static> {
     Arg::input(value)
@@ -231,6 +237,14 @@ pub fn take<R: FromValue>(value: &mut Value) -> Result<R> {
 /// Stores a result: `T`, `Vec<T>`, `ArrayN<T>`, `S` or `P`.
 pub fn put(value: &mut Value, result: impl Into<Value>) {
     *value = result.into();
+}
+
+/// Stores a result that is declared as `a(m, n)`, without a copy if it is column-major.
+pub fn put_columns<T: Element, D: ndarray::Dimension>(
+    value: &mut Value,
+    result: ndarray::Array<T, D>,
+) {
+    *value = Value::of_array(result, ninf_model::Order::ColumnMajor);
 }
 
 /// Registers a module's routines before `main`, so that any worker of this program serves them.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::frame::{HEADER, Header};
+use super::payload::Band;
 use super::{Envelope, Kind, Sink};
 use crate::{Error, Result};
 
@@ -29,6 +30,8 @@ struct Transfer<P> {
     /// Bytes for which there is no sink are dropped.
     sinks: VecDeque<Sink>,
     offset: usize,
+    /// Bytes wait here, if the first sink must be reordered.
+    band: Band,
     fault: Option<Error>,
     parcel: Option<P>,
 }
@@ -166,6 +169,7 @@ impl<P> Inbox<P> {
                 left,
                 sinks,
                 offset: 0,
+                band: Band::default(),
                 fault: None,
                 parcel: None,
             });
@@ -187,6 +191,7 @@ impl<P> Inbox<P> {
         match &mut self.transfer {
             Some(transfer) if envelope.bulk > 0 => {
                 (transfer.sinks, transfer.parcel) = (sinks.into(), Some(parcel));
+                transfer.advance_band();
                 None
             }
             _ => Some(parcel),
@@ -209,10 +214,11 @@ impl<P> Inbox<P> {
 impl<P> Transfer<P> {
     /// The memory that up to `most` of the next bytes can be read straight into.
     fn place(&mut self, most: usize) -> &mut [u8] {
-        let Some(bytes) = self.sinks.front_mut().and_then(Sink::contiguous) else {
-            return &mut [];
+        let rest = match self.sinks.front_mut().map(Sink::contiguous) {
+            Some(Some(bytes)) => &mut bytes[self.offset..],
+            Some(None) if !self.band.span.is_empty() => self.band.rest_mut(self.offset),
+            _ => return &mut [],
         };
-        let rest = &mut bytes[self.offset..];
         let len = most.min(rest.len());
         &mut rest[..len]
     }
@@ -220,9 +226,15 @@ impl<P> Transfer<P> {
     fn store(&mut self, mut bytes: &[u8]) {
         while let (Some(sink), [_, ..]) = (self.sinks.front_mut(), bytes) {
             let piece;
-            (piece, bytes) = bytes.split_at(bytes.len().min(sink.len() - self.offset));
-            if let Err(error) = sink.write(self.offset, piece) {
-                self.fail(error);
+            if self.band.span.is_empty() {
+                (piece, bytes) = bytes.split_at(bytes.len().min(sink.len() - self.offset));
+                if let Err(error) = sink.write(self.offset, piece) {
+                    self.fail(error);
+                }
+            } else {
+                let place = self.place(bytes.len());
+                (piece, bytes) = bytes.split_at(place.len());
+                place.copy_from_slice(piece);
             }
             self.step(piece.len());
         }
@@ -232,14 +244,27 @@ impl<P> Transfer<P> {
     fn step(&mut self, count: usize) {
         self.left -= count as u64;
         self.offset += count;
-        if self
-            .sinks
-            .front()
-            .is_some_and(|sink| sink.len() == self.offset)
-        {
+        let Some(sink) = self.sinks.front_mut() else {
+            return;
+        };
+        let start = self.band.span.start;
+        let is_band_full = !self.band.span.is_empty() && self.offset == self.band.span.end;
+        if is_band_full && let Err(error) = sink.write(start, self.band.rest(start)) {
+            return self.fail(error);
+        }
+        let is_sink_full = sink.len() == self.offset;
+        if is_sink_full {
             self.sinks.pop_front();
             self.offset = 0;
         }
+        if is_band_full || is_sink_full {
+            self.advance_band();
+        }
+    }
+
+    fn advance_band(&mut self) {
+        let (band, len) = (self.sinks.front()).map_or((None, 0), |sink| (sink.band(), sink.len()));
+        self.band.advance(self.offset, band, len);
     }
 
     fn fail(&mut self, error: Error) {

@@ -1,8 +1,9 @@
 //! Turns frames and messages into bytes to send, pointing into arrays rather than copying them.
 
 use super::frame::Header;
+use super::payload::Band;
 use super::{CHUNK, Envelope, Kind, Outgoing};
-use crate::Error;
+use crate::{Error, Result};
 
 /// Below this, a copy costs less than one more piece in a write.
 const COPY_BELOW: usize = 16 << 10;
@@ -31,6 +32,8 @@ struct Transfer {
     offset: usize,
     /// What is left of the chunk whose header is in `bytes`.
     in_place: usize,
+    /// Chunks are sent from here, if the source must be reordered.
+    band: Band,
     /// The message's memory is not on loan now.
     paused: bool,
 }
@@ -68,6 +71,7 @@ impl Outbox {
             source: 0,
             offset: 0,
             in_place: 0,
+            band: Band::default(),
             paused: false,
         });
         None
@@ -144,12 +148,17 @@ impl Outbox {
                 return;
             }
             self.bytes.drain(..std::mem::take(&mut self.written));
+            if let Err(error) = transfer.fill_band() {
+                self.ended = self.abandon().map(|message| (message, Some(error)));
+                continue;
+            }
+            let ready = transfer.ready().map(<[u8]>::len);
             let source = &mut transfer.message.sources[transfer.source];
-            let most = match self.is_swift && source.contiguous().is_some() {
+            let most = match self.is_swift && ready.is_some() {
                 true => SWIFT_CHUNK,
                 false => CHUNK,
             };
-            let len = most.min(source.len() - transfer.offset);
+            let len = most.min(ready.unwrap_or(source.len() - transfer.offset));
             let before = self.bytes.len();
             Header {
                 kind: Kind::Data,
@@ -157,7 +166,7 @@ impl Outbox {
                 seq: transfer.seq,
             }
             .write(&mut self.bytes);
-            if len >= COPY_BELOW && source.contiguous().is_some() {
+            if len >= COPY_BELOW && ready.is_some() {
                 transfer.in_place = len;
                 return;
             }
@@ -227,6 +236,7 @@ impl Outbox {
         self.bulk += count as u64;
         if transfer.offset == transfer.message.sources[transfer.source].len() {
             (transfer.source, transfer.offset) = (transfer.source + 1, 0);
+            transfer.band.span = 0..0;
         }
         if transfer.source == transfer.message.sources.len() {
             self.ended = self
@@ -238,13 +248,31 @@ impl Outbox {
 }
 
 impl Transfer {
-    fn chunk(&self) -> &[u8] {
-        if self.in_place == 0 {
-            return &[];
+    /// Gathers the next band, once the last one has been sent.
+    fn fill_band(&mut self) -> Result<()> {
+        let source = &mut self.message.sources[self.source];
+        if self.offset < self.band.span.end {
+            return Ok(());
         }
-        let bytes = self.message.sources[self.source]
-            .contiguous()
-            .unwrap_or_default();
-        &bytes[self.offset..][..self.in_place]
+        self.band.advance(self.offset, source.band(), source.len());
+        match self.band.span.is_empty() {
+            true => Ok(()),
+            false => source.read(self.offset, self.band.rest_mut(self.offset)),
+        }
+    }
+
+    /// The next bytes, if they lie in one piece.
+    fn ready(&self) -> Option<&[u8]> {
+        match self.band.span.is_empty() {
+            true => Some(&self.message.sources[self.source].contiguous()?[self.offset..]),
+            false => Some(self.band.rest(self.offset)),
+        }
+    }
+
+    fn chunk(&self) -> &[u8] {
+        match self.in_place {
+            0 => &[],
+            len => &self.ready().unwrap_or_default()[..len],
+        }
     }
 }

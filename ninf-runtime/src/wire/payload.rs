@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use tempfile::TempPath;
 use super::Envelope;
 use crate::data::{Buffer, Region};
 use crate::{Error, ErrorKind, Result};
+
+const CACHE_LINE: usize = 64;
 
 /// A message that is ready to be sent, as often as need be.
 #[derive(Default)]
@@ -53,6 +56,40 @@ pub(crate) enum Sink {
         open: Option<File>,
     },
     Discard(usize),
+}
+
+/// Room for one band of an array that is reordered as it travels.
+#[derive(Default)]
+pub(super) struct Band {
+    room: Vec<u8>,
+    /// The bytes of the array that it is for. It is empty for any other source or sink.
+    pub span: Range<usize>,
+}
+
+impl Band {
+    /// Moves on to the band that starts at `offset`, in an array of `len` bytes.
+    pub fn advance(&mut self, offset: usize, band: Option<usize>, len: usize) {
+        self.span = band.map_or(0..0, |band| offset..len.min(offset + band));
+        if !self.span.is_empty() && self.room.len() < self.span.len() + CACHE_LINE {
+            self.room = vec![0; self.span.len() + CACHE_LINE];
+        }
+    }
+
+    /// Its bytes from the array's `offset` on.
+    pub fn rest(&self, offset: usize) -> &[u8] {
+        &self.room[self.within(offset)]
+    }
+
+    pub fn rest_mut(&mut self, offset: usize) -> &mut [u8] {
+        let within = self.within(offset);
+        &mut self.room[within]
+    }
+
+    /// The band starts at a cache line, so that tiles fill whole ones.
+    fn within(&self, offset: usize) -> Range<usize> {
+        let start = self.room.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        start + offset - self.span.start..start + self.span.len()
+    }
 }
 
 impl Outgoing {
@@ -131,6 +168,14 @@ impl Source {
         }
     }
 
+    /// As [`Region::band`].
+    pub(super) fn band(&self) -> Option<usize> {
+        match self {
+            Self::Owned(region) | Self::Borrowed(region) => region.band(),
+            Self::File { .. } => None,
+        }
+    }
+
     pub fn read(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
         match self {
             Self::Owned(region) | Self::Borrowed(region) => region.gather(offset, out),
@@ -162,6 +207,14 @@ impl Sink {
     pub(super) fn contiguous(&mut self) -> Option<&mut [u8]> {
         match self {
             Self::Memory(region) => region.contiguous_mut(),
+            _ => None,
+        }
+    }
+
+    /// As [`Region::band`].
+    pub(super) fn band(&self) -> Option<usize> {
+        match self {
+            Self::Memory(region) => region.band(),
             _ => None,
         }
     }

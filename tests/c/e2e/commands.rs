@@ -49,17 +49,17 @@ fn kit() -> Project {
 }
 
 #[track_caller]
-fn call(project: &Project, words: &str) -> Value {
+pub fn call(project: &Project, words: &str) -> Value {
     serde_json::from_str(&project.run(&format!("ninf call {words}"))).unwrap()
 }
 
 #[track_caller]
-fn refused(project: &Project, command: &str, expected: &str) {
+pub fn refused(project: &Project, command: &str, expected: &str) {
     let error = project.refuse(command);
     assert!(error.contains(expected), "{command}: {error}");
 }
 
-fn npy(dtype: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(dtype: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header =
         format!("{{'descr': '{dtype}', 'fortran_order': {fortran_order}, 'shape': ({shape}), }}");
     [

@@ -10,6 +10,7 @@ mod crashes;
 mod debugger;
 mod examples;
 mod map;
+mod matrices;
 mod mpi;
 mod ninfg_programs;
 mod ninfg_tools;

@@ -1,12 +1,15 @@
 //! Data handles, with real workers. Those are this binary again, running the same test up to
 //! `init`, so every test starts with `site`.
 
+mod brackets;
 mod examples;
 mod files;
 mod graphs;
+mod lengths;
 mod losses;
 mod memory;
 mod modes;
+mod orders;
 mod random;
 mod retiring;
 mod routines;
@@ -17,6 +20,7 @@ use std::time::{Duration, Instant};
 
 use ninf_runtime::{DataHandle, ErrorKind, Pool, Result, Site};
 
+ninf_runtime::include_idl!("matrices");
 ninf_runtime::include_idl!("native");
 ninf_runtime::include_idl!("shrink");
 

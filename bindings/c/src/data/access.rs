@@ -165,7 +165,15 @@ unsafe extern "C" fn grpc_data_write(data: First<Data>, server: Text, path: Text
         let stored = old.store(&site, path).map_err(cause)?;
         let info = old.info();
         let (handle, earlier) = (stored.with_mode(info.mode), traffic(serial, &info)?);
-        replace(serial, Record { handle, earlier })
+        let is_unordered = with(serial, |it| it.is_unordered)?;
+        replace(
+            serial,
+            Record {
+                handle,
+                earlier,
+                is_unordered,
+            },
+        )
     })
 }
 

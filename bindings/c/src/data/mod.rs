@@ -5,12 +5,13 @@ mod types;
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ninf_runtime::__private::hosted;
 use ninf_runtime::grpc::{Error, ErrorCode, Result, foreign};
-use ninf_runtime::model::{Layout, MAX_RANK, Number, Type};
+use ninf_runtime::model::{Layout, MAX_RANK, Number, Order, Param, Type};
 use ninf_runtime::{Arg, DataHandle, Site, Traffic, Value};
 
 use crate::arguments::texts;
@@ -28,6 +29,8 @@ struct Record {
     handle: DataHandle<Value>,
     /// What had moved before `grpc_data_write` replaced the handle.
     earlier: Traffic,
+    /// The data is a program's memory, which may lie in either order whatever its shape says.
+    is_unordered: bool,
 }
 
 /// The caller's struct. It only names the handle, so a copy of it works and a stale one is harmless.
@@ -39,9 +42,13 @@ pub struct Data {
 }
 
 impl Record {
-    fn new(handle: DataHandle<Value>) -> Self {
+    fn new(handle: DataHandle<Value>, is_unordered: bool) -> Self {
         let earlier = Traffic::default();
-        Self { handle, earlier }
+        Self {
+            handle,
+            earlier,
+            is_unordered,
+        }
     }
 }
 
@@ -81,9 +88,34 @@ fn replace(serial: u64, new: Record) -> Result<()> {
 
 /// # Safety
 /// `data` must be NULL or readable.
-pub unsafe fn find(data: First<Data>) -> Result<DataHandle<Value>> {
+unsafe fn find(data: First<Data>) -> Result<DataHandle<Value>> {
     // SAFETY: the caller's.
     handle(unsafe { serial(data) }?)
+}
+
+/// The handle, as the argument for `param`.
+///
+/// # Safety
+/// `data` must be NULL or readable.
+pub unsafe fn pass(data: First<Data>, param: &Param) -> Result<DataHandle<Value>> {
+    // SAFETY: the caller's.
+    let serial = unsafe { serial(data) }?;
+    let (handle, is_unordered) = with(serial, |it| (hosted::alias(&it.handle), it.is_unordered))?;
+    let is_matrix = || handle.info().shape.is_some_and(|shape| shape.len() > 1);
+    if param.order == Order::ColumnMajor && param.mode.is_sent() && is_unordered && is_matrix() {
+        return Err(misuse(
+            "the data handle has a shape, but nothing says whether its memory holds rows or \
+             columns; make it with the rank 1 from memory that is column-major, or from a `.npy` file",
+        ));
+    }
+    if param.mode.is_returned() {
+        // A routine in Fortran may write an array in brackets in either order.
+        let stays = is_unordered && param.mode.is_sent();
+        with(serial, |it| {
+            it.is_unordered = stays || param.order == Order::Unstated
+        })?;
+    }
+    Ok(handle)
 }
 
 pub fn forget_all() {
@@ -96,20 +128,25 @@ fn site(server: Text) -> Result<Option<Site>> {
     Ok(server.string().map(|it| foreign::site(&it)).transpose()?)
 }
 
+fn is_raw(path: &Path) -> bool {
+    path.extension()
+        .is_none_or(|it| !it.eq_ignore_ascii_case("npy"))
+}
+
 /// After a failure the struct names no handle.
 ///
 /// # Safety
 /// `place` must be NULL or writable.
-unsafe fn init(place: First<Data>, make: impl FnOnce() -> Result<DataHandle<Value>>) -> c_int {
+unsafe fn init(place: First<Data>, make: impl FnOnce() -> Result<Record>) -> c_int {
     /// Never restarts, so that a handle from before a `grpc_finalize` stays invalid.
     static NEXT: AtomicU64 = AtomicU64::new(1);
     run(|| {
         if place.0.is_null() {
             return Err(invalid("is NULL"));
         }
-        let made = make().map(|handle| {
+        let made = make().map(|record| {
             let (discernment, serial) = (DISCERNMENT, NEXT.fetch_add(1, Ordering::Relaxed));
-            lock(&RECORDS).insert(serial, Record::new(handle));
+            lock(&RECORDS).insert(serial, record);
             Data {
                 discernment,
                 serial,
@@ -183,7 +220,8 @@ unsafe extern "C" fn grpc_data_init(
     unsafe {
         init(place, || {
             let mode = types::mode(mode)?;
-            Ok(of_array(array, ty, layout(rank, shape)?)?.with_mode(mode))
+            let handle = of_array(array, ty, layout(rank, shape)?)?;
+            Ok(Record::new(handle.with_mode(mode), true))
         })
     }
 }
@@ -213,10 +251,11 @@ unsafe extern "C" fn grpc_data_init_file(
             (None, Some(site)) => DataHandle::on_site(&site, path),
             (None, None) => DataHandle::from_file(path)?,
         };
-        Ok(match rank {
-            0 => handle.with_mode(mode),
-            _ => handle.with_shape(&shape)?.with_mode(mode),
-        })
+        let handle = match rank {
+            0 => handle,
+            _ => handle.with_shape(&shape)?,
+        };
+        Ok(Record::new(handle.with_mode(mode), is_raw(path)))
     };
     // SAFETY: the program has room for a handle.
     unsafe { init(place, make) }
@@ -226,7 +265,9 @@ unsafe extern "C" fn grpc_data_init_file(
 unsafe extern "C" fn grpc_data_load(place: First<Data>, reference: Text, mode: c_int) -> c_int {
     let make = || {
         let (path, mode) = (required(reference.path(), "the path")?, types::mode(mode)?);
-        Ok(hosted::load(path, foreign::site)?.with_mode(mode))
+        let handle = hosted::load(path, foreign::site)?.with_mode(mode);
+        let is_raw = handle.info().file.is_some_and(|(_, path)| is_raw(&path));
+        Ok(Record::new(handle, is_raw))
     };
     // SAFETY: the program has room for a handle.
     unsafe { init(place, make) }
@@ -234,8 +275,16 @@ unsafe extern "C" fn grpc_data_load(place: First<Data>, reference: Text, mode: c
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn grpc_data_copy(to: First<Data>, from: First<Data>) -> c_int {
-    // SAFETY: the program has a struct at each.
-    unsafe { init(to, || Ok(find(from)?.clone())) }
+    let make = || {
+        // SAFETY: the program has a struct there.
+        let serial = unsafe { serial(from) }?;
+        Ok(Record::new(
+            handle(serial)?.clone(),
+            with(serial, |it| it.is_unordered)?,
+        ))
+    };
+    // SAFETY: the program has room for a handle.
+    unsafe { init(to, make) }
 }
 
 #[unsafe(no_mangle)]
@@ -244,7 +293,10 @@ unsafe extern "C" fn grpc_data_unbind(data: First<Data>) -> c_int {
         // SAFETY: the program has a struct there.
         let serial = unsafe { serial(data) }?;
         let mode = handle(serial)?.info().mode;
-        replace(serial, Record::new(DataHandle::empty().with_mode(mode)))
+        replace(
+            serial,
+            Record::new(DataHandle::empty().with_mode(mode), false),
+        )
     })
 }
 

@@ -66,7 +66,7 @@ def _convert(
         if given.dtype.kind in "biu":
             return _from_integers(given, dtype)
         if np.can_cast(given.dtype, dtype, "safe"):
-            return given.astype(dtype, order="C")
+            return given.astype(dtype)
         # As in NumPy, Python's own floats take the precision that is asked for.
         if is_weak and np.can_cast(given.dtype, dtype, "same_kind"):
             rounded = given.astype(dtype)
@@ -80,7 +80,7 @@ def _convert(
 
 
 def _from_integers(given: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    converted = given.astype(dtype, order="C")
+    converted = given.astype(dtype)
     # The signs show a wrap between signed and unsigned, which the way back would undo.
     back = converted.real.astype(given.dtype)
     changed = (back != given) | ((converted.real < 0) != (given < 0))

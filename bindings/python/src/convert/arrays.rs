@@ -2,9 +2,9 @@
 #![allow(unsafe_code)]
 
 use ninf_runtime::__private::hosted;
-use ninf_runtime::model::Number;
+use ninf_runtime::model::{Number, Order};
 use ninf_runtime::{Arg, Complex32, Complex64, DataHandle, Value};
-use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
+use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NPY_ORDER};
 use numpy::{
     IntoPyArray, PyArrayDescr, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray,
     PyUntypedArrayMethods,
@@ -201,9 +201,15 @@ pub fn number(py: Python<'_>, number: Number, value: Value) -> PyResult<Bound<'_
 
 /// An array that owns the value's memory.
 pub fn adopt(py: Python<'_>, number: Number, value: Value) -> PyResult<Bound<'_, PyAny>> {
-    let shape = value.shape().to_vec();
+    let (shape, order) = match value.order() {
+        Order::ColumnMajor => (value.shape().to_vec(), NPY_ORDER::NPY_FORTRANORDER),
+        _ => (value.shape().to_vec(), NPY_ORDER::NPY_CORDER),
+    };
     typed!(number, T => {
-        let flat = value.get::<Vec<T>>().map_err(errors::raise)?.into_pyarray(py);
-        Ok(if shape.len() == 1 { flat.into_any() } else { flat.reshape(shape)?.into_any() })
+        let flat = value.into_flat().get::<Vec<T>>().map_err(errors::raise)?.into_pyarray(py);
+        Ok(match shape.len() {
+            1 => flat.into_any(),
+            _ => flat.reshape_with_order(shape, order)?.into_any(),
+        })
     })
 }

@@ -5,15 +5,27 @@ mod cbor;
 mod text;
 
 use ninf_runtime::Value;
-use ninf_runtime::model::{Param, Type};
+use ninf_runtime::model::{self, Number, Param, Type};
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
 
 use crate::errors;
-use crate::signature::{is_single, rank};
+use crate::signature::rank;
 
 /// A copy of `object`, with the length of a list of strings or files.
 pub fn to_value(param: &Param, object: &Bound<'_, PyAny>) -> PyResult<(Value, Option<usize>)> {
-    let is_single = is_single(param);
+    let is_single = param.is_single();
+    if param.takes_letter()
+        && let Some(code) = letter(object)?
+    {
+        return Ok((
+            match param.ty {
+                Type::Number(Number::I8) => code.cast_signed().into(),
+                _ => code.into(),
+            },
+            None,
+        ));
+    }
     match param.ty {
         Type::Number(number) if is_single => Ok((arrays::scalar(number, object)?, None)),
         Type::Number(number) => {
@@ -27,9 +39,19 @@ pub fn to_value(param: &Param, object: &Bound<'_, PyAny>) -> PyResult<(Value, Op
     }
 }
 
+/// The code of a `str` or `bytes`, which must have one character. `None` for any other object.
+fn letter(object: &Bound<'_, PyAny>) -> PyResult<Option<u8>> {
+    let code = match (object.cast::<PyString>(), object.cast::<PyBytes>()) {
+        (Ok(text), _) => model::letter(text.to_string_lossy().as_bytes()),
+        (_, Ok(bytes)) => model::letter(bytes.as_bytes()),
+        _ => return Ok(None),
+    };
+    code.map(Some).map_err(errors::argument)
+}
+
 /// An array keeps the memory that it was received in.
 pub fn to_python<'py>(py: Python<'py>, param: &Param, value: Value) -> PyResult<Bound<'py, PyAny>> {
-    to_python_as(py, &param.ty, is_single(param), value)
+    to_python_as(py, &param.ty, param.is_single(), value)
 }
 
 pub fn to_python_as<'py>(

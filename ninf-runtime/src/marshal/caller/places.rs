@@ -74,15 +74,19 @@ impl Places {
 
 fn store(value: Value, declared: Option<&Layout>, view: &View) -> Result<()> {
     let whole = Layout::whole(value.shape().to_vec()).map_err(Error::argument)?;
+    let whole = whole.in_order(value.order());
     let layout = declared.unwrap_or(&whole);
     let (number, bytes) = value.numbers().ok_or_else(unfit)?;
     if bytes.len() != layout.elements() * number.size() {
-        return Err(unfit());
+        // The routine gave a length below the bound.
+        let part = layout.cut_to(value.shape()).ok_or_else(unfit)?;
+        select(view, number, &part)?.scatter(0, bytes);
+        return Ok(());
     }
     let mut place = select(view, number, layout)?;
     match (&value.0, &layout.section) {
         (Repr::Array { buffer, .. }, Some(_)) => {
-            let all = View::of_buffer(buffer, number, layout.shape.clone());
+            let all = View::of_buffer(buffer, number, layout.shape.clone(), layout.order);
             let mut selected = vec![0; place.len()];
             select(&all, number, layout)?.gather(0, &mut selected);
             place.scatter(0, &selected);

@@ -186,6 +186,9 @@ impl State {
             };
             is_complete &= has_come;
         }
+        if let Some((stake, job)) = self.stake(staging.purpose).filter(|_| is_complete) {
+            (stake.check_orders(job.routine.method())).map_err(Hitch::Call)?;
+        }
         Ok(is_complete)
     }
 
@@ -327,7 +330,10 @@ impl State {
                     let used = Use::new(&input.datum, replica, input.is_volatile && is_task);
                     let (key, is_last) = (used.replica.key, used.is_last);
                     voyage.uses.push(used);
-                    Read::Stored { key, is_last }
+                    match input.may_be_transposed(job.routine.method()) {
+                        true => Read::Flat { key, is_last },
+                        false => Read::Stored { key, is_last },
+                    }
                 }
                 Source::Small(read) => read,
                 Source::Unknown | Source::Relayed(_) => unreachable!("all have been gathered"),

@@ -58,15 +58,7 @@ pub fn shaped<P: Shaped<RANK>, const RANK: usize>(
     sizes: [&str; RANK],
 ) -> ninf_model::Param {
     let mut param = param::<P>(name);
-    param.shape = Shape::Array(
-        sizes
-            .map(|text| Dim {
-                length: None,
-                size: expression(text),
-                range: None,
-            })
-            .into(),
-    );
+    param.shape = Shape::Array(sizes.map(|text| Dim::new(expression(text))).into());
     param
 }
 

@@ -53,12 +53,7 @@ impl Ranks {
         let mut shape = self.share_sizes(shape);
         if !self.is_first() {
             let buffer = Buffer::zeroed(number, shape.pop().unwrap_or(0))?;
-            value.0 = Repr::Array {
-                order: ninf_model::Order::RowMajor,
-                number,
-                shape,
-                buffer,
-            };
+            *value = Value::array(number, shape, param.order, buffer);
         }
         Ok(())
     }

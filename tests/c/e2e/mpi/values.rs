@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use ninf_runtime::ndarray::array;
 use ninf_runtime::{Arg, ErrorKind, Value};
 
 use super::{Crew, all_end, call, fails, gathered, roll};
@@ -129,4 +130,16 @@ fn without_ranks_mpi_is_never_started() {
     assert_eq!(has_mpi(&ranks), 1);
     roll(&ranks);
     fails(site.with_ranks(0).handle(), &["1 to 65536 ranks"]);
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn every_rank_has_a_matrix_column_by_column() {
+    let crew = Crew::new();
+    let (handle, a) = (
+        crew.local().handle().unwrap(),
+        array![[1_i64, 2, 3], [4, 5, 6]],
+    );
+    let args = vec![Arg::input(2), Arg::input(&a), Arg::none()];
+    assert_eq!(gathered(call(&handle, "crew/corners", args)), [4, 2, 5, 3]);
 }
