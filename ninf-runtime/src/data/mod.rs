@@ -24,6 +24,7 @@ pub(crate) use input::sealed::{Seal, Sealed};
 pub use input::{Destinations, InOut, Input};
 pub use letter::Letter;
 pub(crate) use region::Region;
+pub(crate) use tiles::CACHE_LINE;
 pub use value::Value;
 pub(crate) use value::{Repr, Texts};
 pub(crate) use view::View;

@@ -6,15 +6,17 @@
 //! caller's array, only inside `call`, `submit`, `poll` or `wait`.
 #![allow(unsafe_code)]
 
-use super::Buffer;
-use super::tiles::{self, Plane};
+use std::ops::Range;
 
-/// The bytes of each row that a band should have, so that few cache lines are loaded twice.
-const BAND_WIDTH: usize = 256;
-/// A band is no smaller than this, so that its fixed costs do not count.
-const LEAST_BAND: usize = 256 << 10;
-/// A band is no larger than this, so that it never amounts to a second copy of a big array.
-const MOST_BAND: usize = 8 << 20;
+use super::Buffer;
+use super::tiles::{self, CACHE_LINE, Plane};
+
+/// The size that a band should have. It then stays in a core's own cache, and fits the link's
+/// buffer, so that the peer reads one band while the next is made.
+const BAND: usize = 512 << 10;
+/// A band of long columns grows to hold a cache line of each row, but no further than this, so
+/// that it never amounts to a second copy of a big array.
+const MOST_BAND: usize = 4 << 20;
 
 /// The bytes of an array or a section: runs of `run` bytes, laid out along `axes`.
 #[derive(Clone, Debug)]
@@ -90,13 +92,21 @@ impl Region {
         self.axes.is_empty() && self.len > 0
     }
 
-    /// How many bytes to gather or scatter at a time, if the array lies in another order than it
-    /// travels in. Such a band holds whole columns, or whole rows, that are neighbours in memory.
-    pub fn band(&self) -> Option<usize> {
+    /// The bytes from `offset` on to gather or scatter at once, if the array lies in another order
+    /// than it travels in. Such a band holds whole columns, or rows, that are neighbours in memory.
+    pub fn band(&self, offset: usize) -> Option<Range<usize>> {
         let (_, line) = self.crossing()?;
-        let lines = (BAND_WIDTH / self.run).max(LEAST_BAND / line);
-        let lines = lines.next_multiple_of(tiles::SIDE).min(MOST_BAND / line);
-        (lines > 1).then(|| self.len.min(lines * line))
+        let least = CACHE_LINE / self.run;
+        let lines = (BAND / line / least).max(1) * least;
+        // The first band ends where a cache line does, so that the later ones load no half lines.
+        let skew = self.first.addr() % CACHE_LINE / self.run;
+        let lines = match MOST_BAND / line {
+            ..2 => return None,
+            most if most < lines => most,
+            _ if offset == 0 => lines - skew,
+            _ => lines,
+        };
+        Some(offset..self.len.min(offset + lines * line))
     }
 
     /// The axis along which elements are closest in memory, unless they travel along that one;

@@ -90,6 +90,6 @@ fn an_array_that_lies_as_it_travels_is_not_copied() {
     let region = |order| View::of_array(&columns.view()).region(&layout.clone().in_order(order));
     let same = region(Order::ColumnMajor).unwrap();
     assert_eq!(same.contiguous().unwrap().as_ptr(), columns.as_ptr().cast());
-    assert_eq!(same.band(), None);
-    assert!(region(Order::RowMajor).unwrap().band().is_some());
+    assert_eq!(same.band(0), None);
+    assert!(region(Order::RowMajor).unwrap().band(0).is_some());
 }

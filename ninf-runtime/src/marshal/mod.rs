@@ -17,7 +17,7 @@ mod reader;
 mod tests;
 mod writer;
 
-use ninf_model::{Layout, Method, Number, Param, Shape, Type};
+use ninf_model::{Layout, Method, Number, Order, Param, Shape, Type};
 
 pub(crate) use files::{Replacement, Scratch, is_extension};
 pub(crate) use reader::{read_failure, unpack_strings};
@@ -134,6 +134,9 @@ impl<'a> Signature<'a> {
     /// Refuses a matrix that Fortran would see transposed. `rank` is that of the caller's array.
     #[inline]
     pub fn check_order(&self, param: &Param, rank: Option<usize>) -> Result<()> {
+        if param.order != Order::Unstated && !matches!(param.ty, Type::Callback(_)) {
+            return Ok(());
+        }
         param
             .check_order(rank, &self.method.params)
             .map_err(Error::argument)

@@ -60,13 +60,6 @@ impl Store {
         param: &Param,
         layout: Option<&Layout>,
     ) -> Result<(Value, Option<Lent>)> {
-        if let Read::Flat { key, .. } = *read {
-            let rank = self.get(key)?.form.shape.len();
-            // The client's IDL says so, which need not be this worker's.
-            let mut param = param.clone();
-            param.order = Order::Unstated;
-            signature.check_order(&param, Some(rank))?;
-        }
         let item = match *read {
             Read::Stored { key, is_last } | Read::Flat { key, is_last } => match param.mode {
                 _ if is_last => lock(&self.shelf).remove(key).ok_or_else(missing)?,
@@ -83,6 +76,12 @@ impl Store {
             }
             Read::Small { .. } => return Err(Error::argument("a small value is too big")),
         };
+        if let Read::Flat { .. } = read {
+            // The client's IDL says so, which need not be this worker's.
+            let mut param = param.clone();
+            param.order = Order::Unstated;
+            signature.check_order(&param, Some(item.form.shape.len()))?;
+        }
         fit(Some(item.form.kind), Some(&item.form.shape), param, layout)?;
         let item = item.in_order(param.order)?;
         let form = item.form.clone();

@@ -263,8 +263,7 @@ impl<P> Transfer<P> {
     }
 
     fn advance_band(&mut self) {
-        let (band, len) = (self.sinks.front()).map_or((None, 0), |sink| (sink.band(), sink.len()));
-        self.band.advance(self.offset, band, len);
+        (self.band).advance(self.sinks.front().and_then(|sink| sink.band(self.offset)));
     }
 
     fn fail(&mut self, error: Error) {

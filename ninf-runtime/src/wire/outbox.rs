@@ -254,7 +254,7 @@ impl Transfer {
         if self.offset < self.band.span.end {
             return Ok(());
         }
-        self.band.advance(self.offset, source.band(), source.len());
+        self.band.advance(source.band(self.offset));
         match self.band.span.is_empty() {
             true => Ok(()),
             false => source.read(self.offset, self.band.rest_mut(self.offset)),

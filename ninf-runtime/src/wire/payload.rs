@@ -11,10 +11,8 @@ use ninf_model::Number;
 use tempfile::TempPath;
 
 use super::Envelope;
-use crate::data::{Buffer, Region};
+use crate::data::{Buffer, CACHE_LINE, Region};
 use crate::{Error, ErrorKind, Result};
-
-const CACHE_LINE: usize = 64;
 
 /// A message that is ready to be sent, as often as need be.
 #[derive(Default)]
@@ -67,10 +65,12 @@ pub(super) struct Band {
 }
 
 impl Band {
-    /// Moves on to the band that starts at `offset`, in an array of `len` bytes.
-    pub fn advance(&mut self, offset: usize, band: Option<usize>, len: usize) {
-        self.span = band.map_or(0..0, |band| offset..len.min(offset + band));
+    /// Moves on to the next band, if there is one.
+    pub fn advance(&mut self, span: Option<Range<usize>>) {
+        self.span = span.unwrap_or_default();
         if !self.span.is_empty() && self.room.len() < self.span.len() + CACHE_LINE {
+            // The old room goes first, so that the two never add up.
+            self.room = Vec::new();
             self.room = vec![0; self.span.len() + CACHE_LINE];
         }
     }
@@ -169,9 +169,9 @@ impl Source {
     }
 
     /// As [`Region::band`].
-    pub(super) fn band(&self) -> Option<usize> {
+    pub(super) fn band(&self, offset: usize) -> Option<Range<usize>> {
         match self {
-            Self::Owned(region) | Self::Borrowed(region) => region.band(),
+            Self::Owned(region) | Self::Borrowed(region) => region.band(offset),
             Self::File { .. } => None,
         }
     }
@@ -212,9 +212,9 @@ impl Sink {
     }
 
     /// As [`Region::band`].
-    pub(super) fn band(&self) -> Option<usize> {
+    pub(super) fn band(&self, offset: usize) -> Option<Range<usize>> {
         match self {
-            Self::Memory(region) => region.band(),
+            Self::Memory(region) => region.band(offset),
             _ => None,
         }
     }

@@ -124,3 +124,28 @@ fn a_c_client_has_the_routines_memory() {
         assert!(said.contains(words), "{said}");
     }
 }
+
+#[test]
+#[ignore = "needs gfortran"]
+fn a_c_client_is_told_to_bound_an_allocatable_result() {
+    let project = Project::new();
+    let source = "subroutine grow(x)
+      double precision, allocatable, intent(out) :: x(:)
+      x = [1d0, 2d0]
+    end subroutine\n";
+    let idl = r#"Module m; FortranFormat "%s_";
+    Define grow(OUT double x(:)) Required "grow.f90" Calls "Fortran" grow(x);"#;
+    let client = r#"#include "grpc.h"
+    int main(void)
+    {
+        grpc_function_handle_t handle;
+        double x[2];
+        if (grpc_initialize(NULL) || grpc_function_handle_init(&handle, "local", "m/grow")) return 1;
+        if (grpc_call(&handle, x) != GRPC_OTHER_ERROR_CODE) return 2;
+        grpc_perror_np("grow");
+        return grpc_finalize();
+    }"#;
+    (project.write("grow.f90", source).write("m.idl", idl)).write("client.c", client);
+    let said = project.run("ninf build m.idl -o . && ng_cc client.c -o client && ./client 2>&1");
+    assert!(said.contains("`OUT double x(count <= bound)`"), "{said}");
+}

@@ -68,7 +68,11 @@ fn a_count_outside_its_bound_fails_the_call() {
             "bound, 4",
         ];
         fails(call().call(), ErrorKind::Argument, &words);
-        fails(call().defer().unwrap().0.wait(), ErrorKind::Argument, &words);
+        fails(
+            call().defer().unwrap().0.wait(),
+            ErrorKind::Argument,
+            &words,
+        );
         let mut place = vec![-1; 12];
         fails(
             call().call_into((&mut place, &mut 0, &mut 0)),
