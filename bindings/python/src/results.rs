@@ -69,7 +69,7 @@ pub fn unpack_handles<'py>(
     handles: Vec<Option<DataHandle<Value>>>,
     loans: &Loans,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let wrap = |(handle, param): (Option<_>, _)| Some(Data::of(handle?, param.is_single()));
+    let wrap = |(handle, param): (Option<_>, &Param)| Some(Data::of(handle?, param.is_single()));
     let mut made: Vec<_> = handles
         .into_iter()
         .zip(signature.params())

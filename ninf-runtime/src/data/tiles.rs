@@ -154,9 +154,9 @@ unsafe fn transpose<T: Copy, const M: usize, const N: usize>(
                 .read_unaligned()
         };
         let pieces: [[T; N]; M] = std::array::from_fn(read);
-        for j in 0..N {
-            let piece = to.offset(j as isize * to_stride).cast::<[T; M]>();
-            piece.write_unaligned(std::array::from_fn(|i| pieces[i][j]));
+        let turned: [[T; M]; N] = std::array::from_fn(|j| pieces.map(|piece| piece[j]));
+        for (j, piece) in (0..).zip(turned) {
+            (to.offset(j * to_stride).cast::<[T; M]>()).write_unaligned(piece);
         }
     }
 }

@@ -179,7 +179,8 @@ impl<'a> Body<'a> {
                 }
                 let order = match kind {
                     ARRAY => Order::RowMajor,
-                    _ => Order::ColumnMajor,
+                    _ if shape.len() > 1 => Order::ColumnMajor,
+                    _ => return Err(Fault::Malformed),
                 };
                 Value::array(number, shape, order, buffer).0
             }

@@ -25,10 +25,10 @@ fn list() -> Vec<i64> {
 fn flat_memory_travels_as_it_lies() {
     let (worker, mut place) = (site().handle().unwrap(), [0; 6]);
     assert_eq!(
-        in_brackets::remote(&worker, 2, 3, &FLAT).call().unwrap(),
+        in_brackets::remote(&worker, 2, 3, FLAT).call().unwrap(),
         FLAT
     );
-    (out_brackets::remote(&worker, 2, 3, &FLAT).call_into(&mut place)).unwrap();
+    (out_brackets::remote(&worker, 2, 3, FLAT).call_into(&mut place)).unwrap();
     assert_eq!(place, FLAT);
 
     let (x, mut y) = (
@@ -43,7 +43,7 @@ fn flat_memory_travels_as_it_lies() {
     let args = vec![
         Arg::input(2),
         Arg::input(3),
-        Arg::input(&FLAT),
+        Arg::input(FLAT),
         Value::from(vec![0_i64; 6]).into(),
     ];
     let routine = worker.routine("matrices/inout_brackets").unwrap();
@@ -65,11 +65,11 @@ fn a_matrix_is_refused_with_both_rewrites() {
         ErrorKind::Argument,
         &flat,
     );
-    let out = || out_brackets::remote(&worker, 2, 3, &FLAT);
+    let out = || out_brackets::remote(&worker, 2, 3, FLAT);
     fails(out().call(), ErrorKind::Argument, &OUT);
     fails(out().defer(), ErrorKind::Argument, &OUT);
     fails(out().call_into(&mut a), ErrorKind::Argument, &OUT);
-    let shown = shows_brackets::remote(&worker, 2, 3, &FLAT, |_| panic!("it ran"));
+    let shown = shows_brackets::remote(&worker, 2, 3, FLAT, |_| panic!("it ran"));
     let inner = ["`IN long x(m, n)`", "`IN rowmajor long x[m][n]`"];
     fails(shown.call(), ErrorKind::Argument, &inner);
     assert_eq!(as_it_lies::remote(&worker, 2, 3, &a).call().unwrap(), a);

@@ -67,7 +67,7 @@ fn the_routine_sees_columns_on_a_handle_and_a_pool() {
 
             let (made, mut pid) = label::remote(&target, m, n).call().unwrap();
             assert!(made == a && made.t().is_standard_layout());
-            let (mut place, mut flat) = (&a * 0, vec![0; a.len()]);
+            let (mut place, mut flat) = (a.map(|_| 0), vec![0; a.len()]);
             (label::remote(&target, m, n).call_into((&mut place, &mut pid))).unwrap();
             (label::remote(&target, m, n).call_into((&mut flat, &mut pid))).unwrap();
             assert!(place == a && flat == columns(&a));
