@@ -279,7 +279,7 @@ fn argument_lists<'l>(line: &'l str, name: &str) -> Vec<&'l str> {
     if let Some(list) = line.strip_prefix(&format!("CALL {name} ")) {
         return Vec::from_iter(inside(list));
     }
-    let opening = format!("{name}[[");
+    let opening = format!("{name}[");
     let starts = line
         .match_indices(&opening)
         .filter(|(at, _)| line[..*at].ends_with([' ', '(']));
@@ -290,7 +290,7 @@ fn argument_lists<'l>(line: &'l str, name: &str) -> Vec<&'l str> {
             depth += i32::from(c == '[') - i32::from(c == ']');
             c == ']' && depth == 0
         })?;
-        inside(call.get(opening.len()..end - 1)?)
+        inside(call.get(opening.len()..end)?.trim_matches(['[', ']']))
     };
     starts.filter_map(list).collect()
 }
@@ -337,9 +337,9 @@ fn size(text: &str) -> Option<Size> {
             _ => None,
         };
     }
-    if let Some((function, list)) = text.split_once("[[") {
+    if let Some((function, list)) = text.split_once('[') {
         let mut args = Vec::new();
-        for arg in split_outside_brackets(inside(list.strip_suffix("]]")?)?, ' ') {
+        for arg in split_outside_brackets(inside(list.trim_matches(['[', ']']))?, ' ') {
             args.push(match inside(arg)? {
                 "(arg not-present)" => None,
                 arg => Some(size(arg)?),

@@ -156,11 +156,11 @@ impl Job<'_> {
             Some(unit.code.span),
         );
         let object = compiled.map_err(|failure| match () {
-            () if failure.output.contains("implicit-function-declaration") => failure.help(
+            () if failure.output.contains("implicit-function-declaration]") => failure.help(
                 "C would take the function's result for an `int`; include its header or declare it, \
                  as in `Globals { #include <math.h> }`",
             ),
-            () if ["incompatible-pointer-types", "conversion]"].iter().any(|it| failure.output.contains(it)) => {
+            () if ["incompatible-pointer-types]", "conversion]"].iter().any(|it| failure.output.contains(it)) => {
                 failure.help("make the types agree, or write `Check \"no\"` if the mismatch is meant")
             }
             () => failure,
