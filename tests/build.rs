@@ -51,16 +51,29 @@ fn main() {
         .compile("idl/service_stale.idl");
 
     // Without its compiler a module gets stubs alone, so its test still builds, and fails if run.
-    for (name, variable, default) in [("in_cpp", "CXX", "c++"), ("in_fortran", "FC", "gfortran")] {
+    for (file, variable, default) in [
+        ("idl/in_cpp.idl", "CXX", "c++"),
+        ("idl/in_fortran.idl", "FC", "gfortran"),
+        ("c/bindings/kit.idl", "FC", "gfortran"),
+    ] {
         println!("cargo::rerun-if-env-changed={variable}");
         let compiler = env::var(variable).unwrap_or_else(|_| default.to_owned());
         let program = compiler.split_whitespace().next().unwrap_or(default);
         let found = Command::new(program).arg("--version").output();
         let found = found.is_ok_and(|output| output.status.success());
         println!("cargo::rustc-env=FOUND_{variable}={found}");
+        Build::new().client_only(!found).compile(file);
+    }
+    for library in ["lapack", "minpack"] {
+        // The compiler prints a whole path only for a file that it finds.
+        let path = Command::new("cc")
+            .arg(format!("-print-file-name=lib{library}.so"))
+            .output();
+        let found = path.is_ok_and(|output| output.stdout.starts_with(b"/"));
+        println!("cargo::rustc-env=FOUND_{library}={found}");
         Build::new()
             .client_only(!found)
-            .compile(format!("idl/{name}.idl"));
+            .compile(format!("../examples/dgesv/{library}.idl"));
     }
 }
 

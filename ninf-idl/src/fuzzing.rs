@@ -4,7 +4,9 @@ use std::path::Path;
 
 use ninf_model::Interface;
 
+use crate::binding::{Definition, Site};
 use crate::diagnostics::Diagnostics;
+use crate::emit_c::Routine;
 use crate::emit_rust::Server;
 use crate::preprocess::Source;
 use crate::{Dialect, Report, check, emit_c, emit_rust, parse};
@@ -26,7 +28,26 @@ pub fn compile(text: &[u8]) {
         assert_eq!(read.to_description(), description);
 
         let (symbol, folder) = ("module", Path::new("out"));
-        emit_c::units(&program, &source, symbol, folder).for_each(drop);
+        for unit in emit_c::units(&program, &source, symbol, folder, true) {
+            let bind = |routine: &Routine| {
+                let (method, code, call) = (routine.method, routine.code, routine.call()?);
+                let site = Site {
+                    method,
+                    code,
+                    call,
+                    is_declared: false,
+                };
+                Some(site.bind(&Definition::Unknown {
+                    symbol: call.name.clone(),
+                }))
+            };
+            let bindings: Result<Vec<_>, _> = unit
+                .routines
+                .iter()
+                .map(|it| bind(it).transpose())
+                .collect();
+            bindings.map(|bindings| unit.text(&bindings)).ok();
+        }
         emit_c::table(&program, &source, symbol, folder);
         let links = Vec::new();
         emit_rust::module(&program, Some(&Server { symbol, links }));

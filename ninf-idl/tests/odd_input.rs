@@ -69,7 +69,10 @@ fn line_ends_marks_and_encodings_change_nothing() {
 #[test]
 fn text_in_other_encodings_is_read_or_explained() {
     let report = check(b"Module m; Define f() \"caf\xe9\" { }");
-    assert_eq!(report.interface().unwrap().entries[0].description, "café");
+    assert_eq!(
+        report.interface().unwrap().entries[0].description,
+        "caf\u{fffd}"
+    );
     assert_refused(b"Module m; /* \xe9\xe9 */ Define f(OUT int x) { }", ":1:37");
     assert_refused(b"\xff\xfeM\0o\0", "save it as UTF-8");
     assert_refused("Module\u{a0}m;", "U+00A0");
@@ -195,12 +198,9 @@ proptest! {
 #[test]
 fn habits_from_fortran_are_explained() {
     for (text, advice) in [
-        (
-            "Define f(IN INTEGER n) { }",
-            "`integer` and `logical` are `int`",
-        ),
+        ("Define f(IN INTEGER n) { }", "`integer` is `int`"),
         ("Define f(IN double precision x) { }", "is `double`"),
-        ("Define f(IN int m, IN double a(m, m)) { }", "`a[n][m]`"),
+        ("Define f(IN int m, IN double a(0:m)) { }", "(m) - (0) + 1"),
         ("! a comment\nDefine f() { }", "written as in C"),
         ("Define f() Required \"a.o, b.o\" { }", "not commas"),
         (

@@ -10,6 +10,7 @@ mod dynamic;
 mod files;
 mod futures;
 mod languages;
+mod libraries;
 mod objects;
 mod omnirpc;
 mod processes;

@@ -21,12 +21,11 @@ import numpy as np
 
 assert ninf.__file__.startswith(sys.prefix), ninf.__file__
 a, b = np.load("a.npy"), np.load("b.npy")
-# LAPACK's columns are the rows of these.
-lu, x = a.T.copy(), b.T.copy()
+lu, x = a.copy(), b.copy()
 with ninf.site(sys.argv[1]) as site:
     pivots, info = site.handle(ninf.load("lapack.idl")).dgesv(a=lu, b=x)
 assert info == 0, info
-np.save("x.npy", x.T)
+np.save("x.npy", x)
 """
 
 
@@ -94,9 +93,9 @@ def test_dgesv_agrees_with_numpy_on_slurm_through_ssh(run, tmp_path):
 def test_the_command_builds_and_calls(run):
     printed = run("""
         ninf build lapack.idl -o bin >&2
-        ninf call bin/lapack dgesv a='[[2, 0], [2, 4]]' b='[[8, 4]]'
+        ninf call bin/lapack dgesv a='[[2, 2], [0, 4]]' b='[[8], [4]]'
     """)
-    assert json.loads(printed)["b"] == [[3, 1]]
+    assert json.loads(printed)["b"] == [[3], [1]]
 
 
 def test_the_tree_serves_c_and_ninf_g(run, venv, tmp_path):

@@ -188,7 +188,7 @@ fn read(param: &Param, pair: &Pair, inputs: &mut Vec<PathBuf>) -> Result<Argumen
     }
     match json::parse(&text) {
         Ok(parsed) => json::read(param, &parsed),
-        Err(why) if Path::new(pair.text).is_file() => {
+        Err(why) if Path::new(pair.text).is_file() && !param.takes_letter() => {
             Err(format!("{why}; to read that file, write `@{text}`"))
         }
         // A bare word, such as `inf` or the name of an enum's variant.

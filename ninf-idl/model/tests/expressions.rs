@@ -20,6 +20,8 @@ fn reference(expr: &Expr, scalars: [i64; 2]) -> Result<i128, EvalError> {
             (a, "%", b) => a % b,
             (a, "+", b) => a + b,
             (a, "-", b) => a - b,
+            (a, "max", b) => a.max(b),
+            (a, "min", b) => a.min(b),
             (_, "^", ..=0) => 1,
             (-1, "^", b) => 1 - 2 * (b % 2),
             (a, "^", b) => (0..b.min(100)).fold(1i128, |power, _| power.saturating_mul(a)),

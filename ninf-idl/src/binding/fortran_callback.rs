@@ -85,7 +85,7 @@ impl Site<'_> {
         };
         let wrong = callee.uses.iter().find(is_wrong);
         let is_text_returned = |it: &Param| {
-            !matches!(it.ty, Type::Number(_)) && !(it.mode == Mode::In && it.shape == Shape::Scalar)
+            !matches!(it.ty, Type::Number(_)) && (it.mode != Mode::In || it.shape != Shape::Scalar)
         };
         if params.iter().any(is_text_returned) {
             return Err("a callback from Fortran takes a string only as an IN scalar; use an array of `char`".to_owned());

@@ -40,7 +40,8 @@ impl Job<'_> {
         entries.push(self.objects.resolve(&main, self.out)?);
 
         let is_global = |name: &str| {
-            name.starts_with(symbol)
+            name.strip_prefix(symbol)
+                .is_some_and(|rest| rest.starts_with('_'))
                 || name.starts_with("ninf_glue_shared_")
                 || name == "grpc_is_canceled_np"
         };

@@ -17,7 +17,7 @@ fn solve_with_dgesv(options: &str) {
     let results: serde_json::Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
     assert_eq!(results["info"], 0);
     for (at, expected) in [2.0, 3.0, -1.0].into_iter().enumerate() {
-        let found = results["b"][0][at].as_f64().unwrap();
+        let found = results["b"][at][0].as_f64().unwrap();
         assert!((found - expected).abs() < 1e-12, "{results}");
     }
 }

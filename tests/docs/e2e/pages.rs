@@ -40,8 +40,9 @@ pages! {
         given(r#"mkdir demo && (cd demo && "$REPOSITORY"/tests/docs/given/tables.sh)"#);
     #[ignore = "needs gfortran and Slurm"]
     c_api: "docs/c-api.md", beside(&["slurm"]), given(LINALG);
-    #[ignore = "needs gfortran"]
     idl: "docs/idl.md";
+    #[ignore = "needs gfortran"]
+    fortran: "docs/fortran.md";
     #[ignore = "needs Open MPI and Slurm"]
     mpi: "docs/mpi.md", beside(&["openmpi", "slurm"]);
     #[ignore = "needs sshd"]

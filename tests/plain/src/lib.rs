@@ -30,10 +30,6 @@ impl Counter {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]
 struct Manual;
 

@@ -94,7 +94,6 @@ class ProtocolError(Error):
 _RENAMED = {"Timeout": "CallTimeout", "Panicked": "Panic"}
 # The runtime's advice names the Rust API.
 _ADVICE = {
-    "`Timeouts::execution`": "`ninf.Timeouts(execution=...)`",
     "leave out `with_resources`": "leave the job's settings out of `site.options`",
     "so give the type of its elements": "so give its `dtype`, or use `DataHandle.file`",
     "`site.pool(1)`": "`site.pool(program, 1)`",

@@ -1,4 +1,4 @@
-//! The manual's Rust code that calls the routines of `../given/linalg.idl`.
+//! The manual's Rust code that calls the routines of `../given/linalg.idl`, or of the README.
 
 #[cfg(test)]
 mod excerpts;
@@ -10,3 +10,7 @@ struct GridRpc;
 #[cfg(doctest)]
 #[doc = include_str!("../../../../docs/data.md")]
 struct Data;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../README.md")]
+struct Readme;
