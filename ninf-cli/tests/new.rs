@@ -184,6 +184,7 @@ fn installed_by_cargo_every_command_works_or_says_what_to_add() {
         ("new c --lang python", 0, "git+file:///n@0f3#subdirectory="),
         ("check a/routines.idl", 0, "ok, 2 entries"),
         ("build a/routines.idl", 1, advice),
+        ("bind a/routines.idl", 1, "its name must end"),
         ("prefix", 1, advice),
         ("describe bin/ninf", 0, "Define echo("),
         ("call bin/ninf echo number=7", 0, r#"{"result": 7}"#),

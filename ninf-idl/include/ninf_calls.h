@@ -4,7 +4,7 @@
 
 #include "ninf_glue.h"
 
-/* The room for an OUT string whose length the routine leaves to its caller. */
+/* The room for an OUT or INOUT string whose length the routine leaves to its caller. */
 #define NINF_GLUE_TEXT_ROOM 4096
 /* Blanks after a string, for a routine in a library that declares a fixed length. */
 #define NINF_GLUE_SPARE_BLANKS 4096
@@ -38,6 +38,26 @@ static NINF_GLUE_UNUSED void ninf_glue_refuse(const char *format, ...)
     va_end(values);
     ninf_glue_is_refused = 1;
     ninf_glue_shared_runtime->fail(reason);
+}
+
+/* A routine may go on for this many seconds with the zeros of a callback that has failed. */
+#define NINF_GLUE_GRACE 2
+static long ninf_glue_deadline;
+/* The clock has a name of ours, since <time.h> would take names from the user's code. */
+NINF_GLUE_EXTERN int ninf_glue_clock(int clock, long *time) __asm__("clock_gettime");
+
+/* A callback without a status cannot tell its routine to stop, and the routine may loop for ever. */
+static NINF_GLUE_UNUSED void ninf_glue_callback_failed(const char *name)
+{
+    long now[2] = {0, 0};
+
+    ninf_glue_clock(1, now); /* 1 is CLOCK_MONOTONIC */
+    if (!ninf_glue_deadline)
+        ninf_glue_deadline = now[0] + NINF_GLUE_GRACE;
+    if (now[0] > ninf_glue_deadline) {
+        fprintf(stderr, "ninf: the callback `%s` has failed, but the routine keeps calling it\n", name);
+        exit(1);
+    }
 }
 
 static NINF_GLUE_UNUSED void *ninf_glue_allocate(struct ninf_glue_block **blocks, long bytes)
@@ -138,7 +158,8 @@ static NINF_GLUE_UNUSED long ninf_glue_trimmed(const char *text, long length)
     return length;
 }
 
-/* Pads `count` strings with blanks to `length`. If that is negative, the longest decides. */
+/* Pads `count` strings with blanks to `length`. If that is `-1 - room`, they get the longest one's
+ * length and that much room. */
 static NINF_GLUE_UNUSED void ninf_glue_pad(struct ninf_glue_arg *arg, const char *const *texts,
                                            long count, long length, const char *name)
 {
@@ -148,6 +169,8 @@ static NINF_GLUE_UNUSED void ninf_glue_pad(struct ninf_glue_arg *arg, const char
     for (at = 0; at < count && texts && length < 0; at++)
         if (texts[at] && (own = (long)strlen(texts[at])) > arg->length)
             arg->length = own;
+    if (length < 0)
+        arg->length += -1 - length;
     bytes = ninf_glue_apply(count, '*', arg->length) + NINF_GLUE_SPARE_BLANKS;
     if (!(arg->data = ninf_glue_allocate(arg->blocks, bytes)))
         return;

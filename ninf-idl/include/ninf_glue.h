@@ -32,7 +32,15 @@ typedef char ninf_glue_long_must_have_64_bits[sizeof(long) == 8 ? 1 : -1];
 #define NINF_GLUE_LOSSLESS \
     _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic error \"-Wconversion\"") \
     _Pragma("GCC diagnostic error \"-Wfloat-conversion\"") _Pragma("GCC diagnostic ignored \"-Wsign-conversion\"")
-#define NINF_GLUE_LOSSLESS_END _Pragma("GCC diagnostic pop")
+/* The compiler knows the types of `pow` and its kind without a header. */
+#ifdef __clang__
+#define NINF_GLUE_AS_BUILT_IN \
+    _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic error \"-Wincompatible-library-redeclaration\"")
+#else
+#define NINF_GLUE_AS_BUILT_IN \
+    _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic error \"-Wbuiltin-declaration-mismatch\"")
+#endif
+#define NINF_GLUE_STRICT_END _Pragma("GCC diagnostic pop")
 
 /* All the units of a module share one of each of these, and the build may replace the functions. */
 #define NINF_GLUE_SHARED NINF_GLUE_EXTERN __attribute__((__weak__))

@@ -235,7 +235,16 @@ impl<'a> Shim<'a> {
         let args: Vec<_> = procedure
             .args
             .iter()
-            .map(|it| self_contained(it, label.is_some()))
+            .map(|it| match &procedure.result {
+                // The result's size is computed from this array's.
+                Some(result) if result.to_string().contains(&format!("size({}", it.name)) => {
+                    Variable {
+                        dims: it.dims.clone(),
+                        ..self_contained(it, label.is_some())
+                    }
+                }
+                _ => self_contained(it, label.is_some()),
+            })
             .collect();
         let result = procedure.result.clone().map(|it| Variable {
             name: "ninf_result".to_owned(),
@@ -297,11 +306,16 @@ impl<'a> Shim<'a> {
             .push(view.replacen(" ::", &format!(", pointer{contiguous} ::"), 1));
         self.before
             .push(format!("call c_f_pointer({arg}%data, {name}{shape})"));
-        if !dummy.is_deferred() {
+        let own = format!("ninf_own_{k}");
+        if dummy.is_text() && dummy.is_value {
+            // gfortran passes a pointer's address where the letter should be.
+            self.declarations.push(format!("character :: {own}"));
+            self.before.push(format!("{own} = {name}"));
+            return own;
+        } else if !dummy.is_deferred() {
             return name;
         }
 
-        let own = format!("ninf_own_{k}");
         let variable = Variable {
             is_allocatable: dummy.is_allocatable,
             is_pointer: dummy.is_pointer,

@@ -265,10 +265,11 @@ impl Definition {
             } else {
                 format!("x{number}")
             });
-            // The interface's sizes name its own arguments, which need not be the procedure's.
-            let dims = match variable.dims.rank() {
-                Some(0) => Dims::Scalar,
-                rank => Dims::Explicit(vec![None; rank.unwrap_or(1)]),
+            // A callback's sizes name the method's integers. The glue compares each with the
+            // callback's own of that name.
+            let dims = match &variable.dims {
+                Dims::Scalar | Dims::Explicit(_) => variable.dims.clone(),
+                dims => Dims::Explicit(vec![None; dims.rank().unwrap_or(1)]),
             };
             self.declare(
                 &Variable {

@@ -130,10 +130,10 @@ fn calls_c() {
     let height = array![[1.0, 2.0], [3.0, 6.0]];
     let level = || survey::level::remote(&h, 2, 2, &height).call().unwrap();
     assert_eq!([level(), level()], [3.0, 4.0]);
-    // Another entry, so with its own `datum`.
+    // The two entries name one source, so they share its `datum`.
     survey::reset::remote(&h).call().unwrap();
-    printed.expect(["datum was 0\n", ""]);
-    assert_eq!(level(), 5.0);
+    printed.expect(["datum was 2\n", ""]);
+    assert_eq!(level(), 3.0);
     assert_eq!(survey::hypot::remote(&h, 3.0, 4.0).call().unwrap(), 5.0);
 
     let (folder, plotter) = (Folder::new(), survey::PlotterHandle::new(&site).unwrap());

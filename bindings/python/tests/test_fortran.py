@@ -72,3 +72,20 @@ def test_entries_share_a_module_s_variables_on_one_handle(site, tmp_path):
     first, second = (site.handle(ninf.load(tmp_path / "m.idl")) for _ in range(2))
     first.setup(3)
     assert (first.force(2), second.force(2)) == (-6, 0)
+
+
+def test_a_callback_that_is_kept_fails_the_later_call(site, tmp_path):
+    (tmp_path / "kept.f90").write_text(
+        "module kept\nprocedure(real(8)), pointer :: saved\ncontains\n"
+        "subroutine keep(g)\nreal(8), external :: g\nsaved => g\nend subroutine\n"
+        "real(8) function later()\nlater = saved(1d0)\nend function\nend\n"
+    )
+    (tmp_path / "kept.idl").write_text(
+        "Module kept;\n"
+        'Define keep(double g(IN double x)) Required "kept.o" Calls "Fortran" keep(g);\n'
+        'Define later(OUT double *r) Required "kept.o" Calls "Fortran" r = later();\n'
+    )
+    handle = site.handle(ninf.load(tmp_path / "kept.idl"))
+    handle.keep(lambda x: 2 * x)
+    with pytest.raises(ninf.Error, match="`g` was kept and called after `keep` had returned"):
+        handle.later()

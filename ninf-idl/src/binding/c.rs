@@ -1,9 +1,12 @@
 //! Compares a call with the definition of a C or C++ function.
 
-use ninf_model::{Expr, Number, Param, Shape, Type};
+use ninf_model::{Expr, Number, Order, Param, Shape, Type};
 
 use super::fortran_callback::assumed_arguments;
-use super::{Binding, Mismatch, Operand, Passing, Route, Site, count_of};
+use super::{
+    Binding, Guard, Mismatch, Operand, Passing, Route, Site, count_of, elements, fortran_dims,
+    product,
+};
 use crate::declarations::c::{CType, Function, spelling};
 use crate::declarations::fortran::FType;
 use crate::emit_idl::{MODE_GAP, SIZE_GAP};
@@ -81,6 +84,7 @@ impl Site<'_> {
             .map(|arg| self.as_written(&arg.value, false))
             .collect();
         let mut result = self.plain_result()?;
+        let mut guards = Vec::new();
         if self.code.is_checked {
             let params = self.params_for(&mut operands, function).ok_or_else(|| {
                 let count = count_of(function.params.len(), "argument");
@@ -98,6 +102,7 @@ impl Site<'_> {
                 .iter_mut()
                 .zip(params)
                 .map(|(operand, (name, taken))| {
+                    guards.extend(self.c_guards(&operand.arg, taken, &routine));
                     self.fit(operand, taken, function.is_old_style)
                         .map_err(|fix| {
                             let given = self.show(&operand.arg);
@@ -119,8 +124,55 @@ impl Site<'_> {
             },
             operands,
             result,
-            guards: Vec::new(),
+            guards,
         })
+    }
+
+    /// What must hold for an integer to keep its sign, and for a matrix to keep its rows.
+    fn c_guards(&self, arg: &Arg, taken: &CType, routine: &str) -> Vec<Guard> {
+        let &Arg::Param(at) = arg else {
+            return Vec::new();
+        };
+        let param = &self.method.params[at];
+        let own = self.declaration(param);
+        let value = || (Expr::Param(at), format!("`{own}`"));
+        let bound = |bound, word| {
+            (
+                Expr::Const(bound),
+                format!("the {word} that {routine} can get from it as `{taken}`"),
+            )
+        };
+        let at_least = |given, declared| Guard {
+            given,
+            declared,
+            is_exact: false,
+            elements: Expr::Const(1),
+        };
+        match (type_of(param, &self.code.params[at]), taken, &param.shape) {
+            (CType::Signed(2..), CType::Unsigned(_), _)
+            | (CType::Unsigned(8), CType::Signed(_), _) => {
+                vec![at_least(value(), bound(0, "least"))]
+            }
+            (CType::Unsigned(2..), &CType::Signed(bytes @ ..8), _) => {
+                vec![at_least(bound((1 << (8 * bytes - 1)) - 1, "most"), value())]
+            }
+            (_, CType::Pointer(row), Shape::Array(dims)) if dims.len() > 1 => match **row {
+                CType::Array(_, Some(length)) => vec![Guard {
+                    given: (
+                        product(dims[1..].iter().map(|it| it.size.clone())),
+                        format!("the length of a row of `{own}`"),
+                    ),
+                    declared: (
+                        Expr::Const(length),
+                        format!("the one that {routine} declares"),
+                    ),
+                    is_exact: true,
+                    elements: elements(param),
+                }],
+                _ => Vec::new(),
+            },
+            _ => Vec::new(),
+        }
     }
 
     /// The function's parameter for each operand before a `...`. A C function that stands in for
@@ -237,10 +289,18 @@ impl Site<'_> {
                 }
             };
             if fits {
-                operand.passing = as_taken.unwrap_or(Passing::Address(code.c_type));
+                operand.passing = as_taken.unwrap_or(match is_by_address {
+                    true => Passing::Address(code.c_type),
+                    false => Passing::Value("long double"),
+                });
                 return Ok(());
             }
         } else if is_same(&given, taken, param.mode.is_returned()) {
+            let has_rows =
+                matches!(taken, CType::Pointer(row) if matches!(**row, CType::Array(..)));
+            if has_rows && param.order == Order::ColumnMajor && fortran_dims(param).len() > 1 {
+                return Err("the function takes rows, so write each size in brackets".to_owned());
+            }
             operand.passing = Passing::Plain;
             return Ok(());
         }
@@ -335,7 +395,7 @@ impl Site<'_> {
         let problem = format!("{routine} returns `{returned}`");
         let Some(operand) = operand else {
             return match returned {
-                CType::Array(_) | CType::Other(_) | CType::Real(9..) | CType::Complex(9..) => Err(
+                CType::Array(..) | CType::Other(_) | CType::Real(9..) | CType::Complex(9..) => Err(
                     Mismatch::new(problem, "call it from a body `{ ... }` that declares it"),
                 ),
                 _ => Ok(()),
@@ -407,7 +467,7 @@ pub(crate) fn compare_prototypes(
     {
         return Ok(());
     }
-    let name = &declared.symbol;
+    let name = &declared.name;
     let (wrong, right) = (
         declared.prototype(name).replace("(...)", "()"),
         right.prototype(name),

@@ -32,6 +32,13 @@ pub(super) fn holds(ty: &FType, number: Number, is_returned: bool) -> bool {
     }
 }
 
+/// Advice for a size that depends on more than the call's arguments.
+fn hidden(what: &str) -> String {
+    format!(
+        "only the routine knows {what}; make sure that yours is the same, and write `Check \"no\"`"
+    )
+}
+
 impl Site<'_> {
     /// With `is_generic` the procedure is called by the name in the IDL, and the compiler chooses.
     pub(super) fn bind_fortran(
@@ -262,6 +269,18 @@ impl Matching<'_> {
             },
             _ => return Err(redeclare()),
         };
+        let is_length_hidden = match &dummy.ty {
+            FType::Character(Length::Fixed(size)) => self.evaluate(size).is_none(),
+            ty => *ty == FType::Character(Length::Unknown),
+        };
+        if is_length_hidden && !is_result && !is_lax {
+            return Err(hidden("its length"));
+        } else if dummy.intent == Some(Mode::Out) && param.mode == Mode::In && !is_lax {
+            return Err(format!(
+                "the routine only writes it, so make `{}` OUT or WORK",
+                param.name
+            ));
+        }
         let is_input = dummy.intent == Some(Mode::In) || dummy.is_value;
         if is_input && !param.mode.is_sent() && param.ty != Type::File && !is_lax {
             let mut right = param.clone();
@@ -317,6 +336,16 @@ impl Matching<'_> {
                 "the routine would see it transposed; declare `{right}`, or put `rowmajor` before its type"
             ));
         }
+        if let Dims::Explicit(extents) = &dummy.dims
+            && is_sequence
+            && !is_lax
+            && self.keeps_indices(at, taken)
+            && param.mode != Mode::Work
+            && (extents[..taken - 1].iter())
+                .any(|it| it.as_ref().and_then(|it| self.evaluate(it)).is_none())
+        {
+            return Err(hidden("its leading dimension"));
+        }
         operand.shape = match () {
             () if taken == 0 || is_c_string => Vec::new(),
             () if is_sequence => (0..taken)
@@ -332,6 +361,13 @@ impl Matching<'_> {
             () => dims.iter().map(|dim| dim.size.clone()).collect(),
         };
         Ok(())
+    }
+
+    /// Whether the parameter at `at` is a matrix whose indices must be those of a dummy of this rank.
+    fn keeps_indices(&self, at: usize, rank: usize) -> bool {
+        let param = &self.site.method.params[at];
+        let is_marked = param.order == Order::ColumnMajor || self.site.code.params[at].is_row_major;
+        is_marked && rank > 1 && fortran_dims(param).len() == rank
     }
 
     /// The parameter with the dummy argument's shape, as far as that is known.
@@ -395,6 +431,13 @@ impl Matching<'_> {
                     .param(arg)
                     .filter(|it| matches!(it.shape, Shape::Array(_)))?;
                 match (&dummy.dims, dim) {
+                    (Dims::Explicit(extents), Some(dim)) => {
+                        self.evaluate(extents.get(*dim)?.as_ref()?)
+                    }
+                    (Dims::Explicit(extents), None) => {
+                        let sizes = extents.iter().map(|it| self.evaluate(it.as_ref()?));
+                        sizes.collect::<Option<Vec<_>>>().map(product)
+                    }
                     (Dims::Open(_), None) => Some(elements(param)),
                     (Dims::Open(_), Some(dim)) => Some(fortran_dims(param).get(*dim)?.size.clone()),
                     _ => None,
@@ -446,7 +489,7 @@ impl Matching<'_> {
             .collect();
         let dims = fortran_dims(param);
         let mut guards = Vec::new();
-        if param.order == Order::ColumnMajor && dims.len() == extents.len() {
+        if matches!(operand.arg, Arg::Param(at) if self.keeps_indices(at, extents.len())) {
             for (at, (dim, extent)) in dims.iter().zip(&extents).take(dims.len() - 1).enumerate() {
                 guards.extend(
                     extent.clone().and_then(|it| {

@@ -5,7 +5,7 @@ use ninf_model::{Mode, Number, Param, Shape, Type};
 use super::fortran::holds;
 use super::unknown::assumed_type;
 use super::{Passing, Site, fortran_dims, is_one};
-use crate::declarations::fortran::{Callee, Dims, FType, Variable};
+use crate::declarations::fortran::{Callee, Dims, FType, Size, Variable};
 use crate::emit_idl::{SIZE_GAP, TYPE_GAP};
 use crate::program::{Arg, ParamCode};
 
@@ -107,9 +107,13 @@ impl Site<'_> {
                 .filter(|it| it.1.ty != FType::Unknown)
             {
                 (arg.ty, arg.is_value) = (actual.ty.clone(), actual.is_value);
-                if let Dims::Open(_) = actual.dims {
+                // Only an interface has sizes, and old code writes `x(1)` for any.
+                let is_sized = matches!(&actual.dims, Dims::Explicit(extents)
+                    if !extents.contains(&None) && extents.last() != Some(&Some(Size::Const(1))));
+                if matches!(actual.dims, Dims::Open(_)) || (is_sized && !actual.is_text()) {
                     arg.dims = actual.dims.clone();
                 }
+                arg.name.clone_from(&actual.name);
             }
         }
         if let (Some(arg), Some(ty)) = (args.get_mut(count), &callee.result) {

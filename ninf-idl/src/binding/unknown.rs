@@ -9,7 +9,7 @@ use crate::declarations::fortran::{Callee, Dims, FType, Length, Procedure, Varia
 use crate::program::{Arg, Language, Lengths};
 
 impl Site<'_> {
-    /// With `is_ninfg`, strings and letters are passed just as Ninf-G passed them.
+    /// With `is_ninfg`, strings, letters and callbacks are passed just as Ninf-G passed them.
     pub(super) fn bind_unknown(&self, symbol: &str, is_ninfg: bool) -> Result<Binding, Mismatch> {
         let call = self.call;
         let is_fortran = call.language == Language::Fortran;
@@ -38,7 +38,13 @@ impl Site<'_> {
             .map(|arg| self.as_written(&arg.value, is_converted));
         let mut operands: Vec<_> = operands.collect();
         for operand in operands.iter_mut().filter(|_| is_fortran) {
-            if let Some(Type::Callback(params)) = self.param(&operand.arg).map(|it| &it.ty) {
+            if let Some(Type::Callback(params)) = self.param(&operand.arg).map(|it| &it.ty)
+                && (!is_ninfg
+                    || self
+                        .callback_code(&operand.arg)
+                        .iter()
+                        .any(|it| it.is_result))
+            {
                 operand.passing =
                     Passing::Callback(assumed_arguments(params, self.callback_code(&operand.arg)));
             }

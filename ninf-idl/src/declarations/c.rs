@@ -36,8 +36,8 @@ pub(crate) enum CType {
     Pointer(Box<CType>),
     Reference(Box<CType>),
     Function(Box<Function>),
-    /// An array, or a struct whose fields all have one type.
-    Array(Box<CType>),
+    /// An array, or a struct whose fields all have one type. An array of numbers may have a constant count.
+    Array(Box<CType>, Option<i64>),
     /// A Fortran array of this rank that brings its shape with it.
     Descriptor(Box<CType>, usize),
     /// A Fortran string.
@@ -92,7 +92,7 @@ impl CType {
             return None;
         };
         let mut target = &**target;
-        while let Self::Array(element) = target {
+        while let Self::Array(element, _) = target {
             target = element;
         }
         Some(target)
@@ -118,7 +118,7 @@ impl fmt::Display for CType {
             }
             (Self::Other(name), _) => f.write_str(name),
             (Self::Real(_), _) => f.write_str("long double"),
-            (Self::Array(element), _) => write!(f, "a struct of {element}"),
+            (Self::Array(element, _), _) => write!(f, "a struct of {element}"),
             _ => f.write_str("a type that the IDL lacks"),
         }
     }

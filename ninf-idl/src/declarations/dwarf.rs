@@ -20,6 +20,8 @@ struct Die {
     /// The declaration that this entry completes.
     specification: Option<usize>,
     bytes: u8,
+    /// The constant length of a dimension of a C array.
+    count: Option<i64>,
     encoding: Option<DwAte>,
     is_external: bool,
     is_declaration: bool,
@@ -106,6 +108,11 @@ fn read(sections: &HashMap<&str, Vec<u8>>) -> gimli::Result<Dies> {
                     (gimli::DW_AT_type, _) => die.ty = other(),
                     (gimli::DW_AT_specification, _) => die.specification = other(),
                     (gimli::DW_AT_byte_size, _) => die.bytes = attribute.u8_value().unwrap_or(0),
+                    (name @ (gimli::DW_AT_count | gimli::DW_AT_upper_bound), _) => {
+                        let value = attribute.udata_value().map(|it| it as i64);
+                        die.count =
+                            value.map(|it| it.wrapping_add((name != gimli::DW_AT_count).into()));
+                    }
                     (_, AttributeValue::Encoding(encoding)) => die.encoding = Some(encoding),
                     (gimli::DW_AT_external, _) => die.is_external = true,
                     (gimli::DW_AT_declaration, _) => die.is_declaration = true,
@@ -206,7 +213,13 @@ impl Dies {
                 let rank = self.children(die, gimli::DW_TAG_subrange_type).count();
                 CType::Descriptor(inner().into(), rank)
             }
-            gimli::DW_TAG_array_type => CType::Array(inner().into()),
+            gimli::DW_TAG_array_type => {
+                let mut ranges = self.children(die, gimli::DW_TAG_subrange_type);
+                let count = ranges.try_fold(1, |all: i64, it| all.checked_mul(it.count?));
+                let element = inner();
+                let count = count.filter(|_| element.number().is_some());
+                CType::Array(element.into(), count)
+            }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => {
                 self.uniform_struct(die, depth).unwrap_or_else(other)
             }
@@ -237,7 +250,7 @@ impl Dies {
             [CType::Complex(bytes)] => Some(CType::Complex(*bytes)),
             [CType::Real(a), CType::Real(b)] if a == b => Some(CType::Pair(*a)),
             [first, rest @ ..] if rest.iter().all(|it| it == first) => {
-                Some(CType::Array(first.clone().into()))
+                Some(CType::Array(first.clone().into(), None))
             }
             _ => None,
         }

@@ -88,7 +88,7 @@ pub(crate) fn read(dump: &str) -> Declarations {
         // The modules that the source only uses are dumped too.
         let is_own = |name| {
             dump.symbol(at, name)
-                .is_some_and(|it| !it.attributes.contains("ModFile"))
+                .is_none_or(|it| !it.attributes.contains("ModFile"))
         };
         if !(at == 0 || (scope.kind == "Module" && is_own(scope.name))) {
             continue;
@@ -102,7 +102,7 @@ pub(crate) fn read(dump: &str) -> Declarations {
                     specifics: specifics.split(',').map(str::to_owned).collect(),
                 });
             } else if symbol.details.starts_with("Subprogram")
-                && !symbol.details.contains("isInterface")
+                && !symbol.details.starts_with("Subprogram isInterface")
             {
                 found
                     .procedures
@@ -205,11 +205,12 @@ impl<'d> Dump<'d> {
                 is_subroutine: interface.result.is_none(),
                 result: interface.result.map(|it| it.ty),
                 uses: vec![interface.args],
+                ..Callee::default()
             },
             None => Callee {
                 result: named.filter(|it| it.contains('(')).map(type_of),
                 is_subroutine: symbol.attributes.contains("Subroutine"),
-                uses: Vec::new(),
+                ..Callee::default()
             },
         }))
     }

@@ -90,6 +90,8 @@ pub(crate) struct Callee {
     pub is_subroutine: bool,
     /// The arguments of its interface or, if it has none, of each call of it.
     pub uses: Vec<Vec<Variable>>,
+    /// Each routine that it is passed on to, and its position there.
+    pub forwards: Vec<(String, usize)>,
 }
 
 /// An extent or a length, over the procedure's dummy arguments.
@@ -100,6 +102,22 @@ pub(crate) enum Size {
     /// `size(x)`, or `size(x, dim)` with `dim` counted from 0.
     Extent(String, Option<usize>),
     Binary(BinaryOp, Box<[Size; 2]>),
+}
+
+impl Callee {
+    /// Adds what another routine, which gets the same procedure, knows of it.
+    pub fn absorb(&mut self, other: &Self) {
+        if self.uses.is_empty() {
+            self.result = other.result.clone().or(self.result.take());
+            self.is_subroutine |= other.is_subroutine;
+        }
+        self.uses.extend(other.uses.iter().cloned());
+        for forward in &other.forwards {
+            if !self.forwards.contains(forward) {
+                self.forwards.push(forward.clone());
+            }
+        }
+    }
 }
 
 impl Size {
@@ -144,6 +162,9 @@ impl Size {
             ("max" | "min" | "max0" | "min0", first) => {
                 let op = BinaryOp::from_symbol(&name[..3])?;
                 args.try_fold(first, |a, b| Some(Self::binary(op, a, b?)))
+            }
+            ("abs" | "iabs", first) => {
+                Some(Self::binary(BinaryOp::Max, first.clone(), first.negate()))
             }
             ("mod", first) => Some(Self::binary(BinaryOp::Rem, first, args.next()??)),
             _ => None,

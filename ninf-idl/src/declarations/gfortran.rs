@@ -71,7 +71,9 @@ fn namespaces(dump: &str) -> Vec<Namespace<'_>> {
         };
         if is_code || text == "code:" {
             is_code = true;
-            namespace.code.push(text);
+            // A statement may have a label.
+            let statement = text.trim_start_matches(|c: char| c.is_ascii_digit());
+            namespace.code.push(statement.trim_start());
         } else if text.starts_with("symtree:") {
             let mut quoted = text.split('\'').skip(1).step_by(2);
             symbol = quoted.next().filter(|_| !text.contains(" from namespace "));
@@ -84,6 +86,21 @@ fn namespaces(dump: &str) -> Vec<Namespace<'_>> {
         }
     }
     all
+}
+
+/// The source with the label of each `END IF` and `END SELECT` moved to a `CONTINUE` after it.
+pub(crate) fn without_end_labels(source: &str) -> String {
+    let moved = |line: &str| {
+        let (label, rest) = line.trim_start().split_once([' ', '\t'])?;
+        let statement = rest.replace([' ', '\t'], "").to_ascii_lowercase();
+        let is_end = statement.starts_with("endif") || statement.starts_with("endselect");
+        let label: u32 = label.parse().ok().filter(|_| is_end)?;
+        Some(format!("      {}\n{label:<5} CONTINUE\n", rest.trim()))
+    };
+    let lines = source.lines();
+    lines
+        .map(|line| moved(line).unwrap_or_else(|| format!("{line}\n")))
+        .collect()
 }
 
 /// The names that the first program unit of the dump has, those that it uses included.
@@ -125,7 +142,10 @@ pub(crate) fn read(dump: &str, kinds: DefaultKinds) -> Declarations {
 
 impl<'d> Dump<'d> {
     fn is_module(&self, at: usize) -> bool {
-        (self.symbol(at, self.namespaces[at].name)).is_some_and(|symbol| symbol.has("MODULE"))
+        // A submodule is named `module.submodule`.
+        let name = self.namespaces[at].name;
+        let is_submodule = name.contains('.') && !name.starts_with("master.");
+        is_submodule || (self.symbol(at, name)).is_some_and(|symbol| symbol.has("MODULE"))
     }
 
     fn symbol(&self, at: usize, name: &str) -> Option<&Symbol<'d>> {
@@ -141,7 +161,6 @@ impl<'d> Dump<'d> {
             false if symbol.has("SUBROUTINE") => None,
             false => return None,
         };
-        // A submodule is named `module.submodule`.
         let module = self.namespaces[at]
             .parent
             .and_then(|it| self.namespaces[it].name.split('.').next());
@@ -203,8 +222,14 @@ impl<'d> Dump<'d> {
         let inner = (self.namespaces.iter().enumerate()).filter(|&(k, it)| {
             k == at || (it.parent == Some(at) && !it.symbols.contains_key(&*own.name))
         });
-        let mut uses = Vec::new();
+        let (mut uses, mut forwards) = (Vec::new(), Vec::new());
         for (k, namespace) in inner {
+            forwards.extend(
+                namespace
+                    .code
+                    .iter()
+                    .flat_map(|it| receivers(it, &own.name)),
+            );
             for list in namespace
                 .code
                 .iter()
@@ -224,11 +249,18 @@ impl<'d> Dump<'d> {
             result: symbol.has("FUNCTION").then(|| own.ty.clone()),
             is_subroutine: symbol.has("SUBROUTINE"),
             uses,
+            forwards,
         }))
     }
 
     /// An actual argument. An element may stand for the rest of its array, so it has any rank.
     fn actual(&self, at: usize, text: &str) -> Variable {
+        if let Some(value) = text.strip_prefix("%VAL = ") {
+            return Variable {
+                is_value: true,
+                ..self.actual(at, value)
+            };
+        }
         let ty = self.type_of_expression(at, text).unwrap_or_default();
         let name = text.split_once(':').map_or("", |(_, name)| name);
         let dims = match self.symbol(at, name.strip_suffix("(FULL)").unwrap_or(name)) {
@@ -255,10 +287,11 @@ impl<'d> Dump<'d> {
                 Some(FType::Real(kind(self.kinds.real)?))
             }
             [b'-' | b'0'..=b'9', ..] => Some(FType::Integer(kind(self.kinds.integer)?)),
+            [b'_', b'_', ..] => type_of_intrinsic(text.split('[').next()?),
             _ if text.contains('%') => None,
             [b'(', ..] => match split_outside_brackets(inside(text)?, ' ')[..] {
                 // The compiler has converted the operands to one type.
-                ["+" | "-" | "*" | "/" | "U-" | "parens", first, ..] => {
+                ["+" | "-" | "*" | "/" | "**" | "U-" | "parens", first, ..] => {
                     self.type_of_expression(at, first)
                 }
                 _ => None,
@@ -271,6 +304,22 @@ impl<'d> Dump<'d> {
                 is_typed.then(|| type_of(symbol.field("type spec")))
             }
         }
+    }
+}
+
+/// The result of an intrinsic function, from a name such as `__sqrt_r4` or `__convert_i4_r8`.
+fn type_of_intrinsic(name: &str) -> Option<FType> {
+    let (function, ty) = match name.split('_').collect::<Vec<_>>()[..] {
+        ["", "", "convert", _, ty] => ("convert", ty),
+        ["", "", function, ty] => (function, ty),
+        _ => return None,
+    };
+    let keeps_type = "convert abs sqrt exp log log10 sin cos tan atan max min mod sign";
+    match (ty.get(..1)?, ty.get(1..)?.parse().ok()?) {
+        _ if !keeps_type.split(' ').any(|it| it == function) => None,
+        ("r", kind) => Some(FType::Real(kind)),
+        ("i", kind) => Some(FType::Integer(kind)),
+        _ => None,
     }
 }
 
@@ -293,6 +342,20 @@ fn argument_lists<'l>(line: &'l str, name: &str) -> Vec<&'l str> {
         inside(call.get(opening.len()..end)?.trim_matches(['[', ']']))
     };
     starts.filter_map(list).collect()
+}
+
+/// Each routine that a line of code passes `name` to, and the position that it has there.
+fn receivers(line: &str, name: &str) -> Vec<(String, usize)> {
+    let (end, mut found) = (format!(":{name})"), Vec::new());
+    let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    for routine in words.filter(|it| !it.is_empty() && line.contains(&end)) {
+        for list in argument_lists(line, routine) {
+            let args = split_outside_brackets(list, ' ').into_iter().enumerate();
+            let passed = args.filter(|(_, arg)| arg.ends_with(&end));
+            found.extend(passed.map(|(at, _)| (routine.to_owned(), at)));
+        }
+    }
+    found
 }
 
 fn type_of(spec: &str) -> FType {
@@ -393,7 +456,7 @@ fn from_debug_type(ty: &CType) -> Variable {
         _ => (ty, true),
     };
     let (element, dims) = match ty {
-        CType::Array(element) => (&**element, Dims::Explicit(vec![None])),
+        CType::Array(element, _) => (&**element, Dims::Explicit(vec![None])),
         CType::Descriptor(element, rank) => (&**element, Dims::Open(*rank)),
         _ => (ty, Dims::Scalar),
     };

@@ -8,6 +8,7 @@ pub(crate) mod dwarf;
 pub(crate) mod flang;
 pub(crate) mod fortran;
 pub(crate) mod gfortran;
+pub(crate) mod gfortran_module;
 
 /// Splits at each `separator` that stands outside brackets and quotes, and drops empty parts.
 fn split_outside_brackets(text: &str, separator: char) -> Vec<&str> {

@@ -81,7 +81,7 @@ impl Caller<'_> {
                                 ..
                             },
                         )),
-                    ) => "(size_t)1".to_owned(),
+                    ) => format!("(size_t){}", self.count(operand)),
                     _ => format!("ninf_glue_length({})", self.value(operand)),
                 };
                 let list = if self.call.lengths == Lengths::JustAfter {
@@ -164,6 +164,12 @@ impl Caller<'_> {
             } => return,
             Route::Named { .. } if self.call.language == Language::Cpp => {
                 format!("extern {result} {callee}({});", list(formals))
+            }
+            Route::Named { .. } if self.routine.is_strict && self.binding.result.is_some() => {
+                let formals = list(formals);
+                format!(
+                    "NINF_GLUE_AS_BUILT_IN NINF_GLUE_EXTERN {result} {callee}({formals}); NINF_GLUE_STRICT_END"
+                )
             }
             Route::Named { .. } => {
                 format!("NINF_GLUE_EXTERN {result} {callee}({});", list(formals))
@@ -259,7 +265,7 @@ impl Caller<'_> {
             }
         ) && self.routine.is_strict;
         line(if has_conversions {
-            format!("NINF_GLUE_LOSSLESS {call} NINF_GLUE_LOSSLESS_END")
+            format!("NINF_GLUE_LOSSLESS {call} NINF_GLUE_STRICT_END")
         } else {
             call
         });
@@ -316,6 +322,7 @@ impl Caller<'_> {
                 let length_in_c = match length {
                     TextLength::Fixed(length) => format!("ninf_glue_apply({}, '>', 0)", self.integer(length)),
                     _ if is_returned || param.is_some_and(|it| it.mode == Mode::Work && it.ty == Type::String) => "NINF_GLUE_TEXT_ROOM".to_owned(),
+                    TextLength::Own if param.is_some_and(|it| it.mode == Mode::InOut && it.ty == Type::String) => "-1 - NINF_GLUE_TEXT_ROOM".to_owned(),
                     _ => "-1".to_owned(),
                 };
                 let (texts, name) = match param {
@@ -377,6 +384,18 @@ impl Caller<'_> {
         lines
     }
 
+    /// The array and the dimension that set the parameter `length`. The others must agree with it.
+    fn first_to_set(&self, length: usize) -> Option<(&String, usize)> {
+        let operands = self.binding.operands.iter().chain(&self.binding.result);
+        operands.filter(|it| it.is_made).find_map(|operand| {
+            let (_, param) = self.param(operand)?;
+            let at = fortran_dims(param)
+                .iter()
+                .position(|it| it.length == Some(length))?;
+            Some((&param.name, at))
+        })
+    }
+
     /// Compares the shape that the routine chose with the parameter's, and sets its lengths.
     fn check_made(&self, arg: &str, operand: &Operand, param: &Param) -> Vec<String> {
         let (params, mut lines) = (&self.routine.method.params, Vec::new());
@@ -389,13 +408,24 @@ impl Caller<'_> {
             let what = quote(
                 format!("dimension {} of `{}`", at + 1, declaration(param, params)).as_bytes(),
             );
+            let advice = match param.mode {
+                Mode::Out => "correct the size, or write `:` for each dimension",
+                _ => "give it a length with a bound, or return the new array in an OUT parameter",
+            };
             let op = if dim.length.is_some() { ">=" } else { "==" };
             lines.push(format!(
                 "ninf_glue_compare({size} {op} {actual}, {what}, {size}, \"that of the routine's result\", {actual}, \
-                 \"correct the size, or write `:` for each dimension\");"
+                 \"{advice}\");"
             ));
             if let Some(length) = dim.length.filter(|&it| !self.call.passes(it)) {
                 let Param { name, ty, .. } = &params[length];
+                if self.first_to_set(length) != Some((&param.name, at)) {
+                    lines.push(format!(
+                        "ninf_glue_compare((long)*{name} == {actual}, \"the length `{name}`\", (long)*{name}, {what}, {actual}, \
+                         \"give each dimension a length of its own\");"
+                    ));
+                    continue;
+                }
                 let (what, most) = (
                     quote(format!("the length must fit `{ty} *{name}`").as_bytes()),
                     most_of(ty),

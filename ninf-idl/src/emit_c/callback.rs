@@ -1,13 +1,13 @@
 //! The C functions through which a routine reaches the client's callbacks.
 
-use ninf_model::{Mode, Param, Shape, Type};
+use ninf_model::{Expr, Mode, Param, Shape, Type};
 
 use super::expr::integer;
 use super::method::{Routine, declare, list};
 use super::writer::{Writer, quote};
 use crate::binding::{declaration, elements, fortran_dims};
 use crate::declarations::c::spelling;
-use crate::declarations::fortran::{Dims, FType, Variable};
+use crate::declarations::fortran::{Dims, FType, Size, Variable};
 
 /// The parts of the function, which grow with each parameter.
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Routine<'_> {
                 parts.pointers.push(format!("&{own}"));
                 result = Some((c_type, own));
             } else if let Some(variable) = variable {
-                self.add_fortran_argument(&mut parts, param, variable, &own, c_type);
+                self.add_fortran_argument(&mut parts, (param, params), variable, &own, c_type);
             } else {
                 parts.formals.push(declare(param, code, &own));
                 parts.pointers.push(if param.shape == Shape::Scalar {
@@ -63,12 +63,19 @@ impl Routine<'_> {
                 });
             }
         }
+        if let Some(args) = fortran.filter(|_| self.is_strict) {
+            let guard = |(param, arg)| self.size_guard(param, arg, args);
+            parts
+                .before
+                .extend(params.iter().zip(args).filter_map(guard));
+        }
         if params
             .iter()
             .any(|param| param.ty == Type::File && param.mode.is_sent())
         {
             parts.before.push("ninf_glue_flush(NULL, 0);".to_owned());
         }
+        let has_status = result.is_none() && fortran.is_none();
         let (result_type, returned) = result.unwrap_or(("int", "ninf_glue_status".to_owned()));
         let formals = list([parts.formals, parts.lengths, parts.shapes].concat());
         out.line_for(
@@ -99,15 +106,57 @@ impl Routine<'_> {
             .after
             .iter()
             .for_each(|line| out.line(format!("        {line}")));
+        out.line("    }");
+        if !has_status {
+            let (name, method) = (&self.method.params[at].name, &self.method.name);
+            out.line(format!(
+                "    else ninf_glue_refuse(\"the callback `{name}` was kept and called after `{method}` had returned; \
+                 pass it to the routine that calls it\");\n    if (!ninf_glue_status) ninf_glue_callback_failed(\"{name}\");"
+            ));
+        }
         out.line(format!(
-            "    }}\n    ninf_glue_release(&ninf_glue_blocks);\n    return {returned};\n}}\n"
+            "    ninf_glue_release(&ninf_glue_blocks);\n    return {returned};\n}}\n"
         ));
+    }
+
+    /// The method's integer that sizes a callback's arrays, if the callback's own `param` has its name.
+    fn namesake(&self, param: &Param, params: &[Param]) -> Option<usize> {
+        let mut found = None;
+        for array in params.iter().filter(|_| param.can_size()) {
+            elements(array).for_each_param(&mut |at| {
+                found = found.or((self.method.params[at].name == param.name).then_some(at));
+            });
+        }
+        found
+    }
+
+    /// Compares an array's size with the one in the callback's interface, whose arguments are `args`.
+    fn size_guard(&self, param: &Param, arg: &Variable, args: &[Variable]) -> Option<String> {
+        let Dims::Explicit(extents) = &arg.dims else {
+            return None;
+        };
+        let factor = |extent: &Option<Size>| match extent.as_ref()? {
+            Size::Const(size) => Some(format!("{size}L")),
+            Size::Value(name) => {
+                let k = args.iter().position(|it| it.name == *name)?;
+                let star = if args[k].is_value { "" } else { "*" };
+                Some(format!("ninf_glue_apply({star}ninf_glue_{k}, '>', 0)"))
+            }
+            _ => None,
+        };
+        let factors: Option<Vec<_>> = extents.iter().map(factor).collect();
+        let (size, actual) = (integer(&elements(param), self.code), factors?.join(" * "));
+        let declared = declaration(param, &self.method.params);
+        let what = quote(format!("the size of the callback's `{declared}`").as_bytes());
+        Some(format!(
+            "ninf_glue_compare({size} == {actual}, {what}, {size}, \"that in its interface\", {actual}, \"correct the IDL\");"
+        ))
     }
 
     fn add_fortran_argument(
         &self,
         parts: &mut Parts,
-        param: &Param,
+        (param, params): (&Param, &[Param]),
         variable: &Variable,
         own: &str,
         c_type: &str,
@@ -128,6 +177,14 @@ impl Routine<'_> {
         if is_one_text {
             parts.before.push(format!(
                 "{own} = ninf_glue_text(&ninf_glue_blocks, {own}, (long){own}_length);"
+            ));
+        }
+        if let Some(outer) = self.namesake(param, params).filter(|_| self.is_strict) {
+            let (size, name) = (integer(&Expr::Param(outer), self.code), &param.name);
+            let actual = format!("(long)*{pointer}");
+            parts.before.push(format!(
+                "ninf_glue_compare({size} == {actual}, \"the `{name}` that sizes a callback's arrays\", {size}, \
+                 \"the one that the routine passes to it\", {actual}, \"correct the sizes, or rename the callback's own\");"
             ));
         }
         if let Dims::Open(_) = variable.dims {

@@ -21,6 +21,8 @@ pub(crate) struct Routine<'a> {
     pub unit: usize,
     /// Whether what may give a wrong result is an error, as it is everywhere but under `ng_gen`.
     pub is_strict: bool,
+    /// Whether it is built as Ninf-G built it.
+    pub is_ninfg: bool,
     pub entry: &'a Entry,
     pub entry_code: &'a EntryCode,
     pub method: &'a Method,
@@ -55,7 +57,7 @@ impl Routine<'_> {
         for (at, (callback, code)) in self.params() {
             if let Type::Callback(params) = &callback.ty {
                 // Fortran's `call report(...)` reaches a callback that is named `report_`.
-                let fortran = (is_fortran && callback.name.ends_with('_'))
+                let fortran = (is_fortran && !self.is_ninfg && callback.name.ends_with('_'))
                     .then(|| assumed_arguments(params, &code.inner));
                 self.write_callback(&callback.name, at, fortran.as_deref(), out);
             }
@@ -159,7 +161,7 @@ impl Routine<'_> {
         out.line(format!("}}\n\nvoid {symbol}{SIGNATURE}\n{{"));
         out.line(format!(
             "    ninf_glue_shared_runtime = ninf_glue_table;\n    ninf_glue_running = {symbol};\n    \
-             ninf_glue_values = ninf_glue_args;\n    ninf_glue_is_refused = 0;\n    ninf_glue_shared_enter({});",
+             ninf_glue_values = ninf_glue_args;\n    ninf_glue_deadline = ninf_glue_is_refused = 0;\n    ninf_glue_shared_enter({});",
             self.unit
         ));
         streams::around(self.method, self.code, out, &body);

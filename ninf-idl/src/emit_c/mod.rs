@@ -66,6 +66,7 @@ pub(crate) fn units<'a>(
                 symbol: method_symbol(symbol, number),
                 unit,
                 is_strict: is_strict && code.is_checked,
+                is_ninfg: !is_strict,
                 entry,
                 entry_code,
                 method,

@@ -7,7 +7,7 @@ use super::{Failure, Job, Link};
 use crate::binding::{Definition, compare_prototypes};
 use crate::declarations::c::Function;
 use crate::declarations::dwarf;
-use crate::declarations::fortran::Procedure;
+use crate::declarations::fortran::{FType, Procedure};
 use crate::emit_c::Unit;
 use crate::headers::write_if_changed;
 use crate::program::{Call, Language};
@@ -59,7 +59,7 @@ impl Job<'_> {
             .find(|it| call.scope.is_empty() && self.objects.can_define(inputs, it));
         if let Some(symbol) = defined {
             let holder = ids.iter().find(|&&id| self.objects.all[id].defines(symbol));
-            return match holder.map_or(Ok(None), |&id| self.definition_in(id, symbol)) {
+            return match holder.map_or(Ok(None), |&id| self.definition_in(id, &ids, symbol)) {
                 Ok(Some(definition)) => Ok(definition),
                 Err(failure) if is_checked => Err(Failure {
                     span: Some(call.span),
@@ -86,7 +86,12 @@ impl Job<'_> {
     }
 
     /// `None` if we did not compile the object, and so cannot know.
-    fn definition_in(&mut self, id: Id, symbol: &str) -> Result<Option<Definition>, Failure> {
+    fn definition_in(
+        &mut self,
+        id: Id,
+        ids: &[Id],
+        symbol: &str,
+    ) -> Result<Option<Definition>, Failure> {
         let (object, file) = (&self.objects.all[id], self.objects.all[id].name.clone());
         let definition = match object.origin {
             // A variable that points to a function has the type that its header gives it.
@@ -103,13 +108,13 @@ impl Job<'_> {
                 })
             }
             Origin::Fortran(number) => {
-                let procedure = self
-                    .declarations(number)?
-                    .procedures
-                    .iter()
-                    .find(|it| has_symbol(it, symbol));
+                let mut declared = self.declarations(number)?.procedures.iter();
+                let mut procedure = declared.find(|it| has_symbol(it, symbol)).cloned();
+                if let Some(procedure) = &mut procedure {
+                    self.follow_callbacks(procedure, ids)?;
+                }
                 procedure.map(|it| Definition::Fortran {
-                    procedures: vec![it.clone()],
+                    procedures: vec![it],
                     is_generic: false,
                     symbol: Some(symbol.to_owned()),
                     file: file.clone(),
@@ -207,7 +212,10 @@ impl Job<'_> {
             }),
             false => it.name == name && is_in_scope(it.module.as_ref()),
         });
-        let (procedures, files): (Vec<_>, Vec<_>) = procedures.into_iter().unzip();
+        let (mut procedures, files): (Vec<Procedure>, Vec<_>) = procedures.into_iter().unzip();
+        for procedure in &mut procedures {
+            self.follow_callbacks(procedure, ids)?;
+        }
         let Some(first) = procedures.first() else {
             let help = |module: &str| format!("name its module, as in `{module}::{name}`");
             return match generics.first().filter(|_| module.is_none()) {
@@ -237,6 +245,34 @@ impl Job<'_> {
             procedures,
             is_generic,
         }))
+    }
+
+    /// Adds to each callback how it is called by the routines in `ids` that it is passed on to.
+    fn follow_callbacks(&mut self, procedure: &mut Procedure, ids: &[Id]) -> Result<(), Failure> {
+        for arg in &mut procedure.args {
+            let FType::Procedure(callee) = &mut arg.ty else {
+                continue;
+            };
+            let mut next = 0;
+            while let Some((name, at)) = callee.forwards.get(next).cloned() {
+                next += 1;
+                let mut namesakes = Vec::new();
+                for &id in ids {
+                    if let Origin::Fortran(number) = self.objects.all[id].origin
+                        && self.may_declare(number, &name)
+                    {
+                        let declared = self.declarations(number)?.procedures.iter();
+                        namesakes.extend(declared.filter(|it| it.name == name).cloned());
+                    }
+                }
+                if let [receiver] = &namesakes[..]
+                    && let Some(FType::Procedure(inner)) = receiver.args.get(at).map(|it| &it.ty)
+                {
+                    callee.absorb(inner);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The symbol of a routine that none of the entry's files has.
@@ -300,7 +336,7 @@ impl Job<'_> {
                     && self.objects.all[id].defines(&it.symbol)
             });
             for declared in declared {
-                let (defined, file) = match self.definition_in(id, &declared.symbol)? {
+                let (defined, file) = match self.definition_in(id, ids, &declared.symbol)? {
                     Some(Definition::C {
                         mut functions,
                         file,

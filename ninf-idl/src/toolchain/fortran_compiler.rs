@@ -1,15 +1,17 @@
 //! What differs between Fortran compilers: their flags, their libraries, and how to ask for declarations.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::objects::{Id, Input, Origin};
 use super::search::values_of;
 use super::{Failure, Job, Link, Tool};
 use crate::declarations::fortran::{Declarations, FType};
 use crate::declarations::gfortran::DefaultKinds;
-use crate::declarations::{dwarf, flang, gfortran};
+use crate::declarations::{dwarf, flang, gfortran, gfortran_module};
 use crate::diagnostics::Span;
 use crate::emit_fortran;
 
@@ -242,15 +244,74 @@ impl Job<'_> {
             integer: if has("-fdefault-integer-8") { 8 } else { 4 },
             real: if has("-fdefault-real-8") { 8 } else { 4 },
         };
-        let mut declarations = gfortran::read(&self.dump(tool, source)?, kinds);
+        let dump = match self.dump(tool, source) {
+            Ok(dump) => dump,
+            Err(_) => self.dump_of_copy(tool, source, object)?,
+        };
+        let mut declarations = gfortran::read(&dump, kinds);
         let mut args = declarations.procedures.iter().flat_map(|it| &it.args);
         if args.any(|it| matches!(it.ty, FType::Procedure(_))) {
             let functions =
                 dwarf::functions(&fs::read(object)?).map_err(|why| Failure::new(None, why))?;
             (declarations.procedures.iter_mut())
                 .for_each(|it| gfortran::add_interfaces(it, &functions));
+            let modules = BTreeSet::from_iter(
+                declarations
+                    .procedures
+                    .iter()
+                    .filter_map(|it| it.module.clone()),
+            );
+            // A submodule writes no module file, and then the interfaces stay as they are.
+            for file in modules
+                .iter()
+                .map(|it| object.with_file_name(format!("{it}.mod")))
+                .filter(|it| it.is_file())
+            {
+                let text = self
+                    .output(Command::new("gzip").arg("-dc").arg(file), None)?
+                    .stdout;
+                gfortran_module::add_intents(
+                    &String::from_utf8_lossy(&text),
+                    declarations.procedures.iter_mut(),
+                );
+            }
         }
         Ok(declarations)
+    }
+
+    /// gfortran crashes when it prints an `END IF` that has a label, so it is given a copy without such.
+    fn dump_of_copy(
+        &mut self,
+        tool: &Tool,
+        source: &Path,
+        object: &Path,
+    ) -> Result<String, Failure> {
+        let copy = object
+            .with_file_name("copy")
+            .with_extension(source.extension().unwrap_or_default());
+        let text = fs::read(self.home.join(source))?;
+        fs::write(
+            &copy,
+            gfortran::without_end_labels(&String::from_utf8_lossy(&text)),
+        )?;
+        let mut tool = tool.clone();
+        tool.flags.splice(
+            ..0,
+            [
+                "-I".into(),
+                self.home.join(source).with_file_name("").into(),
+            ],
+        );
+        self.dump(&tool, &copy).map_err(|_| {
+            Failure::new(
+                None,
+                format!(
+                    "gfortran compiles {}, but fails to print its declarations",
+                    source.display()
+                ),
+            )
+            .help("write `Check \"no\"` to take the IDL's word, or name another compiler in `FC`")
+        })
     }
 
     /// The compiler's table of symbols for `source`.

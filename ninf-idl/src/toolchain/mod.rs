@@ -351,6 +351,13 @@ impl<'a> Job<'a> {
 
     fn output(&mut self, command: &mut Command, span: Option<Span>) -> Result<Output, Failure> {
         self.note_program(command.get_program());
+        // A compiler reads more flags from the file that `@name` names.
+        for file in command
+            .get_args()
+            .filter_map(|it| it.to_str()?.strip_prefix('@'))
+        {
+            self.note(Path::new(file));
+        }
         let program = command.get_program().display().to_string();
         let output = command.output().map_err(|error| {
             Failure::new(span, format!("cannot run `{program}`: {error}"))

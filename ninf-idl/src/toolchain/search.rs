@@ -38,7 +38,7 @@ pub(super) fn values_of<'w>(
 
 /// The file that a line such as `#include "name"` or `INCLUDE 'name'` names.
 pub(super) fn included(line: &str) -> Option<&str> {
-    let mut parts = line.split(['\'', '"']);
+    let mut parts = line.split(['\'', '"', '<', '>']);
     let head = parts.next()?.trim_matches([' ', '\t', '#']);
     parts
         .next()
@@ -111,7 +111,11 @@ impl Job<'_> {
             // A name in quotes is looked for beside the file that has it, before any folder.
             if !file.starts_with("/usr") {
                 let text = preprocess::read(&file).unwrap_or_default();
-                for name in String::from_utf8_lossy(&text).lines().filter_map(included) {
+                for name in String::from_utf8_lossy(&text)
+                    .lines()
+                    .filter(|it| it.contains('"'))
+                    .filter_map(included)
+                {
                     self.note(&file.with_file_name("").join(name));
                 }
             }

@@ -15,7 +15,7 @@ Define twice(IN int n, INOUT double x[n], OUT int *flag,
     }
     *flag += 100 * (int)strlen(word);
 }
-Define corner(OUT int *found, g(OUT int m[2][3])) { int m[2][3]; g(m); *found = m[1][0]; }
+Define corner(OUT int *found, g(OUT int m[2][3])) { int m[2][3]; g(m[0]); *found = m[1][0]; }
 Define large(IN int n, OUT int *last, h(INOUT int v[n]))
 {
     int *v = calloc(n, sizeof *v);

@@ -171,3 +171,39 @@ fn cpp_functions_are_found_and_compared_without_a_header() {
         );
     }
 }
+
+#[test]
+fn a_call_fails_where_a_sign_or_the_rows_of_a_matrix_would_change() {
+    let idl = r#"Define f(IN int i, IN int m, IN int n, IN double a[m][n], OUT double *r) Required "a.o" Calls r = f(i, a);"#;
+    let source = "double f(unsigned i, double a[][3]) { return a[i][0]; }";
+    let rows = project(idl, "a.c", source);
+    assert_eq!(result(&rows, "f i=1 a=[[1,2,3],[4,5,6]]"), r#"{"r": 4.0}"#);
+    assert_has(
+        &rows.refuse("ninf call ./m f i=1 a=[[1,2],[3,4],[5,6]]"),
+        &["is 2, but the one that `f` in a.c declares is 3"],
+    );
+    assert_has(
+        &rows.refuse("ninf call ./m f i=-1 a=[[1,2,3]]"),
+        &["`IN int i` is -1"],
+    );
+    assert_refused(
+        &project(&idl.replace("a[m][n]", "a(m, n)"), "a.c", source),
+        &["write each size in brackets"],
+    );
+}
+
+#[test]
+fn a_prototype_widens_to_long_double() {
+    let idl = r#"Globals { double f(long double); }
+        Define f(IN double x, OUT double *r) Required "a.o" Calls r = f(x);"#;
+    let project = project(idl, "a.c", "double f(long double x) { return 2 * x; }");
+    assert_eq!(result(&project, "f x=1.5"), r#"{"r": 3.0}"#);
+}
+
+#[test]
+fn a_function_of_the_c_library_is_not_called_with_other_types() {
+    let idl = r#"Library "-lm"; Define f(IN double x, OUT double *r) Calls r = pow(x, 2);"#;
+    assert_refused(&project(idl, "a.c", ""), &["pow", "double"]);
+    let right = project(&idl.replace("x, 2)", "x, 2.0)"), "a.c", "");
+    assert_eq!(result(&right, "f x=3"), r#"{"r": 9.0}"#);
+}

@@ -10,7 +10,7 @@ fn kit() -> Project {
 }
 
 /// A callback's command that keeps its input in the file `seen`, and gives this answer.
-fn answering(json: &str) -> String {
+pub(super) fn answering(json: &str) -> String {
     format!("'cat >>seen; echo {json:?}'")
 }
 
@@ -278,6 +278,38 @@ fn a_mismatch_is_refused_with_the_line_to_write() {
         &project(as_c, "a.f90", &external("real x(n, 2)")),
         &["transposed", "`IN float x(n, 2)`", "`rowmajor`"],
     );
+}
+
+#[test]
+#[ignore = "needs a Fortran compiler"]
+fn a_callback_follows_the_intents_and_sizes_of_a_module_s_interface() {
+    let source = "module solver\ncharacter(4), parameter :: odd = \"(' )\"\nabstract interface\nsubroutine func(n, x, y)\n\
+        integer, intent(in) :: n\nreal(8), intent(in) :: x(n)\nreal(8), intent(out) :: y(n, 2)\nend\nend interface\n\
+        contains\nsubroutine solve(fcn, n, used, y)\nprocedure(func) :: fcn\ninteger, intent(in) :: n, used\n\
+        real(8), intent(out) :: y(n, 2)\ncall fcn(used, [(1d0, i = 1, n)], y)\nend subroutine\nend\n";
+    let project = project("", "a.f90", source);
+    let text = project.run(&format!("{WITH_FC} ninf bind --module m a.f90 | tee m.idl"));
+    assert_has(
+        &text,
+        &["fcn(IN int n, IN double x(n), OUT double y(n, 2))"],
+    );
+    let call = |used| {
+        format!(
+            "solve n=2 used={used} fcn={}",
+            answering(r#"{"y": [[1, 2], [3, 4]]}"#)
+        )
+    };
+    assert_eq!(
+        result(&project, &call(2)),
+        r#"{"y": [[1.0, 2.0], [3.0, 4.0]]}"#
+    );
+    let refused = project.refuse(&format!("ninf call ./m {}", call(1)));
+    assert_has(
+        &refused,
+        &["is 2, but the one that the routine passes to it is 1"],
+    );
+    project.write("m.idl", text.replace("x(n), OUT", "x(n), IN"));
+    assert_refused(&project, &["OUT double y(<SIZE>, <SIZE>)"]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! A binding gives what the routine gives in a program of its own, or it is refused.
 //!
-//! `TEST_FC` names the Fortran compiler of the tests in `fortran` and `random`. The default is gfortran.
+//! `TEST_FC` names the Fortran compiler of the tests in `fortran`, `fortran_limits` and `random`. The default is gfortran.
 
 mod c;
 mod fortran;
+mod fortran_limits;
 mod libraries;
 mod random;
 mod toolchains;
