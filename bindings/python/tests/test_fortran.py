@@ -87,5 +87,7 @@ def test_a_callback_that_is_kept_fails_the_later_call(site, tmp_path):
     )
     handle = site.handle(ninf.load(tmp_path / "kept.idl"))
     handle.keep(lambda x: 2 * x)
-    with pytest.raises(ninf.Error, match="`g` was kept and called after `keep` had returned"):
+    with pytest.raises(
+        ninf.Error, match="`g` was kept and called after `keep` had returned"
+    ):
         handle.later()
