@@ -56,7 +56,10 @@ fn a_stop_outlasts_every_time_limit() {
     let call = "ninf call subject box.add k=2 --on hasty --debug <commands 2>log";
     assert_eq!(project.run(call), "{\"sum\": 12}\n");
     let log = project.read("log");
-    assert!(log.contains("open_up (by=40)"), "{log}");
+    assert!(
+        log.contains("Breakpoint 1, open_up (by=") && log.contains("=40)"),
+        "{log}"
+    );
 }
 
 #[test]

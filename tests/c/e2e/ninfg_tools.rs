@@ -253,6 +253,7 @@ fn mpi_entries_build_both_ways() {
     project.write(
         "m.idl",
         r#"Module m;
+        Globals { void Cblacs_pinfo(int *, int *); }
         Define size(OUT allocate int *n) Backend "MPI" Required "size.o" Calls size(n);
         Define grid(OUT allocate int *n) Backend "BLACS" { int me; Cblacs_pinfo(&me, n); }
         Define old(OUT int *n) Backend "MPI" { if (ng_stub_rank == 0) *n = nprocs; }"#,
