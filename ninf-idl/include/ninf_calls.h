@@ -42,7 +42,7 @@ static NINF_GLUE_UNUSED void ninf_glue_refuse(const char *format, ...)
 
 /* A routine may go on for this many seconds with the zeros of a callback that has failed. */
 #define NINF_GLUE_GRACE 2
-static long ninf_glue_deadline;
+__attribute__((__weak__)) long ninf_glue_shared_deadline = 0;
 /* The clock has a name of ours, since <time.h> would take names from the user's code. */
 NINF_GLUE_EXTERN int ninf_glue_clock(int clock, long *time) __asm__("clock_gettime");
 
@@ -52,9 +52,9 @@ static NINF_GLUE_UNUSED void ninf_glue_callback_failed(const char *name)
     long now[2] = {0, 0};
 
     ninf_glue_clock(1, now); /* 1 is CLOCK_MONOTONIC */
-    if (!ninf_glue_deadline)
-        ninf_glue_deadline = now[0] + NINF_GLUE_GRACE;
-    if (now[0] > ninf_glue_deadline) {
+    if (!ninf_glue_shared_deadline)
+        ninf_glue_shared_deadline = now[0] + NINF_GLUE_GRACE;
+    if (now[0] > ninf_glue_shared_deadline) {
         fprintf(stderr, "ninf: the callback `%s` has failed, but the routine keeps calling it\n", name);
         exit(1);
     }

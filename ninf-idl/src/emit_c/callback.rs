@@ -1,6 +1,6 @@
 //! The C functions through which a routine reaches the client's callbacks.
 
-use ninf_model::{Expr, Mode, Param, Shape, Type};
+use ninf_model::{EntryKind, Expr, Mode, Param, Shape, Type};
 
 use super::expr::integer;
 use super::method::{Routine, declare, list};
@@ -108,7 +108,11 @@ impl Routine<'_> {
             .for_each(|line| out.line(format!("        {line}")));
         out.line("    }");
         if !has_status {
-            let (name, method) = (&self.method.params[at].name, &self.method.name);
+            let name = &self.method.params[at].name;
+            let method = match self.entry.kind {
+                EntryKind::Function => &self.entry.name,
+                _ => &self.method.name,
+            };
             out.line(format!(
                 "    else ninf_glue_refuse(\"the callback `{name}` was kept and called after `{method}` had returned; \
                  pass it to the routine that calls it\");\n    if (!ninf_glue_status) ninf_glue_callback_failed(\"{name}\");"

@@ -161,7 +161,7 @@ impl Routine<'_> {
         out.line(format!("}}\n\nvoid {symbol}{SIGNATURE}\n{{"));
         out.line(format!(
             "    ninf_glue_shared_runtime = ninf_glue_table;\n    ninf_glue_running = {symbol};\n    \
-             ninf_glue_values = ninf_glue_args;\n    ninf_glue_deadline = ninf_glue_is_refused = 0;\n    ninf_glue_shared_enter({});",
+             ninf_glue_values = ninf_glue_args;\n    ninf_glue_shared_deadline = ninf_glue_is_refused = 0;\n    ninf_glue_shared_enter({});",
             self.unit
         ));
         streams::around(self.method, self.code, out, &body);
