@@ -112,6 +112,26 @@ fn a_worker_gets_its_environment_and_folder() {
 }
 
 #[test]
+fn a_routine_reads_its_workers_index_and_scratch_folder() {
+    let workers = site().handles(2).unwrap();
+    let read = |name| {
+        let ask = |worker| surroundings::remote(worker, name).call().unwrap().0;
+        let mut values: Vec<_> = workers.iter().flat_map(ask).collect();
+        values.sort();
+        values
+    };
+    assert_eq!(read("NINF_WORKER_INDEX"), ["0", "1"]);
+    assert!(read("NINF_SECRET").is_empty());
+    let folders = read("NINF_SCRATCH");
+    assert_ne!(folders[0], folders[1]);
+    for folder in &folders {
+        std::fs::write(format!("{folder}/notes"), "").unwrap();
+    }
+    workers.iter().for_each(|worker| worker.close().unwrap());
+    assert!(!folders.iter().any(|it| std::fs::exists(it).unwrap()));
+}
+
+#[test]
 fn output_arrives_labelled_while_the_routine_runs() {
     let (site, printed) = Printed::by(&site());
     let labels = [0, 1].map(|_| {

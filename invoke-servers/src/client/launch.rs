@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use super::requests::Requests;
-use crate::role;
+use crate::{ENV_SCRATCH, ENV_WORKER_INDEX, role};
 
 /// The advice when a built-in invoke server does not answer. It suits a client in Rust.
 pub const CALL_INIT: &str = "Ninf runs this program again as its invoke server, so the program must \
@@ -95,6 +95,8 @@ impl Launch {
                 (command, Some(diagnostics))
             }
         };
+        // A client that is itself a worker must not pass off its own values as its workers'.
+        command.env_remove(ENV_SCRATCH).env_remove(ENV_WORKER_INDEX);
         crate::os::unblock_signals(&mut command);
         // In a group of its own, the server outlives a Ctrl-C and can clean up.
         let child = command

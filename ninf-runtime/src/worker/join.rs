@@ -1,7 +1,9 @@
 //! How a new worker learns where its client is, and joins it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
@@ -36,11 +38,11 @@ fn seconds_until(end: &str) -> Option<u64> {
     Some(end.saturating_sub(now).as_secs())
 }
 
-/// What a worker finds in its environment, and keeps from its routines and their children.
+/// What a worker finds in its environment. Its routines see only its index and its scratch folder.
 pub(super) struct Invitation {
     pub contact: Contact,
     secret: Option<String>,
-    scratch: Option<OsString>,
+    scratch: PathBuf,
     index: Option<String>,
     deadline: Option<String>,
     relay: Option<String>,
@@ -54,12 +56,23 @@ impl Invitation {
             contact: contact
                 .ok_or_else(|| failed(format!("${CONTACT_VARIABLE} is malformed; unset it")))?,
             secret: text(ENV_SECRET),
-            scratch: os::take_variable(ENV_SCRATCH),
-            index: text(ENV_WORKER_INDEX),
+            scratch: name_scratch()?,
+            index: std::env::var(ENV_WORKER_INDEX).ok(),
             deadline: text(DEADLINE_VARIABLE),
             relay: text(ENV_RELAY),
         })
     }
+}
+
+/// An invoke server that is not ours names no folder.
+fn name_scratch() -> Result<PathBuf> {
+    if let Some(folder) = std::env::var_os(ENV_SCRATCH) {
+        return Ok(folder.into());
+    }
+    let name = os::random_hex(12).map_err(|error| Error::system("name a folder", error))?;
+    let folder = std::env::temp_dir().join(format!("ninf-{name}"));
+    os::set_variable(ENV_SCRATCH, folder.as_os_str());
+    Ok(folder)
 }
 
 fn failed(why: String) -> Error {
@@ -72,13 +85,6 @@ pub(super) fn join(invitation: Invitation) -> Result<Option<Joined>> {
     let secret = invitation.secret.map(Secret::from_text);
     let secret =
         secret.ok_or_else(|| failed(format!("its invoke server did not pass on ${ENV_SECRET}")))?;
-    let scratch = Scratch::Private(match invitation.scratch {
-        Some(folder) => folder.into(),
-        None => {
-            let name = os::random_hex(12).map_err(|error| Error::system("name a folder", error))?;
-            std::env::temp_dir().join(format!("ninf-{name}"))
-        }
-    });
     let hello = Hello {
         job: contact.job,
         index: invitation.index.and_then(|index| index.parse().ok()),
@@ -118,10 +124,12 @@ pub(super) fn join(invitation: Invitation) -> Result<Option<Joined>> {
                 Some(memory) => Box::new(memory.for_worker(link.socket().clone())),
                 None => under(terms, link),
             };
+            // A failure shows when the folder is used, which most routines never do.
+            let _ = (std::fs::DirBuilder::new().mode(0o700)).create(&invitation.scratch);
             Some(Joined {
                 link,
                 entry,
-                scratch,
+                scratch: Scratch::Private(invitation.scratch),
                 rejoin: Rejoin {
                     dialler,
                     way,
