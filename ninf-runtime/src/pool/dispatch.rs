@@ -38,7 +38,7 @@ impl State {
     }
 
     fn is_prepared(&self, member: &Member) -> bool {
-        member.has_served && !member.is_away && member.prepared == self.setups.len()
+        member.has_served && !member.is_away
     }
 
     pub(super) fn is_overdue(&self, member: &Member, now: Instant) -> bool {
@@ -51,10 +51,12 @@ impl State {
         host.predict(job.routine.fingerprint(), job.cost, job.size)
     }
 
-    /// Whether a member meets the job's needs, and will not be ended by its scheduler meanwhile.
+    /// Whether a member has the job's setups, meets its needs, and has the time for it.
     pub(super) fn suits(&self, member: &Member, job: &Job, now: Instant) -> bool {
         let tags = &self.places[member.site].tags;
-        (job.wishes.needs.as_ref()).is_none_or(|needs| needs.are_met(tags, &member.machine))
+        (member.prepared == job.setups || job.is_escape)
+            && !member.is_outdated
+            && (job.wishes.needs.as_ref()).is_none_or(|needs| needs.are_met(tags, &member.machine))
             && self.has_time(member, job, now)
             && job
                 .site

@@ -4,7 +4,7 @@ mod guard;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::task::Waker;
 use std::thread::{self, JoinHandle, Thread};
@@ -54,6 +54,8 @@ pub(crate) struct Engine {
     pub counters: Arc<Counters>,
     /// The last deferred call found the queue full.
     pub(super) was_full: AtomicBool,
+    /// The number of setups, which a call reads as it is made, without the lock.
+    pub(super) setups_made: Arc<AtomicUsize>,
 }
 
 /// Whom news of a member wakes. It never takes the pool's lock, which its caller may hold.
@@ -77,10 +79,12 @@ pub(super) struct State {
     pub hosts: Vec<((usize, String), Host)>,
     pub probe: Arc<Job>,
     pub setups: Vec<Setup>,
+    pub setups_made: Arc<AtomicUsize>,
     pub tasks: Slab<Task>,
     pub graph: Graph,
     pub burst: Burst,
     pub is_lane: bool,
+    /// Tasks with fewer setups come first.
     pub queue: VecDeque<TaskId>,
     pub queued_bytes: u64,
     pub queued_cost: f64,
@@ -157,6 +161,7 @@ impl Engine {
             hosts: Vec::new(),
             probe: Arc::new(Job::probe()),
             setups: Vec::new(),
+            setups_made: Arc::default(),
             tasks: Slab::new(),
             graph: Graph::new(&signal),
             burst: Burst::default(),
@@ -189,6 +194,7 @@ impl Engine {
             is_lane,
             counters: state.graph.counters.clone(),
             was_full: AtomicBool::new(false),
+            setups_made: state.setups_made.clone(),
             state: Mutex::new(state),
             room: Condvar::new(),
             signal,
@@ -391,6 +397,9 @@ impl State {
             self.relieve(now);
         }
         self.dispatch(now);
+        while !self.setups.is_empty() && self.prepare_all(now) {
+            self.dispatch(now);
+        }
         if is_tick && self.options.speculates {
             self.speculate(now);
         }

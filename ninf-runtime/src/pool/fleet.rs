@@ -91,9 +91,9 @@ impl State {
         *member.host.insert(host)
     }
 
-    /// Whether a replacement should be on its way, since its allocation will soon end.
+    /// Whether a replacement should be on its way, since it is outdated or will soon be ended.
     pub(super) fn is_ending(&self, member: &Member, now: Instant) -> bool {
-        member.allocation.is_some_and(|(start, end)| {
+        member.is_outdated || member.allocation.is_some_and(|(start, end)| {
             let next = self.ready().next().map(|id| &*self.tasks[id].job);
             let call = next
                 .and_then(|job| self.predict(member, job))
@@ -191,6 +191,7 @@ impl State {
                 refusals: place.summary.refusals,
             });
         }
+        self.renew(now);
     }
 
     /// Finds the members that have died while idle, lost their connection, or queued too long.
@@ -253,7 +254,7 @@ impl State {
                     .ready()
                     .next()
                     .map_or(&self.probe, |id| &self.tasks[id].job);
-                is_idle && (ready >= wanted || !self.has_time(member, next, now))
+                is_idle && (member.is_outdated || ready >= wanted || !self.has_time(member, next, now))
             } else {
                 let is_surplus = kept > wanted && member.elapsed(now) >= self.options.idle_timeout;
                 let goes = is_surplus

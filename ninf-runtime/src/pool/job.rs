@@ -1,5 +1,6 @@
 //! A call that has been marshalled for a pool, and the delivery of its results.
 
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Instant;
 
 use ninf_model::Role;
@@ -31,6 +32,8 @@ pub(crate) struct Job {
     pub size: u64,
     pub cost: f64,
     pub wishes: Wishes,
+    /// How many of the pool's setups were made before it.
+    pub setups: usize,
     pub deadline: Option<Instant>,
     pub timeouts: Option<Box<Timeouts>>,
     pub answerer: Option<Answerer>,
@@ -66,6 +69,7 @@ impl Job {
             options,
         } = draft;
         let (method, mut wishes) = (routine.method(), options.wishes);
+        let setups = engine.setups_made.load(Acquire);
         let marshal = || {
             wishes.is_setup =
                 (wishes.is_setup || method.role == Role::Constructor) && !engine.is_lane;
@@ -132,6 +136,7 @@ impl Job {
                 1.0
             },
             wishes,
+            setups,
             deadline: options
                 .timeout
                 .and_then(|limit| Instant::now().checked_add(limit)),
@@ -154,6 +159,7 @@ impl Job {
             size: 0,
             cost: 1.0,
             wishes: Wishes::default(),
+            setups: 0,
             deadline: None,
             timeouts: None,
             answerer: None,

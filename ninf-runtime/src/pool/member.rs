@@ -35,6 +35,8 @@ pub(super) struct Member {
     pub allocation: Option<(Instant, Instant)>,
     /// How many of the pool's setups it has been sent.
     pub prepared: usize,
+    /// It makes way for a member with fewer setups, and takes no more tasks.
+    pub is_outdated: bool,
     /// Attempts that must end before it gets another task.
     pub blockers: usize,
     /// It has got through the setups.
@@ -120,6 +122,7 @@ impl Member {
             since: Instant::now(),
             allocation: None,
             prepared: 0,
+            is_outdated: false,
             blockers: 0,
             has_served: false,
             has_answered: false,

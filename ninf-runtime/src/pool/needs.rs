@@ -7,11 +7,11 @@ use super::task::Job;
 use crate::{Error, ErrorKind};
 
 /// How many waiting calls are checked for needs that no worker meets.
-const INSPECTED: usize = 256;
+pub(super) const INSPECTED: usize = 256;
 
 impl State {
     /// Whether a worker that the site has, or may yet get, could run the job.
-    fn may_run(&self, site: usize, job: &Job) -> bool {
+    pub(super) fn may_run(&self, site: usize, job: &Job) -> bool {
         let place = &self.places[site];
         let meets = |machine| {
             (job.wishes.needs.as_ref()).is_none_or(|needs| needs.may_be_met(&place.tags, machine))
@@ -48,7 +48,7 @@ impl State {
                 || self
                     .members
                     .iter()
-                    .any(|it| it.host.is_some() && may_run(it.site))
+                    .any(|it| it.host.is_some() && may_run(it.site) && it.can_reach(&task.job))
             {
                 continue;
             }

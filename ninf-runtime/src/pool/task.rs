@@ -73,12 +73,16 @@ impl State {
         } else if job.wishes.is_setup {
             self.add_setup(job, id);
         } else if self.enter(id) {
-            self.queue.push_back(id);
+            let is_ahead = |it: &TaskId| self.tasks[*it].job.setups <= job.setups;
+            match self.queue.back().is_none_or(is_ahead) {
+                true => self.queue.push_back(id),
+                false => self.queue.insert(self.queue.partition_point(is_ahead), id),
+            }
         }
         id
     }
 
-    /// It goes before the calls that have not been tried.
+    /// It goes before the calls that have its setups and have not been tried.
     pub(super) fn requeue(&mut self, id: TaskId) {
         let task = &self.tasks[id];
         match &task.owner {
@@ -94,7 +98,9 @@ impl State {
                 if self.enter(id) {
                     // In a lane, a task may wait for any that is older.
                     let is_older = |it: &&TaskId| {
-                        self.is_lane && self.tasks[**it].serial < self.tasks[id].serial
+                        let (other, task) = (&self.tasks[**it], &self.tasks[id]);
+                        other.job.setups < task.job.setups
+                            || (self.is_lane && other.serial < task.serial)
                     };
                     let at = self.queue.iter().take_while(is_older).count();
                     self.queue.insert(at, id);

@@ -13,7 +13,8 @@ mod staging;
 mod tenure;
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::btree_map::Entry::Occupied;
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -24,7 +25,7 @@ pub(super) use staging::Staging;
 
 use super::engine::{Signal, State};
 use super::member::Purpose;
-use super::task::{Owner, TaskId};
+use super::task::{Job, Owner, TaskId};
 use crate::flow::{Counters, Depot, Outlook, Stake, Waiter, serial};
 use crate::{Error, Stats};
 
@@ -41,6 +42,8 @@ pub(super) struct Graph {
     /// Those that no member has been sent, ready or not, and their bytes.
     pub unsent: usize,
     pub unsent_bytes: u64,
+    /// Their number, by how many setups they come after.
+    unsent_after: BTreeMap<usize, usize>,
     pub is_full: bool,
     pub deferred: Deferred,
     is_ranked: bool,
@@ -72,6 +75,7 @@ enum Phase {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry {
+    setups: Reverse<usize>,
     rank: u64,
     serial: Reverse<u64>,
     stamp: u64,
@@ -97,6 +101,7 @@ impl Graph {
             ready: BinaryHeap::new(),
             unsent: 0,
             unsent_bytes: 0,
+            unsent_after: BTreeMap::new(),
             is_full: false,
             deferred: Deferred::default(),
             is_ranked: true,
@@ -105,13 +110,29 @@ impl Graph {
         }
     }
 
-    fn set_phase(&mut self, flow: &mut Flow, phase: Phase, bytes: u64) {
+    /// The fewest setups that an unsent task comes after.
+    pub fn fewest_setups(&self) -> Option<usize> {
+        self.unsent_after.keys().next().copied()
+    }
+
+    fn set_phase(&mut self, flow: &mut Flow, phase: Phase, job: &Job) {
+        // Any member can take data from one that leaves.
+        let (bytes, setups) = (job.size, (!job.is_escape).then_some(job.setups));
         match (std::mem::replace(&mut flow.phase, phase), phase) {
             (Phase::Sent, Phase::Held | Phase::Staging) => {
                 (self.unsent, self.unsent_bytes) = (self.unsent + 1, self.unsent_bytes + bytes);
+                if let Some(setups) = setups {
+                    *self.unsent_after.entry(setups).or_default() += 1;
+                }
             }
             (Phase::Held | Phase::Staging, Phase::Sent) => {
                 (self.unsent, self.unsent_bytes) = (self.unsent - 1, self.unsent_bytes - bytes);
+                if let Some(Occupied(mut count)) = setups.map(|it| self.unsent_after.entry(it)) {
+                    *count.get_mut() -= 1;
+                    if *count.get() == 0 {
+                        count.remove();
+                    }
+                }
             }
             _ => {}
         }
@@ -140,7 +161,7 @@ impl State {
     fn set_phase(&mut self, id: TaskId, phase: Phase) {
         let task = &mut self.tasks[id];
         if let Some(flow) = &mut task.flow {
-            self.graph.set_phase(flow, phase, task.job.size);
+            self.graph.set_phase(flow, phase, &task.job);
         }
     }
 
@@ -168,10 +189,12 @@ impl State {
         if self.is_lane || self.flow(id).is_none_or(|it| it.phase != Phase::Held) {
             return;
         }
+        let setups = Reverse(self.tasks[id].job.setups);
         let verdict = self.judge(id);
         let Some(flow) = self.flow(id) else { return };
         flow.stamp = serial();
         let entry = Entry {
+            setups,
             rank: flow.rank,
             serial: Reverse(flow.stake.serial),
             stamp: flow.stamp,
@@ -316,7 +339,7 @@ impl State {
         let can_go = |at: usize, entry: &Entry| {
             let member = &self.members[at];
             let is_alone = self.tasks.contains(entry.id) && self.goes_alone(member, entry.id);
-            self.has_room(member, now) && (member.flight.is_empty() || !is_alone)
+            entry.setups.0 <= member.prepared && self.has_room(member, now) && (member.flight.is_empty() || !is_alone)
         };
         let tied = self.members.iter().enumerate().filter_map(|(at, member)| {
             Some((member.tied.peek().filter(|it| can_go(at, it))?, Some(at)))
