@@ -93,23 +93,24 @@ impl State {
 
     /// Whether a replacement should be on its way, since it is outdated or will soon be ended.
     pub(super) fn is_ending(&self, member: &Member, now: Instant) -> bool {
-        member.is_outdated || member.allocation.is_some_and(|(start, end)| {
-            let next = self.ready().next().map(|id| &*self.tasks[id].job);
-            let call = next
-                .and_then(|job| self.predict(member, job))
-                .unwrap_or(0.0);
-            let soon = 2 * self.places[member.site].launch_time
-                + 2 * member.moving_time()
-                + Duration::from_secs(5);
-            // One that has a long call to finish still counts, or the pool would outgrow its size.
-            let lead = match self.remaining(member, now) < soon.as_secs_f64() {
-                true => soon + Duration::from_secs_f64(1.25 * call),
-                false => soon,
-            };
-            end.saturating_duration_since(now) < lead.min((end - start) / 2)
-                || (member.flight.is_empty()
-                    && next.is_some_and(|job| !self.has_time(member, job, now)))
-        })
+        member.is_outdated
+            || member.allocation.is_some_and(|(start, end)| {
+                let next = self.ready().next().map(|id| &*self.tasks[id].job);
+                let call = next
+                    .and_then(|job| self.predict(member, job))
+                    .unwrap_or(0.0);
+                let soon = 2 * self.places[member.site].launch_time
+                    + 2 * member.moving_time()
+                    + Duration::from_secs(5);
+                // One that has a long call to finish still counts, or the pool would outgrow its size.
+                let lead = match self.remaining(member, now) < soon.as_secs_f64() {
+                    true => soon + Duration::from_secs_f64(1.25 * call),
+                    false => soon,
+                };
+                end.saturating_duration_since(now) < lead.min((end - start) / 2)
+                    || (member.flight.is_empty()
+                        && next.is_some_and(|job| !self.has_time(member, job, now)))
+            })
     }
 
     /// Whether more calls are waiting than an elastic pool has workers for.
@@ -254,7 +255,8 @@ impl State {
                     .ready()
                     .next()
                     .map_or(&self.probe, |id| &self.tasks[id].job);
-                is_idle && (member.is_outdated || ready >= wanted || !self.has_time(member, next, now))
+                is_idle
+                    && (member.is_outdated || ready >= wanted || !self.has_time(member, next, now))
             } else {
                 let is_surplus = kept > wanted && member.elapsed(now) >= self.options.idle_timeout;
                 let goes = is_surplus

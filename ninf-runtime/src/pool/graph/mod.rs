@@ -339,7 +339,9 @@ impl State {
         let can_go = |at: usize, entry: &Entry| {
             let member = &self.members[at];
             let is_alone = self.tasks.contains(entry.id) && self.goes_alone(member, entry.id);
-            entry.setups.0 <= member.prepared && self.has_room(member, now) && (member.flight.is_empty() || !is_alone)
+            entry.setups.0 <= member.prepared
+                && self.has_room(member, now)
+                && (member.flight.is_empty() || !is_alone)
         };
         let tied = self.members.iter().enumerate().filter_map(|(at, member)| {
             Some((member.tied.peek().filter(|it| can_go(at, it))?, Some(at)))
