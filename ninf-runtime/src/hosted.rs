@@ -60,6 +60,20 @@ pub fn is_nested<R>(session: &Session<'_, R>) -> bool {
     session.tracker().is_some_and(|it| it.is_nested())
 }
 
+/// Fails if this thread is in a callback that the call waits for, through other callbacks. A
+/// thread that waits for the call while it [is in a callback](is_in_callback) asks every 50 ms.
+pub fn check_cycle<R>(session: &Session<'_, R>) -> Result<()> {
+    let Some(tracker) = session.tracker() else {
+        return Ok(());
+    };
+    crate::call::cycle::check(tracker.blockers()).map_err(|error| error.within(tracker.routine()))
+}
+
+/// Whether this thread is running a callback.
+pub fn is_in_callback() -> bool {
+    crate::call::is_in_callback()
+}
+
 /// An argument's value, which no longer borrows.
 pub fn to_value(arg: Arg<'_, '_>) -> Result<Value> {
     match arg.data {

@@ -29,12 +29,13 @@ pub fn with_interrupts<T>(hook: Option<Hook>, body: impl FnOnce() -> T) -> T {
     body()
 }
 
-/// `limit`, or less if the hook must be asked sooner.
+/// `limit`, or less if the hook must be asked sooner, or a callback must look for a
+/// [cycle](crate::call::cycle).
 #[inline]
 pub(crate) fn shorten(limit: Option<Duration>) -> Option<Duration> {
-    match HOOK.get() {
-        Some(_) => Some(limit.map_or(PERIOD, |limit| limit.min(PERIOD))),
-        None => limit,
+    match HOOK.get().is_some() || crate::call::is_in_callback() {
+        true => Some(limit.map_or(PERIOD, |limit| limit.min(PERIOD))),
+        false => limit,
     }
 }
 

@@ -6,6 +6,7 @@
 mod arguments;
 mod callbacks;
 mod cases;
+mod cycles;
 mod dynamic;
 mod files;
 mod futures;

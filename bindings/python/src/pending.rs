@@ -13,7 +13,7 @@ use crate::arguments::Loans;
 use crate::interpreter::{self, Held};
 use crate::signature::Signature;
 use crate::workers::Workers;
-use crate::{lock, results};
+use crate::{errors, lock, results};
 
 /// The keys of the calls that may have ended. 0 is no call's.
 static ENDED: Mutex<VecDeque<u64>> = Mutex::new(VecDeque::new());
@@ -103,6 +103,18 @@ impl Pending {
 
     fn __str__(&self) -> String {
         self.signature.get().routine.to_string()
+    }
+
+    /// Raises an error if callbacks wait for each other through this thread's wait for it. Returns
+    /// whether to ask again while waiting, which only a callback must.
+    fn check_cycle(&self, py: Python<'_>) -> PyResult<bool> {
+        if !hosted::is_in_callback() {
+            return Ok(false);
+        }
+        let checked = interpreter::wait(py, || {
+            (lock(&self.flight.0).as_ref()).map_or(Ok(()), |it| hosted::check_cycle(&it.0))
+        });
+        checked?.map(|()| true).map_err(errors::raise)
     }
 
     /// Whether waiting for it on this thread would never end.

@@ -72,3 +72,14 @@ def test_waiting_for_its_own_handle_is_an_error(handle):
             handle.ask(5, inner)
         with pytest.raises(ninf.CallbackError, match="own handle"):
             handle.ask.submit(5, inner).result()
+
+
+def test_callbacks_that_wait_for_each_other_are_an_error(site, kit):
+    first, second = site.handles(kit, 2)
+
+    def answer(question):
+        return second.ask.submit(question, first.square).result()
+
+    with pytest.raises(ninf.CallbackError, match="wait for each other"):
+        first.ask(5, answer)
+    assert first.square(3) == second.square(3) == 9

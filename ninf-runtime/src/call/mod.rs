@@ -1,5 +1,7 @@
 //! The call value that stubs build, and its endings.
 
+mod callback;
+pub(crate) mod cycle;
 mod lookout;
 mod routine;
 mod session;
@@ -14,6 +16,7 @@ use std::time::Duration;
 
 use ninf_model::{Mode, Type};
 
+pub(crate) use callback::{CallbackId, answer, is_answering, is_in_callback};
 pub(crate) use lookout::Lookout;
 pub use routine::Routine;
 pub(crate) use routine::no_such_entry;

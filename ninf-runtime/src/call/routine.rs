@@ -87,6 +87,17 @@ impl Routine {
         matches!(self.fingerprint(), DESCRIBE | STORE)
     }
 
+    /// Whether it is a request to a worker's store of data.
+    pub(crate) fn is_errand(&self) -> bool {
+        self.fingerprint() == STORE
+    }
+
+    /// For messages: its callback at this position among the parameters.
+    pub(crate) fn name_callback(&self, position: usize) -> String {
+        let name = self.method().params.get(position).map_or("", |it| &it.name);
+        format!("the callback `{name}` of {self}")
+    }
+
     /// Its entry, as `module/name`.
     pub fn entry(&self) -> &str {
         &self.0.entry

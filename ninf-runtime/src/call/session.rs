@@ -8,12 +8,11 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::Thread;
 
-use super::ticket;
 use super::tracker::Tracker;
-use super::{Decode, Lookout, already_started};
+use super::{Decode, Lookout, already_started, answer, cycle, is_in_callback};
 use crate::client::connection::Connection;
 use crate::client::machine::{CallId, Runner};
-use crate::{Error, ErrorKind, Handle, Result, Value, lock};
+use crate::{Error, ErrorKind, Handle, Result, Value, interrupt, lock};
 
 /// A call that has been submitted and not yet collected. It borrows INOUT arguments for `'o`.
 ///
@@ -76,10 +75,7 @@ impl<'o, R, E> Session<'o, R, E> {
     }
 
     fn has_ended(&self, waker: Option<&Waker>) -> bool {
-        self.ticket.as_ref().is_none_or(|ticket| {
-            // Rather than sleep for ever, `wait_any` leaves it to `wait` to explain.
-            ticket.has_ended(waker) || (waker.is_some() && ticket.is_nested())
-        })
+        (self.ticket.as_ref()).is_none_or(|ticket| ticket.has_ended(waker))
     }
 }
 
@@ -126,10 +122,19 @@ pub fn wait_any<R, E>(sessions: &[Session<'_, R, E>]) -> Option<usize> {
         lookout.has_ended(waiter, &waker, |waker| session.has_ended(Some(waker)))
     };
     loop {
-        match sessions.iter().position(has_ended) {
-            None if !sessions.is_empty() => std::thread::park(),
-            found => return found,
+        let found = sessions.iter().position(has_ended);
+        if found.is_some() || sessions.is_empty() {
+            return found;
         }
+        // Rather than sleep for ever, this leaves it to `wait` to explain.
+        let trackers = || sessions.iter().filter_map(Session::tracker);
+        if is_in_callback()
+            && (trackers().all(Tracker::is_nested)
+                || cycle::check_any(trackers().map(Tracker::blockers)).is_err())
+        {
+            return Some(0);
+        }
+        interrupt::shorten(None).map_or_else(std::thread::park, std::thread::park_timeout);
     }
 }
 
@@ -182,7 +187,7 @@ pub(crate) fn answerer(
         let Some(ask) = connection.lock().machine.take_ask(id, Some(seq)) else {
             return;
         };
-        ticket::answer(connection, &routine, id, *ask, &mut |position, values| {
+        answer(connection, &routine, id, *ask, &mut |position, values| {
             catch_unwind(AssertUnwindSafe(|| lock(&callbacks)(position, values))).unwrap_or_else(
                 |panic| {
                     Err(Error::new(

@@ -1,20 +1,19 @@
 //! The one call path: a call from its start to its results, without types.
 
-use std::cell::RefCell;
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use ninf_model::{EntryKind, Interface};
 
+use super::callback::{CallbackId, answer, is_answering, is_in_callback};
 use super::tracker::Tracker;
-use super::{Answerer, Routine, bind};
-use crate::client::connection::{Connection, State};
+use super::{Answerer, Routine, bind, cycle};
+use crate::client::connection::State;
 use crate::client::machine::{Ask, CallId, Order, Reply, Runner, Standing};
-use crate::data::{Buffer, Pool};
+use crate::data::Buffer;
+use crate::marshal::Signature;
 use crate::marshal::caller::{self, Plan, Results, Stores};
-use crate::marshal::{Scratch, Signature};
 use crate::pool::Wishes;
 use crate::wire::{Outgoing, Status};
 use crate::{Arg, Error, ErrorKind, Handle, Result, Stats, Timeouts, Value};
@@ -23,11 +22,6 @@ use crate::{Arg, Error, ErrorKind, Handle, Result, Stats, Timeouts, Value};
 const POLL_BUDGET: usize = 1 << 20;
 /// A future's inputs up to this size are copied, so that the call needs no further poll to leave.
 const SMALL: u64 = 64 << 10;
-
-thread_local! {
-    /// The connections whose callbacks this thread is running.
-    static ANSWERING: RefCell<Vec<*const Connection>> = const { RefCell::new(Vec::new()) };
-}
 
 /// Runs the callback at a position among the method's parameters.
 pub(crate) type Callbacks<'a> = &'a mut dyn FnMut(usize, &mut [Value]) -> Result<()>;
@@ -95,6 +89,10 @@ impl Watch {
         self.0.standing()
     }
 
+    pub fn blocker(&self) -> Option<CallbackId> {
+        self.0.blocker()
+    }
+
     pub fn cancel(&self) {
         self.0.cancel();
     }
@@ -127,6 +125,13 @@ impl Outcome {
 pub(crate) struct Collected {
     pub outcome: Result<Outcome>,
     pub stats: Stats,
+}
+
+/// What a thread blocks for. A call can be sent while its worker is in a callback.
+#[derive(Clone, Copy, PartialEq)]
+enum Awaited {
+    Sending,
+    Worker,
 }
 
 enum Step {
@@ -265,12 +270,14 @@ impl Ticket<'_> {
         if self.is_accepted {
             return Ok(());
         }
-        self.block(|state, id| state.machine.is_accepted(id, may_queue).then_some(()))
+        self.block(Awaited::Sending, |state, id| {
+            state.machine.is_accepted(id, may_queue).then_some(())
+        })
     }
 
     /// As `wait_accepted`, and until the calls before it have ended.
     pub fn wait_turn(&mut self) -> Result<()> {
-        self.block(|state, id| {
+        self.block(Awaited::Worker, |state, id| {
             let machine = &state.machine;
             (machine.is_accepted(id, false) && machine.standing(id) != Standing::Behind)
                 .then_some(())
@@ -284,7 +291,7 @@ impl Ticket<'_> {
         }
         loop {
             let mut released = None;
-            let next = self.block(|state, id| {
+            let next = self.block(Awaited::Worker, |state, id| {
                 let next = step(state, id)?;
                 if let Step::End(_) = next {
                     released = Some((state.machine.stats(id), state.machine.release(id)));
@@ -313,7 +320,7 @@ impl Ticket<'_> {
             None => state.machine.take_ask(id, None).map(Continue),
         };
         loop {
-            match self.block(next)? {
+            match self.block(Awaited::Worker, next)? {
                 Continue(ask) => self.answer(*ask, callbacks),
                 Break(stats) => return Ok(stats),
             }
@@ -381,6 +388,7 @@ impl Ticket<'_> {
             let mut state = self.handle.connection().lock();
             state.machine.lend(id);
             state.send();
+            state.machine.note_poll(id, context.waker());
             let next = step(&mut state, id);
             if self.lends_per_poll {
                 state.machine.reclaim(id);
@@ -492,15 +500,35 @@ impl Ticket<'_> {
         is_answering(&self.handle)
     }
 
-    fn block<T>(&self, mut ready: impl FnMut(&mut State, CallId) -> Option<T>) -> Result<T> {
+    /// The running callback that must end before this call can.
+    pub fn blocker(&self) -> Option<CallbackId> {
+        let connection = self.handle.connection();
+        let request = connection.lock().machine.blocker(self.id?)?;
+        Some(CallbackId::new(connection, request))
+    }
+
+    fn block<T>(
+        &self,
+        awaited: Awaited,
+        mut ready: impl FnMut(&mut State, CallId) -> Option<T>,
+    ) -> Result<T> {
         let connection = self.handle.connection();
         let id = self.id.expect("a ticket is not used after its end");
-        let is_nested = self.is_nested();
+        let is_in_callback = is_in_callback();
+        let check = |State { machine, .. }: &State| {
+            if self.is_nested() {
+                return Err(deadlock());
+            }
+            let needs_worker = awaited == Awaited::Worker || machine.is_held_back(id);
+            let request = machine.blocker(id).filter(|_| needs_worker);
+            cycle::check(request.map(|request| CallbackId::new(connection, request)))
+        };
         let waited = connection.lock().block_until(|state| {
             state.machine.lend(id);
-            ready(state, id)
-                .map(Ok)
-                .or_else(|| is_nested.then(|| Err(deadlock())))
+            match ready(state, id) {
+                None if is_in_callback => check(state).err().map(Err),
+                value => value.map(Ok),
+            }
         });
         waited
             .inspect_err(|_| self.force_cancel())
@@ -575,16 +603,6 @@ pub(crate) fn blame(routine: &Routine, error: Error) -> Error {
     }
 }
 
-pub(crate) fn is_in_callback() -> bool {
-    ANSWERING.try_with(|busy| !busy.borrow().is_empty()) == Ok(true)
-}
-
-/// Whether this thread is running a callback of this handle's worker.
-pub(crate) fn is_answering(handle: &Handle) -> bool {
-    let connection = Arc::as_ptr(handle.connection());
-    ANSWERING.try_with(|busy| busy.borrow().contains(&connection)) == Ok(true)
-}
-
 pub(crate) fn needs_a_pool() -> Error {
     Error::argument("only a pool can meet a call's needs; make it on `site.pool(1)`, not a handle")
 }
@@ -600,49 +618,6 @@ fn step(state: &mut State, id: CallId) -> Option<Step> {
         .take_outcome(id)
         .map(Step::End)
         .or_else(|| state.machine.take_ask(id, None).map(Step::Ask))
-}
-
-/// Runs one callback and sends its answer. If it panics, dropping the ticket frees the worker.
-pub(crate) fn answer(
-    connection: &Arc<Connection>,
-    routine: &Routine,
-    id: CallId,
-    ask: Ask,
-    callbacks: Callbacks<'_>,
-) {
-    struct Answering;
-    impl Drop for Answering {
-        fn drop(&mut self) {
-            ANSWERING.with_borrow_mut(Vec::pop);
-        }
-    }
-
-    let Ask {
-        seq,
-        position,
-        mut activation,
-        scalars,
-    } = ask;
-    let Some(signature) = Signature::of_callback(routine.method(), position, &scalars) else {
-        return;
-    };
-    let pool = &mut Pool::default();
-    let ran = activation
-        .prepare(signature, pool, &Scratch::Shared)
-        .and_then(|()| {
-            ANSWERING.with_borrow_mut(|busy| busy.push(Arc::as_ptr(connection)));
-            let _answering = Answering;
-            callbacks(position, &mut activation.values)
-        });
-    let name = &routine.method().params[position].name;
-    let message = ran.and_then(|()| activation.reply(signature, pool));
-    let mut state = connection.lock();
-    state.machine.answer(
-        id,
-        seq,
-        message.map_err(|error| error.within(format_args!("callback `{name}`"))),
-    );
-    state.send();
 }
 
 /// Asks a worker for its interface.

@@ -3,7 +3,7 @@
 use std::task::{Context, Poll, Waker};
 
 use super::ticket::{Callbacks, Draft, Loan, Outcome, Ticket};
-use super::{Answerer, Routine, bind};
+use super::{Answerer, CallbackId, Routine, bind};
 use crate::pool::Claim;
 use crate::{Handle, Result};
 
@@ -60,6 +60,14 @@ impl<'o> Tracker<'o> {
 
     pub fn is_nested(&self) -> bool {
         either!(self, it => it.is_nested())
+    }
+
+    /// The running callbacks of which one must end before this call can, if that is certain.
+    pub fn blockers(&self) -> Vec<CallbackId> {
+        match self {
+            Self::Direct(ticket) => Vec::from_iter(ticket.blocker()),
+            Self::Pooled(claim) => claim.watch().blockers(),
+        }
     }
 
     pub fn has_ended(&self, waker: Option<&Waker>) -> bool {

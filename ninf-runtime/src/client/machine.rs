@@ -1,7 +1,8 @@
 //! The client's side of the protocol for one worker, with no I/O: what becomes of each call.
 //! [`sending`] decides what goes out and [`replies`] handles what comes in; [`callbacks`],
-//! [`clock`] and [`resuming`] have one concern each.
+//! [`behind`], [`clock`] and [`resuming`] have one concern each.
 
+mod behind;
 mod callbacks;
 mod clock;
 mod replies;
@@ -93,6 +94,8 @@ pub(crate) enum Reply {
 /// A callback that the worker is waiting for.
 pub(crate) struct Ask {
     pub seq: u64,
+    /// The worker numbers its requests.
+    pub number: u64,
     pub position: usize,
     pub activation: Activation,
     pub scalars: Vec<Option<i64>>,
@@ -118,6 +121,10 @@ struct Pending {
     verdict: Option<Error>,
     outcome: Option<Result<Reply>>,
     waker: Option<Waker>,
+    /// The task that last polled it, if its callbacks run in polls.
+    task: Option<Waker>,
+    /// The number of a callback that its task neglects, and how often the task was reminded.
+    reminders: (u64, u8),
     released: bool,
 }
 
@@ -149,6 +156,8 @@ pub(crate) struct Effects {
     pub changed: bool,
     pub wake: Vec<Waker>,
     pub run: Vec<(Runner, CallId, u64)>,
+    /// A line for standard error.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -184,6 +193,8 @@ pub(crate) struct Machine {
     has_recalled: bool,
     /// The pulse is set by the limits of the call whose turn it is.
     has_own_pulse: bool,
+    /// It has said that a call waits behind a callback.
+    has_warned: bool,
     calls: Slab<Pending>,
     queue: VecDeque<CallId>,
     queued_bytes: u64,
@@ -224,6 +235,7 @@ impl Machine {
             was_brief: false,
             has_recalled: false,
             has_own_pulse: false,
+            has_warned: false,
             calls: Slab::new(),
             queue: VecDeque::new(),
             queued_bytes: 0,
@@ -291,6 +303,8 @@ impl Machine {
             verdict: None,
             outcome: None,
             waker: None,
+            task: None,
+            reminders: (0, 0),
             released: false,
         });
         self.arm(id, Alarm::Overall, overall);

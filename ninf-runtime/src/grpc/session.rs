@@ -9,8 +9,8 @@ use super::started::{Started, Watch};
 use super::table::Progress;
 use super::worker::Worker;
 use super::{Error, ErrorCode, Result, state, wait};
-use crate::call::Lookout;
 use crate::call::ticket::{Callbacks, Outcome};
+use crate::call::{CallbackId, Lookout};
 use crate::client::machine::Standing;
 use crate::{Stats, Value, lock};
 
@@ -114,6 +114,14 @@ impl Session {
             wait::waker().wake_by_ref();
         }
         has_ended
+    }
+
+    /// The running callbacks of which one must end before it can, if that is certain.
+    pub fn blockers(&self) -> Vec<CallbackId> {
+        match &lock(&self.inner).phase {
+            Phase::Running(watch) => watch.blockers(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn progress(&self) -> Progress {

@@ -3,7 +3,7 @@
 use std::task::Waker;
 
 use crate::call::ticket::{self, Callbacks, Draft, Loan, Outcome, Ticket};
-use crate::call::{Answerer, bind};
+use crate::call::{Answerer, CallbackId, bind};
 use crate::client::machine::Standing;
 use crate::{ErrorKind, Result, Routine, Stats, pool};
 
@@ -84,6 +84,13 @@ impl Watch {
             Self::Direct(watch) => watch.standing(),
             Self::Pooled(watch) if watch.is_sent() => Standing::Running,
             Self::Pooled(_) => Standing::Unconnected,
+        }
+    }
+
+    pub fn blockers(&self) -> Vec<CallbackId> {
+        match self {
+            Self::Direct(watch) => Vec::from_iter(watch.blocker()),
+            Self::Pooled(watch) => watch.blockers(),
         }
     }
 

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Condvar, LazyLock, Mutex};
 use std::task::{Wake, Waker};
+use std::time::Duration;
 
 use super::session::Session;
 use super::{Error, ErrorCode, Result, SessionId, state};
-use crate::lock;
+use crate::call::{cycle, is_in_callback};
+use crate::{interrupt, lock};
 
 /// Waits for a live session and retires it. If it failed, the code is
 /// [`ErrorCode::SessionFailed`], and [`grpc_get_error`](super::grpc_get_error) has the cause.
@@ -31,7 +33,7 @@ pub fn grpc_wait_all() -> Result<()> {
 /// [`Error::session`] says which it was. All must be live.
 pub fn grpc_wait_or(ids: &[SessionId]) -> Result<SessionId> {
     let sessions = listed(ids)?;
-    let id = sessions[first_ended(&sessions)].id;
+    let id = sessions[first_ended(&sessions)?].id;
     grpc_wait(id).map(|()| id)
 }
 
@@ -56,7 +58,14 @@ pub fn grpc_wait_any() -> Result<Option<SessionId>> {
         match first.map(|(_, id)| (id, grpc_wait(id))) {
             Some((_, waited)) if was_taken(&waited) => {}
             Some((id, waited)) => return waited.map(|()| Some(id)),
-            None if any => drop(ANOTHER_END.wait_while(lock(&ENDS), |ends| *ends == seen)),
+            None if any => {
+                if is_in_callback() {
+                    let sessions = unclaimed()?;
+                    let awaited = sessions.iter().filter(|it| it.serial <= opened);
+                    cycle::check_any(awaited.map(|it| it.blockers()))?;
+                }
+                sleep(seen);
+            }
             None => return Ok(None),
         }
     }
@@ -98,14 +107,21 @@ fn was_taken(waited: &Result<()>) -> bool {
     matches!(waited, Err(error) if error.code() == ErrorCode::InvalidSessionId)
 }
 
-fn first_ended(sessions: &[Arc<Session>]) -> usize {
+fn first_ended(sessions: &[Arc<Session>]) -> Result<usize> {
     loop {
         let seen = *lock(&ENDS);
         if let Some(at) = sessions.iter().position(|it| it.has_ended()) {
-            return at;
+            return Ok(at);
         }
-        drop(ANOTHER_END.wait_while(lock(&ENDS), |ends| *ends == seen));
+        cycle::check_any(sessions.iter().map(|it| it.blockers()))?;
+        sleep(seen);
     }
+}
+
+/// Sleeps until more than `seen` sessions have ended, or a callback must look for a cycle again.
+fn sleep(seen: u64) {
+    let limit = interrupt::shorten(None).unwrap_or(Duration::MAX);
+    drop(ANOTHER_END.wait_timeout_while(lock(&ENDS), limit, |ends| *ends == seen));
 }
 
 static ENDS: Mutex<u64> = Mutex::new(0);

@@ -5,8 +5,8 @@ use std::task::{Context, Poll, Waker};
 
 use super::Engine;
 use super::task::{Delivery, Job, Owner, Task, TaskId};
-use crate::call::ticket::{self, Callbacks, Draft, Outcome};
-use crate::call::{Answerer, thread_waker};
+use crate::call::ticket::{Callbacks, Draft, Outcome};
+use crate::call::{self, Answerer, CallbackId, cycle, thread_waker};
 use crate::client::connection::Connection;
 use crate::client::machine::CallId;
 use crate::{Error, ErrorKind, Handle, Result, Routine, Stats, interrupt, lock};
@@ -77,7 +77,7 @@ impl<'o> Claim<'o> {
         let answerer =
             answerer.or_else(|| draft.routine.has_callbacks().then(|| mailbox.answerer()));
         let (job, delivery) = Job::new(draft, answerer, &engine)?;
-        let mut state = match may_wait && !ticket::is_in_callback() {
+        let mut state = match may_wait && !call::is_in_callback() {
             true => engine.lock_with_room(job.deadline)?,
             false => engine.lock(),
         };
@@ -118,8 +118,12 @@ impl<'o> Claim<'o> {
         loop {
             match self.poll_end(&mut Context::from_waker(&waker), callbacks) {
                 Poll::Ready(waited) => return waited,
-                Poll::Pending => interrupt::park().inspect_err(|_| self.cancel(true))?,
+                Poll::Pending if call::is_in_callback() => {
+                    cycle::check(self.watch.blockers()).map_err(|it| it.within(self.routine()))?;
+                }
+                Poll::Pending => {}
             }
+            interrupt::park().inspect_err(|_| self.cancel(true))?;
         }
     }
 
@@ -155,7 +159,7 @@ impl<'o> Claim<'o> {
             drop(mail);
             let ask = connection.lock().machine.take_ask(id, Some(seq));
             if let Some(ask) = ask {
-                ticket::answer(&connection, self.routine(), id, *ask, callbacks);
+                call::answer(&connection, self.routine(), id, *ask, callbacks);
             }
         }
     }
@@ -171,7 +175,7 @@ impl<'o> Claim<'o> {
 
     /// Whether this thread is in a callback from one of the pool's workers.
     pub fn is_nested(&self) -> bool {
-        ticket::is_in_callback() && self.watch.engine.has_member(ticket::is_answering)
+        call::is_in_callback() && self.watch.engine.has_member(call::is_answering)
     }
 
     pub fn cancel(&self, forced: bool) {
@@ -207,6 +211,15 @@ impl Watch {
             mail.watcher = Some(waker.clone());
         }
         (None, Stats::default())
+    }
+
+    /// The running callbacks of which one must end before the call can, if that is certain.
+    pub fn blockers(&self) -> Vec<CallbackId> {
+        let state = self.engine.lock();
+        match self.has_ended() {
+            true => Vec::new(),
+            false => state.blockers(),
+        }
     }
 
     /// Whether a worker has it now.

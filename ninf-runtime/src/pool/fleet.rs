@@ -133,6 +133,7 @@ impl State {
 
     pub(super) fn upkeep(&mut self, now: Instant) {
         self.inspect(now);
+        self.warn_of_stall();
         self.members.iter_mut().for_each(|it| it.free(true));
         if self.is_lane {
             return;

@@ -237,6 +237,7 @@ where
             if !sweep.ended.is_empty() || sweep.fault.is_some() || has_slept {
                 break (0, 0);
             }
+            state.check_cycle()?;
             state.sleep(PATIENCE);
             has_slept = true;
         };

@@ -23,6 +23,7 @@ mod place;
 mod progress;
 mod scheduler;
 mod setup;
+mod stall;
 mod task;
 
 use std::time::Duration;

@@ -1,5 +1,7 @@
 //! The callback that the running call is in. It runs once, however often the worker has to ask.
 
+use std::time::Duration;
+
 use super::{Ask, CallId, Machine};
 use crate::wire::{Kind, Outgoing};
 use crate::{Error, ErrorKind, Result, marshal};
@@ -11,6 +13,12 @@ pub(super) struct Callback {
     /// The worker has asked on this connection, and has not been answered on it.
     pub is_expected: bool,
     pub turn: Turn,
+    /// Among the method's parameters.
+    pub position: usize,
+    /// How long it has gone unanswered, counted in heartbeats.
+    pub age: Duration,
+    /// Its age when a call came to wait behind it.
+    pub first_wait: Duration,
 }
 
 pub(super) enum Turn {
@@ -87,6 +95,7 @@ impl Machine {
             number,
             is_expected: is_expected @ true,
             turn: Turn::Answered(slot),
+            ..
         }) = &mut self.callback
         else {
             return false;

@@ -19,6 +19,8 @@ pub(super) enum Alarm {
     Execution,
     /// From when it was given up.
     Grace,
+    /// From when a task polled it, but not the future whose callback it is behind.
+    Reminder,
 }
 
 /// Whether the worker knows that a call has been given up. Only then does its grace run.
@@ -31,7 +33,13 @@ pub(super) enum Notice {
 }
 
 impl Alarm {
-    pub const ALL: [Self; 4] = [Self::Overall, Self::Start, Self::Execution, Self::Grace];
+    pub const ALL: [Self; 5] = [
+        Self::Overall,
+        Self::Start,
+        Self::Execution,
+        Self::Grace,
+        Self::Reminder,
+    ];
 }
 
 impl Machine {
@@ -133,6 +141,10 @@ impl Machine {
                         limits.start,
                     ),
                 ),
+                Alarm::Reminder => {
+                    self.remind(id);
+                    continue;
+                }
                 Alarm::Grace => {
                     let (routine, grace) = (&order.routine, limits.grace_limit());
                     let why = format!(
@@ -154,6 +166,7 @@ impl Machine {
         let Some(elapsed) = self.pulse.beat(now, &mut self.outbox) else {
             return Ok(());
         };
+        self.time_callback(elapsed);
         // A blocked caller must take over whatever the socket has no room for.
         self.effects.changed |= self.outbox.backlog() > crate::wire::CHUNK;
         let limits = self.current_limits();

@@ -129,6 +129,7 @@ impl Machine {
         Ok((
             Box::new(Ask {
                 seq: call.seq,
+                number: envelope.mark,
                 position,
                 activation,
                 scalars,
@@ -181,6 +182,9 @@ impl Machine {
                     number: envelope.mark,
                     is_expected: true,
                     turn,
+                    position: envelope.tag as usize,
+                    age: Duration::ZERO,
+                    first_wait: Duration::ZERO,
                 });
                 let call = &self.calls[id];
                 match (error, &call.order.runner) {

@@ -394,3 +394,30 @@ fn a_transfer_that_is_cut_again_and_again_ends() {
     });
     assert_eq!(ended, Some((20, ErrorKind::TransferTimeout)));
 }
+
+#[test]
+fn a_call_that_has_long_waited_behind_a_callback_says_so_once() {
+    let mut pair = Pair::new();
+    let args = vec![Arg::input(vec![1u8]), Arg::none()];
+    let asking = pair.client.start(order(MODULE.routine(1), args));
+    let _task = pair.next_task().unwrap();
+    let question = |_: Signature<'_>| Ok(vec![Arg::input(vec![2u8])]);
+    let _stores = pair.worker.ask(1, question).unwrap();
+    pair.settle();
+    pair.client.take_ask(asking, None).unwrap();
+    let warning_within = |pair: &mut Pair, seconds| {
+        for _ in 0..seconds {
+            pair.pass(SECOND).unwrap();
+            pair.settle();
+        }
+        pair.client.effects.warning.take()
+    };
+    assert_eq!(warning_within(&mut pair, 100), None);
+
+    pair.start(vec![3], |_| {});
+    assert_eq!(warning_within(&mut pair, 20), None);
+    let warning = warning_within(&mut pair, 20).unwrap();
+    let names = "t/echo is waiting behind the callback `f` of t/ask";
+    assert!(warning.contains(names), "{warning}");
+    assert_eq!(warning_within(&mut pair, 100), None);
+}

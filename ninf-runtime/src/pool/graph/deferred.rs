@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use crate::call::ticket::{self, Draft, StatsHook};
-use crate::call::{Answerer, thread_waker};
+use crate::call::ticket::{Draft, StatsHook};
+use crate::call::{self, Answerer, thread_waker};
 use crate::pool::Engine;
 use crate::pool::burst::Burst;
 use crate::pool::claim::deadlock;
@@ -33,7 +33,7 @@ impl Drop for Report {
 impl Engine {
     pub fn defer(self: Arc<Self>, draft: Draft<'_, '_>, answerer: Option<Answerer>) -> Result<()> {
         // Before any handle changes, since an interrupt may end the wait.
-        if self.was_full.load(Relaxed) && !ticket::is_in_callback() {
+        if self.was_full.load(Relaxed) && !call::is_in_callback() {
             self.attend();
             drop(self.lock_with_room(None)?);
         }
@@ -64,6 +64,7 @@ impl Engine {
             if !deferred.waiting.iter().any(|it| it.will_wake(&waker)) {
                 deferred.waiting.push(waker);
             }
+            state.check_cycle()?;
             drop(state);
             self.refuse_nesting()?;
             interrupt::park()?;
@@ -72,7 +73,7 @@ impl Engine {
 
     /// Fails if this thread is in a callback from one of the workers, and so must not wait for them.
     pub fn refuse_nesting(&self) -> Result<()> {
-        match ticket::is_in_callback() && self.has_member(ticket::is_answering) {
+        match call::is_in_callback() && self.has_member(call::is_answering) {
             true => Err(deadlock()),
             false => Ok(()),
         }

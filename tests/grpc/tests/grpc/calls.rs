@@ -164,3 +164,22 @@ fn threads_share_a_handle_and_never_an_id() {
     });
     assert_eq!(grpc_call_async(handle, echo(0)).unwrap().0, SessionId(1601));
 }
+
+#[test]
+fn a_callback_that_waits_for_any_session_when_its_own_is_the_only_one_gets_an_error() {
+    let _turn = Turn::take();
+    let handle = grpc_function_handle_default("grid/ask").unwrap();
+    let ((start, started), (sender, outcomes)) = (channel(), channel());
+    let (id, _results) = grpc_call_async_with(handle, question(1), move |_, _| {
+        let id = started.recv().unwrap();
+        let waits = [grpc_wait_any().map(drop), grpc_wait_or(&[id]).map(drop)];
+        sender.send(waits).unwrap();
+        Ok(())
+    })
+    .unwrap();
+    start.send(id).unwrap();
+    for outcome in outcomes.recv().unwrap() {
+        assert_fails(outcome, 18, "the callback `oracle` of grid/ask");
+    }
+    grpc_wait(id).unwrap();
+}

@@ -1,0 +1,114 @@
+//! Running a callback, and what a thread knows of those that it is in.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::ticket::Callbacks;
+use super::{Routine, cycle};
+use crate::Handle;
+use crate::client::connection::Connection;
+use crate::client::machine::{Ask, CallId};
+use crate::data::Pool;
+use crate::marshal::{Scratch, Signature};
+
+thread_local! {
+    /// The callbacks that this thread is running, outermost first.
+    static RUNNING: RefCell<Vec<Running>> = const { RefCell::new(Vec::new()) };
+}
+
+/// One run of a callback. Its worker does nothing else until that ends.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct CallbackId {
+    connection: usize,
+    /// Its call's sequence number, and the worker's number for the request.
+    request: (u64, u64),
+}
+
+impl CallbackId {
+    pub fn new(connection: &Arc<Connection>, request: (u64, u64)) -> Self {
+        let connection = Arc::as_ptr(connection).addr();
+        Self {
+            connection,
+            request,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Running {
+    pub id: CallbackId,
+    routine: Routine,
+    position: usize,
+}
+
+impl Running {
+    pub fn name(&self) -> String {
+        self.routine.name_callback(self.position)
+    }
+}
+
+pub(super) fn running() -> Vec<Running> {
+    (RUNNING.try_with(|running| running.borrow().clone())).unwrap_or_default()
+}
+
+#[inline]
+pub(crate) fn is_in_callback() -> bool {
+    RUNNING.try_with(|running| !running.borrow().is_empty()) == Ok(true)
+}
+
+/// Whether this thread is running a callback of this handle's worker.
+pub(crate) fn is_answering(handle: &Handle) -> bool {
+    let connection = Arc::as_ptr(handle.connection()).addr();
+    let is_its = |it: &Running| it.id.connection == connection;
+    RUNNING.try_with(|running| running.borrow().iter().any(is_its)) == Ok(true)
+}
+
+/// Runs one callback and sends its answer. If it panics, dropping the ticket frees the worker.
+pub(crate) fn answer(
+    connection: &Arc<Connection>,
+    routine: &Routine,
+    id: CallId,
+    ask: Ask,
+    callbacks: Callbacks<'_>,
+) {
+    struct Answering;
+    impl Drop for Answering {
+        fn drop(&mut self) {
+            cycle::stop_waiting();
+            RUNNING.with_borrow_mut(Vec::pop);
+        }
+    }
+
+    let Ask {
+        seq,
+        number,
+        position,
+        mut activation,
+        scalars,
+    } = ask;
+    let Some(signature) = Signature::of_callback(routine.method(), position, &scalars) else {
+        return;
+    };
+    let pool = &mut Pool::default();
+    let ran = activation
+        .prepare(signature, pool, &Scratch::Shared)
+        .and_then(|()| {
+            let this = Running {
+                id: CallbackId::new(connection, (seq, number)),
+                routine: routine.clone(),
+                position,
+            };
+            RUNNING.with_borrow_mut(|running| running.push(this));
+            let _answering = Answering;
+            callbacks(position, &mut activation.values)
+        });
+    let name = &routine.method().params[position].name;
+    let message = ran.and_then(|()| activation.reply(signature, pool));
+    let mut state = connection.lock();
+    state.machine.answer(
+        id,
+        seq,
+        message.map_err(|error| error.within(format_args!("callback `{name}`"))),
+    );
+    state.send();
+}

@@ -1,0 +1,56 @@
+//! A pool whose work is all held up by callbacks.
+
+use super::engine::State;
+use super::member::Purpose;
+use crate::Result;
+use crate::call::{CallbackId, cycle, is_in_callback};
+
+impl State {
+    /// The callbacks of which one must end before any of the pool's calls can. There are none if
+    /// anything else may still move.
+    pub(super) fn blockers(&self) -> Vec<CallbackId> {
+        let (mut blockers, mut tasks) = (Vec::new(), 0);
+        let mut has_room = self.members.len() < self.options.most;
+        for member in &self.members {
+            if member.staging.is_some() {
+                return Vec::new();
+            }
+            has_room |= member.flight.is_empty();
+            for attempt in &member.flight {
+                tasks += usize::from(matches!(attempt.purpose, Purpose::Task(_)));
+                match attempt.ticket.blocker() {
+                    Some(blocker) if blockers.last() == Some(&blocker) => {}
+                    Some(blocker) => blockers.push(blocker),
+                    None => return Vec::new(),
+                }
+            }
+        }
+        let has_more = tasks < self.tasks.len() || self.options.speculates;
+        match has_room && has_more {
+            true => Vec::new(),
+            false => blockers,
+        }
+    }
+
+    /// Fails if this thread is in a callback that the pool's own callbacks wait for.
+    pub(super) fn check_cycle(&self) -> Result<()> {
+        match is_in_callback() {
+            true => cycle::check(self.blockers()),
+            false => Ok(()),
+        }
+    }
+
+    /// A call in the pool's queue is on no worker, so none would know that it waits.
+    pub(super) fn warn_of_stall(&self) {
+        let Some(next) = self.ready().next() else {
+            return;
+        };
+        let mut workers = self.members.iter().map(|it| it.handle.connection());
+        if workers.all(|it| it.lock().machine.is_long_in_callback())
+            && let Some(first) = self.members.first()
+        {
+            let mut state = first.handle.connection().lock();
+            state.machine.warn_of_wait(&self.tasks[next].job.routine);
+        }
+    }
+}
