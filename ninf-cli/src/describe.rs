@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use ninf_runtime::model::{
-    Backend, Distribution, Entry, EntryKind, Interface, Method, Number, Order, Param, Role, Shape,
-    Type,
+    Backend, Distribution, Entry, EntryKind, Interface, Isolation, Method, Number, Order, Param,
+    Role, Shape, Type,
 };
 
 use crate::server_executable::interface_of;
@@ -57,6 +57,14 @@ fn entry(entry: &Entry) -> String {
     if entry.methods.iter().any(|method| method.shrink) {
         options += "Shrink \"yes\"\n";
     }
+    options += &match (&entry.isolation, entry.kind) {
+        (Some(Isolation::Declined), _) => "Isolate \"no\"\n".to_owned(),
+        (Some(Isolation::Isolated(why)), EntryKind::Function) => {
+            format!("/* Isolated on a pool: {}. */\n", why.replace('*', ""))
+        }
+        (Some(Isolation::Stateless), EntryKind::Function) => "/* Stateless. */\n".to_owned(),
+        _ => String::new(),
+    };
     let mut params = entry.methods.iter().flat_map(|method| &method.params);
     let note = match params.all(is_idl) {
         true => "",

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NINF_ABI_VERSION 3
+#define NINF_ABI_VERSION 4
 
 #ifdef __cplusplus
 extern "C" {
@@ -62,6 +62,17 @@ struct ninf_mpi {
     void (*exit_blacs)(void);
 };
 
+/* What the build has found in an entry's code. With no flag, the entry is stateless. */
+struct ninf_effects {
+    uint32_t flags;
+    const char *reason; /* for the first two flags, as in "it calls `fopen`" */
+};
+#define NINF_EFFECT_VARIABLES 1     /* it has writable variables */
+#define NINF_EFFECT_UNKNOWN 2       /* it calls something that may keep state or use files */
+#define NINF_EFFECT_SEEDS 4         /* it seeds a generator of random numbers */
+#define NINF_EFFECT_THREAD_LOCALS 8 /* it has variables for each thread */
+#define NINF_EFFECT_DECLINED 16     /* it says Isolate "no" */
+
 /* The entries of one IDL file. */
 struct ninf_module {
     uint32_t abi_version;    /* NINF_ABI_VERSION */
@@ -71,6 +82,9 @@ struct ninf_module {
     const ninf_method *methods;
     /* For each method, its entry's MPI or NULL. It may itself be NULL. */
     const struct ninf_mpi *const *mpi;
+    const struct ninf_effects *effects; /* for each method, those of its entry */
+    /* Seeds Fortran's RANDOM_NUMBER from 64 words. It is NULL in a module without Fortran. */
+    void (*seed_fortran)(const int32_t *words);
 };
 
 #ifdef __cplusplus

@@ -46,8 +46,9 @@ __attribute__((__weak__)) long ninf_glue_shared_deadline = 0;
 /* The clock has a name of ours, since <time.h> would take names from the user's code. */
 NINF_GLUE_EXTERN int ninf_glue_clock(int clock, long *time) __asm__("clock_gettime");
 
-/* A callback without a status cannot tell its routine to stop, and the routine may loop for ever. */
-static NINF_GLUE_UNUSED void ninf_glue_callback_failed(const char *name)
+/* A callback without a status cannot tell its routine to stop, and the routine may loop for ever.
+ * It is not inlined, so that the build does not take its `exit` for the routine's. */
+static NINF_GLUE_UNUSED __attribute__((__noinline__)) void ninf_glue_callback_failed(const char *name)
 {
     long now[2] = {0, 0};
 

@@ -20,8 +20,8 @@ program ninf_main
 end program
 ";
 
-/// Closes the unit that has a file open, as the end of a program would.
-pub(crate) const CLOSE: &str = "\
+/// Closes the unit that has a file open, as the end of a program would, and seeds a task's generator.
+pub(crate) const HELPERS: &str = "\
 subroutine ninf_close(name, length) bind(c, name='ninf_glue_shared_close')
   use, intrinsic :: iso_c_binding
   type(c_ptr), value :: name
@@ -32,6 +32,18 @@ subroutine ninf_close(name, length) bind(c, name='ninf_glue_shared_close')
   call c_f_pointer(name, path)
   inquire (file=path, opened=is_open, number=unit, iostat=status)
   if (status == 0 .and. is_open) close (unit)
+end subroutine
+subroutine ninf_seed(words) bind(c, name='ninf_glue_shared_seed')
+  use, intrinsic :: iso_c_binding
+  integer(c_int32_t) :: words(64)
+  integer, allocatable :: seed(:)
+  integer :: count, at
+  call random_seed(size=count)
+  allocate (seed(count))
+  do at = 1, count
+    seed(at) = words(mod(at - 1, 64) + 1)
+  end do
+  call random_seed(put=seed)
 end subroutine
 ";
 

@@ -48,7 +48,7 @@ pub fn compile(text: &[u8]) {
                 .collect();
             bindings.map(|bindings| unit.text(&bindings)).ok();
         }
-        emit_c::table(&program, &source, symbol, folder);
+        emit_c::table(&program, &source, (symbol, folder), &Default::default());
         let links = Vec::new();
         emit_rust::module(&program, Some(&Server { symbol, links }));
         emit_rust::module(&program, None);

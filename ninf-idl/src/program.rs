@@ -49,6 +49,8 @@ pub(crate) struct EntryCode {
     /// One file name each.
     pub required: Vec<Spanned<String>>,
     pub is_cpp: bool,
+    /// Whether it says `Isolate "no"`.
+    pub declines_isolation: bool,
     /// One for each of the entry's methods.
     pub methods: Vec<MethodCode>,
 }

@@ -63,6 +63,14 @@ pub enum ErrorKind {
     Protocol,
     /// A [`DataHandle`](crate::DataHandle)'s data is gone, and cannot be made again.
     DataLost,
+    /// A pool's task ended by `STOP` or `exit`. It is not repeated, and the pool stays usable.
+    Stopped,
+    /// A pool's task was ended by a signal. Its caller gets `WorkerLost`.
+    #[doc(hidden)]
+    Crashed,
+    /// A worker cannot give a task fresh state. The pool replaces it, and no caller hears of that.
+    #[doc(hidden)]
+    Spent,
 }
 
 impl Error {

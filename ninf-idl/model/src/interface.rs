@@ -43,6 +43,9 @@ pub struct Entry {
     /// How its processes are started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backend: Backend,
+    /// Whether a pool keeps its calls apart. Only a server executable's own description tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
     /// In source order. A function has one, called [`Method::DEFAULT`].
     pub methods: Vec<Method>,
 }
@@ -56,6 +59,7 @@ impl Entry {
             kind,
             description: String::new(),
             backend: Backend::Normal,
+            isolation: None,
             methods,
         }
     }
@@ -74,6 +78,19 @@ pub enum EntryKind {
     Function,
     /// `DefClass`, or a marked `impl` block.
     Class,
+}
+
+/// Whether a pool keeps the calls of a C, C++ or Fortran entry apart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Isolation {
+    /// It does, for this reason.
+    Isolated(String),
+    /// There is no need: the entry has no writable variable, and calls nothing unknown.
+    Stateless,
+    /// The entry says `Isolate "no"`.
+    Declined,
 }
 
 /// The parallel library that an entry runs under.

@@ -16,8 +16,8 @@ mod xml;
 pub use description::{DESCRIPTION_VERSION, DescriptionError};
 pub use expr::{BinaryOp, EvalError, Expr};
 pub use interface::{
-    Backend, Dim, Distribution, Entry, EntryKind, Interface, Method, Mode, Number, Order, Param,
-    Range, Role, Shape, Type,
+    Backend, Dim, Distribution, Entry, EntryKind, Interface, Isolation, Method, Mode, Number,
+    Order, Param, Range, Role, Shape, Type,
 };
 pub use layout::{Layout, LayoutError, Span};
 pub use letter::{LetterError, letter};

@@ -16,6 +16,7 @@ pub(super) struct Options {
     /// Whether a `DefState` may declare names.
     pub has_state: bool,
     required: Vec<Text>,
+    declines_isolation: bool,
 }
 
 impl Checker<'_> {
@@ -168,6 +169,7 @@ impl Checker<'_> {
         let code = EntryCode {
             span: name.span,
             required: options.required,
+            declines_isolation: options.declines_isolation,
             is_cpp: options
                 .language
                 .is_some_and(|language| language.value == Language::Cpp)
@@ -260,6 +262,13 @@ impl Checker<'_> {
                         self.diagnostics
                             .warning(answer.span, "anything but \"yes\" leaves `Shrink` off")
                             .help("write \"yes\" or \"no\"");
+                    }
+                }
+                Opt::Isolate(answer) => {
+                    options.declines_isolation = answer.value.eq_ignore_ascii_case("no");
+                    if !options.declines_isolation && !answer.value.eq_ignore_ascii_case("yes") {
+                        self.diagnostics
+                            .error(answer.span, "`Isolate` takes \"yes\" or \"no\"");
                     }
                 }
                 Opt::Language(name) => {

@@ -13,7 +13,7 @@ mod method;
 mod streams;
 mod writer;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use ninf_model::{Backend, Entry};
@@ -90,8 +90,53 @@ pub(crate) fn units<'a>(
     units
 }
 
-/// The unit that defines `symbol`, the `struct ninf_module`.
-pub(crate) fn table(program: &Program, source: &Source, symbol: &str, path: &Path) -> Vec<u8> {
+/// What an entry's code may do besides computing its results, as `struct ninf_effects` tells it.
+#[derive(Clone, Default)]
+pub(crate) struct Effects {
+    /// One of its writable variables.
+    pub variable: Option<String>,
+    /// One function that it calls, which may keep state or use files.
+    pub unknown: Option<String>,
+    pub seeds: bool,
+    pub has_thread_locals: bool,
+}
+
+impl Effects {
+    fn to_c(this: Option<&Self>, code: &EntryCode) -> String {
+        let (mut flags, reason) = match this {
+            None => (
+                vec!["VARIABLES", "UNKNOWN", "THREAD_LOCALS"],
+                "`ng_gen` does not examine its code".to_owned(),
+            ),
+            Some(this) => {
+                let flags = [
+                    this.variable.as_ref().map(|_| "VARIABLES"),
+                    this.unknown.as_ref().map(|_| "UNKNOWN"),
+                    this.seeds.then_some("SEEDS"),
+                    this.has_thread_locals.then_some("THREAD_LOCALS"),
+                ];
+                let reason = match (&this.variable, &this.unknown) {
+                    (Some(name), _) => format!("it has the variable `{name}`"),
+                    (_, Some(name)) => format!("it uses `{name}`"),
+                    _ => String::new(),
+                };
+                (flags.into_iter().flatten().collect(), reason)
+            }
+        };
+        flags.extend(code.declines_isolation.then_some("DECLINED"));
+        let flags = String::from_iter(flags.iter().map(|it| format!("NINF_EFFECT_{it} | ")));
+        format!("    {{{flags}0, {}}},\n", quote(reason.as_bytes()))
+    }
+}
+
+/// The unit that defines `symbol`, the `struct ninf_module`. `effects` are by the entry's name, and
+/// an entry that is not among them is taken to have all.
+pub(crate) fn table(
+    program: &Program,
+    source: &Source,
+    (symbol, path): (&str, &Path),
+    effects: &HashMap<&str, Effects>,
+) -> Vec<u8> {
     let mut out = Writer::new(source, path);
     out.line("#include \"ninf_abi.h\"\n");
     let methods = program.methods().enumerate();
@@ -121,6 +166,14 @@ pub(crate) fn table(program: &Program, source: &Source, symbol: &str, path: &Pat
         "static const struct ninf_mpi *const mpi[] = {{\n{}    NULL\n}};\n",
         tables.concat()
     ));
+    let effects = program.entries().map(|(entry, code)| {
+        Effects::to_c(effects.get(&*entry.name), code).repeat(entry.methods.len())
+    });
+    out.line(format!(
+        "static const struct ninf_effects ninf_glue_effects[] = {{\n{}    {{0, NULL}}\n}};\n",
+        String::from_iter(effects)
+    ));
+    out.line("void ninf_glue_shared_seed(const int32_t *) __attribute__((__weak__));\n");
     out.line(format!(
         "const struct ninf_module {symbol} = {{\n    NINF_ABI_VERSION,\n    {},",
         slots.len()
@@ -128,7 +181,7 @@ pub(crate) fn table(program: &Program, source: &Source, symbol: &str, path: &Pat
     for chunk in program.interface.to_description().as_bytes().chunks(72) {
         out.line(format!("    {}", quote(chunk)));
     }
-    out.line("    , methods, mpi\n};");
+    out.line("    , methods, mpi, ninf_glue_effects, ninf_glue_shared_seed\n};");
     out.bytes
 }
 

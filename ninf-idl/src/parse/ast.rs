@@ -48,6 +48,7 @@ pub(crate) enum Opt {
     Shrink(Text),
     Language(Text),
     Check(Text),
+    Isolate(Text),
     CalcOrder(Expr),
 }
 

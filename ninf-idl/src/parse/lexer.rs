@@ -326,10 +326,14 @@ impl Lexer<'_> {
 
     fn push(&mut self, mut token: Token, span: Span) -> Option<()> {
         if let (Token::Text(_), [.., before, last]) = (&token, &mut self.lexed.tokens[..])
-            && matches!(&last.value, Token::Name(name) if name == "Check")
+            && let Token::Name(name) = &last.value
             && before.value != Token::Keyword(Keyword::DefClass)
         {
-            last.value = Token::Keyword(Keyword::Check);
+            match name.as_str() {
+                "Check" => last.value = Token::Keyword(Keyword::Check),
+                "Isolate" => last.value = Token::Keyword(Keyword::Isolate),
+                _ => {}
+            }
         }
         // In a signature, a name before another word stands where a mode or a type belongs.
         // That finds the types that are not reserved words, and misspellings.

@@ -199,6 +199,7 @@ fn rest_of_entry(text: &[u8], at: usize) -> Option<usize> {
         "Language",
         "CalcOrder",
         "Check",
+        "Isolate",
     ];
     let next = crate::c_text::pieces(text, at).next()?;
     starts
@@ -226,7 +227,7 @@ fn describe(expected: &[&str]) -> String {
             "name" => "a name".to_owned(),
             "string" => "a string".to_owned(),
             "block" => "a block `{ ... }`".to_owned(),
-            "Required" | "Backend" | "Shrink" | "Language" | "CalcOrder" | "Check" => {
+            "Required" | "Backend" | "Shrink" | "Language" | "CalcOrder" | "Check" | "Isolate" => {
                 "an option".to_owned()
             }
             "operator" | "comparison" | "+" | "-" | "*" | "/" | "%" | "^" | "?" => {

@@ -46,8 +46,9 @@ pub(crate) enum Keyword {
     Shrink,
     Language,
     CalcOrder,
-    /// It is a keyword only where an option can stand, since Ninf-G does not reserve it.
+    /// These two are keywords only where an option can stand, since Ninf-G does not reserve them.
     Check,
+    Isolate,
     /// Reserved, but valid nowhere.
     Callback,
 }

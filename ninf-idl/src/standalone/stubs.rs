@@ -100,7 +100,7 @@ fn stub(
     for name in ["methods", "mpi"] {
         text.extend(format!("#undef {name}\n#define {name} ninf_glue_table_of_{name}\n").bytes());
     }
-    let table = emit_c::table(program, source, SYMBOL, path);
+    let table = emit_c::table(program, source, (SYMBOL, path), &Default::default());
     let declaration = format!("void {SYMBOL}_");
     let lines = table.split_inclusive(|&byte| byte == b'\n').skip(1);
     text.extend(

@@ -182,7 +182,7 @@ impl Job<'_> {
         };
         let names = [(name.to_owned(), "ninf_glue_shared_main".to_owned())];
         let main = self.rename(&main, &names, main.with_extension("renamed.o"))?;
-        let close = self.compile_own("close", emit_fortran::CLOSE, &[], None)?;
+        let close = self.compile_own("close", emit_fortran::HELPERS, &[], None)?;
         self.link(Link::library("m"));
         let mut add = |object| {
             Ok(Input::Object(self.objects.add(

@@ -5,6 +5,7 @@
 
 mod callables;
 mod definitions;
+mod effects;
 mod fortran;
 mod fortran_compiler;
 mod libraries;
@@ -203,7 +204,9 @@ pub(crate) fn compile(
     }
 
     let table = out.join("module.c");
-    write_if_changed(&table, &emit_c::table(program, source, symbol, &table))?;
+    let effects = effects::of_entries(&job.objects.all, &units, &linked)?;
+    let text = emit_c::table(program, source, (symbol, &table), &effects);
+    write_if_changed(&table, &text)?;
     job.result.object = job.link_module((symbol, &table), &units, linked, &archives)?;
     job.note_libraries();
     Ok(job.result)

@@ -279,7 +279,7 @@ impl Job {
         let worker = roster.workers.entry(Some(index)).or_default();
         let report = Report {
             program: self.program.clone(),
-            how: crate::advice::complete(&format!("{ending}{}", advice(ending))),
+            how: crate::advice::complete(&super::stderr::describe_ending(ending)),
             started: !matches!(ending, Ending::NotStarted(_)),
             clean: matches!(ending, Ending::Exited(0)),
             stderr: std::mem::take(&mut worker.stderr).text(),
@@ -365,19 +365,4 @@ impl Job {
 /// A batch site's statuses begin `job ID`.
 fn scheduler_id(status: &str) -> Option<&str> {
     status.strip_prefix("job ")?.split_whitespace().next()
-}
-
-fn advice(ending: &Ending) -> &'static str {
-    match ending {
-        Ending::Signalled(libc::SIGSEGV | libc::SIGBUS) => {
-            ", a bad memory access (compare the routine's types and array sizes with its declaration)"
-        }
-        Ending::Signalled(libc::SIGILL) => {
-            ", an illegal instruction (it may have been built for a newer processor)"
-        }
-        Ending::Signalled(libc::SIGKILL) => {
-            ", which may mean that memory ran out (this is a guess)"
-        }
-        _ => "",
-    }
 }

@@ -12,7 +12,7 @@ mod relaunch;
 mod rendezvous;
 mod route;
 mod site;
-mod stderr;
+pub(crate) mod stderr;
 pub(crate) mod supervisor;
 
 use std::collections::HashMap;

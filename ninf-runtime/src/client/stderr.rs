@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use ninf_invoke::Ending;
+
 use crate::lock;
 use crate::worker::BACKTRACE_HEADING;
 
@@ -59,6 +61,26 @@ fn from_backtrace(text: &str) -> String {
     }
     let is_mpi_frame = |line: &str| line.starts_with('[') && line.contains("[0x");
     kept + end(&String::from_iter(lines.filter(|line| !is_mpi_frame(line))))
+}
+
+/// How a process ended, and what that may mean.
+pub(crate) fn describe_ending(ending: &Ending) -> String {
+    format!("{ending}{}", advice(ending))
+}
+
+fn advice(ending: &Ending) -> &'static str {
+    match ending {
+        Ending::Signalled(libc::SIGSEGV | libc::SIGBUS) => {
+            ", a bad memory access (compare the routine's types and array sizes with its declaration)"
+        }
+        Ending::Signalled(libc::SIGILL) => {
+            ", an illegal instruction (it may have been built for a newer processor)"
+        }
+        Ending::Signalled(libc::SIGKILL) => {
+            ", which may mean that memory ran out (this is a guess)"
+        }
+        _ => "",
+    }
 }
 
 /// The last clause of a message about a worker's end.

@@ -117,9 +117,10 @@ impl Error {
     /// Why a session failed after it had started.
     pub(super) fn cause(error: crate::Error) -> Self {
         let code = match error.kind() {
-            ErrorKind::WorkerLost | ErrorKind::ObjectLost | ErrorKind::Protocol => {
-                ErrorCode::CommunicationFailed
-            }
+            ErrorKind::WorkerLost
+            | ErrorKind::ObjectLost
+            | ErrorKind::Stopped
+            | ErrorKind::Protocol => ErrorCode::CommunicationFailed,
             ErrorKind::Cancelled => ErrorCode::Canceled,
             _ => return error.into(),
         };

@@ -138,16 +138,20 @@ pub(crate) enum Scratch {
 }
 
 impl Scratch {
-    /// A new empty file that only this user can read.
-    pub fn file(&self, extension: &str) -> Result<TempPath> {
-        let folder = match self {
+    pub fn folder(&self) -> PathBuf {
+        match self {
             Self::Shared => std::env::temp_dir(),
             Self::Private(folder) => {
-                // A failure shows in the next step.
+                // A failure shows when the folder is used.
                 let _ = fs::DirBuilder::new().mode(0o700).create(folder);
                 folder.clone()
             }
-        };
+        }
+    }
+
+    /// A new empty file that only this user can read.
+    pub fn file(&self, extension: &str) -> Result<TempPath> {
+        let folder = self.folder();
         let suffix = if extension.is_empty() {
             String::new()
         } else {

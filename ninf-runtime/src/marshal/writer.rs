@@ -7,7 +7,7 @@ use ninf_model::{Layout, MAX_RANK, Number, Order, Param, Shape, Type};
 
 use super::{INLINE, NULL_STRING, check_count, encoding, files, unsupported};
 use crate::data::{Buffer, Data, Region, Repr, Scalar, Texts, Value, View};
-use crate::wire::{Envelope, MAX_FRAME, MAX_MESSAGE, Outgoing, Source, Status};
+use crate::wire::{Envelope, Label, MAX_FRAME, MAX_MESSAGE, Outgoing, Source, Status};
 use crate::{Error, ErrorKind, Result};
 
 /// The most of an error's message that is sent.
@@ -45,7 +45,7 @@ impl Writer {
     }
 
     pub fn finish(self, tag: u64) -> Result<Outgoing> {
-        if Envelope::LEN + self.0.head.len() > MAX_FRAME {
+        if Envelope::LEN + Label::LEN + self.0.head.len() > MAX_FRAME {
             let why = format!(
                 "the values' descriptions are over the limit of {MAX_FRAME} bytes; pass fewer files"
             );

@@ -35,6 +35,15 @@ impl Mapping {
         Ok((Self::adopt(&file, len)?, file))
     }
 
+    /// `len` zeros that are shared with the children that this process forks.
+    pub fn anonymous(len: usize) -> io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses an address that is not in use.
+        let start = unsafe { mm::mmap_anonymous(null_mut(), len, access, MapFlags::SHARED)? };
+        let start = NonNull::new(start.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
+        Ok(Self { start, len })
+    }
+
     /// Refuses a file that the peer could shorten, which would make an access a crash.
     pub fn adopt(file: &OwnedFd, len: usize) -> io::Result<Self> {
         if !fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK)

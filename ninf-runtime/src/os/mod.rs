@@ -7,6 +7,8 @@ mod crash;
 mod foreground;
 mod mapping;
 mod spin;
+mod task;
+mod trap;
 mod wait;
 
 use std::ffi::OsString;
@@ -23,6 +25,11 @@ pub(crate) use crash::{Crash, demangle, library_at, on_crash};
 pub use foreground::run_in_foreground;
 pub(crate) use mapping::{Mapping, sleep_on, wake_all};
 pub(crate) use spin::spin;
+pub(crate) use task::{
+    LeftOpen, before_exit, exit_as_c_does, flush_all, fork, pause_openmp, seed_generators,
+    set_shell_directory, set_task_number,
+};
+pub(crate) use trap::{Trap, Trapped};
 pub(crate) use wait::{Bell, ready, sleep, wait, wait_for_any};
 
 #[cfg(not(all(

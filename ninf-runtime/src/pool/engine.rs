@@ -17,6 +17,7 @@ use super::burst::Burst;
 use super::fleet::Launch;
 use super::forecast::Host;
 use super::graph::Graph;
+use super::labels::Labels;
 use super::member::Member;
 use super::place::Place;
 use super::setup::Setup;
@@ -51,6 +52,9 @@ pub(crate) struct Engine {
     pub(super) sites: Vec<String>,
     /// See [`lane`](super::lane).
     pub(super) is_lane: bool,
+    /// A GridRPC handle's pool also gets that handle's plain calls, which share their state.
+    pub(super) keeps_plain_calls: bool,
+    pub(super) labels: Arc<Mutex<Labels>>,
     pub counters: Arc<Counters>,
     /// The last deferred call found the queue full.
     pub(super) was_full: AtomicBool,
@@ -81,6 +85,7 @@ pub(super) struct State {
     pub setups: Vec<Setup>,
     pub setups_made: Arc<AtomicUsize>,
     pub tasks: Slab<Task>,
+    pub labels: Arc<Mutex<Labels>>,
     pub graph: Graph,
     pub burst: Burst,
     pub is_lane: bool,
@@ -151,6 +156,7 @@ impl Engine {
         }
         let (signal, now) = (Arc::<Signal>::default(), Instant::now());
         let adopted = options.adopted.take();
+        let keeps_plain_calls = adopted.is_some();
         let mut state = State {
             scheduler: Some(std::mem::replace(&mut options.scheduler, Box::new(Soonest))),
             options,
@@ -163,6 +169,7 @@ impl Engine {
             setups: Vec::new(),
             setups_made: Arc::default(),
             tasks: Slab::new(),
+            labels: Arc::new(Mutex::new(Labels::new())),
             graph: Graph::new(&signal),
             burst: Burst::default(),
             is_lane,
@@ -192,6 +199,8 @@ impl Engine {
                 .map(|it| it.summary.name.clone())
                 .collect(),
             is_lane,
+            keeps_plain_calls,
+            labels: state.labels.clone(),
             counters: state.graph.counters.clone(),
             was_full: AtomicBool::new(false),
             setups_made: state.setups_made.clone(),

@@ -6,6 +6,7 @@ use super::SiteSummary;
 use super::engine::State;
 use super::member::{Member, Purpose};
 use super::place::Place;
+use crate::worker::POOL_VARIABLE;
 use crate::{Error, ErrorKind, Handle, Result, Site};
 
 /// A request for workers, which is made without the pool's lock.
@@ -178,6 +179,7 @@ impl State {
             };
             counts[at] += 1;
         }
+        let run = crate::lock(&self.labels).setup().run;
         for (at, place) in self
             .places
             .iter_mut()
@@ -187,7 +189,7 @@ impl State {
             let count = counts[at] - before[at];
             place.requested += count;
             self.launches.push(Launch {
-                site: place.site.clone(),
+                site: place.site.with_env(POOL_VARIABLE, run.to_string()),
                 count,
                 place: at,
                 refusals: place.summary.refusals,

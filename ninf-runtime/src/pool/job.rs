@@ -1,6 +1,7 @@
 //! A call that has been marshalled for a pool, and the delivery of its results.
 
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Instant;
 
 use ninf_model::Role;
@@ -12,7 +13,7 @@ use crate::call::ticket::{Draft, Outcome, StatsHook, blame};
 use crate::flow::{Bid, has_handles};
 use crate::marshal::Signature;
 use crate::marshal::caller::{self, Places, Plan, Stores};
-use crate::wire::Outgoing;
+use crate::wire::{Label, Outgoing, Role as LabelRole};
 use crate::{Error, Result, Routine, Stats, Timeouts};
 
 /// What a call says that matters only to a pool.
@@ -29,6 +30,10 @@ pub(crate) struct Job {
     pub routine: Routine,
     pub message: Outgoing,
     pub plan: Plan,
+    /// It is `None` for a call that runs as on a plain handle.
+    pub label: Option<Label>,
+    /// A worker was lost while it ran.
+    pub is_suspect: AtomicBool,
     pub size: u64,
     pub cost: f64,
     pub wishes: Wishes,
@@ -125,7 +130,16 @@ impl Job {
             stores: request.stores,
             report: options.stats,
         };
+        let is_plain = engine.is_lane
+            || routine.is_built_in()
+            || (engine.keeps_plain_calls && !wishes.is_repeatable);
+        let label = (!is_plain).then(|| match wishes.is_setup {
+            true => crate::lock(&engine.labels).setup(),
+            false => crate::lock(&engine.labels).task(&request.message),
+        });
         let job = Self {
+            label,
+            is_suspect: AtomicBool::new(false),
             routine,
             message: request.message,
             plan: request.plan,
@@ -150,12 +164,27 @@ impl Job {
         Ok((job, delivery))
     }
 
+    /// What a worker is sent for `message`, which is this job's or is made from it.
+    #[inline]
+    pub(super) fn labelled(&self, message: &Outgoing) -> Outgoing {
+        match self.label {
+            Some(label) if label.role == LabelRole::Task && self.is_suspect.load(Relaxed) => {
+                let role = LabelRole::Suspect;
+                Label { role, ..label }.put_on(message)
+            }
+            Some(label) => label.put_on(message),
+            None => message.share(),
+        }
+    }
+
     /// Shows that a worker is there and free.
     pub(super) fn probe() -> Self {
         Self {
             routine: Routine::describe(),
             message: Outgoing::default(),
             plan: Plan::default(),
+            label: None,
+            is_suspect: AtomicBool::new(false),
             size: 0,
             cost: 1.0,
             wishes: Wishes::default(),
@@ -176,6 +205,7 @@ impl Job {
             routine: self.routine.clone(),
             message: self.message.share(),
             plan: self.plan.share(),
+            is_suspect: AtomicBool::new(false),
             wishes: self.wishes.clone(),
             deadline: None,
             timeouts: self.timeouts.clone(),

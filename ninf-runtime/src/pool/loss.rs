@@ -1,5 +1,6 @@
 //! What a lost worker means for its site and for its calls.
 
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::engine::State;
@@ -62,10 +63,23 @@ impl State {
         }
     }
 
+    /// A signal has ended a task's own process, and its worker goes on.
+    pub(super) fn crashed(&mut self, id: TaskId, error: Error) {
+        let (task, error) = (&self.tasks[id], error.with_kind(ErrorKind::WorkerLost));
+        crate::lock(&self.labels).note_crash(task.job.routine.fingerprint());
+        // A call with data handles may have used up its inputs.
+        if !task.job.wishes.is_repeatable || task.flow.is_some() {
+            self.finish(id, Err(error), Stats::default());
+        } else if !self.strike(id, &error) {
+            self.requeue(id);
+        }
+    }
+
     /// Notes that a worker was lost in a task. Returns whether that was once too often, and ended it.
     fn strike(&mut self, id: TaskId, error: &Error) -> bool {
         let task = &mut self.tasks[id];
         task.history.push(error.clone());
+        task.job.is_suspect.store(true, Ordering::Relaxed);
         let count = task.history.len();
         if count <= self.options.retries as usize {
             return false;
@@ -78,7 +92,7 @@ impl State {
                     .map(|(at, it)| format!("\n  {}. {it}", at + 1))
                     .collect();
                 let why = format!(
-                    "{count} workers were lost while they ran it; look at its inputs, or raise `retries`{lines}"
+                    "it was cut short {count} times; look at its inputs, or raise `retries`{lines}"
                 );
                 Error::new(error.kind(), why).within(&task.job.routine)
             }

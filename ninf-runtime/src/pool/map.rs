@@ -302,7 +302,8 @@ where
                        the data itself, or leave the journal out";
             return Err(Error::argument(why).within(&draft.routine));
         }
-        let (job, delivery) = Job::new(draft, answerer, &self.engine)?;
+        let (mut job, delivery) = Job::new(draft, answerer, &self.engine)?;
+        job.label.iter_mut().for_each(|it| it.number = index as u64);
         Ok((
             job,
             self.running.insert(Running {

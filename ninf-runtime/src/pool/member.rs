@@ -35,7 +35,7 @@ pub(super) struct Member {
     pub allocation: Option<(Instant, Instant)>,
     /// How many of the pool's setups it has been sent.
     pub prepared: usize,
-    /// It makes way for a member with fewer setups, and takes no more tasks.
+    /// It has had too many setups, or cannot give a task fresh state, and so takes no more tasks.
     pub is_outdated: bool,
     /// Attempts that must end before it gets another task.
     pub blockers: usize,
@@ -153,7 +153,7 @@ impl Member {
         self.send_as(
             purpose,
             job,
-            job.message.share(),
+            job.labelled(&job.message),
             Cargo::None,
             predicted,
             now,
@@ -333,8 +333,13 @@ impl State {
             let Some(mut attempt) = self.members[at].remove(position, now) else {
                 break;
             };
+            let is_spent = matches!(&outcome, Err(error) if error.kind() == ErrorKind::Spent);
+            if is_spent {
+                (self.members[at].is_outdated, self.is_fleet_stale) = (true, true);
+            }
             match attempt.purpose {
-                Purpose::Probe => outcome.map(|_| self.probed(at, &stats, now))?,
+                Purpose::Probe => outcome.map(|it| self.probed(at, &it, &stats, now))?,
+                Purpose::Setup(_) if is_spent => {}
                 Purpose::Setup(setup) => self.set_up(setup, outcome, stats)?,
                 Purpose::Task(id) => self.attempted(at, id, &mut attempt, outcome, stats, now),
                 Purpose::Errand => self.returned(at, attempt.cargo, outcome, &stats)?,
@@ -343,8 +348,11 @@ impl State {
         Ok(())
     }
 
-    fn probed(&mut self, at: usize, stats: &Stats, now: Instant) {
+    fn probed(&mut self, at: usize, outcome: &Outcome, stats: &Stats, now: Instant) {
         self.members[at].is_suspect = false;
+        if let Outcome::Bytes(description) = outcome {
+            crate::lock(&self.labels).learn(self.members[at].site, description.bytes());
+        }
         if self.members[at].host.is_none() {
             let host = self.welcome(at, now);
             self.hosts[host].1.observe_transfer(stats);
@@ -363,8 +371,8 @@ impl State {
         let task = &mut self.tasks[id];
         task.attempts -= 1;
         let kind = outcome.as_ref().err().map(Error::kind);
-        let is_back =
-            kind == Some(ErrorKind::Cancelled) && attempt.is_recalled && !task.is_cancelled;
+        let is_back = kind == Some(ErrorKind::Spent)
+            || (kind == Some(ErrorKind::Cancelled) && attempt.is_recalled && !task.is_cancelled);
         let (cargo, outcome) = (
             std::mem::take(&mut attempt.cargo),
             (!is_back).then_some(outcome),
@@ -372,6 +380,9 @@ impl State {
         let Some(outcome) = self.land(at, id, cargo, outcome, &stats) else {
             return self.requeue(id);
         };
+        if let (Some(ErrorKind::Crashed), Err(error)) = (kind, &outcome) {
+            return self.crashed(id, error.clone());
+        }
         let (member, task) = (&mut self.members[at], &self.tasks[id]);
         if let (None, Some(host)) = (kind, member.host) {
             if !std::mem::replace(&mut member.has_answered, true) {

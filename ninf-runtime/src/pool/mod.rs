@@ -13,6 +13,7 @@ mod fleet;
 mod forecast;
 mod graph;
 mod job;
+mod labels;
 mod lane;
 mod loss;
 mod map;

@@ -186,7 +186,7 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 14] = [
         Self::Returned,
         Self::Raised,
         Self::Unknown,
@@ -198,6 +198,9 @@ impl Status {
         Self::Failed(ErrorKind::Resource),
         Self::Failed(ErrorKind::UnknownEntry),
         Self::Failed(ErrorKind::DataLost),
+        Self::Failed(ErrorKind::Stopped),
+        Self::Failed(ErrorKind::Crashed),
+        Self::Failed(ErrorKind::Spent),
     ];
 
     /// Other kinds of failure go as `Argument`, since they must not say that the handle is lost.

@@ -7,6 +7,7 @@
 mod frame;
 mod greeting;
 mod inbox;
+mod label;
 mod outbox;
 mod payload;
 mod pulse;
@@ -16,6 +17,7 @@ pub(crate) mod tests;
 pub(crate) use frame::{Envelope, Kind, Status, WorkerTimes};
 pub(crate) use greeting::{Challenge, Greeting, Hello, Proof, Terms, Welcome};
 pub(crate) use inbox::{Event, Inbox};
+pub(crate) use label::{Label, Role};
 pub(crate) use outbox::Outbox;
 pub(crate) use payload::{Outgoing, Sink, Source, file_error};
 pub(crate) use pulse::{Pulse, interval_for};
@@ -39,6 +41,8 @@ pub(crate) const WINDOW_CALLS: usize = 1024;
 pub(crate) const DESCRIBE: u64 = 0;
 /// The tag of an [order](crate::store::order) about stored data.
 pub(crate) const STORE: u64 = 1;
+/// The tag of a call that starts with a pool's [`Label`].
+pub(crate) const LABELLED: u64 = 2;
 
 /// One end of the protocol, as a transport drives it.
 pub(crate) trait Endpoint {

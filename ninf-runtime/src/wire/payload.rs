@@ -138,13 +138,18 @@ impl Outgoing {
 
     /// The same message, with the same buffers.
     pub fn share(&self) -> Self {
+        self.share_as(self.tag, self.head.clone())
+    }
+
+    /// The same buffers, behind another tag and head.
+    pub fn share_as(&self, tag: u64, head: Vec<u8>) -> Self {
         let share = |source: &Source| match (source, &self.shared) {
             (Source::Owned(region), Some(_)) => Source::Owned(region.clone()),
             _ => unreachable!("the message was made shareable"),
         };
         Self {
-            tag: self.tag,
-            head: self.head.clone(),
+            tag,
+            head,
             sources: self.sources.iter().map(share).collect(),
             shared: self.shared.clone(),
             unselected: self.unselected,
@@ -161,7 +166,7 @@ impl Source {
         }
     }
 
-    pub(super) fn contiguous(&self) -> Option<&[u8]> {
+    pub fn contiguous(&self) -> Option<&[u8]> {
         match self {
             Self::Owned(region) | Self::Borrowed(region) => region.contiguous(),
             Self::File { .. } => None,

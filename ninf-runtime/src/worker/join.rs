@@ -196,6 +196,7 @@ fn resolve(names: Vec<String>, patience: Duration) -> Vec<Address> {
             Err(_) => {
                 let name = name.clone();
                 let _ = std::thread::Builder::new()
+                    .name("ninf-lookup".to_owned())
                     .spawn(move || sender.send(name.to_socket_addrs().map(Iterator::collect)));
             }
         }

@@ -15,7 +15,9 @@ use crate::marshal::caller::{self, Plan, Results, Stores};
 use crate::marshal::{self, Scratch, Signature};
 use crate::store::Chore;
 use crate::store::order::Binding;
-use crate::wire::{Inbox, Kind, Outbox, Outgoing, Pulse, Status, Terms, WINDOW_CALLS, WorkerTimes};
+use crate::wire::{
+    Inbox, Kind, Label, Outbox, Outgoing, Pulse, Status, Terms, WINDOW_CALLS, WorkerTimes,
+};
 use crate::{Arg, Error, ErrorKind, Result};
 
 /// While it computes a worker beats at least this often, so that its memory use is known.
@@ -62,6 +64,8 @@ pub(crate) struct Task {
     pub activation: Activation,
     /// The parameters that data handles stand for.
     pub bindings: Vec<Binding>,
+    /// It is there if a pool has sent the call.
+    pub label: Option<Label>,
 }
 
 struct Queued {
@@ -300,6 +304,11 @@ impl Machine {
         self.last_ask += 1;
         self.feed();
         Ok(request.stores)
+    }
+
+    /// The running call's integer scalars, which size its callbacks' arrays.
+    pub fn scalars(&self) -> Vec<Option<i64>> {
+        (self.running.as_ref()).map_or_else(Vec::new, |it| it.scalars.clone())
     }
 
     pub fn take_answer(&mut self) -> Option<Result<Results>> {

@@ -4,6 +4,7 @@ mod backtrace;
 mod contact;
 mod dial;
 mod driver;
+mod isolation;
 mod join;
 pub(crate) mod machine;
 mod mpi;
@@ -22,6 +23,7 @@ use ninf_model::{Backend, EntryKind, Role};
 
 pub(crate) use backtrace::HEADING as BACKTRACE_HEADING;
 pub(crate) use contact::{CONTACT_VARIABLE, Contact};
+pub(crate) use isolation::POOL_VARIABLE;
 pub(crate) use join::UNREACHABLE;
 pub use native::NativeModule;
 pub(crate) use registry::{Code, Offered, Registry};
@@ -29,6 +31,7 @@ pub use registry::{Glue, Offer, register};
 pub(crate) use stubrc::CORE_VARIABLE;
 
 use self::driver::Driver;
+use self::isolation::{Isolation, Runner};
 use self::machine::{Next, Task};
 use self::mpi::Ranks;
 use crate::marshal::Signature;
@@ -88,6 +91,9 @@ impl State {
 ///
 /// A long routine should ask now and then, and return early. Outside a worker this is `false`.
 pub fn is_cancelled() -> bool {
+    if let Some(worker) = isolation::worker() {
+        return worker.is_cancelled();
+    }
     DRIVER
         .get()
         .is_some_and(|driver| driver.cancelled.load(Ordering::Relaxed))
@@ -115,6 +121,7 @@ fn start(contact: &OsStr) -> ! {
     };
     // MPI starts threads, so the environment is changed first.
     let invitation = join::Invitation::take(contact).unwrap_or_else(|error| unreachable(error));
+    let run = os::take_variable(POOL_VARIABLE).and_then(|it| it.to_str()?.parse().ok());
     prepare_for_routines();
     let ranks = invitation.contact.ranks.and_then(Ranks::start);
     backtrace::print_on_crash();
@@ -126,7 +133,7 @@ fn start(contact: &OsStr) -> ! {
         ranks => ranks,
     };
     match join::join(invitation) {
-        Ok(Some(joined)) => serve(joined, ranks),
+        Ok(Some(joined)) => serve(joined, ranks, run),
         Ok(None) => {
             ranks.into_iter().for_each(Ranks::dismiss);
             std::process::exit(0)
@@ -145,7 +152,7 @@ fn prepare_for_routines() {
     }));
 }
 
-fn serve(mut joined: join::Joined, ranks: Option<Ranks>) -> ! {
+fn serve(mut joined: join::Joined, ranks: Option<Ranks>, run: Option<u64>) -> ! {
     let (mut entry, secret) = (joined.entry.take(), joined.rejoin.dialler.secret.clone());
     let registry = Registry::get().for_handle(&mut entry);
     let driver = DRIVER.get_or_init(|| Driver::new(joined, registry));
@@ -153,8 +160,11 @@ fn serve(mut joined: join::Joined, ranks: Option<Ranks>) -> ! {
 
     let mut object = Object {
         entry,
-        state: State::default(),
-        ranks,
+        runner: Runner {
+            state: State::default(),
+            ranks,
+        },
+        isolation: Isolation::new(run, driver.scratch.clone()),
     };
     object.run_special(registry, Role::Initialize);
     let mut store = Store::new(&driver.shelf, driver.scratch.clone(), secret);
@@ -163,15 +173,13 @@ fn serve(mut joined: join::Joined, ranks: Option<Ranks>) -> ! {
         match held.next() {
             Next::Run(mut task) => {
                 drop(held);
-                let served = match task.bindings.is_empty() {
-                    true => object.run(&mut task),
-                    false => object.run_on_data(&mut task, &store),
-                };
+                let served = object.run(&mut task, &store);
                 held = driver.hold();
                 held.machine.finish(task, served);
             }
             Next::Chore(chore) => {
                 drop(held);
+                object.isolation.leave(&mut object.runner);
                 let answer = store.run(*chore);
                 held = driver.hold();
                 held.machine.finish_chore(answer);
@@ -181,8 +189,9 @@ fn serve(mut joined: join::Joined, ranks: Option<Ranks>) -> ! {
     }
     drop(held);
     object.run_special(registry, Role::Finalize);
-    drop(object.state);
-    object.ranks.into_iter().for_each(Ranks::dismiss);
+    object.isolation.close(&mut object.runner);
+    drop(object.runner.state);
+    object.runner.ranks.into_iter().for_each(Ranks::dismiss);
     driver.scratch.remove();
     std::process::exit(0)
 }
@@ -190,12 +199,12 @@ fn serve(mut joined: join::Joined, ranks: Option<Ranks>) -> ! {
 /// The entry that this worker's handle was made for, and its state.
 struct Object {
     entry: Option<String>,
-    state: State,
-    ranks: Option<Ranks>,
+    runner: Runner,
+    isolation: Isolation,
 }
 
 impl Object {
-    fn run(&mut self, task: &mut Task) -> Served {
+    fn run(&mut self, task: &mut Task, store: &Store) -> Served {
         let routine = task.offered.routine;
         let refuse = |why: String| Err(Error::new(ErrorKind::UnknownEntry, why).into());
         if routine.kind() == EntryKind::Class && self.entry.as_deref() != Some(routine.entry()) {
@@ -212,13 +221,15 @@ impl Object {
                     .to_owned(),
             );
         }
-        self.invoke(task.offered, &mut task.activation.values)
-    }
-
-    fn run_on_data(&mut self, task: &mut Task, store: &Store) -> Served {
-        let signature = Signature::of(task.offered.routine.method());
+        let (offered, runner) = (task.offered, &mut self.runner);
+        let place = (self.isolation).place(offered, task.label, runner.ranks.is_some())?;
+        let how = (place, task.label);
+        if task.bindings.is_empty() {
+            return (self.isolation).run(how, offered, runner, &mut task.activation.values);
+        }
+        let signature = Signature::of(routine.method());
         let loan = store.lend(signature, &task.bindings, &mut task.activation)?;
-        self.run(task)?;
+        (self.isolation).run(how, offered, runner, &mut task.activation.values)?;
         // It may have stopped halfway, and the calls behind it must not find that.
         if is_cancelled() {
             return Ok(());
@@ -227,26 +238,47 @@ impl Object {
     }
 
     fn lacks_ranks(&self, offered: &Offered) -> bool {
-        offered.routine.backend() != Backend::Normal && self.ranks.is_none()
+        offered.routine.backend() != Backend::Normal && self.runner.ranks.is_none()
     }
 
-    fn run_special(&mut self, registry: &Registry, role: Role) {
+    fn run_special(&mut self, registry: &'static Registry, role: Role) {
         let special = (self.entry.as_ref()).and_then(|entry| registry.special(entry, role));
         let Some(offered) = special.filter(|offered| !self.lacks_ranks(offered)) else {
             return;
         };
-        if let Err(Fault::Failed(error)) = self.invoke(offered, &mut []) {
+        let (isolation, runner) = (&mut self.isolation, &mut self.runner);
+        let place = isolation.place(offered, None, runner.ranks.is_some());
+        let served = (place.map_err(Fault::from))
+            .and_then(|place| isolation.run((place, None), offered, runner, &mut []));
+        if let Err(Fault::Failed(error)) = served {
             eprintln!("ninf: {}: {error}", offered.routine);
             std::process::exit(1);
         }
     }
+}
 
-    fn invoke(&mut self, offered: &Offered, values: &mut [Value]) -> Served {
-        match &mut self.ranks {
-            Some(ranks) if offered.mpi.is_some() => ranks.lead(offered, &mut self.state, values),
-            _ => invoke(offered, &mut self.state, values),
-        }
+fn running_scalars() -> Vec<Option<i64>> {
+    (DRIVER.get()).map_or_else(Vec::new, |driver| driver.hold().machine.scalars())
+}
+
+/// Fails the running call, whose routine is ending the process, and turns all others away until
+/// the pool has let this worker go.
+fn give_notice(error: Error) {
+    let Some(driver) = DRIVER.get() else { return };
+    let mut held = driver.hold();
+    held.machine.finish_chore(Err(error));
+    loop {
+        let kind = match held.next() {
+            Next::Run(_) => ErrorKind::Spent,
+            Next::Chore(_) => ErrorKind::DataLost,
+            Next::Close => break,
+        };
+        let error = Error::new(kind, "a routine has ended its worker");
+        held.machine.finish_chore(Err(error));
     }
+    driver.scratch.remove();
+    // The routine's own status would fail the pool's close.
+    os::exit_at_once(0)
 }
 
 /// Runs a method in this process.
@@ -293,6 +325,9 @@ pub(crate) fn call_back<'a>(
     param: usize,
     args: impl FnOnce(Signature<'_>) -> Result<Vec<Arg<'a, 'a>>>,
 ) -> Result<Vec<Value>> {
+    if let Some(worker) = isolation::worker() {
+        return worker.call_back(param, args);
+    }
     if mpi::is_follower() {
         let why = "only rank 0 can make a callback; broadcast its results from there";
         return Err(Error::new(ErrorKind::Callback, why));

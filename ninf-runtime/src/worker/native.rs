@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ninf_model::{Layout, Method, Mode, Param, Shape, Type};
 
+use super::Offered;
 use super::mpi::Table;
 use crate::data::{Repr, Texts};
 use crate::marshal::Signature;
 use crate::{Arg, Error, ErrorKind, Result, Value, lock};
 
-const ABI_VERSION: u32 = 3;
+const ABI_VERSION: u32 = 4;
 
 pub(crate) type NativeMethod = unsafe extern "C" fn(*const Runtime, *mut *mut c_void);
 
@@ -26,6 +27,51 @@ pub struct NativeModule {
     description: *const c_char,
     methods: *const Option<NativeMethod>,
     mpi: *const Option<&'static Table>,
+    effects: *const Findings,
+    seed_fortran: Option<SeedFortran>,
+}
+
+pub(crate) type SeedFortran = extern "C" fn(&[i32; 64]);
+
+/// `struct ninf_effects`.
+#[repr(C)]
+struct Findings {
+    flags: Effects,
+    reason: *const c_char,
+}
+
+/// What the build has found in an entry's code, as the flags of `ninf_abi.h`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Effects(u32);
+
+impl Effects {
+    /// A routine in Rust is never isolated.
+    pub const DECLINED: Self = Self(16);
+
+    pub fn is_stateless(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn calls_unknown(self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    pub fn seeds(self) -> bool {
+        self.0 & 4 != 0
+    }
+
+    pub fn has_thread_locals(self) -> bool {
+        self.0 & 8 != 0
+    }
+
+    pub fn is_declined(self) -> bool {
+        self.0 & Self::DECLINED.0 != 0
+    }
+
+    pub fn is_isolated(self) -> bool {
+        !self.is_stateless() && !self.is_declined()
+    }
 }
 
 // SAFETY: generated C defines it, and all that it points to, as constant.
@@ -76,6 +122,17 @@ impl NativeModule {
         let listed = self.abi_version == ABI_VERSION && index < self.method_count as usize;
         // SAFETY: in this version the table has `method_count` elements.
         listed.then(|| unsafe { *self.methods.add(index) })?
+    }
+
+    /// The effects of a method's entry with their reason, and what seeds the module's Fortran.
+    pub(crate) fn effects(&self, index: usize) -> Option<(Effects, String, Option<SeedFortran>)> {
+        self.method(index)?;
+        // SAFETY: in this version the table has an element for each method, with a string literal.
+        let (flags, reason) = unsafe {
+            let findings = &*self.effects.add(index);
+            (findings.flags, CStr::from_ptr(findings.reason))
+        };
+        Some((flags, reason.to_string_lossy().into(), self.seed_fortran))
     }
 
     /// The MPI of a method's entry.
@@ -137,6 +194,38 @@ pub(super) fn invoke(code: NativeMethod, method: &Method, values: &mut [Value]) 
         return lock(&FAILURE).take().map_or(Ok(()), Err);
     }
     Ok(())
+}
+
+/// Gives the generators of C and Fortran the streams that belong to this seed.
+pub(super) fn seed(offered: &Offered, mut seed: u64) {
+    // This is SplitMix64, under which neighbouring seeds have nothing in common.
+    let mix = |mut word: u64| {
+        word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        word ^ word >> 31
+    };
+    seed = mix(seed);
+    let words = std::array::from_fn(|_| {
+        seed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        (mix(seed) >> 32) as i32
+    });
+    crate::os::seed_generators(&words);
+    offered.seed_fortran.inspect(|seed| seed(&words));
+}
+
+/// Makes a callback for a task's own process, which has sent these values. Numbers change in place.
+pub(super) fn pass_on(position: usize, values: &mut [Value]) -> Result<Vec<Value>> {
+    super::call_back(position, |signature| {
+        let arg = |(param, value): (&Param, &mut Value)| match value.numbers() {
+            Some((number, bytes)) => {
+                let (count, first) = (bytes.len() / number.size(), value.bytes_mut().as_mut_ptr());
+                // SAFETY: the value has `count` elements, and is borrowed until the answer has come.
+                unsafe { Arg::from_raw(number, first, count, param.mode.is_returned()) }
+            }
+            None => std::mem::take(value).into(),
+        };
+        Ok(signature.params.iter().zip(values).map(arg).collect())
+    })
 }
 
 /// Fails where [`invoke`] would, without running anything.

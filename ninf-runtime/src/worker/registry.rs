@@ -5,10 +5,10 @@ use std::env::args_os;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use ninf_model::{Interface, Role};
+use ninf_model::{Interface, Isolation, Role};
 
 use super::mpi::Table;
-use super::native::{NativeMethod, NativeModule};
+use super::native::{Effects, NativeMethod, NativeModule, SeedFortran};
 use super::{Served, State};
 use crate::stub::Module;
 use crate::{Routine, Value, lock};
@@ -47,6 +47,8 @@ pub(crate) struct Offered {
     pub code: Code,
     /// For an entry with an MPI or BLACS back end.
     pub mpi: Option<&'static Table>,
+    pub effects: Effects,
+    pub seed_fortran: Option<SeedFortran>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,10 +68,17 @@ impl Registry {
     pub fn of(offers: &[Offer]) -> Self {
         let mut registry = Self::default();
         for offer in offers {
-            registry
-                .interface
-                .entries
-                .extend_from_slice(&offer.module.interface().entries);
+            let mut first = 0;
+            for mut entry in offer.module.interface().entries.iter().cloned() {
+                let effects = offer.native.and_then(|native| native.effects(first));
+                entry.isolation = effects.map(|(effects, reason, _)| match effects {
+                    _ if effects.is_isolated() => Isolation::Isolated(reason),
+                    _ if effects.is_declined() => Isolation::Declined,
+                    _ => Isolation::Stateless,
+                });
+                first += entry.methods.len();
+                registry.interface.entries.push(entry);
+            }
             for (index, routine) in offer.module.routines().iter().enumerate() {
                 let rust = offer
                     .rust
@@ -82,6 +91,8 @@ impl Registry {
                 ));
                 let mpi = offer.native.and_then(|native| native.mpi(index));
                 registry.mpi = registry.mpi.or(mpi);
+                let (effects, _, seed_fortran) = (offer.native.and_then(|it| it.effects(index)))
+                    .unwrap_or((Effects::DECLINED, String::new(), None));
                 registry
                     .methods
                     .entry(routine.fingerprint())
@@ -89,7 +100,13 @@ impl Registry {
                         first.code =
                             Code::Unusable("the worker's program defines it twice; rename one")
                     })
-                    .or_insert(Offered { routine, code, mpi });
+                    .or_insert(Offered {
+                        routine,
+                        code,
+                        mpi,
+                        effects,
+                        seed_fortran,
+                    });
             }
         }
         registry

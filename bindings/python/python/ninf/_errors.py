@@ -67,6 +67,10 @@ class ClosedError(Error):
     """The handle, the pool or the site has been closed."""
 
 
+class StoppedError(WorkerLostError):
+    """A pool's task ended by `STOP` or `exit`. It is not repeated, and the pool stays usable."""
+
+
 class RoutineError(Error):
     """A Rust routine returned an error. The handle stays usable."""
 

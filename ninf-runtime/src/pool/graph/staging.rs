@@ -366,13 +366,12 @@ impl State {
             voyage.outputs.push((position, incoming));
         }
         let (job, fingerprint) = (job.clone(), job.routine.fingerprint());
-        let mut message = job.message.share();
         let mut head = order::encode(&Order::Call {
             fingerprint,
             bindings,
         });
-        head.extend_from_slice(&message.head);
-        (message.tag, message.head) = (STORE, head);
+        head.extend_from_slice(&job.message.head);
+        let message = job.labelled(&job.message.share_as(STORE, head));
         let predicted = match purpose {
             Purpose::Task(id) => self.expected(id, at),
             _ => None,

@@ -110,6 +110,7 @@ impl Dialler {
             let (sender, tls, address) =
                 (sender.clone(), self.tls.clone(), (host, from.port).into());
             std::thread::Builder::new()
+                .name("ninf-dial".to_owned())
                 .spawn(move || drop(sender.send(handshake(address, tls))))?;
         }
         drop(sender);

@@ -11,7 +11,8 @@ use crate::marshal::{self, Bound, Signature};
 use crate::store::Chore;
 use crate::store::order::{self, Binding, Order};
 use crate::wire::{
-    DESCRIBE, Endpoint, Envelope, Event, Kind, STORE, Sink, Status, WINDOW_BYTES, WINDOW_CALLS,
+    DESCRIBE, Endpoint, Envelope, Event, Kind, LABELLED, Label, STORE, Sink, Status, WINDOW_BYTES,
+    WINDOW_CALLS,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -105,7 +106,11 @@ impl Machine {
 
     fn work(&mut self, envelope: Envelope, head: Range<usize>) -> Result<(Work, Vec<Sink>)> {
         let (head, scratch) = (self.inbox.head(head), &self.host.scratch);
-        let (fingerprint, bindings, head) = match envelope.tag {
+        let (label, tag, head) = match envelope.tag {
+            LABELLED => Label::take_off(head).map(|(label, tag, head)| (Some(label), tag, head))?,
+            tag => (None, tag, head),
+        };
+        let (fingerprint, bindings, head) = match tag {
             DESCRIBE => return Ok((Work::Describe(Status::Returned), Vec::new())),
             STORE => match order::decode(head)? {
                 (
@@ -144,6 +149,7 @@ impl Machine {
                 offered,
                 activation,
                 bindings,
+                label,
             }),
             sinks,
         ))

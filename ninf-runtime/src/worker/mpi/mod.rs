@@ -3,7 +3,10 @@
 mod share;
 mod table;
 
+use std::ffi::OsStr;
 use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,9 +15,11 @@ use super::{Code, Fault, Offered, Registry, Served, State, invoke, native};
 use crate::marshal::Signature;
 use crate::{Value, os};
 
-/// The first word of an announcement. The second is a method's fingerprint.
+/// The first word of an announcement. The second is a method's fingerprint, or a path's length.
 const RUN: u64 = 1;
 const END: u64 = 0;
+const ENTER: u64 = 2;
+const SEED: u64 = 3;
 const LOOK_FOR_LAUNCHER: Duration = Duration::from_millis(250);
 
 static IS_FOLLOWER: AtomicBool = AtomicBool::new(false);
@@ -67,13 +72,43 @@ impl Ranks {
         Ok(())
     }
 
+    /// On rank 0: has the others write out their files, and then change to this folder.
+    pub fn enter(&self, folder: &Path) {
+        let mut folder = folder.as_os_str().as_bytes().to_vec();
+        self.mpi.announce([ENTER, folder.len() as u64]);
+        self.mpi.broadcast(&mut folder);
+        self.mpi.barrier();
+    }
+
+    /// On rank 0: gives each of the others random streams of its own.
+    pub fn seed(&self, offered: &Offered, seed: u64) {
+        self.mpi.announce([SEED, offered.routine.fingerprint()]);
+        self.mpi.broadcast(&mut seed.to_le_bytes());
+    }
+
     /// The whole life of any other rank.
     pub fn follow(mut self) -> ! {
         let mut state = State::default();
-        while let [RUN, fingerprint] = self.mpi.announce([END, 0]) {
-            let Some(offered) = Registry::get().find(fingerprint) else {
+        while let [order @ RUN..=SEED, word] = self.mpi.announce([END, 0]) {
+            if order == ENTER {
+                let mut folder = vec![0; word as usize];
+                self.mpi.broadcast(&mut folder);
+                os::flush_all();
+                // A host that lacks the work directory stays where it was started.
+                let _ = std::env::set_current_dir(OsStr::from_bytes(&folder));
+                self.mpi.barrier();
+                continue;
+            }
+            let Some(offered) = Registry::get().find(word) else {
                 self.fail("its program is not the same as rank 0's");
             };
+            if order == SEED {
+                let mut seed = [0; 8];
+                self.mpi.broadcast(&mut seed);
+                let own = u64::from(self.rank).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                native::seed(offered, u64::from_le_bytes(seed) ^ own);
+                continue;
+            }
             let params = &offered.routine.method().params;
             let mut values: Vec<_> = params.iter().map(|_| Value::default()).collect();
             self.run(offered, &mut state, &mut values);

@@ -1,0 +1,210 @@
+//! What it takes to give a pool's task a process, a number and random streams of its own.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::io;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{LazyLock, Once};
+
+use rustix::process::Pid;
+
+const NUMBER_VARIABLE: &str = "NINF_TASK";
+
+unsafe extern "C" {
+    fn initstate(seed: u32, state: *mut c_char, size: usize) -> *mut c_char;
+    fn setstate(state: *mut c_char) -> *mut c_char;
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
+}
+
+/// Gives the child's id in the parent, and `None` in the child.
+///
+/// The child has only this thread, so it must take no lock that another may have held.
+pub(crate) fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the C library keeps its allocator and its streams usable in the child.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            super::IS_FORKED_CHILD.store(false, Relaxed);
+            Ok(None)
+        }
+        child => Ok(Pid::from_raw(child)),
+    }
+}
+
+/// Ends the process as a program's `main` does by returning, so that its files are written out.
+pub(crate) fn exit_as_c_does() -> ! {
+    // SAFETY: `exit` has no preconditions.
+    unsafe { libc::exit(0) }
+}
+
+/// Runs `handler` with the status, if anything in this process calls `exit`.
+pub(crate) fn before_exit(handler: fn(i32)) {
+    extern "C" fn run(status: c_int, handler: *mut c_void) {
+        // SAFETY: the pointer is the function below.
+        let handler = unsafe { std::mem::transmute::<*mut c_void, fn(i32)>(handler) };
+        handler(status);
+    }
+    // SAFETY: both functions last as long as the process.
+    unsafe { on_exit(run, handler as *mut c_void) };
+}
+
+/// Sets `NINF_TASK`, at a cost that suits the shortest of tasks. `None` leaves it empty.
+#[inline]
+pub(crate) fn set_task_number(number: Option<u64>) {
+    const DIGITS: usize = NUMBER_VARIABLE.len() + 1;
+    static TEXT: [AtomicU8; DIGITS + 21] = [const { AtomicU8::new(0) }; _];
+    static IS_LISTED: Once = Once::new();
+    let Some(mut number) = number else {
+        return TEXT[DIGITS].store(0, Relaxed);
+    };
+    IS_LISTED.call_once(|| {
+        let name = NUMBER_VARIABLE.bytes().chain([b'=']);
+        (TEXT.iter().zip(name)).for_each(|(place, byte)| place.store(byte, Relaxed));
+        // SAFETY: no routine is running, and the worker's own threads read the environment under
+        // Rust's lock. `putenv` then only replaces a pointer, by one to text that is never freed.
+        unsafe {
+            std::env::set_var(NUMBER_VARIABLE, "");
+            libc::putenv(TEXT.as_ptr().cast_mut().cast());
+        }
+    });
+    let end = DIGITS + 1 + number.checked_ilog10().unwrap_or(0) as usize;
+    TEXT[end].store(0, Relaxed);
+    for place in TEXT[DIGITS..end].iter().rev() {
+        place.store(b'0' + (number % 10) as u8, Relaxed);
+        number /= 10;
+    }
+}
+
+/// Sets `PWD`. The process must have one thread, and Rust's lock on the environment may be stuck.
+pub(crate) fn set_shell_directory(path: &Path) {
+    if let Ok(path) = CString::new(path.as_os_str().as_bytes()) {
+        // SAFETY: no other thread can be reading the environment.
+        unsafe { libc::setenv(c"PWD".as_ptr(), path.as_ptr(), 1) };
+    }
+}
+
+/// The functions of Fortran's and OpenMP's libraries, where the program has them.
+struct Libraries {
+    flush: Option<unsafe extern "C" fn(*mut c_int)>,
+    srand: Option<unsafe extern "C" fn(*const i32)>,
+    random_seed: Option<unsafe extern "C" fn(*mut i32, *const Descriptor, *const Descriptor)>,
+    pause: Option<unsafe extern "C" fn(c_int) -> c_int>,
+}
+
+/// How libgfortran 5 describes an array of one dimension.
+#[repr(C)]
+struct Descriptor {
+    first: *const i32,
+    offset: isize,
+    element_size: usize,
+    version: i32,
+    rank: i8,
+    ty: i8,
+    attribute: i16,
+    span: isize,
+    stride: isize,
+    bounds: [isize; 2],
+}
+
+static LIBRARIES: LazyLock<Libraries> = LazyLock::new(|| {
+    /// # Safety
+    /// `F` must be the type of the function.
+    unsafe fn find<F>(name: &CStr, version: Option<&CStr>) -> Option<F> {
+        // SAFETY: the names are C strings, and a function's address is a pointer or NULL.
+        unsafe {
+            let found = match version {
+                Some(it) => libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), it.as_ptr()),
+                None => libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()),
+            };
+            (!found.is_null()).then(|| std::mem::transmute_copy(&found))
+        }
+    }
+    // SAFETY: these are the types that the libraries give the functions.
+    unsafe {
+        Libraries {
+            flush: find(c"_gfortran_flush_i4", None),
+            srand: find(c"_gfortran_srand", None),
+            random_seed: find(c"_gfortran_random_seed_i4", Some(c"GFORTRAN_8")),
+            pause: find(c"omp_pause_resource_all", None),
+        }
+    }
+});
+
+/// Writes out what C and Fortran have buffered, which each forked child would write again.
+pub(crate) fn flush_all() {
+    // SAFETY: NULL means every stream, and every unit.
+    unsafe {
+        LIBRARIES.flush.inspect(|flush| flush(null_mut()));
+        libc::fflush(null_mut());
+    }
+}
+
+/// Ends OpenMP's idle threads, for which a forked child would wait for ever.
+pub(crate) fn pause_openmp() {
+    const SOFT: c_int = 1;
+    // SAFETY: no routine is running, so this is outside any parallel region.
+    LIBRARIES.pause.inspect(|pause| _ = unsafe { pause(SOFT) });
+}
+
+/// Seeds `rand`, `random`, `drand48` and their kin, and gfortran's `RAND` and `RANDOM_NUMBER`.
+pub(crate) fn seed_generators(words: &[i32; 64]) {
+    /// As big as the state that `rand` starts with, so that `srand` gives its usual stream.
+    const STATE: usize = 32;
+    static mut STATES: [[i32; STATE]; 2] = [[0; STATE]; 2];
+    // SAFETY: the C library keeps the pointers, which are to statics that nothing else uses. The
+    // descriptor tells of `words`, from which libgfortran reads as many as it needs.
+    unsafe {
+        // A seed has only 32 bits, too few to keep a million tasks apart, so the whole state is
+        // filled. Its first word is the library's own, and is written when the state is left.
+        let [state, other] = [0, 1].map(|at| (&raw mut STATES[at]).cast::<i32>());
+        initstate(1, state.cast(), 4 * STATE);
+        initstate(1, other.cast(), 8);
+        state.add(1).copy_from(words[32..].as_ptr(), STATE - 1);
+        setstate(state.cast());
+        libc::seed48(
+            [words[29], words[30], words[31]]
+                .map(|it| it as u16)
+                .as_mut_ptr(),
+        );
+        let positive = (words[28] as u32 % (i32::MAX as u32 - 1) + 1) as i32;
+        LIBRARIES.srand.inspect(|srand| srand(&positive));
+        let seed = Descriptor {
+            first: words.as_ptr(),
+            offset: -1,
+            element_size: 4,
+            version: 0,
+            rank: 1,
+            ty: 1,
+            attribute: 0,
+            span: 4,
+            stride: 1,
+            bounds: [1, words.len() as isize],
+        };
+        (LIBRARIES.random_seed).inspect(|put| put(null_mut(), &seed, std::ptr::null()));
+    }
+}
+
+/// A file that a routine has left open.
+#[derive(Clone, Copy)]
+pub(crate) struct LeftOpen(pub RawFd);
+
+impl LeftOpen {
+    /// Puts `path` in its place, with the same mode and position. A forked child would otherwise
+    /// move its parent's position, and write to its parent's file.
+    pub fn reopen(self, path: &Path) -> io::Result<()> {
+        use rustix::fs::{Mode, OFlags, SeekFrom, fcntl_getfl, open, seek, tell};
+        // SAFETY: the descriptor stays open, since this process runs nothing else meanwhile.
+        let old = unsafe { BorrowedFd::borrow_raw(self.0) };
+        let new = open(path, fcntl_getfl(old)? | OFlags::CLOEXEC, Mode::empty())?;
+        seek(&new, SeekFrom::Start(tell(old)?))?;
+        let flags = rustix::io::fcntl_getfd(old)?;
+        // SAFETY: the routine's descriptor stays open, for the same file or a copy of it.
+        if unsafe { libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&new), self.0) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(rustix::io::fcntl_setfd(old, flags)?)
+    }
+}

@@ -1,0 +1,114 @@
+//! The numbers and the seeds of a pool's tasks.
+//!
+//! A seed comes from a task's inputs, and from how many tasks had the same inputs before it. So it
+//! depends neither on the workers nor on the other rows, and equal rows get different ones.
+
+use std::collections::HashMap;
+use std::time::UNIX_EPOCH;
+
+use ninf_model::{Interface, Isolation};
+
+use crate::wire::{Label, Outgoing, Role, Source};
+
+pub(super) struct Labels {
+    run: u64,
+    submitted: u64,
+    /// How many tasks have had inputs with each checksum.
+    occurrences: HashMap<u32, u32>,
+    /// What the workers have said of each method, by its fingerprint. It is short, and sorted.
+    methods: Vec<(u64, Known)>,
+    /// The sites whose workers have described themselves.
+    described: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Known {
+    is_isolated: bool,
+    has_crashed: bool,
+}
+
+impl Labels {
+    pub fn new() -> Self {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            run: now.as_secs() << 16 | u64::from(now.subsec_micros() as u16),
+            submitted: 0,
+            occurrences: HashMap::new(),
+            methods: Vec::new(),
+            described: Vec::new(),
+        }
+    }
+
+    pub fn setup(&self) -> Label {
+        Label {
+            role: Role::Setup,
+            run: self.run,
+            ..Label::default()
+        }
+    }
+
+    /// The label of the next task. `message` must own its bytes.
+    #[inline]
+    pub fn task(&mut self, message: &Outgoing) -> Label {
+        let (number, known) = (self.submitted, self.find(message.tag).map(|it| *it));
+        self.submitted += 1;
+        // A method that is not isolated gets no seed, and its tasks may be too many to count.
+        let seed = match known {
+            Some(known) if !known.is_isolated => number,
+            _ => self.seed(message),
+        };
+        Label {
+            role: match known.is_some_and(|it| it.has_crashed) {
+                true => Role::Suspect,
+                false => Role::Task,
+            },
+            run: self.run,
+            number,
+            seed,
+        }
+    }
+
+    fn seed(&mut self, message: &Outgoing) -> u64 {
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(&message.tag.to_le_bytes());
+        checksum.update(&message.head);
+        (message.sources.iter().filter_map(Source::contiguous)).for_each(|it| checksum.update(it));
+        let checksum = checksum.finalize();
+        let count = self.occurrences.entry(checksum).or_default();
+        *count = count.wrapping_add(1);
+        u64::from(checksum) << 32 | u64::from(*count)
+    }
+
+    /// Takes in what the first worker of a site has said that it serves.
+    pub fn learn(&mut self, site: usize, description: &[u8]) {
+        if self.described.contains(&site) {
+            return;
+        }
+        self.described.push(site);
+        let interface = Interface::from_description(&String::from_utf8_lossy(description));
+        for entry in interface.unwrap_or_default().entries {
+            for fingerprint in entry.methods.iter().map(|it| entry.fingerprint(it)) {
+                if let Err(at) = self.methods.binary_search_by_key(&fingerprint, |it| it.0) {
+                    self.methods.insert(at, (fingerprint, Known::default()));
+                }
+                if let (Some(known), Some(Isolation::Isolated(_))) =
+                    (self.find(fingerprint), &entry.isolation)
+                {
+                    known.is_isolated = true;
+                }
+            }
+        }
+    }
+
+    /// From now on the method's tasks get processes of their own, so that a crash costs no worker.
+    pub fn note_crash(&mut self, fingerprint: u64) {
+        if let Some(known) = self.find(fingerprint) {
+            known.has_crashed = true;
+        }
+    }
+
+    fn find(&mut self, fingerprint: u64) -> Option<&mut Known> {
+        let at = self.methods.binary_search_by_key(&fingerprint, |it| it.0);
+        Some(&mut self.methods[at.ok()?].1)
+    }
+}
