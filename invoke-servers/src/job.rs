@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The variable in which a worker finds [`JobRequest::secret`].
 pub const ENV_SECRET: &str = "NINF_SECRET";
@@ -17,6 +17,16 @@ pub const ENV_SCRATCH: &str = "NINF_SCRATCH";
 pub const ENV_RELAY: &str = "NINF_RELAY";
 /// The variable that names the folder with the files of a job's `ninf_stage` options.
 pub const ENV_STAGED: &str = "NINF_STAGED";
+
+/// The file that a path in `/proc` stands for: a running program, or a client's copy of one.
+pub(crate) fn known_as(path: &Path) -> PathBuf {
+    let target = path.read_link().ok().filter(|_| path.starts_with("/proc"));
+    target.map_or(path.to_owned(), |target| {
+        let target = target.to_string_lossy();
+        let target = target.strip_prefix("/memfd:").unwrap_or(&target);
+        target.trim_end_matches(" (deleted)").into()
+    })
+}
 
 /// A server's name for a job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

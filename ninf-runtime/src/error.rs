@@ -2,6 +2,8 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A result whose error is Ninf's [`Error`], with `E` as the routine's own error.
 pub type Result<T, E = Infallible> = std::result::Result<T, Error<E>>;
@@ -15,6 +17,8 @@ struct Inner<E> {
     kind: ErrorKind,
     message: String,
     routine: Option<E>,
+    /// For the failure of a call with data handles: whether the program has been given a clone.
+    is_collected: Option<Arc<AtomicBool>>,
 }
 
 /// The cases that a caller might handle differently.
@@ -79,7 +83,27 @@ impl Error {
             kind,
             message: message.into(),
             routine: None,
+            is_collected: None,
         }))
+    }
+
+    /// From now on, its clones share whether one of them has been [`collected`](Self::collected).
+    pub(crate) fn tracked(mut self) -> Self {
+        self.0.is_collected.get_or_insert_default();
+        self
+    }
+
+    /// Notes that the program has it, or needs no word of it.
+    pub(crate) fn collected(mut self) -> Self {
+        self.0
+            .is_collected
+            .get_or_insert_default()
+            .store(true, Relaxed);
+        self
+    }
+
+    pub(crate) fn is_collected(&self) -> bool {
+        (self.0.is_collected.as_ref()).is_some_and(|it| it.load(Relaxed))
     }
 
     pub(crate) fn argument(message: impl fmt::Display) -> Self {
@@ -106,6 +130,7 @@ impl Error {
             kind: self.0.kind,
             message: self.0.message,
             routine: None,
+            is_collected: None,
         }))
     }
 }
@@ -130,6 +155,7 @@ impl<E> Error<E> {
             kind: ErrorKind::Routine,
             message,
             routine: Some(error),
+            is_collected: None,
         }))
     }
 

@@ -22,7 +22,12 @@ pub fn error(kind: ErrorKind, message: impl Into<String>) -> Error {
     Error::new(kind, message)
 }
 
-/// As [`Handle::close`], without the wait.
+/// The first half of [`Handle::close`]: the wait for deferred calls, and their uncollected error.
+pub fn finish_deferred(handle: &Handle) -> Result<()> {
+    (handle.started_engine()).map_or(Ok(()), |it| it.finish_deferred())
+}
+
+/// As [`Handle::close`], without any wait.
 pub fn start_closing(handle: &Handle) {
     match handle.pool() {
         Some(pool) => pool.start_closing(),

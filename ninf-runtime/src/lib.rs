@@ -36,6 +36,7 @@ mod interrupt;
 mod journal;
 mod marshal;
 mod os;
+mod parting;
 mod pool;
 mod store;
 mod stub;

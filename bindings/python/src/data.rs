@@ -140,7 +140,10 @@ impl Data {
         Self::make(py, move || {
             let handle = match (ty, site) {
                 (Some(ty), site) => DataHandle::from_file_as(site.as_ref(), path, &ty)?,
-                (None, Some(site)) => DataHandle::on_site(&site, path),
+                (None, Some(site)) => {
+                    let handle = DataHandle::on_site(&site, path);
+                    handle.wait().map(|()| handle)?
+                }
                 (None, None) => DataHandle::from_file(path)?,
             };
             match shape {

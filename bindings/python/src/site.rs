@@ -34,7 +34,7 @@ impl Site {
     }
 
     fn running(&self, program: PathBuf, entry: Option<&str>) -> PyResult<ninf_runtime::Site> {
-        let site = self.get()?.with_program(program);
+        let site = self.get()?.with_default_program(program);
         Ok(entry.map_or_else(|| site.clone(), |entry| site.with_entry(entry)))
     }
 }

@@ -74,6 +74,20 @@ impl Workers {
         interpreter::wait(py, move || handle.wait_deferred())?.map_err(errors::raise)
     }
 
+    fn cancel_deferred(&self, py: Python<'_>) -> PyResult<()> {
+        let handle = self.handle()?;
+        interpreter::finish(py, move || handle.cancel_deferred());
+        Ok(())
+    }
+
+    /// What a close starts with. Ctrl-C breaks it off.
+    fn finish_deferred(&self, py: Python<'_>) -> PyResult<()> {
+        let Ok(handle) = self.handle() else {
+            return Ok(());
+        };
+        interpreter::wait(py, move || hosted::finish_deferred(&handle))?.map_err(errors::raise)
+    }
+
     fn traffic(&self, py: Python<'_>) -> PyResult<Moved> {
         let handle = self.handle()?;
         Ok(interpreter::finish(py, move || moved(handle.traffic())))

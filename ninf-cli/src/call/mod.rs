@@ -107,7 +107,7 @@ pub fn check_ranks(entry: &Entry, ranks: Option<u32>) -> Result<(), String> {
 fn site(client: &Client, args: &Args, entry: &Entry) -> Result<Site, String> {
     let site = (args.on.as_ref()).map_or_else(|| client.default_site(), |name| client.site(name));
     let mut site = (site.map_err(|error| error.to_string())?)
-        .with_program(&args.program)
+        .with_default_program(&args.program)
         .with_output(|output| drop(std::io::stderr().write_all(output.bytes)));
     if std::io::stderr().is_terminal() {
         site = site.with_status(|status| eprintln!("{status}"));

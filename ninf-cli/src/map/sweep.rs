@@ -33,7 +33,7 @@ impl<'a> Sweep<'a> {
         }
         let prepare = |site: Result<Site, Error>| {
             let mut site = (site.map_err(|error| error.to_string())?)
-                .with_program(&args.program)
+                .with_default_program(&args.program)
                 .with_output(|output| drop(std::io::stderr().write_all(output.bytes)));
             if std::io::stderr().is_terminal() {
                 site = site.with_status(|status| eprintln!("{status}"));

@@ -267,10 +267,16 @@ impl Handle {
 
     /// Ends the worker and waits until it has gone. An object is finalised first.
     ///
-    /// Unfinished calls fail at once, and a routine that ignores their cancellation is killed
+    /// It waits for [deferred](crate::Call::defer) calls, and gives an error of theirs that the
+    /// program has not had. Other unfinished calls then fail at once, and a routine that ignores their cancellation is killed
     /// after the [grace](crate::Timeouts::grace). It is an error if a finaliser crashes, or
     /// outlasts the [time to stop](crate::Timeouts::stop).
     pub fn close(&self) -> Result<()> {
+        let deferred = (self.started_engine()).map_or(Ok(()), |it| it.finish_deferred());
+        deferred.and(self.close_now())
+    }
+
+    fn close_now(&self) -> Result<()> {
         self.0.lane.get().inspect(|lane| _ = lane.close());
         let Some(mut state) = self.state() else {
             return self.pool().map_or(Ok(()), |pool| pool.close());
@@ -292,6 +298,7 @@ impl Handle {
 
     /// As `close`, without the wait.
     pub(crate) fn start_closing(&self) {
+        self.0.lane.get().inspect(|lane| lane.start_closing());
         self.state().iter_mut().for_each(|state| state.close());
     }
 }
@@ -301,6 +308,7 @@ impl Drop for Shared {
         match &self.backing {
             Backing::Worker { launcher: None, .. } => {}
             Backing::Worker { connection, .. } => {
+                self.lane.get().inspect(|lane| lane.start_closing());
                 connection.lock().close();
                 self.lane.get().inspect(|lane| _ = lane.close());
             }

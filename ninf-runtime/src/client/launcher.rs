@@ -1,6 +1,6 @@
 //! One site's invoke server, and the jobs that it is asked for.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
 use ninf_invoke::{
@@ -12,7 +12,7 @@ use super::job::{Job, Wishes};
 use super::life::{self, Life, Limits};
 use super::machine::Policy;
 use super::output::Relay;
-use super::site::Choices;
+use super::site::{Choices, Program};
 use super::{Run, supervisor};
 use crate::config::{PathChoice, Settings};
 use crate::trace::{self, Track};
@@ -31,6 +31,7 @@ pub(super) struct Launcher {
     pub settings: Settings,
     server: Mutex<Option<Arc<InvokeServer>>>,
     live: Arc<LiveWorkers>,
+    login_node: OnceLock<Option<Arc<Self>>>,
     run: Arc<Run>,
 }
 
@@ -57,12 +58,18 @@ impl Launcher {
             settings,
             server: Mutex::default(),
             live: Arc::default(),
+            login_node: OnceLock::new(),
             run,
         }
     }
 
     pub fn name(&self) -> &str {
         &self.settings.name
+    }
+
+    pub fn login_node(&self) -> Option<Arc<Self>> {
+        let make = || Some(Self::new(self.run.clone(), self.settings.login_node()?).into());
+        self.login_node.get_or_init(make).clone()
     }
 
     pub fn launch(&self, choices: &Choices, count: usize) -> Result<Vec<Arc<Connection>>> {
@@ -89,7 +96,7 @@ impl Launcher {
         let server = self.server()?;
         let first_worker = self.run.rendezvous.reserve(count);
         let site = &self.settings;
-        let request = self.request(site, choices, count, first_worker)?;
+        let mut request = self.request(site, choices, count, first_worker)?;
 
         let timeouts = choices.timeouts.over(site.timeouts);
         let policy = Policy::new(
@@ -140,6 +147,8 @@ impl Launcher {
         };
         let relay = Relay::new(&site.name, first_worker, choices.output.clone(), is_test);
         let job = Arc::new(Job::new(&server, &request, wishes, &connections, relay));
+        // This comes after the job is made, so that its messages name the user's file.
+        (choices.build.iter()).try_for_each(|build| build.apply(site, &mut request))?;
 
         self.run.rendezvous.expect(first_worker, &job);
         let listener = job.clone();
@@ -235,7 +244,7 @@ impl Launcher {
         }
         let resources = choices.resources.clone().over(&site.resources).attributes();
         let resources = resources.map_err(|why| Error::new(ErrorKind::Config, why))?;
-        let absolute = |path: &std::path::PathBuf| {
+        let absolute = |path: &std::path::Path| {
             std::path::absolute(path)
                 .map_err(|error| Error::new(ErrorKind::Config, format!("{path:?}: {error}")))
         };
@@ -248,13 +257,12 @@ impl Launcher {
             (request.backend, request.count) = (Backend::Mpi, ranks);
         }
         request.staging = !site.is_local;
-        let installed = choices.installed.as_ref().or(site.executable.as_ref());
-        match (&choices.program, installed) {
-            (Some(program), _) => request.executable = absolute(program)?,
-            (None, Some(installed)) => {
-                (request.executable, request.staging) = (installed.clone(), false)
+        match choices.program(site) {
+            Program::Named(path) => request.executable = absolute(path)?,
+            Program::Installed(path) => {
+                (request.executable, request.staging) = (path.into(), false)
             }
-            (None, None) => request.arguments = relaunch.arguments(),
+            Program::Own => request.arguments = relaunch.arguments(),
         }
         request.client_name = os::host_name();
         request.secret = Some(rendezvous.secret().reveal().to_owned());
@@ -265,13 +273,13 @@ impl Launcher {
             .push(("GFORTRAN_UNBUFFERED_PRECONNECTED".into(), "y".into()));
         site.apply(&mut request);
         request.options.extend(resources);
-        // The site's other builds are of this program, not of one that the handle names.
-        request
-            .options
-            .retain(|(name, _)| name != "ninf_build" || choices.program.is_none());
+        if choices.program.is_some() && !choices.is_program_default {
+            request.options.retain(|(name, _)| name != "ninf_build");
+        }
         request.environment.extend_from_slice(&choices.environment);
         let mut contact = rendezvous.contact(job, site)?;
         contact.ranks = choices.ranks;
+        contact.asks_build = choices.build.as_ref().is_some_and(|it| it.is_unseen());
         request
             .environment
             .push((CONTACT_VARIABLE.into(), contact.to_string().into()));

@@ -1,5 +1,6 @@
 //! The client: sites, the workers started on them, and the connection to each.
 
+pub(crate) mod build;
 pub(crate) mod connection;
 mod handle;
 mod hardware;

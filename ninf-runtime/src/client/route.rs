@@ -10,6 +10,7 @@ use crate::wire::Hello;
 pub struct Route {
     /// Its cores and its memory.
     pub(super) hardware: (u32, u64),
+    pub(crate) build: Option<(u64, u32)>,
     host: String,
     address: Option<SocketAddr>,
     relayed: bool,
@@ -21,6 +22,7 @@ impl Route {
     pub(super) fn new(hello: &Hello, encrypted: bool) -> Self {
         Self {
             hardware: (hello.machine.cores, hello.machine.memory),
+            build: hello.build,
             host: hello.host.clone(),
             address: hello.address,
             relayed: hello.relayed,

@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::build::Build;
 use super::job::StatusHook;
 use super::launcher::Launcher;
 use super::output::OutputHook;
 use super::{Handle, Output};
+use crate::config::Settings;
 use crate::wire::MAX_MESSAGE;
 use crate::{Error, PoolOptions, Resources, Result, Timeouts, lock};
 
@@ -23,6 +25,10 @@ pub struct Site {
 #[derive(Clone, Default)]
 pub(super) struct Choices {
     pub program: Option<PathBuf>,
+    /// The site's `executable` and `builds` come before `program`.
+    pub is_program_default: bool,
+    /// What its files were, if workers must keep to that.
+    pub build: Option<Arc<Build>>,
     /// A path on the site, in place of the site's `executable`.
     pub installed: Option<PathBuf>,
     /// Whether the start timeout also covers logins and queues.
@@ -39,6 +45,29 @@ pub(super) struct Choices {
     pub tags: Vec<String>,
     /// The next handle is a pool with these.
     pub pool: Option<Arc<Mutex<Option<PoolOptions>>>>,
+}
+
+/// What workers run, unless the site has a build for their processor.
+#[derive(Clone, Copy)]
+pub(super) enum Program<'a> {
+    /// The program that is calling.
+    Own,
+    /// A file on this machine.
+    Named(&'a Path),
+    /// A file on the site.
+    Installed(&'a Path),
+}
+
+impl Choices {
+    pub fn program<'a>(&'a self, site: &'a Settings) -> Program<'a> {
+        let installed = self.installed.as_ref().or(site.executable.as_ref());
+        match (&self.program, installed) {
+            (Some(path), _) if !self.is_program_default => Program::Named(path),
+            (_, Some(path)) => Program::Installed(path),
+            (Some(path), None) => Program::Named(path),
+            (None, None) => Program::Own,
+        }
+    }
 }
 
 impl Site {
@@ -109,10 +138,22 @@ impl Site {
         self.with(|choices| choices.ranks = Some(ranks))
     }
 
-    /// Workers run this server executable, instead of the program that is calling.
+    /// Workers run this server executable, instead of the program that is calling and of the
+    /// site's own `executable` or `builds`.
     #[must_use]
     pub fn with_program(&self, path: impl Into<PathBuf>) -> Self {
-        self.with(|choices| choices.program = Some(path.into()))
+        self.with(|choices| {
+            (choices.program, choices.is_program_default) = (Some(path.into()), false)
+        })
+    }
+
+    /// Workers run this server executable, unless the site has its own `executable`, or one of
+    /// its `builds` is for their processor.
+    #[must_use]
+    pub fn with_default_program(&self, path: impl Into<PathBuf>) -> Self {
+        self.with(|choices| {
+            (choices.program, choices.is_program_default) = (Some(path.into()), true)
+        })
     }
 
     /// Handles are made for this entry, written `module/name`. For a class that makes each
@@ -200,11 +241,54 @@ impl Site {
             choices.ranks = choices.ranks.or(first.choices.ranks);
             if choices.program.is_none() && choices.installed.is_none() {
                 choices.program.clone_from(&first.choices.program);
+                choices.is_program_default = true;
             }
         })
     }
 
-    pub(crate) fn settings(&self) -> &crate::config::Settings {
+    /// A site whose workers run the program that is there now, or else do not start. `first` is
+    /// another of the same pool.
+    pub(crate) fn noting_build(&self, first: Option<&Self>) -> Self {
+        let (site, known) = (
+            self.settings(),
+            first.and_then(|it| it.choices.build.as_deref()),
+        );
+        let note = || Arc::new(Build::note(site, self.choices.program(site), known));
+        self.with(|choices| _ = choices.build.get_or_insert_with(note))
+    }
+
+    /// As `noting_build`, with copies that let workers start after the files have changed.
+    pub(crate) fn keeping_build(&self, first: Option<&Self>) -> Self {
+        let site = self.noting_build(first);
+        site.choices.build.iter().for_each(|it| it.make_copies());
+        site
+    }
+
+    /// Whether a worker that was launched while this was false may run another build.
+    pub(crate) fn has_build_changed(&self) -> bool {
+        (self.choices.build.as_deref()).is_some_and(Build::has_changed_in_place)
+    }
+
+    /// A file on the site as this machine sees it, if it can.
+    pub(crate) fn path_here(&self, path: &Path) -> Option<PathBuf> {
+        let site = self.settings();
+        let folder = (self.choices.work_directory.as_deref()).or(site.work_directory());
+        site.shares_files().then(|| match folder {
+            Some(folder) if !path.starts_with("~") => folder.join(path),
+            _ => path.into(),
+        })
+    }
+
+    /// For a site with a queue behind a login node: that node, where a worker starts at once.
+    pub(crate) fn login_node(&self) -> Option<Self> {
+        let mut site = self.with(|choices| {
+            (choices.resources, choices.ranks) = (Resources::new(), None);
+        });
+        site.launcher = self.launcher.login_node()?;
+        Some(site)
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
         &self.launcher.settings
     }
 

@@ -117,6 +117,25 @@ impl Settings {
         self.work_directory.is_some()
     }
 
+    pub fn work_directory(&self) -> Option<&Path> {
+        self.work_directory.as_deref()
+    }
+
+    /// The values of the attribute lines with this name.
+    pub fn option_values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a OsString> {
+        (self.options.iter()).filter_map(move |it| (it.0 == name).then_some(&it.1))
+    }
+
+    /// For `KIND+ssh`, the same site without its scheduler.
+    pub fn login_node(&self) -> Option<Self> {
+        (self.is_batch() && self.url.uses_ssh() && self.invoke_server.is_none()).then(|| {
+            let mut node = self.clone();
+            (node.kind, node.url.scheme) = ("ssh".to_owned(), "ssh".to_owned());
+            (node.path, node.resources) = (PathChoice::Relay, Resources::new());
+            node
+        })
+    }
+
     /// Whether a scheduler starts its workers.
     pub fn is_batch(&self) -> bool {
         self.url.scheduler().is_some()

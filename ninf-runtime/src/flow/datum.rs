@@ -208,6 +208,18 @@ impl Datum {
         }
     }
 
+    /// Gives its failure, if it has one by now.
+    pub(super) fn check(&self) -> Result<()> {
+        let outcome = lock(&self.state).outcome.clone();
+        outcome.unwrap_or(Ok(())).map_err(Error::collected)
+    }
+
+    /// Fails if it is a file on this machine that has changed.
+    pub fn check_origin(&self) -> Result<()> {
+        let origin = lock(&self.state).origin.clone();
+        origin.as_ref().map_or(Ok(()), Payload::check)
+    }
+
     /// Whether the caller must now make it again.
     pub fn claim(&self) -> bool {
         let mut state = self.lock();

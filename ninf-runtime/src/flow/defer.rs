@@ -77,7 +77,8 @@ impl<R: Deferrable, E, C: Send + 'static> Call<'_, '_, R, E, C> {
     /// and can be passed to other calls before they exist. INOUT arguments must be handles too.
     ///
     /// An error here means that nothing has started or changed. A later failure reaches whatever
-    /// uses the results, and [`Handle::wait_deferred`]. Callbacks run on a thread of the library.
+    /// uses the results, and [`Handle::wait_deferred`] or else [`Handle::close`].
+    /// Callbacks run on a thread of the library.
     pub fn defer(self) -> Result<R::Handles, Infallible> {
         let (mut draft, answerer, _) = self.into_parts()?;
         let handles = keep_results(&mut draft).map_err(|error| blame(&draft.routine, error))?;
@@ -116,6 +117,11 @@ impl Handle {
     pub fn wait_deferred(&self) -> Result<()> {
         self.started_engine()
             .map_or(Ok(()), |it| it.wait_deferred())
+    }
+
+    /// Cancels the [deferred](Call::defer) calls that have not ended, so that a close need not wait.
+    pub fn cancel_deferred(&self) {
+        self.started_engine().inspect(|it| it.cancel_deferred());
     }
 
     /// The bytes of [`DataHandle`]s that have gone to, from and between its workers.

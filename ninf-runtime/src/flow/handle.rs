@@ -168,8 +168,11 @@ impl<T: DataType> DataHandle<T> {
         Self::of_file(&FileSpec::new(path.as_ref(), T::KIND))
     }
 
-    /// The same for a file on a site, which its workers read there. It is first looked at when it
-    /// is used. A relative path starts from their work directory, and `~` is the home folder.
+    /// The same for a file on a site, which its workers read there. A relative path starts
+    /// from their work directory, and `~` is the home folder.
+    ///
+    /// This waits until the file has been looked at, for which a site on another machine starts a
+    /// worker. If that fails, using the handle gives the error.
     pub fn on_site(site: &Site, path: impl AsRef<Path>) -> Self {
         Self::of_site_file(site, FileSpec::new(path.as_ref(), T::KIND))
     }
@@ -210,7 +213,10 @@ impl DataHandle<Value> {
     pub fn from_file_as(site: Option<&Site>, path: impl AsRef<Path>, ty: &Type) -> Result<Self> {
         let spec = FileSpec::new(path.as_ref(), Kind::of(ty));
         match site {
-            Some(site) => Ok(Self::of_site_file(site, spec)),
+            Some(site) => {
+                let handle = Self::of_site_file(site, spec);
+                handle.wait().map(|()| handle)
+            }
             None => Self::of_file(&spec),
         }
     }
@@ -248,7 +254,18 @@ impl<T> DataHandle<T> {
     }
 
     pub(super) fn of_site_file(site: &Site, spec: FileSpec) -> Self {
-        Self::holding(Datum::on_site(SiteFile::new(site, spec), None))
+        let mut file = SiteFile::new(site, spec);
+        if file.spec.stamp.is_none() {
+            match super::transfer::stamp(&file) {
+                Ok(stamp) => file.spec.stamp = stamp,
+                Err(error) => {
+                    let datum = Datum::new(file.spec.kind, None);
+                    datum.fail(&error);
+                    return Self::holding(datum);
+                }
+            }
+        }
+        Self::holding(Datum::on_site(file, None))
     }
 
     /// The same handle in this mode.
@@ -267,6 +284,7 @@ impl<T> DataHandle<T> {
     pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
         let cell = lock(&self.cell).clone();
         let want = cell.want()?;
+        want.check()?;
         let state = want.lock();
         let (file, own, origin) = (state.file.clone(), state.form.clone(), state.origin.clone());
         drop(state);

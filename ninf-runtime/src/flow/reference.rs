@@ -32,6 +32,7 @@ impl<T> DataHandle<T> {
     /// The data must be a file on a site, from [`store`](Self::store) or [`on_site`](Self::on_site).
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let want = lock(&self.cell).want()?;
+        want.check()?;
         let described = || {
             let state = want.lock();
             let why = "only a file on a site can be saved; write the data to one with `store`";

@@ -194,7 +194,8 @@ impl Use {
     }
 
     pub fn failure(&self) -> Option<Error> {
-        self.datum.lock().outcome.clone()?.err()
+        let outcome = self.datum.lock().outcome.clone();
+        (outcome.and_then(Result::err)).or_else(|| self.replica.fault().cloned())
     }
 
     /// The call has not run.

@@ -13,9 +13,9 @@ use super::{DataHandle, Datum, Depot, Incoming, Move, Outlook, Payload, Replica,
 use crate::call::thread_waker;
 use crate::data::Buffer;
 use crate::pool::is_loss;
-use crate::store::Form;
-use crate::store::file::{self, Draft, FileSpec};
+use crate::store::file::{self, Draft, FileSpec, Stamp};
 use crate::store::order::{self, Errand, Key};
+use crate::store::{Form, Kind};
 use crate::wire::file_error;
 use crate::{Error, ErrorKind, FromValue, Handle, Result, Site, interrupt, lock};
 
@@ -132,7 +132,7 @@ impl Datum {
         loop {
             match self.outlook() {
                 (Outlook::Ready(_), _) => return Ok(()),
-                (Outlook::Failed(error), _) => return Err(error),
+                (Outlook::Failed(error), _) => return Err(error.collected()),
                 (Outlook::Pending(_), seen) => self.sleep(seen)?,
             }
         }
@@ -302,9 +302,36 @@ impl Payload {
             let piece = &mut piece[..PIECE.min(form.bytes - offset) as usize];
             (file.read_exact_at(piece, found.offset + offset))
                 .map_err(|error| file_error("read", &found.path, &error))?;
+            self.check()?;
             take(form, offset, piece)?;
         }
         Ok(())
+    }
+}
+
+/// What a file on a site is now. It is looked at from the nearest place that can see it, so that
+/// no job has to wait in a queue for that.
+pub(super) fn stamp(SiteFile { site, spec }: &SiteFile) -> Result<Option<Stamp>> {
+    let whole = |path: &Path| FileSpec::new(path, Some(Kind::File));
+    let visit = |site: &Site| {
+        let (key, file) = (super::serial(), whole(spec.path.as_ref()));
+        let answer = Visit::begin(site)?
+            .depot
+            .ask(Errand::Open { key, file }, None)?;
+        let ((_, found), _): ((Form, FileSpec), _) = order::decode(answer.bytes())?;
+        Ok(found.stamp)
+    };
+    let near = match site.path_here(spec.path.as_ref()) {
+        Some(path) => Some(whole(&path).find().map(|it| Some(it.stamp))),
+        None => site.login_node().as_ref().map(visit),
+    };
+    match near {
+        Some(Ok(stamp)) => Ok(stamp),
+        Some(Err(error)) if site.settings().is_local || error.kind() == ErrorKind::Cancelled => {
+            Err(error)
+        }
+        // The file may be on a disk that only the nodes have.
+        _ => visit(site),
     }
 }
 
@@ -345,6 +372,7 @@ impl Visit {
             .check()
             .and_then(|()| self.depot.check_size(bytes))?;
         (self.depot).ask(Errand::Put { key, form, to_disk }, Some(&payload))?;
+        payload.check()?;
         self.depot.record(datum, Move::Sent, bytes, None);
         Ok(key)
     }

@@ -9,10 +9,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::directory::Directory;
+use super::session::Session;
 use super::table::Table;
 use super::worker::{Key, Worker};
 use super::{Error, ErrorCode, Result};
-use crate::{Client, Timeouts, lock};
+use crate::{Client, Timeouts, lock, parting};
 
 /// How long `grpc_finalize` lets a cancelled routine go on. Programs expect it to be prompt.
 const FINAL_GRACE: Duration = Duration::from_millis(250);
@@ -61,6 +62,8 @@ pub(super) fn initialize(
     let directory = Directory::open(init()?, config_file)?;
     let mut state = lock(&STATE);
     vacant(&state)?;
+    static HOOK: std::sync::Once = std::sync::Once::new();
+    HOOK.call_once(|| parting::at_exit(report_at_exit));
     let mut sessions = Table::default();
     sessions.set_limit(directory.options.history);
     *state = Some(State {
@@ -75,6 +78,7 @@ pub(super) fn initialize(
 /// A routine that ignores its cancellation is killed after a quarter of a second.
 pub fn grpc_finalize() -> Result<()> {
     let state = lock(&STATE).take().ok_or_else(not_initialized)?;
+    report_unwaited("`grpc_finalize`", state.sessions.all_live());
     // Calls on other threads hold their handles, so dropping ours would not end them.
     for worker in state.workers.values() {
         worker.set_timeouts(Timeouts::new().grace(FINAL_GRACE));
@@ -88,13 +92,43 @@ pub fn grpc_finalize() -> Result<()> {
     Ok(())
 }
 
+fn report_at_exit() {
+    let state = STATE.try_lock().ok();
+    let sessions = state.as_ref().and_then(|it| Some(&it.as_ref()?.sessions));
+    sessions.inspect(|it| report_unwaited("the program's end", it.all_live()));
+}
+
+/// Says what `event` does to asynchronous calls that the program has neither waited for nor
+/// cancelled. The standard has no error for that.
+pub(super) fn report_unwaited<'a>(event: &str, sessions: impl Iterator<Item = &'a Arc<Session>>) {
+    let (mut unfinished, mut failure) = (0, None);
+    for progress in sessions.filter(|it| it.is_parked()).map(|it| it.progress()) {
+        match progress.cause {
+            Some(cause) if cause.code() == ErrorCode::Canceled => {}
+            Some(cause) => failure = failure.or(Some(cause)),
+            None => unfinished += usize::from(!progress.has_ended),
+        }
+    }
+    if let Some(cause) = failure {
+        parting::say(format_args!(
+            "a call failed, and nothing waited for it: {cause}"
+        ));
+    }
+    if unfinished > 0 {
+        let calls = parting::count(unfinished, "unfinished call");
+        parting::say(format_args!(
+            "{event} dropped {calls}; first call `grpc_wait_all` or `grpc_cancel_all`"
+        ));
+    }
+}
+
 /// Reads a further client configuration, for the handles that are made from now on.
 pub fn grpc_config_file_read(config_file: Option<&Path>) -> Result<()> {
     with(|state| state.directory.read_more(config_file))
 }
 
 /// From now on, handles for the entries of `module` run the server executable at `path`, instead
-/// of this program. It lasts until [`grpc_finalize`].
+/// of this program, on sites without an `executable` or a build of their own. It lasts until [`grpc_finalize`].
 pub fn grpc_set_program(module: &str, path: impl Into<PathBuf>) -> Result<()> {
     let path = path.into();
     with(|state| {

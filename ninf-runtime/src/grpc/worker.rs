@@ -220,8 +220,10 @@ pub fn launch(kind: Kind, count: usize, asked: &HandleAttributes) -> Result<Vec<
         }
     })?;
     let entry = Entry::new(path, std::slice::from_ref(&resolved), count);
-    let handles = resolved.site.handles(count)?;
-    let worker = |handle| Worker::new(kind, &entry, &resolved.site, handle);
+    // A farm may later make a pool of one of these workers.
+    let site = resolved.site.noting_build(None);
+    let handles = site.handles(count)?;
+    let worker = |handle| Worker::new(kind, &entry, &site, handle);
     register(handles.iter().map(worker).collect())
 }
 
@@ -264,6 +266,7 @@ pub fn destruct(keys: impl IntoIterator<Item = Key>) -> Result<()> {
             Ok(())
         })
     });
+    state::report_unwaited("a handle's destruct", leaving.iter().flat_map(|it| &it.1));
     for (worker, unwaited) in &leaving {
         worker.start_closing(unwaited.is_empty());
     }

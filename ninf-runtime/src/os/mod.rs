@@ -86,6 +86,11 @@ pub(crate) fn own_executable() -> PathBuf {
     path.unwrap_or_else(|| format!("/proc/{}/exe", std::process::id()).into())
 }
 
+pub(crate) fn at_exit(hook: extern "C" fn()) {
+    // SAFETY: the hook is a function of this library, and takes no arguments.
+    unsafe { libc::atexit(hook) };
+}
+
 pub(crate) fn host_name() -> String {
     rustix::system::uname()
         .nodename()

@@ -136,6 +136,10 @@ impl Engine {
     }
 
     fn new(first: &Site, mut options: PoolOptions, is_lane: bool) -> Result<Arc<Self>> {
+        let first = &match is_lane {
+            true => first.clone(),
+            false => first.keeping_build(None),
+        };
         let mut places = vec![Place::new(first.clone(), options.share)];
         let (mut room, mut max_size) = (options.share, first.max_call_size());
         for (site, most) in std::mem::take(&mut options.others) {
@@ -143,7 +147,10 @@ impl Engine {
                 room.saturating_add(most),
                 max_size.min(site.max_call_size()),
             );
-            places.push(Place::new(site.beside(first), most));
+            places.push(Place::new(
+                site.beside(first).keeping_build(Some(first)),
+                most,
+            ));
         }
         let (least, most) = (options.least, options.most);
         if !(1..=MAX_WORKERS).contains(&most) || least > most || room == 0 {
@@ -260,7 +267,8 @@ impl Engine {
     }
 
     /// On a thread of its own, since an invoke server may be slow to answer.
-    fn launch(self: &Arc<Self>, launch: Launch) -> Option<JoinHandle<()>> {
+    fn launch(self: &Arc<Self>, mut launch: Launch) -> Option<JoinHandle<()>> {
+        launch.is_after_change = launch.site.has_build_changed();
         let (engine, launch) = (self.clone(), Arc::new(launch));
         let asked = launch.clone();
         let thread = thread::Builder::new()
@@ -283,12 +291,17 @@ impl Engine {
         state.is_closed = true;
         state.flush_journals();
         state.graph.inbox.close();
+        let what = if self.is_lane { "handle" } else { "pool" };
+        let losses = state.deferred_losses(&format!("a {what} ended early"));
+        let closed = state.closed();
+        state.drop_deferred(&closed);
         for id in state.live(|_| true) {
             let error = state.closed();
             state.abort(id, error);
         }
         state.read_notes();
         drop(state);
+        losses.iter().for_each(crate::parting::say);
         self.room.notify_all();
         lock(&self.thread)
             .as_ref()

@@ -6,6 +6,7 @@ use super::SiteSummary;
 use super::engine::State;
 use super::member::{Member, Purpose};
 use super::place::Place;
+use crate::client::build::changed;
 use crate::worker::POOL_VARIABLE;
 use crate::{Error, ErrorKind, Handle, Result, Site};
 
@@ -13,6 +14,8 @@ use crate::{Error, ErrorKind, Handle, Result, Site};
 pub(super) struct Launch {
     pub site: Site,
     pub count: usize,
+    /// See [`Member::is_after_change`].
+    pub is_after_change: bool,
     place: usize,
     refusals: u64,
 }
@@ -35,6 +38,7 @@ impl State {
         let launch = Launch {
             site: self.places[0].site.clone(),
             count: 0,
+            is_after_change: self.places[0].site.has_build_changed(),
             place: 0,
             refusals: 0,
         };
@@ -58,10 +62,28 @@ impl State {
                 launch.refusals,
                 &self.signal,
             );
+            member.is_after_change = launch.is_after_change;
             member.handle.set_timeouts(self.timeouts);
             let sent = member.send(Purpose::Probe, &self.probe, None, now);
             self.members.push(member);
             sent.unwrap_or_else(|error| self.lose(self.members.len() - 1, error, now));
+        }
+    }
+
+    /// Refuses a new member that may run another build than the pool started with.
+    pub(super) fn check_build(&mut self, at: usize) -> Result<()> {
+        let member = &self.members[at];
+        let place = &mut self.places[member.site];
+        if !member.is_after_change && place.site.has_build_changed() {
+            let why = "the program changed while a worker was starting";
+            return Err(Error::new(ErrorKind::Launch, why));
+        }
+        match member.handle.route().and_then(|it| it.build) {
+            Some(build) if *place.build.get_or_insert(build) != build => {
+                let site = &place.summary.name;
+                Err(changed(format_args!("the executable on the site `{site}`")))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -191,6 +213,7 @@ impl State {
             self.launches.push(Launch {
                 site: place.site.with_env(POOL_VARIABLE, run.to_string()),
                 count,
+                is_after_change: false,
                 place: at,
                 refusals: place.summary.refusals,
             });

@@ -21,6 +21,8 @@ pub(super) struct Member {
     pub site: usize,
     /// The site's count of failures when it was launched, so that one launch fails it once.
     pub launch: u64,
+    /// Its program's file had changed before its launch, which therefore did not use that file.
+    pub is_after_change: bool,
     /// Set once it has answered.
     pub host: Option<usize>,
     pub machine: Machine,
@@ -114,6 +116,7 @@ impl Member {
             handle,
             site,
             launch,
+            is_after_change: false,
             host: None,
             machine: Machine::default(),
             flight: VecDeque::new(),
@@ -338,7 +341,7 @@ impl State {
                 (self.members[at].is_outdated, self.is_fleet_stale) = (true, true);
             }
             match attempt.purpose {
-                Purpose::Probe => outcome.map(|it| self.probed(at, &it, &stats, now))?,
+                Purpose::Probe => outcome.and_then(|it| self.probed(at, &it, &stats, now))?,
                 Purpose::Setup(_) if is_spent => {}
                 Purpose::Setup(setup) => self.set_up(setup, outcome, stats)?,
                 Purpose::Task(id) => self.attempted(at, id, &mut attempt, outcome, stats, now),
@@ -348,15 +351,17 @@ impl State {
         Ok(())
     }
 
-    fn probed(&mut self, at: usize, outcome: &Outcome, stats: &Stats, now: Instant) {
+    fn probed(&mut self, at: usize, outcome: &Outcome, stats: &Stats, now: Instant) -> Result<()> {
         self.members[at].is_suspect = false;
-        if let Outcome::Bytes(description) = outcome {
-            crate::lock(&self.labels).learn(self.members[at].site, description.bytes());
-        }
         if self.members[at].host.is_none() {
+            self.check_build(at)?;
             let host = self.welcome(at, now);
             self.hosts[host].1.observe_transfer(stats);
         }
+        if let Outcome::Bytes(description) = outcome {
+            crate::lock(&self.labels).learn(self.members[at].site, description.bytes());
+        }
+        Ok(())
     }
 
     fn attempted(

@@ -138,7 +138,8 @@ impl<H> Pool<H> {
         self.engine().lock().summaries()
     }
 
-    /// Fails the calls that have not ended, ends the workers, and waits until they have gone.
+    /// Waits for the deferred calls, fails the others that have not ended, ends the workers, and
+    /// waits until they have gone. It gives a deferred call's error that the program has not had.
     pub fn close(&self) -> Result<()> {
         self.handle.close()
     }

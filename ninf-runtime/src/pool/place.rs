@@ -29,6 +29,8 @@ pub(super) struct Place {
     pub machine: Option<Machine>,
     /// How long its last worker took to start.
     pub launch_time: Duration,
+    /// What its first worker said of its executable.
+    pub build: Option<(u64, u32)>,
 }
 
 impl Place {
@@ -48,6 +50,7 @@ impl Place {
             not_before: None,
             machine: None,
             launch_time: Duration::ZERO,
+            build: None,
         }
     }
 
@@ -70,6 +73,11 @@ impl Place {
 
     /// `refusals` is as it was at the launch, whose other workers may fail too.
     pub fn failed(&mut self, refusals: u64, error: Error, now: Instant) {
+        // Waiting will not bring back the build that the pool started with.
+        if crate::client::build::is_change(&error) {
+            self.failures = self.failures.max(HOPELESS[1]);
+            self.back_off(self.failures, &error, now);
+        }
         if refusals == self.summary.refusals {
             self.back_off(self.failures, &error, now);
             self.failures += 1;

@@ -80,6 +80,7 @@ impl State {
         while self.members[at].prepared < self.setups.len()
             && self.lacks_setups(&self.members[at], self.due_setups())
         {
+            self.open_setups();
             let member = &mut self.members[at];
             let (setup, purpose) = (
                 &self.setups[member.prepared],

@@ -147,7 +147,16 @@ impl State {
                 }
                 Err(error) => Some(error.clone()),
             };
+            failure = failure.map(match task.owner {
+                Some(Owner::Claim(_) | Owner::Sweep { .. }) => Error::collected,
+                _ => Error::tracked,
+            });
             self.release(id, failure.as_ref());
+        } else if let (Err(error), Some(Owner::Claim(_) | Owner::Sweep { .. })) =
+            (&outcome, &task.owner)
+        {
+            // It may be a deferred call's failure, which this task has inherited.
+            error.clone().collected();
         }
         match self.tasks[id].owner.take() {
             Some(Owner::Deferred(hook)) => self.end_deferred(failure, hook, stats),

@@ -175,6 +175,14 @@ impl Item {
         }
     }
 
+    /// Fails if it is a user's file that has changed, perhaps while it was being read.
+    pub fn check(&self) -> Result<()> {
+        match self.body {
+            Body::Foreign { .. } => self.open().map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// Gives `take` the bytes from `start` on, in pieces, each with its distance from there.
     pub fn read(
         &self,
@@ -198,6 +206,9 @@ impl Item {
             let path = self.path().unwrap_or(Path::new("shared memory"));
             (file.read_exact_at(piece, offset + start + done))
                 .map_err(|error| file_error("read", path, &error))?;
+            if done + piece.len() as u64 == len {
+                self.check()?;
+            }
             take(done, piece)?;
         }
         Ok(())

@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use ninf_model::{Layout, MAX_RANK, Order};
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Kind, npy};
@@ -51,6 +52,24 @@ impl Stamp {
             modified: (metadata.mtime(), metadata.mtime_nsec()),
         }
     }
+
+    /// Waits until a write would give the file another time. The kernel's clock has ticks, and
+    /// some file systems keep only seconds.
+    fn outlast(self) {
+        let (seconds, nanos) = self.modified;
+        let end = (seconds, if nanos == 0 { 999_999_999 } else { nanos });
+        let now = || {
+            let now = clock_gettime(ClockId::RealtimeCoarse);
+            (now.tv_sec, now.tv_nsec)
+        };
+        // A time in the future is left alone.
+        while let now = now()
+            && now <= end
+            && seconds.saturating_sub(now.0) <= 1
+        {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
 }
 
 /// Opens a regular file, which must not have changed since its stamp was taken.
@@ -58,10 +77,11 @@ pub(crate) fn open(path: &Path, stamp: Option<Stamp>) -> Result<(File, Stamp)> {
     let opened = path
         .metadata()
         .and_then(|metadata| match metadata.is_file() {
-            true => Ok((File::open(path)?, Stamp::of(&metadata))),
+            // Opening it makes NFS ask its server, so the stamp is taken afterwards.
+            true => File::open(path).and_then(|file| Ok((Stamp::of(&file.metadata()?), file))),
             false => Err(io::Error::other("it is not a regular file")),
         });
-    let (file, actual) = opened.map_err(|error| file_error("read", path, &error))?;
+    let (actual, file) = opened.map_err(|error| file_error("read", path, &error))?;
     if let Some(stamp) = stamp.filter(|&stamp| stamp != actual) {
         let what = if stamp.bytes == actual.bytes {
             "time"
@@ -119,6 +139,9 @@ impl FileSpec {
     pub fn find(&self) -> Result<Found> {
         let path = absolute(self.path.as_ref())?;
         let (file, stamp) = open(&path, self.stamp)?;
+        if self.stamp.is_none() {
+            stamp.outlast();
+        }
         let mut start = Vec::new();
         (file.take(npy::LONGEST as u64).read_to_end(&mut start))
             .map_err(|error| file_error("read", &path, &error))?;
@@ -232,6 +255,7 @@ impl Found {
         let (mut buffer, file) = (self.form.buffer()?, open(&self.path, Some(self.stamp))?.0);
         (file.read_exact_at(buffer.bytes_mut(), self.offset))
             .map_err(|error| file_error("read", &self.path, &error))?;
+        open(&self.path, Some(self.stamp))?;
         match &self.columns {
             Some(own) => own.reorder(&buffer, Order::RowMajor).map(Some),
             None => Ok(Some(buffer)),

@@ -18,7 +18,11 @@ use crate::{Error, ErrorKind, Result, Value, lock};
 
 /// What must outlast the routine, by parameter.
 #[derive(Default)]
-pub(crate) struct Loan(Vec<(usize, Lent)>);
+pub(crate) struct Loan {
+    lent: Vec<(usize, Lent)>,
+    /// The users' files, which the routine reads in place.
+    files: Vec<(usize, Arc<Item>)>,
+}
 
 enum Lent {
     /// A file, or the array around an INOUT section.
@@ -45,10 +49,15 @@ impl Store {
         for Binding { position, read, .. } in bindings {
             let (param, layout) = (&signature.params[*position], activation.layout(*position));
             let Some(read) = read else { continue };
+            if let Read::Stored { key, .. } | Read::Flat { key, .. } = *read {
+                let is_file = |it: &Arc<Item>| matches!(it.body, Body::Foreign { .. });
+                let file = self.get(key).ok().filter(is_file);
+                loan.files.extend(file.map(|it| (*position, it)));
+            }
             let (value, lent) = (self.read(signature, read, param, layout))
                 .map_err(|error| signature.blame(param, error))?;
             activation.values[*position] = value;
-            loan.0.extend(lent.map(|lent| (*position, lent)));
+            loan.lent.extend(lent.map(|lent| (*position, lent)));
         }
         Ok(loan)
     }
@@ -150,12 +159,19 @@ impl Store {
         activation: &mut Activation,
         loan: Loan,
     ) -> Result<()> {
+        for (position, file) in &loan.files {
+            (file.check()).map_err(|error| signature.blame(&signature.params[*position], error))?;
+        }
         activation.cut_to_lengths(signature)?;
         for Binding { position, keep, .. } in bindings {
             let Some(keep) = *keep else { continue };
             let value = std::mem::take(&mut activation.values[*position]);
             let (param, layout) = (&signature.params[*position], activation.layout(*position));
-            let lent = loan.0.iter().find(|it| it.0 == *position).map(|it| &it.1);
+            let lent = loan
+                .lent
+                .iter()
+                .find(|it| it.0 == *position)
+                .map(|it| &it.1);
             let receipt = (self.item_of(value, param, layout, lent))
                 .and_then(|item| self.receipt(keep, item))
                 .map_err(|error| signature.blame(param, error))?;

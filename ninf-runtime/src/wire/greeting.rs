@@ -30,6 +30,8 @@ pub(crate) struct Hello {
     pub resumes: Option<u64>,
     #[serde(default)]
     pub machine: crate::Machine,
+    /// The size and the checksum of its executable, if it was asked for them.
+    pub build: Option<(u64, u32)>,
     pub nonce: String,
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct Contact {
     pub in_clear: bool,
     /// The size of an MPI job.
     pub ranks: Option<u32>,
+    /// The client wants a checksum of the worker's executable.
+    pub asks_build: bool,
 }
 
 /// The value of `name:value` among fields joined by `+`. Unknown fields are ignored.
@@ -51,6 +53,7 @@ impl Contact {
             key: owned("key").map(PublicKey),
             in_clear: field(text, "clear").is_some(),
             ranks: field(text, "ranks").and_then(|ranks| ranks.parse().ok()),
+            asks_build: field(text, "build").is_some(),
         })
     }
 }
@@ -63,6 +66,9 @@ impl fmt::Display for Contact {
         }
         if self.in_clear {
             f.write_str("+clear:1")?;
+        }
+        if self.asks_build {
+            f.write_str("+build:1")?;
         }
         if let Some(ranks) = self.ranks {
             write!(f, "+ranks:{ranks}")?;

@@ -79,6 +79,17 @@ fn failed(why: String) -> Error {
     Error::new(ErrorKind::Launch, why)
 }
 
+/// The size and the CRC of this process's executable.
+fn own_checksum() -> Option<(u64, u32)> {
+    use std::io::Read;
+    let mut file = std::fs::File::open("/proc/self/exe").ok()?;
+    let (mut sum, mut piece) = (crc32fast::Hasher::new(), vec![0; 256 << 10]);
+    while let count @ 1.. = file.read(&mut piece).ok()? {
+        sum.update(&piece[..count]);
+    }
+    Some((file.metadata().ok()?.len(), sum.finalize()))
+}
+
 /// `None` when the client no longer needs this worker.
 pub(super) fn join(invitation: Invitation) -> Result<Option<Joined>> {
     let contact = invitation.contact;
@@ -92,6 +103,7 @@ pub(super) fn join(invitation: Invitation) -> Result<Option<Joined>> {
         pid: std::process::id(),
         machine: crate::Machine::of_this_process(),
         time_left: invitation.deadline.and_then(|end| seconds_until(&end)),
+        build: contact.asks_build.then(own_checksum).flatten(),
         ..Hello::default()
     };
     let tls = contact

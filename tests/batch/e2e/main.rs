@@ -2,6 +2,7 @@
 //! again, running the same test up to `init`, so every test starts with `Bed::new`.
 
 mod failures;
+mod order;
 mod polling;
 mod pools;
 mod resources;

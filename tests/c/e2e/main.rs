@@ -3,6 +3,7 @@
 mod advice;
 mod api;
 mod bindings;
+mod builds;
 mod callbacks;
 mod commands;
 mod configuration;

@@ -107,16 +107,17 @@ fn an_unusable_file_is_named_with_its_cause() {
             &["total", name, cause],
         );
     }
-    let (pool, x) = (
+    let (pool, early) = (
         site.pool(1).unwrap(),
         DataHandle::on_site(&site, folder.path("late")),
     );
+    let path = folder.file("late", raw(&[7; LEN]));
     fails(
-        total::remote(&pool, &x).call(),
+        total::remote(&pool, &early).call(),
         ErrorKind::File,
         &["total", "late"],
     );
-    let path = folder.file("late", raw(&[7; LEN]));
+    let x = DataHandle::on_site(&site, &path);
     let y = DataHandle::from_file(path).unwrap();
     assert_eq!(total::remote(&pool, &x).call().unwrap().0, 7 * LEN as u64);
     folder.file("late", raw(&[8; 2 * LEN]));
@@ -127,6 +128,42 @@ fn an_unusable_file_is_named_with_its_cause() {
             &["has changed"],
         );
     }
+}
+
+#[test]
+fn a_file_that_changes_before_its_first_use_is_refused_however_soon() {
+    let (site, folder) = (site(), Folder::new());
+    let pool = site.pool(1).unwrap();
+    for _ in 0..20 {
+        let path = folder.file("x.bin", raw(&[1; LEN]));
+        let handles = [
+            DataHandle::on_site(&site, &path),
+            DataHandle::from_file(&path).unwrap(),
+        ];
+        folder.file("x.bin", raw(&[2; LEN]));
+        for x in handles {
+            fails(
+                total::remote(&pool, &x).call(),
+                ErrorKind::File,
+                &["has changed"],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_that_changes_under_a_routine_fails_its_call() {
+    let (site, folder) = (site(), Folder::new());
+    // It is big enough to be mapped.
+    let path = folder.file("x.bin", raw(&vec![1; 1 << 18]));
+    let (worker, x) = (site.handle().unwrap(), DataHandle::on_site(&site, &path));
+    let call = crate::routines::gated::remote(&worker, &x, folder.path("gate"))
+        .submit()
+        .unwrap();
+    crate::eventually(|| !folder.read("gate.started").is_empty());
+    folder.file("x.bin", raw(&vec![2; 1 << 18]));
+    folder.file("gate", "");
+    fails(call.wait(), ErrorKind::File, &["x.bin", "has changed"]);
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn a_failure_reaches_its_dependants_with_its_cause_and_no_others() {
 }
 
 #[test]
-fn cancelling_timing_out_and_closing_end_the_dependants() {
+fn cancelling_and_timing_out_end_the_dependants() {
     let (pool, folder) = (pool(&site(), 1), Folder::new());
     let (x, _) = gated::remote(&pool, ones(), folder.path("never"))
         .defer()
@@ -122,8 +122,9 @@ fn cancelling_timing_out_and_closing_end_the_dependants() {
         .unwrap();
     fails(late.wait(), ErrorKind::Timeout, &["add"]);
     let y = plus::remote(&pool, &x, &x).defer().unwrap();
+    pool.cancel_deferred();
     pool.close().unwrap();
-    fails(y.wait(), ErrorKind::Closed, &[]);
+    fails(y.wait(), ErrorKind::Cancelled, &[]);
 }
 
 #[ninf_remote]

@@ -2,6 +2,7 @@
 //! `init`, so every test starts with `site`.
 
 mod brackets;
+mod closing;
 mod examples;
 mod files;
 mod graphs;
@@ -13,6 +14,7 @@ mod orders;
 mod random;
 mod retiring;
 mod routines;
+mod setups;
 mod values;
 
 use std::path::PathBuf;

@@ -248,7 +248,10 @@ unsafe extern "C" fn grpc_data_init_file(
                 return Err(misuse("GRPC_DATA_FILE has no shape; give the rank 0"));
             }
             (Some(ty), site) => DataHandle::from_file_as(site.as_ref(), path, &ty)?,
-            (None, Some(site)) => DataHandle::on_site(&site, path),
+            (None, Some(site)) => {
+                let handle = DataHandle::on_site(&site, path);
+                handle.wait().map(|()| handle)?
+            }
             (None, None) => DataHandle::from_file(path)?,
         };
         let handle = match rank {

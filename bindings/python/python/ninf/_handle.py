@@ -48,13 +48,20 @@ class Handle:
         """Waits for every call of `Routine.defer`, and raises the first error since the last wait."""
         self._workers.wait_deferred()
 
+    def cancel_deferred(self) -> None:
+        """Cancels the calls of `Routine.defer` that have not ended."""
+        self._workers.cancel_deferred()
+
     def traffic(self) -> Traffic:
         """What data handles have moved to, from and between its workers."""
         return Traffic(*self._workers.traffic())
 
     def close(self) -> None:
-        """Fails the calls that have not ended, and waits until the workers have gone."""
-        self._workers.close()
+        """Waits for deferred calls, fails other unfinished ones, and ends the workers.
+
+        It raises the error of a deferred call that no wait or fetch has raised.
+        """
+        close_all([self._workers], quietly=False)
 
     def __enter__(self: H) -> H:  # noqa: PYI019 - `Self` needs Python 3.11
         return self

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterable
@@ -35,35 +36,47 @@ class Family:
                 member.close()
         # These include the workers that only data handles keep.
         everyone = self._roster.take()
+        held = [it for it in members if isinstance(it, _native.Workers)]
+        close_all(held, quietly, everyone)
+
+
+def close_all(
+    workers: Iterable[_native.Workers],
+    quietly: bool,
+    others: Iterable[_native.Workers] = (),
+) -> None:
+    """Closes them at the same time, and then raises the first error.
+
+    Closing `quietly` raises nothing, and waits for no deferred call. The `others` may have been
+    closed before, so a failure of their own close is not raised again.
+    """
+    workers = list(workers)
+    everyone, errors = [*workers, *others], list[Error]()
+    try:
+        for each in [] if quietly else everyone:
+            try:
+                each.finish_deferred()
+            except Error as error:
+                if errors:
+                    print(f"ninf: a deferred call failed: {error}", file=sys.stderr)
+                errors.append(error)
+    finally:
         for each in everyone:
             each.start_closing()
-        try:
-            close_all(
-                [it for it in members if isinstance(it, _native.Workers)], quietly
-            )
-        finally:
-            # Quietly, or a handle that was closed earlier would raise its error again.
-            close_all(everyone, quietly=True)
-
-
-def close_all(workers: Iterable[_native.Workers], quietly: bool) -> None:
-    """Closes them at the same time, and then raises the first error unless `quietly`."""
-    workers = list(workers)
-    for each in workers:
-        each.start_closing()
-    errors = []
-    for each in workers:
-        try:
-            each.close()
-        except Error as error:
-            errors.append(error)
+        for at, each in enumerate(everyone):
+            try:
+                each.close()
+            except Error as error:
+                if at < len(workers):
+                    errors.append(error)
     if errors and not quietly:
         raise errors[0]
 
 
 def _at_exit() -> None:
     try:
-        _everything.close(quietly=False)
+        # Python sets this after an exception that nothing caught.
+        _everything.close(quietly=hasattr(sys, "last_value"))
     finally:
         settle_futures()
 

@@ -107,7 +107,8 @@ impl Folder {
     pub fn stage(&self, program: &Path) -> Result<PathBuf, String> {
         let folder = self.path.join("program");
         let real = fs::canonicalize(program).unwrap_or_else(|_| program.to_owned());
-        let staged = folder.join(real.file_name().unwrap_or("worker".as_ref()));
+        let known = crate::job::known_as(&real);
+        let staged = folder.join(known.file_name().unwrap_or("worker".as_ref()));
         let copy = || {
             let metadata = program.metadata()?;
             if !metadata.is_file() {
@@ -120,7 +121,7 @@ impl Folder {
             Ok(())
         };
         copy().map_err(|error| {
-            let (from, to) = (program.display(), folder.display());
+            let (from, to) = (known.display(), folder.display());
             format!(
                 "cannot copy the program {from} to {to}: {}",
                 explain(&error)

@@ -317,7 +317,9 @@ impl Failure {
             format!("setup line {} (`{start:.200}`)", index + 1)
         };
         let program = match plan.serves {
-            true => plan.request.executable.display().to_string(),
+            true => crate::job::known_as(&plan.request.executable)
+                .display()
+                .to_string(),
             false => "the copy of this invoke server".to_owned(),
         };
         let limit = plan.timeout;

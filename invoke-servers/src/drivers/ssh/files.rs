@@ -69,12 +69,7 @@ impl Hashes {
             _ => hash(&mut file)?,
         };
         self.0.insert(path.to_owned(), (version, hash.clone()));
-        // `/proc/self/exe` stands for a program with a name of its own.
-        let target = path.read_link().ok().filter(|_| path.starts_with("/proc"));
-        let path = target.map_or(path.to_owned(), |target| {
-            let target = target.to_string_lossy();
-            target.trim_end_matches(" (deleted)").into()
-        });
+        let path = crate::job::known_as(path);
         Ok(Source {
             name: path.file_name().unwrap_or_default().to_owned(),
             path,

@@ -18,6 +18,8 @@ pub(super) enum Program {
     Usual,
     /// On this machine, and copied if need be.
     Staged(PathBuf),
+    /// The same, unless the site has its own `executable` or build.
+    Default(PathBuf),
     /// On the server.
     Installed(PathBuf),
 }
@@ -37,7 +39,7 @@ pub(super) struct Executable {
 impl Executable {
     fn staged(path: PathBuf) -> Self {
         Self {
-            program: Program::Staged(path),
+            program: Program::Default(path),
             ..Self::default()
         }
     }
@@ -80,7 +82,7 @@ impl Executable {
         let (Program::Staged(path) | Program::Installed(path)) = self.program else {
             return None;
         };
-        self.program = Program::Staged(Some(path).filter(|path| path.is_file())?);
+        self.program = Program::Default(Some(path).filter(|path| path.is_file())?);
         Some(self)
     }
 }

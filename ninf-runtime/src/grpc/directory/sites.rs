@@ -84,6 +84,7 @@ impl Directory {
         match &found.program {
             Program::Usual => {}
             Program::Staged(path) => site = site.with_program(path),
+            Program::Default(path) => site = site.with_default_program(path),
             Program::Installed(path) => {
                 let path = on_site(path, &site);
                 let parent = path.parent().filter(|it| !it.as_os_str().is_empty());

@@ -74,7 +74,11 @@ impl State {
             // Others will find it unreachable, and go through the client.
             (Trip::Hello, Err(error)) => tracing::warn!(%error, "a worker cannot serve its data"),
             (Trip::Put(it) | Trip::Open(it) | Trip::Pull(it, _), Err(error)) => it.fail(error),
-            (Trip::Put(incoming), Ok(_)) => land(incoming, Move::Sent),
+            // A file is read while it is sent, and so may have changed since it was last checked.
+            (Trip::Put(incoming), Ok(_)) => match incoming.datum.check_origin() {
+                Ok(()) => land(incoming, Move::Sent),
+                Err(error) => incoming.fail(error),
+            },
             (Trip::Open(incoming), Ok(answer)) => incoming.open(answer.bytes())?,
             (Trip::Pull(incoming, source), Ok(answer)) => match order::decode(answer.bytes())?.0 {
                 Pulled::Shared => land(incoming, Move::Shared),
@@ -115,7 +119,8 @@ impl State {
             Some(Ok(_)) if uses.iter().any(|it| it.replica.is_gone()) => {
                 let cause = uses.iter().find_map(Use::failure);
                 let cause = cause
-                    .unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "its call was cancelled"));
+                    .unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "its call was cancelled"))
+                    .tracked();
                 self.release(id, Some(&cause));
                 Some(Err(cause
                     .within("an input has failed")

@@ -210,8 +210,9 @@ impl State {
 
     /// The outputs get the cause as it is, so that it does not grow along a chain.
     pub(super) fn inherit(&mut self, id: TaskId, cause: &Error) {
-        self.release(id, Some(cause));
-        self.end(id, cause.clone().within("an input has failed"));
+        let cause = cause.clone().tracked();
+        self.release(id, Some(&cause));
+        self.end(id, cause.within("an input has failed"));
     }
 
     /// Unless the task is ready, it is told of the next change that matters.
