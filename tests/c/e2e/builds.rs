@@ -2,7 +2,7 @@
 
 use crate::support::Project;
 
-/// The first call with a `command` runs that, and then ends its worker.
+/// The first call whose `command` is not `-` runs that, and then ends its worker.
 const IDL: &str = r#"Module m;
 Globals {
     #include <signal.h>
@@ -13,7 +13,7 @@ Globals {
     __attribute__((constructor)) static void note(void) { worker = getpid(); }
 }
 Define build(IN string command, OUT int *number) {
-    if (*command && mkdir(MARK, 0700) == 0 && system(command) == 0) {
+    if (*command != '-' && mkdir(MARK, 0700) == 0 && system(command) == 0) {
         kill(worker, SIGKILL);
         pause();
     }
@@ -29,7 +29,7 @@ int main(int count, char **words) {
     grpc_sessionid_t id;
     int number = 0;
     if (grpc_initialize(NULL) || grpc_function_handle_init(&handle, "s", "m/build")) return 2;
-    if (count == 1 && grpc_call(&handle, "", &number)) return 2;
+    if (count == 1 && grpc_call(&handle, "-", &number)) return 2;
     if (count > 1 && grpc_call_async(&handle, &id, "sleep 600", &number)) return 2;
     printf("%d", number);
     if (count > 1 && *words[1] == 'd') grpc_function_handle_destruct(&handle);
@@ -47,7 +47,7 @@ fn project(site: &str) -> Project {
     project.write("m.idl", IDL.replace("MARK", &format!("\"{root}/mark\"")));
     project
         .write("client.c", CLIENT)
-        .write("one.csv", "command\n\"\"\n");
+        .write("one.csv", "command\n-\n");
     project.run("ninf build m.idl -DNUMBER=1 -o . && ninf build m.idl -DNUMBER=2 -o new && ng_cc client.c -o client");
     project
 }
@@ -56,12 +56,12 @@ fn every_client_runs_the_sites_build(site: &str) {
     let project = project(site);
     assert!(
         project
-            .run("ninf call ./m build command= --on s")
+            .run("ninf call ./m build command=- --on s")
             .contains('2')
     );
     assert!(
         project
-            .run("ninf map ./m build --params one.csv --on s")
+            .run("ninf map ./m build --params one.csv --out out.csv --on s && cat out.csv")
             .contains(",2")
     );
     assert_eq!(project.run("./client"), "2");
@@ -71,10 +71,7 @@ fn every_client_runs_the_sites_build(site: &str) {
 fn sweep(site: &str, change: &str) -> (String, String) {
     let project = project(site);
     let root = project.root().display();
-    project.write(
-        "in.csv",
-        format!("command\n\"\"\ncd {root} && {change}\n\"\"\n"),
-    );
+    project.write("in.csv", format!("command\n-\ncd {root} && {change}\n-\n"));
     let said =
         project.run("ninf map ./m build --params in.csv --out out.csv --on s -n 1 2>&1 || true");
     assert!(project.path("mark").exists(), "{said}");
