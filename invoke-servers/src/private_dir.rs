@@ -12,7 +12,12 @@ pub struct PrivateDir(PathBuf);
 
 impl PrivateDir {
     pub fn new() -> Result<Self, String> {
-        let name = format!("ninf-{:016x}", crate::random());
+        Self::numbered(crate::random())
+    }
+
+    /// The number is its name, and so must be random.
+    pub fn numbered(number: u64) -> Result<Self, String> {
+        let name = format!("ninf-{number:016x}");
         let base = std::env::temp_dir();
         std::path::absolute(base.join(name))
             .and_then(|path| {

@@ -200,8 +200,9 @@ fn one_worker_can_be_killed_and_its_scratch_directory_goes() {
 #[test]
 fn a_grandchild_with_the_pipe_does_not_delay_the_ending() {
     let server = start();
-    // The second leaves the process group before the worker goes on, and so survives it.
-    let script = "sleep 600 & echo $!; { setsid sh -c 'echo $$; exec sleep 600 >&2' & } | head -1";
+    // The second is left alone, as the invoke server of a routine that is a client would be.
+    let script = "sleep 600 & echo $!
+        { NINF_FAMILY=spared setsid sh -c 'echo $$; exec sleep 600 >&2' & } | head -1";
     let events = rest(&create(&server, &shell(script, 1)).1);
     let printed = String::from_utf8(output(&events, Some(0), Stream::Stdout)).unwrap();
     let pids: Vec<_> = printed.lines().map(pid).collect();
@@ -293,7 +294,8 @@ fn workers_end_with_a_signalled_server() {
         let temporary = tempfile::tempdir().unwrap();
         let setup = format!("export TMPDIR={}", temporary.path().display());
         let server = InvokeServer::start(launch(&setup, "local"), PATIENCE).unwrap();
-        let script = "mkdir $NINF_SCRATCH; sleep 600 & echo $$ $PPID $!; wait";
+        let script = "mkdir $NINF_SCRATCH; sleep 600 &
+            setsid sh -c \"echo $$ $PPID $! \\$\\$; exec sleep 600\" & wait";
         let (_, events) = create(&server, &shell(script, 1));
         let words = next_words(&events);
         let (worker, server_pid) = (pid(&words[0]), pid(&words[1]));
@@ -312,6 +314,7 @@ fn workers_end_with_a_signalled_server() {
         assert_ends(worker);
         assert_ends(server_pid);
         assert_ends(pid(&words[2]));
+        assert_ends(pid(&words[3]));
         eventually(|| temporary.path().read_dir().unwrap().count() == 0);
         assert_has(&refusal(&server, &shell("", 1)), "invoke server `local`");
     }
@@ -456,4 +459,112 @@ fn a_hung_server_is_given_up_and_costs_only_its_own_jobs() {
     pids.into_iter().for_each(assert_ends);
     other.destroy_job(&job).unwrap();
     assert_eq!(endings(&rest(&spared)), [Ending::Signalled(15)]);
+}
+
+fn is_alive(word: &str) -> bool {
+    Path::new("/proc").join(word).exists()
+}
+
+#[test]
+fn a_workers_descendants_end_with_it_and_not_before() {
+    let server = start();
+    let start = |launcher: &str| {
+        // The subshell ends at once, and so leaves an orphan.
+        let script = format!("({launcher} sh -c 'echo $$; exec sleep 600' &); exec sleep 600");
+        let (job, events) = create(&server, &shell(&script, 1));
+        let child = next_words(&events).remove(0);
+        (job, events, child)
+    };
+    // The first has no variable to be known by, so it must not be taken for the others'.
+    let mut running = Vec::from(["setsid env -i", "setsid", "timeout 600"].map(start));
+    while let Some((job, events, child)) = running.pop() {
+        assert!(is_alive(&child));
+        server.kill_worker(&job, 0).unwrap();
+        rest(&events);
+        assert_ends(pid(&child));
+        assert!(running.iter().all(|(_, _, child)| is_alive(child)));
+    }
+}
+
+fn asking(script: &str, count: u32, options: &[(&str, &str)]) -> ninf_invoke::JobRequest {
+    let mut request = shell(script, count);
+    request.options = (options.iter().map(|&(n, v)| (n.into(), v.into()))).collect();
+    request
+}
+
+#[test]
+fn thread_counts_are_a_share_of_the_cores_unless_the_user_sets_them() {
+    let setup =
+        "unset OMP_NUM_THREADS OPENBLAS_NUM_THREADS RAYON_NUM_THREADS; export MKL_NUM_THREADS=7";
+    let server = InvokeServer::start(launch(setup, "local"), PATIENCE).unwrap();
+    let counts = |workers, own: &[(&str, &str)]| {
+        let script =
+            "echo $OMP_NUM_THREADS,$OPENBLAS_NUM_THREADS,$MKL_NUM_THREADS,$RAYON_NUM_THREADS";
+        let mut job = asking(script, 1, &[("ninf_host_workers", workers)]);
+        job.environment = own.iter().map(|&(n, v)| (n.into(), v.into())).collect();
+        next_words(&create(&server, &job).1).remove(0)
+    };
+    let half = (std::thread::available_parallelism().unwrap().get() / 2).max(1);
+    assert_eq!(counts("2", &[]), format!("{half},{half},7,{half}"));
+    assert_eq!(counts("60000", &[]), "1,1,7,1");
+    assert_eq!(counts("60000", &[("OMP_NUM_THREADS", "5")]), "5,,7,1");
+    assert_eq!(counts("1", &[]), ",,7,");
+}
+
+const SHOW_GPUS: &str =
+    "echo $CUDA_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES; exec sleep 600";
+
+fn with_gpus(lists: &str) -> InvokeServer {
+    let setup = format!(
+        "unset CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES; export {lists}"
+    );
+    InvokeServer::start(launch(&setup, "local"), PATIENCE).unwrap()
+}
+
+#[test]
+fn a_new_worker_takes_the_gpus_that_are_free() {
+    let server = with_gpus("CUDA_VISIBLE_DEVICES=a,b,c,d,e,f");
+    let start = || create(&server, &asking(SHOW_GPUS, 1, &[("ninf_gpus", "2")]));
+    let jobs = [start(), start(), start()];
+    let lists = jobs.each_ref().map(|job| next_words(&job.1).remove(0));
+    assert_eq!(lists, ["a,b//", "c,d//", "e,f//"]);
+    // It is asked for before the one that it replaces has ended.
+    let (_, replacement) = start();
+    server.destroy_job(&jobs[1].0).unwrap();
+    assert_eq!(next_words(&replacement), ["c,d//"]);
+
+    let crowd = asking(
+        SHOW_GPUS,
+        1,
+        &[("ninf_gpus", "2"), ("ninf_site_workers", "4")],
+    );
+    assert_has(
+        &refusal(&server, &crowd),
+        "need 8 GPU(s), but CUDA_VISIBLE_DEVICES lists 6",
+    );
+    let mut chosen = asking(SHOW_GPUS, 1, &[("ninf_gpus", "1")]);
+    chosen.environment = vec![("CUDA_VISIBLE_DEVICES".into(), "a".into())];
+    assert_eq!(next_words(&create(&server, &chosen).1), ["a//"]);
+}
+
+#[test]
+fn hip_counts_within_what_rocr_leaves_visible() {
+    for (lists, expected) in [
+        ("ROCR_VISIBLE_DEVICES=4,5", ["//4", "//5"]),
+        (
+            "ROCR_VISIBLE_DEVICES=0,1 HIP_VISIBLE_DEVICES=0,1",
+            ["/0/0", "/0/1"],
+        ),
+        (
+            "ROCR_VISIBLE_DEVICES=4,5,6 HIP_VISIBLE_DEVICES=1,2",
+            ["/1/4,5,6", "/2/4,5,6"],
+        ),
+    ] {
+        let server = with_gpus(lists);
+        let start = || create(&server, &asking(SHOW_GPUS, 1, &[("ninf_gpus", "1")])).1;
+        assert_eq!(
+            [start(), start()].map(|it| next_words(&it).remove(0)),
+            expected
+        );
+    }
 }

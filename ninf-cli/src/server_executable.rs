@@ -1,7 +1,8 @@
 //! Asks a server executable for its interface, without starting it as a worker.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -57,13 +58,14 @@ fn is_marked(program: &Path, marks: &[&str]) -> io::Result<bool> {
 }
 
 fn ask(program: &Path) -> io::Result<String> {
-    let folder = tempfile::tempdir()?;
-    let (answer, log) = (folder.path().join("interface"), folder.path().join("log"));
+    // Files without names leave nothing behind after Ctrl-C.
+    let (answer, log) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let answer_path = format!("/proc/{}/fd/{}", std::process::id(), answer.as_raw_fd());
     let mut child = Command::new(std::path::absolute(program)?)
-        .env(VARIABLE, &answer)
+        .env(VARIABLE, answer_path)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
-        .stderr(File::create(&log)?)
+        .stderr(log.try_clone()?)
         .process_group(0)
         .spawn()?;
     let (pid, (ended, end)) = (Pid::from_child(&child), mpsc::channel());
@@ -78,12 +80,13 @@ fn ask(program: &Path) -> io::Result<String> {
     let is_late = end.recv_timeout(PATIENCE).is_err();
     let _ = kill_process_group(pid, Signal::KILL);
     let status = child.wait()?;
-    let read = |path, limit| {
+    let read = |mut file: &File, limit| {
         let mut bytes = Vec::new();
-        File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+        file.rewind()?;
+        file.take(limit).read_to_end(&mut bytes)?;
         io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
-    if answer.exists() && !is_late {
+    if answer.metadata()?.len() > 0 && !is_late {
         return read(&answer, MAX_DESCRIPTION);
     }
     let what = match is_late {

@@ -3,7 +3,9 @@
 use std::fs::{self, DirBuilder};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::{env, io};
 
 const HEADERS: [(&str, &str); 7] = [
@@ -36,14 +38,27 @@ pub(crate) fn write_if_changed(path: &Path, bytes: &[u8]) -> io::Result<()> {
         .map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))
 }
 
-/// The headers in a private folder that is removed on drop.
+/// The headers in a private folder that is removed on drop, or when this process is killed.
 ///
 /// The `tempfile` crate would do, but every user would have to build it for this alone.
-pub(crate) struct TemporaryHeaders(PathBuf);
+pub(crate) struct TemporaryHeaders(PathBuf, Option<Child>);
+
+/// Removes `$1` once its input has ended. A dying compiler may still write there.
+const REMOVER: &str = r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
 impl TemporaryHeaders {
     pub fn new() -> io::Result<Self> {
         let path = env::temp_dir().join(format!("ninf-{:016x}", RandomState::new().hash_one(0)));
+        // In a group of its own it outlives a Ctrl-C. The build can do without it.
+        let remover = Command::new("/bin/sh")
+            .args(["-c", REMOVER, "ninf-remover"])
+            .arg(&path)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn();
+        let headers = Self(path.clone(), remover.ok());
         DirBuilder::new()
             .mode(0o700)
             .create(&path)
@@ -53,7 +68,6 @@ impl TemporaryHeaders {
                     path.display()
                 ))
             })?;
-        let headers = Self(path);
         write(headers.path())?;
         Ok(headers)
     }
@@ -66,5 +80,8 @@ impl TemporaryHeaders {
 impl Drop for TemporaryHeaders {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.0);
+        if let Some(remover) = &mut self.1 {
+            let _ = remover.kill().and_then(|()| remover.wait());
+        }
     }
 }

@@ -283,6 +283,44 @@ fn nothing_is_left_after_a_worker_crashes() {
 }
 
 #[test]
+fn close_ends_and_keeps_the_output_when_nobody_reads_it() {
+    const LINES: usize = 40_000;
+    let Some(mut client) = Client::start(|labs, gate| {
+        let text = vec!["chatter"; LINES].join("\n");
+        labs[0].say(text, "", gate).call().unwrap();
+        labs[0].close().unwrap();
+        std::process::exit(0)
+    }) else {
+        return;
+    };
+    client.gate.reached();
+    assert!(Process::new(client.child.id() as i32).ends());
+    assert!(client.child.wait().unwrap().success());
+
+    let mut names = client.temporary.names().into_iter();
+    let name = names.find(|it| it.starts_with("ninf-stdout-")).unwrap();
+    let mut note = String::new();
+    let mut stderr = client.child.stderr.take().unwrap();
+    stderr.read_to_string(&mut note).unwrap();
+    assert!(note.contains(&name), "{note}");
+    let printed = Vec::from_iter(client.lines.by_ref().map(Result::unwrap)).join("");
+    let all = printed + &client.temporary.read(&name);
+    assert_eq!(all.matches("chatter").count(), LINES);
+}
+
+#[test]
+fn a_pools_workers_share_the_cores_even_before_it_has_grown() {
+    let site = site().with_env("OMP_NUM_THREADS", "");
+    let pool = site.pool_with(ninf_runtime::PoolOptions::new(60_000).least(1));
+    let threads = |on: &ninf_runtime::Handle| {
+        let call = surroundings::remote(on, "OMP_NUM_THREADS").call();
+        call.unwrap().0.unwrap()
+    };
+    assert_eq!(threads(&pool.unwrap()), "1");
+    assert_eq!(threads(&site.handle().unwrap()), "");
+}
+
+#[test]
 fn output_goes_to_the_clients_own_streams_by_default() {
     let Some(mut client) = Client::start(|labs, gate| {
         labs[0].say("first\nsecond", "alarm", gate).call().unwrap();

@@ -42,11 +42,14 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=5
-NodeName=node1 NodeHostname=${host[$4]:-$4} NodeAddr=$5 Port=6818 CPUs=32 RealMemory=32000
-NodeName=node2 NodeHostname=${host[$4]:-$4} NodeAddr=$5 Port=6828 CPUs=32 RealMemory=32000
+GresTypes=gpu
+NodeName=node1 NodeHostname=${host[$4]:-$4} NodeAddr=$5 Port=6818 CPUs=32 RealMemory=32000 Gres=gpu:2
+NodeName=node2 NodeHostname=${host[$4]:-$4} NodeAddr=$5 Port=6828 CPUs=32 RealMemory=32000 Gres=gpu:2
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 PartitionName=short Nodes=ALL MaxTime=10 State=UP
 CONFIG
+    # Slurm deals out any device files as GPUs.
+    printf 'Name=gpu File=%s\n' /dev/zero /dev/full >"$home/gres.conf"
     # No cgroup is used, but the v2 plugin would ask systemd for one at start.
     echo CgroupPlugin=cgroup/v1 >"$home/cgroup.conf"
     daemon "$name-slurmctld" "$2" slurmctld -D

@@ -1,6 +1,8 @@
 import os
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import ninf
@@ -90,3 +92,23 @@ def test_a_library_that_flags_find_counts(site, tmp_path, monkeypatch):
         script = f"mkdir -p {folder}; cc -c g.c; ar rc {folder}/libmine.a g.o"
         subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True)
         assert site.handle(ninf.load(idl)).f() == number
+
+
+def test_ctrl_c_during_a_build_leaves_no_temporary_files(tmp_path):
+    temporary, fifo = tmp_path / "tmp", tmp_path / "slow.h"
+    temporary.mkdir()
+    os.mkfifo(fifo)
+    (tmp_path / "m.idl").write_text('Module m;\nDefine f() { }\n#include "slow.h"\n')
+    with subprocess.Popen(
+        ["ninf", "build", "m.idl"],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(temporary)},
+        start_new_session=True,
+    ) as build, open(fifo, "w"):
+        assert list(temporary.iterdir())
+        os.killpg(build.pid, signal.SIGINT)
+        build.wait()
+    deadline = time.monotonic() + 60
+    while list(temporary.iterdir()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use super::requests::Requests;
+use crate::drivers::local::orphans::{ENV_FAMILY, SPARED};
 use crate::{ENV_SCRATCH, ENV_WORKER_INDEX, role};
 
 /// The advice when a built-in invoke server does not answer. It suits a client in Rust.
@@ -97,6 +98,8 @@ impl Launch {
         };
         // A client that is itself a worker must not pass off its own values as its workers'.
         command.env_remove(ENV_SCRATCH).env_remove(ENV_WORKER_INDEX);
+        // It ends its own jobs when such a client dies, and must be left the time.
+        command.env(ENV_FAMILY, SPARED);
         crate::os::unblock_signals(&mut command);
         // In a group of its own, the server outlives a Ctrl-C and can clean up.
         let child = command

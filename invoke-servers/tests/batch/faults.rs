@@ -237,6 +237,24 @@ fn the_workers_of_a_task_get_their_own_gpus() {
 }
 
 #[test]
+fn the_workers_of_a_task_get_their_own_gpus_under_rocm() {
+    let site = condor();
+    let lists = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"].map(|name| (name, "0,1,2,3"));
+    let options = [("ninf_gpus", "2"), ("ninf_workers_per_job", "2")];
+    let job = site.job(
+        "echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES",
+        2,
+        &options,
+    );
+    let server = site.server("condor", &lists);
+    let events = rest(&create(&server, &job).1);
+    assert_eq!(
+        [0, 1].map(|worker| printed(&events, worker, Stdout)),
+        ["0,1 0,1\n", "2,3 0,1\n"]
+    );
+}
+
+#[test]
 fn done_from_globus_does_not_end_a_worker_that_lives() {
     let globusrun = r#"case $1 in -status) echo DONE;; -kill) ;;
         *) sh "${6%/*}/body" >/dev/null 2>&1 & echo https://127.0.0.1/7;; esac"#;

@@ -183,3 +183,33 @@ fn srun_starts_steps_in_an_allocation() {
     server.destroy_job(&first).unwrap();
     assert_eq!(last_status(&rest(&waiting)).0, JobState::Done);
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_that_is_cancelled_as_it_starts_leaves_no_folder_and_prints_nothing() {
+    let site = Site::new();
+    // It stays between making the folder and naming it until the cancellation has come.
+    let slow = r#"#!/bin/sh
+        made=$(/bin/mktemp "$@"); : >"$SITE/made"
+        until squeue -h -j "$SLURM_JOB_ID" -t COMPLETING | grep -q .; do sleep 0.1; done
+        sleep 1; echo "$made""#;
+    fs::write(site.path("source"), slow).unwrap();
+    let (source, mktemp) = (site.path("source"), site.path("mktemp"));
+    run(
+        "install",
+        &[source.to_str().unwrap(), mktemp.to_str().unwrap()],
+    );
+    let temporary = site.path("tmp");
+    fs::create_dir(&temporary).unwrap();
+
+    let server = site.server("slurm", &[]);
+    let mut job = site.job("exec sleep 600", 1, &[]);
+    job.environment
+        .push(("TMPDIR".into(), temporary.clone().into()));
+    let (job, events) = create(&server, &job);
+    eventually(|| site.path("made").exists());
+    assert_eq!(temporary.read_dir().unwrap().count(), 1);
+    server.destroy_job(&job).unwrap();
+    assert_eq!(printed(&rest(&events), 0, Stderr), "");
+    eventually(|| temporary.read_dir().unwrap().count() == 0);
+}

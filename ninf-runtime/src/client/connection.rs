@@ -126,7 +126,7 @@ impl Guard<'_> {
         // Standard error may be blocked, and this may be the supervisor's thread.
         let warning = state.machine.effects.warning.take();
         if let Some(line) = warning {
-            supervisor::run_callback(move || super::output::write(true, line.as_bytes()));
+            supervisor::run_callback(move || super::streams::write(true, line.as_bytes()));
         }
         if state.machine.effects.wake.is_empty() && state.machine.effects.run.is_empty() {
             return;

@@ -7,6 +7,7 @@ use ninf_model::{EntryKind, Interface, Method};
 
 use super::connection::{Connection, Guard};
 use super::launcher::Launcher;
+use super::streams::Closing;
 use super::{Machine, Route, Site};
 use crate::call::{describe, no_such_entry};
 use crate::flow::has_handles;
@@ -277,6 +278,7 @@ impl Handle {
     }
 
     fn close_now(&self) -> Result<()> {
+        let _closing = Closing::begin();
         self.0.lane.get().inspect(|lane| _ = lane.close());
         let Some(mut state) = self.state() else {
             return self.pool().map_or(Ok(()), |pool| pool.close());

@@ -13,6 +13,7 @@ use super::life::{self, Life, Limits};
 use super::machine::Policy;
 use super::output::Relay;
 use super::site::{Choices, Program};
+use super::streams::Closing;
 use super::{Run, supervisor};
 use crate::config::{PathChoice, Settings};
 use crate::trace::{self, Track};
@@ -236,7 +237,11 @@ impl Launcher {
             relaunch,
             rendezvous,
         } = &*self.run;
-        if !site.is_batch() && choices.resources != Resources::new() {
+        let needs_scheduler = match site.invoke_server {
+            Some(_) => choices.resources != Resources::new(),
+            None => choices.resources.needs_scheduler(),
+        };
+        if needs_scheduler && !site.is_batch() {
             return Err(Error::new(
                 ErrorKind::Config,
                 "it has no scheduler to ask for resources; leave out `with_resources`, or use a site such as `slurm`",
@@ -275,6 +280,14 @@ impl Launcher {
         request.options.extend(resources);
         if choices.program.is_some() && !choices.is_program_default {
             request.options.retain(|(name, _)| name != "ninf_build");
+        }
+        if let Some(crowd) = choices.crowd {
+            let lines = [
+                ("ninf_site_workers", crowd.on_site),
+                ("ninf_host_workers", crowd.on_host),
+            ];
+            let lines = lines.map(|(name, count)| (name.to_owned(), count.to_string().into()));
+            request.options.extend(lines);
         }
         request.environment.extend_from_slice(&choices.environment);
         let mut contact = rendezvous.contact(job, site)?;
@@ -336,6 +349,7 @@ impl Launcher {
 
 impl Drop for Launcher {
     fn drop(&mut self) {
+        let _closing = Closing::begin();
         // Every handle is closing by now, and each has a deadline. Their finalisers may still print.
         if !supervisor::is_library_thread() {
             let waited = self
@@ -344,6 +358,9 @@ impl Drop for Launcher {
                 .wait_while(lock(&self.live.count), |count| *count > 0);
             drop(waited.unwrap_or_else(PoisonError::into_inner));
         }
+        // This waits for the last of the workers' output too.
+        let server = lock(&self.server).take();
+        drop(server);
     }
 }
 

@@ -8,12 +8,13 @@ mod job;
 mod launcher;
 mod life;
 pub(crate) mod machine;
-pub(crate) mod output;
+mod output;
 mod relaunch;
 mod rendezvous;
 mod route;
 mod site;
 pub(crate) mod stderr;
+pub(crate) mod streams;
 pub(crate) mod supervisor;
 
 use std::collections::HashMap;

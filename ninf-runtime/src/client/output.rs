@@ -1,11 +1,11 @@
 //! What workers print, labelled on its way to the client's own streams.
 
 use std::collections::HashSet;
-use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 
 use ninf_invoke::Stream;
 
+use super::streams::write;
 use crate::lock;
 
 /// A piece of what a worker printed, for [`Site::with_output`](crate::Site::with_output).
@@ -117,16 +117,4 @@ fn print(
         *open = (!line.ends_with(b"\n")).then(|| worker.to_owned());
     }
     write(is_stderr, &text);
-}
-
-/// Bypasses the standard library's lock, which the caller may be holding during a call.
-pub(crate) fn write(is_stderr: bool, mut bytes: &[u8]) {
-    let stream: BorrowedFd<'_> = if is_stderr {
-        rustix::stdio::stderr()
-    } else {
-        rustix::stdio::stdout()
-    };
-    while let Ok(count @ 1..) = rustix::io::retry_on_intr(|| rustix::io::write(stream, bytes)) {
-        bytes = &bytes[count..];
-    }
 }

@@ -10,6 +10,7 @@ use super::launcher::Launcher;
 use super::output::OutputHook;
 use super::{Handle, Output};
 use crate::config::Settings;
+use crate::pool::Crowd;
 use crate::wire::MAX_MESSAGE;
 use crate::{Error, PoolOptions, Resources, Result, Timeouts, lock};
 
@@ -43,6 +44,8 @@ pub(super) struct Choices {
     pub output: Option<OutputHook>,
     pub status: Option<StatusHook>,
     pub tags: Vec<String>,
+    /// For a pool's workers.
+    pub crowd: Option<Crowd>,
     /// The next handle is a pool with these.
     pub pool: Option<Arc<Mutex<Option<PoolOptions>>>>,
 }
@@ -125,7 +128,7 @@ impl Site {
     }
 
     /// Jobs ask for these resources, and otherwise for what they did before. On a site that has no
-    /// scheduler, making a handle is then an error.
+    /// scheduler, making a handle is then an error, unless they are only GPUs.
     #[must_use]
     pub fn with_resources(&self, resources: Resources) -> Self {
         self.with(|choices| choices.resources = resources.over(&choices.resources))
@@ -232,6 +235,10 @@ impl Site {
 
     pub(crate) fn pooling(&self, options: PoolOptions) -> Self {
         self.with(|choices| choices.pool = Some(Arc::new(Some(options).into())))
+    }
+
+    pub(crate) fn shared_among(&self, crowd: Crowd) -> Self {
+        self.with(|choices| choices.crowd = Some(crowd))
     }
 
     /// This site, for the same entry and program as the `first` of its pool.

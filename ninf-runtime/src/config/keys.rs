@@ -42,6 +42,10 @@ const BATCH: Scope = Scope {
     includes: Settings::is_batch,
     description: "sites with a scheduler",
 };
+const BUILT_IN_OR_BATCH: Scope = Scope {
+    includes: |site| site.invoke_server.is_none() || site.is_batch(),
+    description: "sites with a scheduler or without an `invoke_server`",
+};
 const QUEUED: Scope = Scope {
     includes: |site| site.is_batch() || site.invoke_server.is_some(),
     description: "sites with a scheduler or an `invoke_server`",
@@ -102,7 +106,7 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("walltime", BATCH, |s, v| v.duration().map(|x| s.resources.walltime = Some(x))),
     ("cpus", BATCH, |s, v| v.count(1).map(|x| s.resources.cpus = Some(x))),
     ("memory", BATCH, |s, v| v.size().map(|x| s.resources.memory = Some(x))),
-    ("gpus", BATCH, |s, v| v.count(0).map(|x| s.resources.gpus = Some(x))),
+    ("gpus", BUILT_IN_OR_BATCH, |s, v| v.count(0).map(|x| s.resources.gpus = Some(x))),
     ("nodes", BATCH, |s, v| v.count(1).map(|x| s.resources.nodes = Some(x))),
     ("workers_per_job", BATCH, |s, v| v.count(1).map(|x| s.resources.workers_per_job = Some(x))),
     ("directives", BATCH, |s, v| v.list(Value::line).map(|x| s.resources.directives = x)),

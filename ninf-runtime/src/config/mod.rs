@@ -141,6 +141,11 @@ impl Settings {
         self.url.scheduler().is_some()
     }
 
+    /// Whether both start their workers on one host, and no scheduler divides it for them.
+    pub fn shares_host(&self, other: &Self) -> bool {
+        !self.is_batch() && !other.is_batch() && self.url.host == other.url.host
+    }
+
     /// Whether a path here means the same to its workers.
     pub fn shares_files(&self) -> bool {
         self.is_local || (self.is_batch() && !self.url.uses_ssh() && self.kind != "globus")

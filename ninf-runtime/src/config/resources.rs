@@ -65,7 +65,7 @@ impl Resources {
         self
     }
 
-    /// GPUs for each worker. Zero takes back the site's request.
+    /// GPUs for each worker, also on a site without a scheduler. Zero takes back the site's request.
     #[must_use]
     pub fn gpus(mut self, count: u32) -> Self {
         self.gpus = Some(count);
@@ -91,6 +91,16 @@ impl Resources {
     pub fn directive(mut self, line: impl Into<String>) -> Self {
         self.directives.push(line.into());
         self
+    }
+
+    /// Whether it asks for more than GPUs, which Ninf can share out itself.
+    pub(crate) fn needs_scheduler(&self) -> bool {
+        let gpus = self.gpus;
+        *self
+            != Self {
+                gpus,
+                ..Self::new()
+            }
     }
 
     /// Each worker's cores and memory.

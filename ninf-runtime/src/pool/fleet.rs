@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::SiteSummary;
+use super::crowd::Crowd;
 use super::engine::State;
 use super::member::{Member, Purpose};
 use super::place::Place;
@@ -202,6 +203,7 @@ impl State {
             counts[at] += 1;
         }
         let run = crate::lock(&self.labels).setup().run;
+        let crowds = Crowd::of_each(&self.places, &counts, self.options.most);
         for (at, place) in self
             .places
             .iter_mut()
@@ -211,7 +213,8 @@ impl State {
             let count = counts[at] - before[at];
             place.requested += count;
             self.launches.push(Launch {
-                site: place.site.with_env(POOL_VARIABLE, run.to_string()),
+                site: (place.site.shared_among(crowds[at]))
+                    .with_env(POOL_VARIABLE, run.to_string()),
                 count,
                 is_after_change: false,
                 place: at,

@@ -7,6 +7,7 @@
 
 mod burst;
 mod claim;
+mod crowd;
 mod dispatch;
 mod engine;
 mod fleet;
@@ -30,6 +31,7 @@ mod task;
 use std::time::Duration;
 
 pub(crate) use claim::{Claim, Watch};
+pub(crate) use crowd::Crowd;
 pub(crate) use engine::Engine;
 pub(crate) use graph::{Inbox, Note};
 pub(crate) use job::{Job, Wishes};

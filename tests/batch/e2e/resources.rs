@@ -68,6 +68,8 @@ fn thread_counts_are_the_workers_share_unless_the_user_sets_them() {
     for handle in bed.site(&SLURM, lines).handles(2).unwrap() {
         let names = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"];
         assert_eq!(names.map(|name| get(&handle, name)), ["2", "2", "7"]);
+        assert!(["0", "1"].contains(&&*get(&handle, "NINF_WORKER_INDEX")));
+        assert!(std::fs::exists(get(&handle, "NINF_SCRATCH")).unwrap());
     }
     bed.all_leave(&SLURM, 1);
 }
@@ -124,6 +126,27 @@ fn srun_uses_the_nodes_of_the_allocation_that_it_is_in() {
     // Their cores come free again.
     handles.iter().for_each(|handle| handle.close().unwrap());
     worker(&site);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn separate_steps_share_out_the_allocations_gpus_and_cores() {
+    let bed = Bed::new();
+    let site = bed.client("[sites.here]\nurl = 'srun'\njob_directory = 'DIR/jobs'");
+    let site = site.site("here").unwrap();
+    if outer_folder().is_none() {
+        let salloc = ["salloc", "--nodes=1", "--ntasks=8", "--gpus=2"];
+        return says(&succeed(&mut bed.again(&salloc)), &["1 passed"]);
+    }
+    let with_gpu = site.with_resources(Resources::new().gpus(1));
+    let gpu = |handle: &_| get(handle, "CUDA_VISIBLE_DEVICES");
+    let (first, second) = (worker(&with_gpu), worker(&with_gpu));
+    assert_eq!([gpu(&first), gpu(&second)], ["0", "1"]);
+    second.close().unwrap();
+    assert_eq!(gpu(&worker(&with_gpu)), "1");
+
+    let growing = site.pool_with(ninf_runtime::PoolOptions::new(4).least(1));
+    assert_eq!(get(&growing.unwrap(), "OMP_NUM_THREADS"), "2");
 }
 
 #[test]

@@ -65,10 +65,12 @@ impl Total {
     }
 }
 
-/// Starts a process that would outlive the worker, and gives its id.
+/// Starts a process that would outlive the worker in a session of its own, and gives its id.
 #[ninf_remote]
 pub fn orphan() -> Result<u32, String> {
-    let child = std::process::Command::new("sleep").arg("600").spawn();
+    let child = std::process::Command::new("setsid")
+        .args(["sleep", "600"])
+        .spawn();
     child
         .map(|child| child.id())
         .map_err(|error| error.to_string())

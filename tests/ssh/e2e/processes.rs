@@ -8,7 +8,7 @@ use std::sync::mpsc::channel;
 use ninf_runtime::ErrorKind;
 use rustix::process::Signal;
 
-use crate::routines::{hang, pid};
+use crate::routines::{hang, pid, variable};
 use crate::support::{Bed, Owned, PATIENCE, Process, all_processes, this_program, worker};
 
 fn field(pid: u32, name: &str) -> Option<String> {
@@ -106,4 +106,29 @@ fn a_broken_login_ends_its_calls_and_the_next_worker_logs_in_again() {
     assert_eq!(error.kind(), ErrorKind::WorkerLost, "{error}");
     all_end(far);
     worker(&site);
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn workers_share_out_the_hosts_cores_and_gpus_and_know_their_place() {
+    let bed = Bed::new();
+    let site = bed.site(
+        "plain",
+        "gpus = 1\nsetup = ['export CUDA_VISIBLE_DEVICES=3,5']",
+    );
+    let read = |handle: &ninf_runtime::Handle, name| {
+        String::from_utf8(variable::remote(handle, name).call().unwrap().unwrap()).unwrap()
+    };
+    let handles = site.handles(2).unwrap();
+    let mut seen = Vec::from_iter(handles.iter().map(|it| {
+        assert!(fs::exists(read(it, "NINF_SCRATCH")).unwrap());
+        read(it, "NINF_WORKER_INDEX") + ":" + &read(it, "CUDA_VISIBLE_DEVICES")
+    }));
+    seen.sort();
+    assert_eq!(seen, ["0:3", "1:5"]);
+    drop(handles);
+
+    let half = (std::thread::available_parallelism().unwrap().get() / 2).max(1);
+    let pool = site.pool(2).unwrap();
+    assert_eq!(read(&pool, "OMP_NUM_THREADS"), half.to_string());
 }

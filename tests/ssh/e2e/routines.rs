@@ -66,10 +66,12 @@ pub fn die(last_words: &str) {
     std::process::exit(9);
 }
 
-/// Starts a child, reports, and never returns.
+/// Starts a child in a session of its own, reports, and never returns.
 #[ninf_remote]
 pub fn hang(mut running: impl FnMut(u32)) {
-    let child = std::process::Command::new("sleep").arg("infinity").spawn();
+    let child = std::process::Command::new("setsid")
+        .args(["sleep", "infinity"])
+        .spawn();
     running(std::process::id());
     child.unwrap().wait().unwrap();
 }

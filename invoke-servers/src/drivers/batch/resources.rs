@@ -25,6 +25,8 @@ pub struct Resources {
     pub nodes: Option<u32>,
     /// Workers in each task.
     pub workers_per_job: u32,
+    /// The workers that the job's pool will have on this site, or 0 without a pool.
+    pub pool_workers: u32,
     /// The job is one task, and what is said of its workers holds for its MPI ranks.
     pub is_mpi: bool,
     /// The user's own lines, which come after ours.
@@ -47,6 +49,7 @@ impl Default for Resources {
             gpus: None,
             nodes: None,
             workers_per_job: 1,
+            pool_workers: 0,
             is_mpi: false,
             directives: Vec::new(),
             contact: None,
@@ -73,6 +76,7 @@ impl Resources {
             gpus: options.count("ninf_gpus")?,
             nodes: options.count("ninf_nodes")?,
             workers_per_job: options.count("ninf_workers_per_job")?.unwrap_or(1),
+            pool_workers: options.count("ninf_site_workers")?.unwrap_or(0),
             is_mpi: false,
             directives: (directives.map(|text| line("directives", text)))
                 .collect::<Result<_, _>>()?,

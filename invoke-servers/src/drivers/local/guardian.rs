@@ -6,13 +6,13 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use rustix::net::{SendFlags, send};
 use rustix::process::Pid;
 
+use super::orphans::{ENV_FAMILY, SPARED};
 use crate::private_dir::{PrivateDir, remove_tree};
 
 /// The shell acts when this closes. Jobs run without it if it cannot be started.
@@ -25,6 +25,7 @@ fn start() -> io::Result<UnixStream> {
         .arg(std::path::absolute(std::env::temp_dir())?)
         .env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .env(ENV_FAMILY, SPARED)
         .current_dir("/")
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::null())
@@ -49,26 +50,20 @@ pub fn release_group(leader: Pid) {
     tell(&format!("- group_{}\n", leader.as_raw_nonzero()));
 }
 
+fn release_directory(number: u64) {
+    tell(&format!("- directory_{number:016x}\n"));
+}
+
 /// A private directory that goes when it is dropped, or when this process is killed.
-pub struct GuardedDir(PrivateDir);
+pub struct GuardedDir(PrivateDir, u64);
 
 impl GuardedDir {
     pub fn new() -> Result<Self, String> {
-        let directory = Self(PrivateDir::new()?);
-        directory.tell('+');
-        Ok(directory)
-    }
-
-    fn tell(&self, sign: char) {
-        let path = self.path();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if let Some(digits) = name.strip_prefix("ninf-") {
-            tell(&format!("{sign} directory_{digits}\n"));
-        }
-    }
-
-    fn path(&self) -> PathBuf {
-        self.0.join("")
+        // The guardian hears of it first, so that no moment is left in which a kill would leak it.
+        let number = crate::random();
+        tell(&format!("+ directory_{number:016x}\n"));
+        let made = PrivateDir::numbered(number).map(|directory| Self(directory, number));
+        made.inspect_err(|_| release_directory(number))
     }
 }
 
@@ -82,7 +77,7 @@ impl std::ops::Deref for GuardedDir {
 
 impl Drop for GuardedDir {
     fn drop(&mut self) {
-        remove_tree(&self.path());
-        self.tell('-');
+        remove_tree(&self.0.join(""));
+        release_directory(self.1);
     }
 }

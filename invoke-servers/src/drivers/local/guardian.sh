@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Outlives a server, to end the process groups and remove the directories in $1 that it leaves.
+# Outlives a server, to end the processes and remove the directories in $1 that it leaves.
 # Each line of input is + or -, and then group_NUMBER or directory_HEX.
 trap '' HUP INT TERM
 while read -r sign name; do
@@ -10,6 +10,14 @@ while read -r sign name; do
 done
 set | while IFS='=' read -r name _; do
     case $name in ninf_group_*) kill -s KILL -- "-${name#ninf_group_}" ;; esac
+done
+# Those that left their groups are known by a variable. One may fork just as it is killed.
+families=$(set | sed -n 's|^ninf_directory_\([0-9a-f]*\)=.*|^NINF_FAMILY=.*/ninf-\1/|p')
+for _ in 1 2 3 4 5; do
+    [ -n "$families" ] || break
+    found=$(printf '%s\n' "$families" | grep -lsz -f - /proc/[0-9]*/environ | cut -d / -f 3)
+    [ -n "$found" ] || break
+    echo "$found" | xargs kill -s KILL
 done
 set | while IFS='=' read -r name _; do
     case $name in ninf_directory_*)

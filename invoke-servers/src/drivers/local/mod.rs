@@ -4,7 +4,9 @@
 //! never waits for the client. The *relay* forwards output and news in order, and may.
 
 pub mod guardian;
+pub mod orphans;
 mod relay;
+mod share;
 mod spawn;
 mod supervisor;
 
@@ -15,6 +17,7 @@ use std::thread::JoinHandle;
 
 use rustix::process::{Rlimit, Signal};
 
+use self::orphans::Orphans;
 use self::relay::Relay;
 use self::spawn::Spawner;
 use self::supervisor::{Order, Supervisor};
@@ -43,8 +46,8 @@ impl Local {
         let on_child = orders.clone();
         os::on_signals(&[Signal::CHILD], move || drop(on_child.send(Order::Reap)))?;
         let relay = Relay::start()?;
-        let supervisor =
-            spawn_thread("ninf-supervise", move || Supervisor::new(relay).run(&inbox))?;
+        let supervisor = Supervisor::new(relay, Orphans::adopt_from_now_on());
+        let supervisor = spawn_thread("ninf-supervise", move || supervisor.run(&inbox))?;
         Ok(Self {
             orders,
             supervisor: Mutex::new(Some(supervisor)),

@@ -10,6 +10,8 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::Rlimit;
 
 use super::guardian::GuardedDir;
+use super::orphans::ENV_FAMILY;
+use super::share::{self, Gpus};
 use crate::drivers::append_to;
 use crate::drivers::mpi::{self, Launcher};
 use crate::error::explain;
@@ -21,6 +23,7 @@ pub struct Spawner {
     pub count: u32,
     /// Its one worker is the launcher of the ranks.
     pub is_mpi: bool,
+    pub gpus: Option<Gpus>,
     command: Command,
     /// Holds the scratch directories, so that no other user can take their names first.
     directory: GuardedDir,
@@ -29,10 +32,15 @@ pub struct Spawner {
 impl Spawner {
     pub fn new(
         Job {
-            request, output, ..
+            mut request,
+            output,
+            ..
         }: Job,
         descriptor_limit: Rlimit,
     ) -> Result<Self, String> {
+        let gpus = Gpus::of(&request)?;
+        let threads = share::thread_variables(&request)?;
+        request.environment.extend(threads);
         let (launcher, count) = (Launcher::of(&request)?, request.workers());
         let directory = GuardedDir::new()?;
         let mut program = request.executable;
@@ -85,19 +93,23 @@ impl Spawner {
         Ok(Self {
             count,
             is_mpi: launcher.is_some(),
+            gpus,
             command,
             directory,
         })
     }
 
+    /// The path also names the worker's family of processes.
     pub fn scratch(&self, index: u32) -> PathBuf {
         self.directory.join(&index.to_string())
     }
 
     /// The worker is killed if the calling thread ends.
-    pub fn spawn(&mut self, index: u32) -> Result<Child, String> {
+    pub fn spawn(&mut self, index: u32, gpus: &[String]) -> Result<Child, String> {
         let scratch = self.scratch(index);
         self.command
+            .envs(self.gpus.iter().flat_map(|all| all.variables(gpus)))
+            .env(ENV_FAMILY, &scratch)
             .env(ENV_WORKER_INDEX, index.to_string())
             .env(ENV_SCRATCH, scratch);
         self.command.spawn().map_err(|error| self.diagnose(&error))

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitIdOptions};
 
 use super::guardian;
+use super::orphans::Orphans;
 use super::relay::{News, Relay};
 use super::spawn::Spawner;
 use crate::private_dir::remove_tree;
@@ -19,6 +20,8 @@ use crate::{Ending, JobState, os};
 const GRACE: Duration = Duration::from_secs(1);
 /// How long a shutdown waits for a worker that even KILL does not end, as on a dead file server.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
+/// How long a job waits for GPUs, which a worker that is ending may still have.
+const GPU_PATIENCE: Duration = Duration::from_secs(15);
 
 pub enum Order {
     Start(Box<Spawner>, Reporter),
@@ -36,6 +39,11 @@ pub struct Supervisor {
     starting: VecDeque<JobKey>,
     /// When to KILL what is left of each destroyed job, earliest first.
     kill_times: VecDeque<(Instant, JobKey)>,
+    orphans: Orphans,
+    /// The worker that has each GPU.
+    gpus: HashMap<String, Pid>,
+    /// Jobs whose next worker has found no GPU free, and when each gives up.
+    short_of_gpus: Vec<(Instant, JobKey)>,
 }
 
 struct Job {
@@ -45,31 +53,46 @@ struct Job {
     running: HashMap<u32, Child>,
     killed_unstarted: HashSet<u32>,
     destroyed: bool,
+    /// When it stops waiting for GPUs.
+    gpu_deadline: Instant,
     /// Why the first worker that could not be started was not.
     failure: Option<String>,
 }
 
 impl Supervisor {
-    pub fn new(relay: Relay) -> Self {
+    pub fn new(relay: Relay, orphans: Orphans) -> Self {
         Self {
             relay,
             jobs: HashMap::new(),
             workers: HashMap::new(),
             starting: VecDeque::new(),
             kill_times: VecDeque::new(),
+            orphans,
+            gpus: HashMap::new(),
+            short_of_gpus: Vec::new(),
         }
     }
 
     pub fn run(mut self, orders: &Receiver<Order>) {
         let mut leave_by: Option<Instant> = None;
         while !leave_by.is_some_and(|time| self.jobs.is_empty() || Instant::now() >= time) {
-            let wake = self.kill_times.front().map(|(time, _)| *time).or(leave_by);
+            let due = self
+                .kill_times
+                .front()
+                .into_iter()
+                .chain(&self.short_of_gpus);
+            let wake = due.map(|(time, _)| *time).min().or(leave_by);
             let patience = match wake {
                 _ if !self.starting.is_empty() => Duration::ZERO,
                 Some(time) => time.saturating_duration_since(Instant::now()),
                 None => Duration::MAX,
             };
-            match orders.recv_timeout(patience) {
+            let order = orders.recv_timeout(patience);
+            // An order may free a GPU or end a job, and a wait for either may be over.
+            if order.is_ok() || self.starting.is_empty() {
+                (self.starting).extend(self.short_of_gpus.drain(..).map(|(_, key)| key));
+            }
+            match order {
                 Ok(Order::Start(spawner, reporter)) => self.add(spawner, reporter),
                 Ok(Order::Destroy(key)) => self.destroy(key),
                 Ok(Order::Kill(key, index)) => self.kill(key, index),
@@ -95,6 +118,7 @@ impl Supervisor {
             running: HashMap::new(),
             killed_unstarted: HashSet::new(),
             destroyed: false,
+            gpu_deadline: Instant::now() + GPU_PATIENCE,
             failure: None,
         };
         self.jobs.insert(key, job);
@@ -109,21 +133,36 @@ impl Supervisor {
             return;
         };
         let index = job.next_index;
+        let is_cancelled = job.destroyed || job.killed_unstarted.remove(&index);
+        let gpus = match &job.spawner.gpus {
+            Some(all) => all.choose(|name| self.gpus.contains_key(name)),
+            None => Some(Vec::new()),
+        };
+        if gpus.is_none() && !is_cancelled && Instant::now() < job.gpu_deadline {
+            return self.short_of_gpus.push((job.gpu_deadline, key));
+        }
         job.next_index += 1;
-        let news = if job.destroyed || job.killed_unstarted.remove(&index) {
+        let news = if is_cancelled {
             News::Ended(
                 index,
                 Ending::NotStarted("it was cancelled first".to_owned()),
             )
         } else {
-            match job.spawner.spawn(index) {
-                Ok(mut child) => {
+            let gpus = gpus.ok_or_else(|| {
+                "the site's other workers have all the GPUs; close some, or ask for fewer `gpus`"
+                    .to_owned()
+            });
+            match gpus.and_then(|gpus| Ok((job.spawner.spawn(index, &gpus)?, gpus))) {
+                Ok((mut child, gpus)) => {
                     let pipes = [
                         child.stdout.take().map(Into::into),
                         child.stderr.take().map(Into::into),
                     ];
-                    guardian::guard_group(Pid::from_child(&child));
-                    self.workers.insert(Pid::from_child(&child), (key, index));
+                    let pid = Pid::from_child(&child);
+                    guardian::guard_group(pid);
+                    self.workers.insert(pid, (key, index));
+                    self.orphans.worker_started(&job.spawner.scratch(index));
+                    self.gpus.extend(gpus.into_iter().map(|name| (name, pid)));
                     job.running.insert(index, child);
                     News::Started(index, pipes)
                 }
@@ -188,7 +227,11 @@ impl Supervisor {
 
     fn reap(&mut self) {
         while let Some(pid) = os::any_ended_child() {
-            if !self.reap_worker(pid) {
+            if self.reap_worker(pid) {
+                continue;
+            }
+            self.orphans.sweep();
+            if os::any_ended_child() == Some(pid) {
                 // Somebody else's child hides ours from that shortcut, so ask about each.
                 for pid in self.workers.keys().copied().collect::<Vec<_>>() {
                     self.reap_worker(pid);
@@ -209,11 +252,15 @@ impl Supervisor {
         // Whatever the worker started ends with it.
         os::signal_group(pid, Signal::KILL);
         guardian::release_group(pid);
+        self.gpus.retain(|_, owner| *owner != pid);
         if let Some(job) = self.jobs.get_mut(&key) {
             if let Some(mut child) = job.running.remove(&index) {
                 let _ = child.wait();
             }
-            remove_tree(&job.spawner.scratch(index));
+            let scratch = job.spawner.scratch(index);
+            self.orphans.worker_ended(&scratch);
+            self.orphans.sweep();
+            remove_tree(&scratch);
             self.relay.tell(&job.reporter, News::Ended(index, ending));
         }
         self.finish_if_over(key);

@@ -49,9 +49,17 @@ impl Scheduler for Srun {
             resources.cpus.map(|cpus| format!("--cpus-per-task={cpus}")),
             resources.gpus.map(|gpus| format!("--gpus-per-task={gpus}")),
         ];
-        // The client and earlier steps hold the same CPUs, and one worker's end is not the others'.
-        let always = "--overlap --cpu-bind=none --distribution=cyclic --kill-on-bad-exit=0 --wait=0 \
-                      --mpi=none --export=ALL --input=none";
+        let sharing = match has_own_gpus(spec) {
+            // With a size of 0 the step sets none of the job's memory aside.
+            true => "--exact --mem=0",
+            // The client and earlier steps hold the same CPUs.
+            false => "--overlap",
+        };
+        // One worker's end is not the others'.
+        let always = format!(
+            "{sharing} --cpu-bind=none --distribution=cyclic --kill-on-bad-exit=0 --wait=0 \
+             --mpi=none --export=ALL --input=none"
+        );
         let theirs = resources.directives.iter().flat_map(|line| split(line));
         let arguments = (ours.into_iter().flatten())
             .chain(always.split_whitespace().chain(theirs).map(str::to_owned))
@@ -91,6 +99,12 @@ impl Scheduler for Srun {
             "SLURM_DISTRIBUTION",
         ] {
             command.env_remove(name);
+        }
+        if spec.resources.gpus.is_some() {
+            // Or the step would take all the GPUs that the allocation asked for.
+            command
+                .env_remove("SLURM_GPUS")
+                .env_remove("SLURM_GPUS_PER_NODE");
         }
         let child = command.stdout(stdout).stderr(stderr).spawn();
         let child = child.map_err(|error| invocation.cannot_run(&error))?;
@@ -151,14 +165,31 @@ impl Scheduler for Srun {
     fn share(&self, spec: &Spec<'_>) -> Option<String> {
         let nodes = "${SLURM_STEP_NUM_NODES:-1}";
         let workers = spec.tasks * spec.resources.workers_per_job;
+        let own = format!("(({workers} + {nodes} - 1) / {nodes})");
+        // An overlapping step has all the CPUs, which the pool's other steps use too.
+        let pool = match has_own_gpus(spec) || spec.resources.is_mpi {
+            true => 0,
+            false => spec.resources.pool_workers,
+        };
+        let nodes = "${SLURM_JOB_NUM_NODES:-1}";
+        let all = format!("(({pool} + {nodes} - 1) / {nodes})");
         Some(format!(
-            "${{SLURM_CPUS_ON_NODE:-1}} / (({workers} + {nodes} - 1) / {nodes})"
+            "${{SLURM_CPUS_ON_NODE:-1}} / ({own} > {all} ? {own} : {all})"
         ))
     }
 
     fn deadline(&self) -> Option<&'static str> {
         Some("${SLURM_JOB_END_TIME:-}")
     }
+}
+
+/// Overlapping steps would all get the first GPUs. But if the client is itself a step, that holds
+/// the GPUs, and one that does not overlap would never start. Slurm's batch and interactive steps
+/// hold nothing, and have numbers just below 2³².
+fn has_own_gpus(spec: &Spec<'_>) -> bool {
+    let step = std::env::var("SLURM_STEP_ID").ok();
+    let step = step.and_then(|number| number.parse::<u32>().ok());
+    spec.resources.gpus.is_some() && step.is_none_or(|number| number > u32::MAX - 16)
 }
 
 /// An MPI launcher finds the allocation and makes its own step, so it runs where the client does.
