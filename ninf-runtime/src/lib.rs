@@ -55,6 +55,7 @@ pub use config::Resources;
 pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Letter, Value};
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{DataHandle, DataInfo, DataMode, DataType, Deferrable, Traffic};
+pub use journal::{JournalOptions, OldResults};
 pub use ninf_macros::{Data, ninf_remote};
 pub use num_complex::{Complex32, Complex64};
 pub use pool::{

@@ -22,8 +22,16 @@ fn the_case() {
     assert_eq!(folder.read("poster"), "HEAR YE");
     assert_eq!(folder.read("journal"), "began\nshouted\n");
 
-    // The body writes nothing, so the OUT file becomes empty.
-    archive::shout::remote(&h, NULL, &poster, "")
+    // The body never opens its OUT file, so ours is neither emptied nor made.
+    for name in ["poster", "absent"] {
+        archive::shout::remote(&h, NULL, folder.path(name), "")
+            .call()
+            .unwrap();
+    }
+    assert_eq!(folder.read("poster"), "HEAR YE");
+    assert!(!folder.path("absent").exists());
+    // This time it opens the file, and has nothing to write.
+    archive::shout::remote(&h, folder.file("blank", ""), &poster, "")
         .call()
         .unwrap();
     assert_eq!(folder.read("poster"), "");

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use ninf_runtime::{AsCompleted, Map, Value};
+use ninf_runtime::{AsCompleted, JournalOptions, Map, OldResults, Value};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -23,6 +23,31 @@ type MakeCall = Box<dyn FnMut(Packed) -> DynamicCall + Send>;
 enum Results {
     InOrder(Map<'static, Rows, MakeCall, Vec<Value>, Infallible>, usize),
     AsCompleted(AsCompleted<'static, Rows, MakeCall, Vec<Value>, Infallible>),
+}
+
+/// The arguments of `Map.journal`.
+#[derive(FromPyObject)]
+struct Journal(PathBuf, Option<String>, Option<String>, bool);
+
+impl Journal {
+    fn into_options(self) -> PyResult<JournalOptions> {
+        let Self(path, old_results, version, skips_callbacks) = self;
+        let mut options = JournalOptions::new(path);
+        options = match old_results.as_deref() {
+            None => options,
+            Some("keep") => options.old_results(OldResults::Keep),
+            Some("rerun") => options.old_results(OldResults::Rerun),
+            Some(other) => {
+                return Err(errors::argument(format_args!(
+                    r#"`old_results` is "keep" or "rerun", not {other:?}"#
+                )));
+            }
+        };
+        if skips_callbacks {
+            options = options.skip_callbacks();
+        }
+        Ok(version.into_iter().fold(options, JournalOptions::version))
+    }
 }
 
 /// What the rows leave for the results.
@@ -176,13 +201,14 @@ impl Sweep {
         &self,
         py: Python<'_>,
         progress: bool,
-        journal: Option<PathBuf>,
+        journal: Option<Journal>,
         in_order: bool,
     ) -> PyResult<()> {
+        let journal = journal.map(Journal::into_options).transpose()?;
         let configured = self.with(py, |results| {
             if let Some(Results::InOrder(mut map, _)) = results.take() {
-                if let Some(path) = journal {
-                    map = map.journal(path)?;
+                if let Some(options) = journal {
+                    map = map.journal_with(options)?;
                 }
                 if progress {
                     map = map.progress();

@@ -70,13 +70,24 @@ def test_only_repeatable_calls_survive_their_worker(pool, tmp_path):
 def test_a_journal_spares_the_calls_that_it_has(pool, tmp_path):
     asked, journal = [], tmp_path / "journal"
 
-    def sweep(xs):
-        return list(pool.ask.map(xs, lambda x: asked.append(x) or -x).journal(journal))
+    def sweep(xs, **options):
+        results = pool.ask.map(xs, lambda x: asked.append(x) or -x)
+        return list(results.journal(journal, **options))
 
-    assert sweep(range(5)) == sweep(range(5)) == [0, -1, -2, -3, -4]
-    assert sorted(asked) == list(range(5))
-    with pytest.raises(ninf.Error, match="journal"):
-        sweep(range(1, 6))
+    with pytest.raises(ninf.Error, match="skip_callbacks=True"):
+        sweep(range(5))
+    assert sweep(range(5), skip_callbacks=True) == [0, -1, -2, -3, -4]
+    assert sweep([5, 4, 1], skip_callbacks=True) == [-5, -4, -1]
+    assert sorted(asked) == list(range(6))
+
+    asked.clear()
+    changed = {"skip_callbacks": True, "version": "2"}
+    with pytest.raises(ninf.Error, match='old_results="rerun"'):
+        sweep([1], **changed)
+    with pytest.raises(ninf.ArgumentError, match="drop"):
+        sweep([1], old_results="drop", **changed)
+    assert (sweep([1], old_results="keep", **changed), asked) == ([-1], [])
+    assert (sweep([1], old_results="rerun", **changed), asked) == ([-1], [1])
 
 
 def test_dropping_a_map_cancels_the_rest(site, kit, tmp_path):

@@ -8,7 +8,7 @@ use ninf_runtime::model::{Entry, Method, Param, Shape, Type};
 use serde_json::Value as Json;
 
 use super::numbers::{Mark, Numbers};
-use super::table::{Row, Table};
+use super::table::{Row, Table, as_text};
 use crate::call::arguments::{Bound, Pair, Place, is_needed};
 
 /// The most columns that an error lists.
@@ -30,7 +30,8 @@ impl<'a> Binder<'a> {
         table: &'a Table,
         mark: Option<Mark>,
     ) -> Result<Self, String> {
-        let (names, word) = (&table.columns, table.words().1);
+        let names = Vec::from_iter(table.columns.iter().map(|it| String::from_utf8_lossy(it)));
+        let word = table.words().1;
         let (mut columns, mut missing) = (Vec::new(), Vec::new());
         for param in method.params.iter().filter(|param| is_needed(param)) {
             let mut found = Vec::from_iter((0..names.len()).filter(|&at| names[at] == param.name));
@@ -45,7 +46,7 @@ impl<'a> Binder<'a> {
             }
         }
         if !missing.is_empty() {
-            let brief = |name: &String| format!("{:?}", String::from_iter(name.chars().take(60)));
+            let brief = |name: &Cow<str>| format!("{:?}", String::from_iter(name.chars().take(60)));
             return Err(format!(
                 "it has no {word} for {} of {:?}; its {word}s are {}{}",
                 missing.join(", "),
@@ -58,7 +59,10 @@ impl<'a> Binder<'a> {
                 },
             ));
         }
-        let separator = table.dialect.as_ref().map_or(b',', |one| one.separator);
+        let separator = table
+            .dialect
+            .as_ref()
+            .map_or(b',', |one| one.splitter.separator);
         Ok(Self {
             entry,
             method,
@@ -68,13 +72,20 @@ impl<'a> Binder<'a> {
         })
     }
 
+    /// Whether a parameter has this column.
+    pub fn takes(&self, column: usize) -> bool {
+        self.columns.iter().any(|&(_, at)| at == column)
+    }
+
     pub fn bind(&mut self, row: &Row) -> Result<Bound<'a>, String> {
         let ((row_word, word), number) = (self.table.words(), row.number);
         let is_json = self.table.dialect.is_none();
         let mut texts: Vec<(&str, Cow<str>)> = Vec::new();
         for &(param, at) in &self.columns {
-            let place = || format!("{row_word} {number}, {word} `{}`", self.table.columns[at]);
-            let (cell, trimmed) = (row.cells[at].as_str(), row.cells[at].trim());
+            let name = || String::from_utf8_lossy(&self.table.columns[at]);
+            let place = || format!("{row_word} {number}, {word} `{}`", name());
+            let cell = as_text(&row.cells[at]).map_err(|why| format!("{}: {why}", place()))?;
+            let trimmed = cell.trim();
             let is_list = param.shape != Shape::Scalar && cell.starts_with('[');
             let is_null = is_json && cell == "null" && matches!(param.ty, Type::Number(_));
             let text = match param.ty {
@@ -95,10 +106,10 @@ impl<'a> Binder<'a> {
                 }
                 Type::Number(ty) => match serde_json::from_str::<String>(cell) {
                     Ok(text) if is_json => {
-                        let spelt = self.numbers.spell(text.trim(), ty.is_integer(), place)?;
+                        let spelt = self.numbers.spell(text.trim(), ty, place)?;
                         spelt.into_owned().into()
                     }
-                    _ => self.numbers.spell(trimmed, ty.is_integer(), place)?,
+                    _ => self.numbers.spell(trimmed, ty, place)?,
                 },
                 _ => trimmed.into(),
             };

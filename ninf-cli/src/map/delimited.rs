@@ -1,41 +1,96 @@
-//! Reads CSV as spreadsheets save it.
+//! Reads tables as spreadsheets, NumPy and Fortran write them.
 
 use std::cmp::Reverse;
-use std::io::Read;
+use std::io::BufReader;
 
-use csv::{Reader, ReaderBuilder, StringRecord};
 use ninf_runtime::model::Method;
 
-use super::table::{MOST_COLUMNS, ROW_LIMIT, Row, Rows};
+use super::records::{BLANKS, Splitter, read_line};
+use super::table::{Row, Rows, check_text};
 use super::text::Text;
 use crate::call::arguments::is_needed;
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+const SEPARATORS: [u8; 5] = [b',', b';', b'\t', b'|', BLANKS];
+/// What starts a comment for NumPy, Fortran and MATLAB.
+const COMMENT_MARKS: &[u8] = b"#!%";
 /// How many lines may precede the header.
 const SEARCHED: usize = 100;
-/// Follows the file. A [`Text`] has no NUL, so a cell that holds this had an unclosed quote.
-const END: &[u8] = b"\n\0\n";
 
 pub struct Dialect {
-    pub separator: u8,
-    /// Whether a `sep=` line named it.
+    pub splitter: Splitter,
+    /// Whether a `sep=` line named the separator.
     pub is_declared: bool,
-    /// The header's row, if there is a title or a comment above it.
-    pub header_below_text: Option<u64>,
-    /// Whether a space follows each separator, to judge by the header.
-    is_padded: bool,
+    /// The header's row, as a spreadsheet numbers it.
+    pub header_row: u64,
+    /// Whether there is a title or a comment above the header.
+    pub has_title: bool,
+    /// What starts a row that is a comment, in a table that can have those.
+    comment_mark: Option<u8>,
+    /// Whether a short row is refused, since nothing would show which of its cells is missing.
+    needs_every_cell: bool,
+    /// Where the rows after the header start.
     offset: u64,
-    lines_above: u64,
 }
 
-fn reader<R: Read>(separator: u8, from: R) -> Reader<R> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false);
-    builder.flexible(true).from_reader(from)
+/// One way to read a line as the header.
+struct Candidate {
+    names: Vec<Vec<u8>>,
+    splitter: Splitter,
+    comment_mark: Option<u8>,
+    start: usize,
+    end: usize,
+}
+
+impl Candidate {
+    fn read(text: &[u8], start: usize, separator: u8, comment_mark: Option<u8>) -> Option<Self> {
+        let (mut rest, mut row) = (&text[start..], Vec::new());
+        read_line(&mut rest, &mut row).ok()?;
+        if let Some(mark) = comment_mark {
+            let is_lead = |byte: &&u8| [mark, b' '].contains(byte);
+            row.drain(..row.iter().take_while(is_lead).count());
+        }
+        let mut splitter = Splitter {
+            separator,
+            is_padded: false,
+        };
+        let plain = splitter.split(&mut row.clone(), &mut { rest }).ok()?;
+        let is_spaced = |name: &Vec<u8>| name.starts_with(b" ");
+        splitter.is_padded = plain.len() > 1 && plain[1..].iter().all(is_spaced);
+        Some(Self {
+            names: splitter.split(&mut row, &mut rest).ok()?,
+            splitter,
+            comment_mark,
+            start,
+            end: text.len() - rest.len(),
+        })
+    }
+
+    /// The best has the most parameters' names. After that a line beats a comment, and a separator
+    /// beats blanks, since a title's words are between blanks too.
+    fn score(&self, method: &Method) -> impl Ord + use<> {
+        let names = || self.names.iter().map(|name| name.trim_ascii());
+        let params = method.params.iter().filter(|param| is_needed(param));
+        let known =
+            params.filter(|it| names().any(|name| name.eq_ignore_ascii_case(it.name.as_bytes())));
+        let is_comment = self.comment_mark.is_some();
+        (
+            known.count(),
+            !is_comment,
+            self.splitter.separator != BLANKS,
+            // Of several comments, the last is over the columns.
+            is_comment.then_some(self.start),
+            Reverse(self.start),
+            names().filter(|name| !name.is_empty()).count(),
+        )
+    }
 }
 
 /// Finds the line and the separator that give the most of the parameters' names.
-pub fn header(start: &[u8], method: &Method) -> Result<(Vec<String>, Dialect), String> {
+pub fn header(
+    text: &Text,
+    start: &[u8],
+    method: &Method,
+) -> Result<(Vec<Vec<u8>>, Dialect), String> {
     let lines = start.split_inclusive(|&byte| byte == b'\n');
     let first = lines.clone().next().unwrap_or_default();
     let declared = match first.strip_prefix(b"\"").unwrap_or(first) {
@@ -44,93 +99,120 @@ pub fn header(start: &[u8], method: &Method) -> Result<(Vec<String>, Dialect), S
         }
         _ => None,
     };
-    let is_param = |name: &&str| {
-        let mut params = method.params.iter().filter(|param| is_needed(param));
-        params.any(|param| param.name.eq_ignore_ascii_case(name.trim()))
-    };
-    let is_filled = |name: &&str| !name.trim().is_empty();
+    // A spreadsheet does not show that line.
+    let top = declared.map_or(0, |_| first.len());
     let (mut offset, mut candidates) = (0, Vec::new());
-    for (above, line) in lines.take(SEARCHED).enumerate() {
-        let is_blank = |byte: &u8| SEPARATORS.contains(byte) || b" \"\n".contains(byte);
-        if !line.iter().all(is_blank) && (above > 0 || declared.is_none()) {
+    for line in lines.take(SEARCHED) {
+        let is_blank = |byte: &u8| SEPARATORS.contains(byte) || b"\"\n".contains(byte);
+        if !line.iter().all(is_blank) && offset >= top {
+            let mark = line.trim_ascii_start().first().copied();
+            let mark = mark.filter(|mark| COMMENT_MARKS.contains(mark));
             for &separator in declared.as_ref().map_or(&SEPARATORS[..], |one| one) {
-                let names = reader(separator, &start[offset..]).into_records().next();
-                let Some(Ok(names)) = names else { continue };
-                let known = names.iter().filter(is_param).count();
-                let score = (
-                    known,
-                    Reverse(above),
-                    names.iter().filter(is_filled).count(),
+                // With a separator in the line, its blanks are inside names.
+                if separator == BLANKS && line.iter().any(|byte| SEPARATORS[..4].contains(byte)) {
+                    continue;
+                }
+                let read = |mark| Candidate::read(start, offset, separator, mark);
+                // Between separators, `#` may also start the first column's name.
+                candidates.extend(
+                    (mark.is_none() || separator != BLANKS)
+                        .then(|| read(None))
+                        .flatten(),
                 );
-                candidates.push((score, separator, offset));
+                candidates.extend(mark.and_then(|_| read(mark)));
             }
         }
         offset += line.len();
     }
-    let best = candidates.iter().min_by_key(|one| Reverse(one.0));
-    let &((_, Reverse(above), _), separator, offset) = best.ok_or("it has no header row")?;
-    let names = reader(separator, &start[offset..]).into_records().next();
-    let names = names.and_then(Result::ok).unwrap_or_default();
-    if names.len() > MOST_COLUMNS {
-        return Err(format!("it has more than {MOST_COLUMNS} columns"));
-    }
+    let has_text_at = candidates.first().map(|first| first.start);
+    let best = (candidates.into_iter()).min_by_key(|one| Reverse(one.score(method)));
+    let best = best.ok_or("it has no header row")?;
+    let header_row = 1 + count_rows(&start[top..best.start], best.splitter);
+    check_text(text, &start[..best.end]).map_err(|why| format!("its top {why}"))?;
+    let has_blanks = best.splitter.separator == BLANKS;
+    // That is a column of row numbers, or else a comment's mark that would shift all names.
+    let is_lone_mark = best
+        .names
+        .first()
+        .is_some_and(|name| matches!(name.trim_ascii(), [it] if COMMENT_MARKS.contains(it)));
     let dialect = Dialect {
-        separator,
+        splitter: best.splitter,
         is_declared: declared.is_some(),
-        header_below_text: (candidates[0].2 < offset).then_some(above as u64 + 1),
-        is_padded: names.len() > 1 && names.iter().skip(1).all(|name| name.starts_with(' ')),
-        offset: offset as u64,
-        lines_above: above as u64,
+        header_row,
+        has_title: has_text_at != Some(best.start),
+        comment_mark: best.comment_mark.or(has_blanks.then_some(b'#')),
+        needs_every_cell: has_blanks || is_lone_mark,
+        offset: best.end as u64,
     };
-    let names = names.iter().map(|name| name.trim().to_owned());
+    let names = best.names.iter().map(|name| name.trim_ascii().to_vec());
     Ok((names.collect(), dialect))
 }
 
-pub fn rows<'t>(text: &'t Text, dialect: &'t Dialect, width: usize) -> Rows<'t> {
-    let source = text.from(dialect.offset).chain(END).take(ROW_LIMIT);
-    let (mut reader, mut record) = (reader(dialect.separator, source), StringRecord::new());
-    let (mut breaks, mut is_header) = (0, true);
-    let mut next = move || loop {
-        reader.get_mut().set_limit(ROW_LIMIT);
-        let read = reader.read_record(&mut record);
-        let all = record.as_slice();
-        breaks += all.matches('\n').count() as u64;
-        let line = dialect.lines_above + reader.position().line();
-        if reader.get_ref().limit() == 0 {
-            let (row, limit) = (line - breaks, ROW_LIMIT >> 20);
-            return Err(format!(
-                "row {row} is over {limit} MiB; close its quote, or give arrays as @FILE.npy"
-            ));
+/// A line break inside a cell starts no new row.
+fn count_rows(mut text: &[u8], splitter: Splitter) -> u64 {
+    let (mut count, mut row) = (0, Vec::new());
+    while read_line(&mut text, &mut row) == Ok(true) {
+        let mut rest = text;
+        if splitter.split(&mut row, &mut rest).is_ok() {
+            text = rest;
         }
-        if !read.map_err(|error| error.to_string())? || all == "\0" {
+        row.clear();
+        count += 1;
+    }
+    count
+}
+
+/// `on_comment` is told the row of each comment.
+pub fn rows<'t>(
+    text: &'t Text,
+    dialect: &'t Dialect,
+    width: usize,
+    on_comment: impl Fn(u64) + Send + 't,
+) -> Rows<'t> {
+    let (mut source, mut row) = (BufReader::new(text.from(dialect.offset)), Vec::new());
+    let (mut number, separator) = (dialect.header_row, dialect.splitter.separator);
+    let mut next = move || loop {
+        row.clear();
+        number += 1;
+        let in_row = |why| format!("row {number} {why}");
+        if !read_line(&mut source, &mut row).map_err(in_row)? {
             return Ok(None);
         }
-        if all.contains('\0') {
-            let row = line - breaks;
-            return Err(format!("row {row} opens a quote that is never closed"));
-        }
-        if std::mem::take(&mut is_header) || all.trim().is_empty() {
+        check_text(text, &row).map_err(in_row)?;
+        if (dialect.comment_mark).is_some_and(|mark| row.trim_ascii_start().starts_with(&[mark])) {
+            on_comment(number);
             continue;
         }
-        let number = line - breaks - 1;
-        if record
-            .iter()
-            .skip(width)
-            .any(|cell| !cell.trim().is_empty())
-        {
-            return Err(format!(
-                "row {number} has {} cells, but the header has {width}; put quotes around a cell \
-                 that holds {:?}",
-                record.len(),
-                char::from(dialect.separator)
-            ));
+        let cells = dialect.splitter.split(&mut row, &mut source);
+        let mut cells = check_text(text, &row).and(cells).map_err(in_row)?;
+        let is_filled = |cell: &Vec<u8>| !cell.trim_ascii().is_empty();
+        if !cells.iter().any(is_filled) {
+            continue;
         }
-        let cell = |at| match record.get(at).unwrap_or_default() {
-            cell if dialect.is_padded => cell.trim().to_owned(),
-            cell => cell.to_owned(),
+        let advice = match separator {
+            BLANKS if cells.len() != width => {
+                "between blanks, every cell needs a value, and quotes if it holds a blank"
+                    .to_owned()
+            }
+            _ if dialect.needs_every_cell && cells.len() < width => {
+                "give each name in the header a cell".to_owned()
+            }
+            _ if cells.iter().skip(width).any(is_filled) => {
+                format!(
+                    "put quotes around a cell that holds {:?}",
+                    char::from(separator)
+                )
+            }
+            _ => {
+                cells.resize(width, Vec::new());
+                return Ok(Some(Row { number, cells }));
+            }
         };
-        let cells = (0..width).map(cell).collect();
-        return Ok(Some(Row { number, cells }));
+        let count = cells.len();
+        let noun = if count == 1 { "cell" } else { "cells" };
+        return Err(in_row(format!(
+            "has {count} {noun}, but the header has {width}; {advice}"
+        )));
     };
     Box::new(std::iter::from_fn(move || next().transpose()))
 }

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Seek};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::call::results::beside;
@@ -39,15 +38,6 @@ impl Destination {
 
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
-    }
-
-    /// Whether committing would replace `other`, which need not exist yet.
-    pub fn is(&self, other: &Path) -> bool {
-        match (&self.earlier, other.metadata()) {
-            (Some(ours), Ok(theirs)) => (ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino()),
-            (None, Err(_)) => resolve(other).is_ok_and(|other| other == self.path),
-            _ => false,
-        }
     }
 
     pub fn commit(mut self) -> io::Result<()> {

@@ -8,7 +8,7 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::table::{MOST_COLUMNS, ROW_LIMIT, Row, Rows};
+use super::table::{MOST_COLUMNS, ROW_LIMIT, Row, Rows, as_text, check_text};
 use super::text::Text;
 
 pub const EXTENSIONS: [&str; 3] = ["jsonl", "ndjson", "json"];
@@ -16,7 +16,7 @@ pub const EXTENSIONS: [&str; 3] = ["jsonl", "ndjson", "json"];
 type Fields = Vec<(String, Box<RawValue>)>;
 
 /// All keys, in the order in which they first appear.
-pub fn keys(text: &Text) -> Result<Vec<String>, String> {
+pub fn keys(text: &Text) -> Result<Vec<Vec<u8>>, String> {
     let (mut keys, mut last_seen) = (Vec::new(), HashMap::new());
     for object in objects(text) {
         let (line, fields) = object?;
@@ -32,7 +32,7 @@ pub fn keys(text: &Text) -> Result<Vec<String>, String> {
                 }
                 None => {
                     last_seen.insert(key.clone(), line);
-                    keys.push(key);
+                    keys.push(key.into_bytes());
                 }
             }
         }
@@ -40,13 +40,13 @@ pub fn keys(text: &Text) -> Result<Vec<String>, String> {
     Ok(keys)
 }
 
-pub fn rows<'t>(text: &'t Text, keys: &'t [String]) -> Rows<'t> {
-    let places: HashMap<_, _> = keys.iter().zip(0..).collect();
+pub fn rows<'t>(text: &'t Text, keys: &'t [Vec<u8>]) -> Rows<'t> {
+    let places: HashMap<_, _> = keys.iter().map(Vec::as_slice).zip(0..).collect();
     Box::new(objects(text).map(move |object| {
         let (number, fields) = object?;
-        let mut cells = vec![String::new(); keys.len()];
+        let mut cells = vec![Vec::new(); keys.len()];
         for (key, value) in fields {
-            cells[places[&key]] = Box::<str>::from(value).into();
+            cells[places[key.as_bytes()]] = value.get().into();
         }
         Ok(Row { number, cells })
     }))
@@ -69,7 +69,9 @@ fn objects(text: &Text) -> impl Iterator<Item = Result<(u64, Fields), String>> {
             _ if line.trim_ascii().is_empty() => continue,
             _ => {}
         }
-        let mut parser = serde_json::Deserializer::from_slice(line.trim_ascii_end());
+        check_text(text, &line).map_err(|why| format!("line {number} {why}"))?;
+        let json = as_text(line.trim_ascii_end()).map_err(|why| format!("line {number}: {why}"))?;
+        let mut parser = serde_json::Deserializer::from_str(json);
         let fields = parser.deserialize_map(Object);
         return match fields.and_then(|fields| parser.end().map(|()| fields)) {
             Ok(fields) => Ok(Some((number, fields))),

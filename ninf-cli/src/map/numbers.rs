@@ -1,7 +1,8 @@
-//! Numbers as spreadsheets spell them.
+//! Numbers as spreadsheets, Fortran and NumPy spell them.
 
 use std::borrow::Cow;
 
+use ninf_runtime::model::Number;
 use serde_json::Value as Json;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -42,7 +43,7 @@ impl Numbers {
     pub fn spell<'c>(
         &mut self,
         cell: &'c str,
-        is_integer: bool,
+        ty: Number,
         place: impl Fn() -> String,
     ) -> Result<Cow<'c, str>, String> {
         // `'@file` is how the output has it.
@@ -50,7 +51,14 @@ impl Numbers {
         if file.is_some() || cell.starts_with(['@', '[', '{', '"']) {
             return Ok(file.unwrap_or(cell).into());
         }
-        let plain = cell.replace(',', ".").replace('\u{2212}', "-");
+        let (is_integer, is_complex) = (ty.is_integer(), matches!(ty, Number::C32 | Number::C64));
+        if let Some(truth) = logical(cell).filter(|_| ty == Number::Bool) {
+            return Ok(truth.to_string().into());
+        }
+        if let Some([re, im]) = complex(cell).filter(|_| is_complex) {
+            return Ok(format!(r#"{{"re": {re:?}, "im": {im:?}}}"#).into());
+        }
+        let plain = with_exponent(&cell.replace(',', ".").replace('\u{2212}', "-"));
         let has_digits = plain.contains(|c: char| c.is_ascii_digit());
         let real = match plain.parse::<f64>() {
             Ok(real) if real.is_finite() => real,
@@ -119,5 +127,49 @@ impl Numbers {
             }
         }
         Ok(verdict)
+    }
+}
+
+/// Rewrites Fortran's exponents: `1.0D-3`, `1.0Q0`, and `0.1-100`, which has no room for a letter.
+pub fn with_exponent(number: &str) -> String {
+    let is_wide = |(mantissa, exponent): &(&str, &str)| {
+        mantissa.contains('.')
+            && mantissa.ends_with(|c: char| c.is_ascii_digit())
+            && exponent.starts_with(['+', '-'])
+            && matches!(exponent[1..].parse::<u16>(), Ok(100..))
+    };
+    match number.split_at_checked(number.len().saturating_sub(4)) {
+        Some(parts) if is_wide(&parts) => format!("{}e{}", parts.0, parts.1),
+        _ if number.contains('.') || number.starts_with(|c: char| !c.is_alphabetic()) => {
+            number.replacen(['d', 'D', 'q', 'Q'], "e", 1)
+        }
+        _ => number.to_owned(),
+    }
+}
+
+/// Fortran's `T` and `.true.`.
+fn logical(cell: &str) -> Option<bool> {
+    match &*cell.to_ascii_lowercase() {
+        "t" | ".true." => Some(true),
+        "f" | ".false." => Some(false),
+        _ => None,
+    }
+}
+
+/// Fortran's `(1.0,-2.0)` and NumPy's `(1-2j)`.
+fn complex(cell: &str) -> Option<[f64; 2]> {
+    let real = |text: &str| {
+        let real = with_exponent(text.trim()).parse::<f64>().ok();
+        real.filter(|it| it.is_finite())
+    };
+    let inner = cell.strip_prefix('(').and_then(|it| it.strip_suffix(')'));
+    if let Some((re, im)) = inner.and_then(|it| it.split_once(',')) {
+        return Some([real(re)?, real(im)?]);
+    }
+    let sum = inner.unwrap_or(cell).strip_suffix('j')?;
+    let mut signs = sum.match_indices(['+', '-']).map(|sign| sign.0);
+    match signs.rfind(|&at| at > 0 && !sum[..at].ends_with(['e', 'E'])) {
+        Some(at) => Some([real(&sum[..at])?, real(&sum[at..])?]),
+        None => Some([0.0, real(sum)?]),
     }
 }

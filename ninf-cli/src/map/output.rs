@@ -10,14 +10,15 @@ use ninf_runtime::model::{Method, Param, Type};
 use serde_json::Value as Json;
 
 use super::lines;
-use super::numbers::Mark;
-use super::table::{Row, Table, has_extension};
+use super::numbers::{Mark, with_exponent};
+use super::records::BLANKS;
+use super::table::{Row, Table, as_text, has_extension};
 use crate::call::results::write_value;
 
 pub struct Output<'a> {
     table: &'a Table,
     /// The input's columns, the results' and the error's.
-    names: Vec<String>,
+    names: Vec<Vec<u8>>,
     sink: Sink<'a>,
 }
 
@@ -50,6 +51,22 @@ pub fn results(
         .collect()
 }
 
+/// That of the output, or `None` for JSON Lines.
+pub fn separator(path: &Path, table: &Table) -> Option<u8> {
+    match table.dialect.as_ref().map(|it| it.splitter.separator) {
+        _ if has_extension(path, &lines::EXTENSIONS) => None,
+        _ if has_extension(path, &["tsv"]) => Some(b'\t'),
+        // Blanks cannot show an empty cell.
+        Some(BLANKS) => Some(if has_extension(path, &["csv"]) {
+            b','
+        } else {
+            b'\t'
+        }),
+        Some(separator) => Some(separator),
+        None => has_extension(path, &["csv"]).then_some(b','),
+    }
+}
+
 impl<'a> Output<'a> {
     /// Writes to `file` in the format that `path` suggests, or else in the input's.
     pub fn new(
@@ -62,28 +79,22 @@ impl<'a> Output<'a> {
         let mut names = table.columns.clone();
         let results = method.params.iter().filter(|param| is_shown(param));
         for name in results.map(|param| &*param.name).chain(["error"]) {
-            let mut name = name.to_owned();
-            let is_input = |name: &str| {
+            let mut name = name.as_bytes().to_vec();
+            let is_input = |name: &[u8]| {
                 table
                     .columns
                     .iter()
                     .any(|one| one.eq_ignore_ascii_case(name))
             };
             while is_input(&name) || names.contains(&name) {
-                name += "_out";
+                name.extend(b"_out");
             }
             names.push(name);
         }
-        let separator = match &table.dialect {
-            _ if has_extension(path, &lines::EXTENSIONS) => None,
-            _ if has_extension(path, &["tsv"]) => Some(b'\t'),
-            Some(dialect) => Some(dialect.separator),
-            None => has_extension(path, &["csv"]).then_some(b','),
-        };
-        let sink = match separator {
+        let sink = match separator(path, table) {
             None => Sink::Lines(BufWriter::new(file)),
             Some(separator) => {
-                if table.text.needs_mark {
+                if table.text.encoding.is_some() {
                     write!(file, "\u{feff}")?;
                 }
                 if table.dialect.as_ref().is_some_and(|one| one.is_declared) {
@@ -107,10 +118,15 @@ impl<'a> Output<'a> {
         let error = outcome.as_ref().err().map(String::as_str);
         match &mut self.sink {
             Sink::Delimited(writer, mark) => {
-                let mut put = |text: &str| writer.write_field(&*defuse(text));
                 for cell in &row.cells {
-                    put(&if is_json { as_cell(cell) } else { cell.into() })?;
+                    match as_text(cell) {
+                        Ok(json) if is_json => {
+                            writer.write_field(defuse(as_cell(json).as_bytes()))?
+                        }
+                        _ => writer.write_field(defuse(cell))?,
+                    }
                 }
+                let mut put = |text: &str| writer.write_field(defuse(text.as_bytes()));
                 for result in results {
                     match *mark == Mark::Comma && result.parse::<f64>().is_ok() {
                         true => put(&result.replace('.', ","))?,
@@ -122,10 +138,9 @@ impl<'a> Output<'a> {
             }
             Sink::Lines(out) => {
                 let quoted = |text: Option<&str>| Cow::from(Json::from(text).to_string());
-                let cells = row.cells.iter().map(|cell| match is_json {
-                    true => cell.into(),
-                    false => quoted(Some(cell)),
-                });
+                // The first pass has checked that all of it is text.
+                let cells = row.cells.iter().map(|cell| String::from_utf8_lossy(cell));
+                let cells = cells.map(|cell| if is_json { cell } else { quoted(Some(&cell)) });
                 let values = cells.chain(results.map(Cow::from)).chain([quoted(error)]);
                 let fields = self
                     .names
@@ -134,7 +149,8 @@ impl<'a> Output<'a> {
                     .filter(|field| !field.1.is_empty());
                 for (at, (name, value)) in fields.enumerate() {
                     let before = if at == 0 { "{" } else { ", " };
-                    write!(out, "{before}{}: {value}", quoted(Some(name)))?;
+                    let name = quoted(Some(&String::from_utf8_lossy(name)));
+                    write!(out, "{before}{name}: {value}")?;
                 }
                 out.write_all(b"}\n")
             }
@@ -159,11 +175,13 @@ fn as_cell(json: &str) -> Cow<'_, str> {
 }
 
 /// Puts an apostrophe before what a spreadsheet would take for a formula.
-fn defuse(text: &str) -> Cow<'_, str> {
+fn defuse(cell: &[u8]) -> Cow<'_, [u8]> {
+    let text = String::from_utf8_lossy(cell);
     let is_risky =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    match is_risky && text.trim().replace(',', ".").parse::<f64>().is_err() {
-        true => format!("'{text}").into(),
-        false => text.into(),
+    let number = || with_exponent(&text.trim().replace(',', ".")).parse::<f64>();
+    match is_risky && number().is_err() {
+        true => [b"'", cell].concat().into(),
+        false => cell.into(),
     }
 }

@@ -4,12 +4,15 @@ use std::io::{IsTerminal, Write};
 use std::sync::mpsc::channel;
 
 use ninf_runtime::model::{Backend, Entry, Method};
-use ninf_runtime::{Arg, Client, Error, Pool, PoolOptions, Routine, Site, Value};
+use ninf_runtime::{
+    Arg, Client, Error, ErrorKind, JournalOptions, OldResults, Pool, PoolOptions, Routine, Site,
+    Value,
+};
 
 use super::binding::Binder;
 use super::output::{self, Output};
 use super::table::{Rows, Table};
-use super::{Args, LISTED};
+use super::{Args, LISTED, Old};
 use crate::call::results::{show_callback, unwritable};
 use crate::call::with_advice;
 
@@ -17,6 +20,13 @@ pub struct Sweep<'a> {
     args: &'a Args,
     routine: Routine,
     sites: Vec<Site>,
+}
+
+/// The rows that have no results.
+#[derive(Default)]
+pub struct Tally {
+    pub failed: usize,
+    pub unfinished: usize,
 }
 
 impl<'a> Sweep<'a> {
@@ -55,16 +65,16 @@ impl<'a> Sweep<'a> {
         })
     }
 
-    /// Writes all `count` rows to `output`, and returns how many of them failed.
+    /// Writes all `count` rows to `output`.
     pub fn run(
         &self,
         table: &Table,
         count: usize,
         binder: Binder,
         output: &mut Output,
-    ) -> Result<usize, String> {
+    ) -> Result<Tally, String> {
         if count == 0 {
-            return Ok(0);
+            return Ok(Tally::default());
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let workers = self.args.workers.map_or_else(cores, |most| most as usize);
@@ -77,12 +87,12 @@ impl<'a> Sweep<'a> {
             .fold(options, |options, site| options.also(site));
         let pool = self.sites[0].pool_with(options);
         let pool = pool.map_err(|error| error.to_string())?;
-        let failed = self.farm(&pool, table, count, binder, output);
+        let tally = self.farm(&pool, table, count, binder, output);
         summarise(&pool);
         if let Err(error) = pool.close() {
             eprintln!("warning: {error}");
         }
-        failed.map_err(|why| format!("{why}\n{} was not written", self.args.out.display()))
+        tally.map_err(|why| format!("{why}\n{} was not written", self.args.out.display()))
     }
 
     fn farm(
@@ -92,14 +102,14 @@ impl<'a> Sweep<'a> {
         count: usize,
         mut binder: Binder,
         output: &mut Output,
-    ) -> Result<usize, String> {
+    ) -> Result<Tally, String> {
         // The rows are read again for the output, so that those behind a slow one take no memory.
         let (started, waiting) = channel();
         let (mut ahead, mut behind) = (table.rows(), table.rows());
         let next = |rows: &mut Rows| rows.next().unwrap_or(Err("the table shrank".to_owned()));
         let items = (0..count).map(move |_| {
             // A file that a cell names may have changed since the check. A call that lacks its
-            // arguments then fails alone, and keeps the row's place in the journal.
+            // arguments then fails alone.
             let mut args = Vec::new();
             let bound = next(&mut ahead).and_then(|row| binder.bind(&row));
             let _ = started.send(bound.map(|bound| {
@@ -122,17 +132,23 @@ impl<'a> Sweep<'a> {
             }
         };
         let mut results = pool.map(items, call).progress();
-        if let Some(path) = &self.args.journal {
-            results = results.journal(path).map_err(|error| error.to_string())?;
+        if let Some(options) = journal_options(self.args) {
+            results = results
+                .journal_with(options)
+                .map_err(|error| error.to_string())?;
         }
-        let (method, mut written, mut failures, mut failed) =
-            (self.routine.method(), 0, Vec::new(), 0);
+        let (method, mut written, mut failures, mut tally) =
+            (self.routine.method(), 0, Vec::new(), Tally::default());
         while let Some(result) = results.next() {
             let scalars = match (&result, waiting.try_recv()) {
                 (Err(error), _) if results.is_cut_short() => return Err(error.to_string()),
                 (_, Ok(started)) => started,
                 (_, Err(_)) => return Err(result.err().map(|e| e.to_string()).unwrap_or_default()),
             };
+            let is_unfinished = self.args.partial
+                && result
+                    .as_ref()
+                    .is_err_and(|it| it.kind() == ErrorKind::Cancelled);
             let outcome = scalars.and_then(|scalars| {
                 let values = result.map_err(|error| with_advice(method, error.to_string()))?;
                 output::results(method, values, &scalars).map_err(|error| error.to_string())
@@ -141,9 +157,11 @@ impl<'a> Sweep<'a> {
             let put = output.write(&row, &outcome);
             put.map_err(|error| unwritable(&self.args.out, error))?;
             written += 1;
-            if let Err(why) = outcome {
-                failed += 1;
-                if failed <= LISTED {
+            if is_unfinished {
+                tally.unfinished += 1;
+            } else if let Err(why) = outcome {
+                tally.failed += 1;
+                if tally.failed <= LISTED {
                     failures.push(format!("{} {}: {why}", table.words().0, row.number));
                 }
             }
@@ -151,10 +169,27 @@ impl<'a> Sweep<'a> {
         drop(results);
         failures.iter().for_each(|failure| eprintln!("{failure}"));
         match written == count {
-            true => Ok(failed),
+            true => Ok(tally),
             false => Err(format!("the sweep stopped after {written} of {count} rows")),
         }
     }
+}
+
+fn journal_options(args: &Args) -> Option<JournalOptions> {
+    let mut options = JournalOptions::new(args.journal.as_ref()?);
+    options = match args.old_results {
+        Some(Old::Keep) => options.old_results(OldResults::Keep),
+        Some(Old::Rerun) => options.old_results(OldResults::Rerun),
+        None => options,
+    };
+    if args.skip_callbacks {
+        options = options.skip_callbacks();
+    }
+    Some(if args.partial {
+        options.partial()
+    } else {
+        options
+    })
 }
 
 fn summarise(pool: &Pool) {

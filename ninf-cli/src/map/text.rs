@@ -1,18 +1,19 @@
-//! A private copy of the input in UTF-8 with Unix line ends, so that every pass reads the same.
+//! A private copy of the input with Unix line ends, so that every pass reads the same.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
-const PIECE: usize = 64 << 10;
+/// Stands for bytes that are not in the table's encoding. No UTF-8 has it, so its row is refused.
+pub const MALFORMED: u8 = 0xff;
 
 pub struct Text {
     file: File,
-    /// Whether it had a byte-order mark or was not UTF-8: its author's tools then need the mark.
-    pub needs_mark: bool,
+    /// What it was converted from. Without a byte-order mark or an option, it has the file's bytes.
+    pub encoding: Option<&'static Encoding>,
 }
 
 /// Reads a [`Text`] from a position of its own.
@@ -21,35 +22,24 @@ pub struct Cursor<'t>(&'t File, u64);
 impl Text {
     /// The copy is an unnamed file in `folder`.
     pub fn load(path: &Path, given: Option<&'static Encoding>, folder: &Path) -> io::Result<Self> {
-        let mut source = File::open(path)?;
+        let source = File::open(path)?;
         let kind = source.metadata()?.file_type();
         if kind.is_char_device() || kind.is_block_device() {
             return Err(io::Error::other("it is a device"));
         }
-        if !kind.is_file() {
-            let mut copy = tempfile::tempfile_in(folder)?;
-            io::copy(&mut source, &mut copy)?;
-            source = copy;
-        }
-        let mut start = [0; 3];
-        let count = source.read_at(&mut start, 0)?;
-        let marked = Encoding::for_bom(&start[..count]).map(|found| found.0);
-        let known = marked.or(given);
+        let mut start = Vec::new();
+        (&source).take(3).read_to_end(&mut start)?;
+        let mark = Encoding::for_bom(&start);
+        let encoding = mark.map(|found| found.0).or(given);
+        let source = start[mark.map_or(0, |found| found.1)..].chain(source);
         let mut file = tempfile::tempfile_in(folder)?;
-        let mut encoding = known.unwrap_or(UTF_8);
-        while let Some(line) = transcode(&source, encoding, &mut file)? {
-            let problem = format!("line {line} is not {}", encoding.name());
-            if known.is_some() || encoding != UTF_8 {
-                return Err(io::Error::other(problem + "; save the file as UTF-8"));
-            }
-            eprintln!(
-                "note: {}: {problem}, so the file is read as Windows-1252; `--encoding` names another",
-                path.display()
-            );
-            encoding = WINDOWS_1252;
-        }
-        let needs_mark = marked.is_some() || encoding != UTF_8;
-        Ok(Self { file, needs_mark })
+        let foreign = encoding.filter(|&it| it != UTF_8);
+        copy(
+            BufReader::with_capacity(64 << 10, source),
+            foreign,
+            &mut file,
+        )?;
+        Ok(Self { file, encoding })
     }
 
     pub fn from(&self, offset: u64) -> Cursor<'_> {
@@ -65,35 +55,36 @@ impl Read for Cursor<'_> {
     }
 }
 
-/// Stops at the first line that is not in `encoding`, and returns its number.
-fn transcode(from: &File, encoding: &'static Encoding, to: &mut File) -> io::Result<Option<usize>> {
-    to.set_len(0)?;
-    to.rewind()?;
-    let (mut from, mut decoder) = (Cursor(from, 0), encoding.new_decoder_with_bom_removal());
-    let (mut bytes, mut text) = (vec![0; PIECE], String::with_capacity(4 * PIECE));
-    let (mut line, mut after_return) = (1, false);
+fn copy(
+    mut from: impl BufRead,
+    encoding: Option<&'static Encoding>,
+    to: &mut File,
+) -> io::Result<()> {
+    let mut decoder = encoding.map(Encoding::new_decoder_without_bom_handling);
+    let (mut piece, mut after_return) = (Vec::new(), false);
     loop {
-        let count = from.read(&mut bytes)?;
-        text.clear();
-        let (result, _) =
-            decoder.decode_to_string_without_replacement(&bytes[..count], &mut text, count == 0);
-        let rest = text.strip_prefix('\n').filter(|_| after_return);
-        let unix = rest.unwrap_or(&text).replace("\r\n", "\n");
-        let unix = unix.replace('\r', "\n");
-        if let Some((before, _)) = unix.split_once('\0') {
-            return Err(io::Error::other(format!(
-                "line {} has a NUL, so this is not text; save a workbook as CSV, and for UTF-16 \
-                 without a byte-order mark add `--encoding utf-16le`",
-                line + before.matches('\n').count()
-            )));
+        let bytes = from.fill_buf()?;
+        let (is_last, mut used, mut is_sound) = (bytes.is_empty(), bytes.len(), true);
+        piece.clear();
+        if let Some(decoder) = &mut decoder {
+            piece.resize(3 * used + 16, 0);
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(bytes, &mut piece, is_last);
+            (used, is_sound) = (read, !matches!(result, DecoderResult::Malformed(..)));
+            piece.truncate(written);
+            piece.extend((!is_sound).then_some(MALFORMED));
+        } else {
+            piece.extend_from_slice(bytes);
         }
-        after_return = text.ends_with('\r');
-        line += memchr::memchr_iter(b'\n', unix.as_bytes()).count();
-        to.write_all(unix.as_bytes())?;
-        match result {
-            encoding_rs::DecoderResult::InputEmpty if count == 0 => return Ok(None),
-            encoding_rs::DecoderResult::InputEmpty => {}
-            _ => return Ok(Some(line)),
+        piece.retain_mut(|byte| {
+            let follows_return = std::mem::replace(&mut after_return, *byte == b'\r');
+            *byte = if after_return { b'\n' } else { *byte };
+            after_return || !(follows_return && *byte == b'\n')
+        });
+        to.write_all(&piece)?;
+        from.consume(used);
+        if is_last || !is_sound {
+            return Ok(());
         }
     }
 }

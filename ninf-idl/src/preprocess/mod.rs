@@ -111,6 +111,15 @@ fn run(path: &Path, options: &Build, cc: &[OsString]) -> io::Result<confined::Ou
         // `linux` and `unix` are predefined as 1, which no author of a parameter list expects.
         command.extend(["-E", "-dI", "-xc", "-Ulinux", "-Uunix", "-isystem"].map(OsString::from));
         command.push(headers.path().into());
+        // `__FILE__` goes into the code, which must not depend on how the file was named.
+        if let Some(folder) = path.parent().filter(|it| *it != Path::new("")) {
+            let parts = [
+                "-fmacro-prefix-map=".as_ref(),
+                folder.as_os_str(),
+                "/=".as_ref(),
+            ];
+            command.push(OsString::from_iter(parts));
+        }
     }
     command.extend(options.preprocessor_flags(Path::to_owned));
     command.push(path.into());

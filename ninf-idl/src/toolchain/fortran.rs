@@ -211,7 +211,10 @@ impl Job<'_> {
         self.link_fortran_runtime();
         let tool = self.fortran_tool(&self.module_folders(&needs), &folder);
         let (mut command, object) = (self.start(&tool), folder.join("required.o"));
-        command.arg("-c").arg(source).arg("-o").arg(&object);
+        // The name goes into the code's error messages, and must not depend on where the project is.
+        let home = self.home.canonicalize()?;
+        let name = (source.strip_prefix(home)).map_or(source.into(), |it| Path::new(".").join(it));
+        command.arg("-c").arg(name).arg("-o").arg(&object);
         self.run(&mut command, Some(span)).map_err(|failure| {
             match failure.output.contains(".mod") {
                 true => failure.help("add the file that defines the module to `Required`"),

@@ -154,7 +154,12 @@ impl Job<'_> {
         let folder = self.out.join(super::fortran::FOLDER).join(name);
         let (source, object) = (folder.join("ninf.f90"), folder.join("ninf.o"));
         fs::create_dir_all(&folder)?;
-        fs::write(&source, text)?;
+        // The name goes into the code, and the folder's would make each build differ.
+        let marker = match self.family.unwrap_or(Family::Gnu) {
+            Family::Gnu => "# 1 \"ninf.f90\"\n",
+            _ => "",
+        };
+        fs::write(&source, [marker, text].concat())?;
         let tool = self.fortran_tool(search, &folder);
         let mut command = self.start(&tool);
         command.args(self.family.unwrap_or(Family::Gnu).own_code());

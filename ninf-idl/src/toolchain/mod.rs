@@ -294,6 +294,15 @@ impl<'a> Job<'a> {
             .args(&self.include)
             .args(["-g2", "-gz=none"])
             .arg(renamed);
+        // `__FILE__` goes into the code, which a journal expects to be the same in any folder.
+        for home in [&self.home, &self.home.canonicalize()?] {
+            let parts = [
+                "-fmacro-prefix-map=".as_ref(),
+                home.as_os_str(),
+                "/=".as_ref(),
+            ];
+            command.arg(OsString::from_iter(parts));
+        }
         command
             .args(["-fno-lto", "-MD", "-MT", "object", "-MF"])
             .arg(&rule);

@@ -179,6 +179,15 @@ impl Build {
         (self.extras.iter()).try_for_each(|it| it.source(false).map(drop))
     }
 
+    /// The file that every worker runs, if there is one and it still has its first contents.
+    pub fn only_program(&self) -> Option<PathBuf> {
+        let program = self.program.as_ref();
+        let named = program.filter(|it| it.is_binary && !it.has_changed());
+        let path =
+            (named.map(|it| it.path.clone())).or_else(|| self.is_own.then(os::own_executable));
+        path.filter(|_| self.others.is_empty())
+    }
+
     /// Whether only the workers themselves can tell which executable they run.
     pub fn is_unseen(&self) -> bool {
         !self.is_own && self.program.as_ref().is_none_or(|it| !it.is_binary)

@@ -224,6 +224,16 @@ impl Site {
         (is_here.then(|| std::path::absolute(path).ok()).flatten()).unwrap_or_else(|| path.into())
     }
 
+    /// The executable on this machine that all of a pool's workers here run, while it is unchanged.
+    pub(crate) fn program_here(&self) -> Option<PathBuf> {
+        self.choices.build.as_deref()?.only_program()
+    }
+
+    /// The variables that the user has set for workers.
+    pub(crate) fn environment(&self) -> Vec<(OsString, OsString)> {
+        [&self.settings().environment[..], &self.choices.environment].concat()
+    }
+
     pub(crate) fn entry(&self) -> Option<String> {
         self.choices.entry.clone()
     }

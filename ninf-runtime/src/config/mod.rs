@@ -59,7 +59,7 @@ pub(crate) struct Settings {
     pub executable: Option<PathBuf>,
     pub resources: Resources,
     url: Url,
-    environment: Vec<(OsString, OsString)>,
+    pub environment: Vec<(OsString, OsString)>,
     work_directory: Option<PathBuf>,
     /// Attribute lines for the invoke server.
     options: Vec<(String, OsString)>,

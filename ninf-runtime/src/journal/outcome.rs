@@ -7,12 +7,15 @@ use std::path::PathBuf;
 use ninf_model::Number::{self, *};
 use ninf_model::Order;
 
+use super::{Digest, Stored};
 use crate::call::ticket::Outcome;
 use crate::data::{Buffer, Repr, Scalar};
 use crate::{Error, Value};
 
 const RETURNED: u8 = 1;
 const RAISED: u8 = 2;
+/// Before either, for a task that wrote files.
+const WROTE: u8 = 3;
 
 const EMPTY: u8 = 0;
 const SCALAR: u8 = 1;
@@ -35,7 +38,12 @@ pub(super) enum Fault {
     Memory(Error),
 }
 
-pub(super) fn write(out: &mut Vec<u8>, outcome: &Outcome) {
+pub(super) fn write(out: &mut Vec<u8>, files: &[Digest], outcome: &Outcome) {
+    if !files.is_empty() {
+        out.push(WROTE);
+        write_size(out, files.len());
+        out.extend(files.iter().flat_map(|digest| digest.0));
+    }
     match outcome {
         Outcome::Returned(values) => {
             out.push(RETURNED);
@@ -104,8 +112,12 @@ fn write_block(out: &mut Vec<u8>, block: Option<&[u8]>) {
     out.extend_from_slice(block.unwrap_or_default());
 }
 
-pub(super) fn read(body: &[u8]) -> Result<Outcome, Fault> {
-    let mut body = Body(body);
+pub(super) fn read(body: &[u8]) -> Result<Stored, Fault> {
+    let (mut body, mut files) = (Body(body), Vec::new());
+    if let Some(rest) = body.0.strip_prefix(&[WROTE]) {
+        body.0 = rest;
+        files = body.list(|body| body.array().map(Digest))?;
+    }
     let outcome = match body.byte()? {
         RETURNED => {
             let mut values = Vec::new();
@@ -117,7 +129,8 @@ pub(super) fn read(body: &[u8]) -> Result<Outcome, Fault> {
         RAISED => Outcome::Bytes(body.buffer(U8)?),
         _ => return Err(Fault::Malformed),
     };
-    body.0.is_empty().then_some(outcome).ok_or(Fault::Malformed)
+    let stored = Stored { outcome, files };
+    body.0.is_empty().then_some(stored).ok_or(Fault::Malformed)
 }
 
 struct Body<'a>(&'a [u8]);
@@ -131,10 +144,12 @@ impl<'a> Body<'a> {
         Ok(self.take(1)?[0])
     }
 
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        self.take(N)?.try_into().map_err(|_| Fault::Malformed)
+    }
+
     fn size(&mut self) -> Result<usize, Fault> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or(Fault::Malformed)?;
-        self.0 = rest;
-        Ok(u64::from_le_bytes(*bytes) as usize)
+        Ok(u64::from_le_bytes(self.array()?) as usize)
     }
 
     fn number(&mut self) -> Result<Number, Fault> {

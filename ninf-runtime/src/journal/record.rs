@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::Digest;
+use super::{Digest, Key};
 
 /// What precedes a record's body. It has a checksum of its own, so that a damaged length is not
 /// taken for a torn end.
 pub(super) struct Head {
-    /// A task's index, or in the first record the routine's fingerprint.
+    /// A task's [`Key::repeat`], the mark of an epoch, or in the first record the routine's fingerprint.
     pub key: u64,
     pub len: u64,
     pub inputs: Digest,
@@ -22,6 +22,13 @@ impl Head {
     /// Where the record that starts at `offset` ends.
     pub fn end(&self, offset: u64) -> u64 {
         (offset + Self::LEN).saturating_add(self.len)
+    }
+
+    pub fn task(&self) -> Key {
+        Key {
+            inputs: self.inputs,
+            repeat: self.key,
+        }
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {

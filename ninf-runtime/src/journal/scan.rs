@@ -3,7 +3,9 @@
 use std::io;
 
 use super::record::Head;
-use super::{Identity, Journal, MAGIC, VERSION, damaged, failed, refused};
+use super::{
+    Code, Digest, EPOCH, Epoch, Identity, Journal, MAGIC, VERSION, damaged, failed, refused,
+};
 use crate::Result;
 
 const PREAMBLE: u64 = MAGIC.len() as u64 + 4;
@@ -15,6 +17,16 @@ enum Found {
     /// The end of the file, or a last record that was not written in full.
     End,
     Damage,
+}
+
+fn epoch(start: u64, body: &[u8]) -> Option<Epoch> {
+    let (&is_rerun, digests) = body.split_first().filter(|it| *it.0 <= 1)?;
+    let (digests, rest) = digests.as_chunks();
+    rest.is_empty().then(|| Epoch {
+        start,
+        code: Code(digests.iter().copied().map(Digest).collect()),
+        is_rerun: is_rerun == 1,
+    })
 }
 
 impl Journal {
@@ -30,10 +42,10 @@ impl Journal {
             return Err(refused(&path, why));
         }
         match version.try_into().map(u32::from_le_bytes) {
-            Ok(VERSION) => {}
+            Ok(1..=VERSION) => {}
             Ok(other) => {
                 let why = format!(
-                    "has format version {other}, and this Ninf reads version {VERSION}; resume \
+                    "has format version {other}, and this Ninf reads 1 to {VERSION}; resume \
                      with the release that wrote it, or a newer one"
                 );
                 return Err(refused(&path, why));
@@ -47,8 +59,17 @@ impl Journal {
                 Found::End => break,
                 Found::Damage => return Err(damaged(&path, offset)),
             };
-            if self.identity.is_some() {
-                self.tasks.push((head.key, offset));
+            if self.identity.is_some() && head.key == EPOCH {
+                let body = self
+                    .window
+                    .read(&self.file, offset + Head::LEN, head.len as usize);
+                let epoch = epoch(offset, body.map_err(unreadable)?);
+                self.epochs
+                    .push(epoch.ok_or_else(|| damaged(&path, offset))?);
+            } else if !self.epochs.is_empty() {
+                self.tasks.push((head.task(), offset));
+            } else if self.identity.is_some() {
+                self.indexed.push((head.task(), offset));
             } else {
                 let shown = head.len.min(SHOWN) as usize;
                 let text = self.window.read(&self.file, offset + Head::LEN, shown);
@@ -60,8 +81,6 @@ impl Journal {
             offset = head.end(offset);
             self.end = offset;
         }
-        self.tasks.sort_unstable();
-        self.tasks.dedup_by_key(|task| task.0);
         self.tasks.shrink_to_fit();
         Ok(())
     }

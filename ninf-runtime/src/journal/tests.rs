@@ -1,6 +1,7 @@
 //! Journals on real files: whole, torn, damaged and foreign.
 
 use std::fs;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use ninf_model::{Entry, EntryKind, Method};
@@ -8,13 +9,14 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::data::{Buffer, Region, Repr};
-use crate::wire::Source;
-use crate::{Complex64, Value};
+use crate::wire::{Outgoing, Source};
+use crate::{Complex64, ErrorKind, Value};
 
 /// The tasks of the sample, in the order in which they ended.
 const ORDER: [u64; 4] = [2, 0, 5, 1];
-/// What `fill` wrote when version 1 was defined. It must never change.
-const SAMPLE: &[u8] = include_bytes!("version-1.journal");
+/// What `fill` wrote when each version was defined. They must never change.
+const VERSION_1: &[u8] = include_bytes!("version-1.journal");
+const SAMPLE: &[u8] = include_bytes!("version-2.journal");
 
 fn routine(name: &str) -> Routine {
     let method = Method::new(Method::DEFAULT, Vec::new());
@@ -33,8 +35,14 @@ fn message(tag: u64, head: &[u8], bulk: Vec<u8>) -> Outgoing {
     }
 }
 
-fn inputs(index: u64) -> Digest {
-    digest(&mut message(7, &index.to_le_bytes(), vec![1, 2, 3])).unwrap()
+fn key(task: u64) -> Key {
+    let mut message = message(7, &task.to_le_bytes(), vec![1, 2, 3]);
+    let inputs = Digest::of_message(&mut message, &[]).unwrap();
+    Key { inputs, repeat: 0 }
+}
+
+fn files(task: u64) -> Vec<Digest> {
+    Vec::from_iter((task == 5).then(|| Digest::of(b"content")))
 }
 
 fn outcome(index: u64) -> Outcome {
@@ -79,23 +87,40 @@ fn file(bytes: &[u8]) -> (TempDir, PathBuf) {
     (folder, path)
 }
 
+fn open(path: &Path) -> Result<Journal> {
+    Journal::open(&JournalOptions::new(path))
+}
+
+fn begin(path: &Path, code: &str, choice: Option<OldResults>) -> Result<Journal> {
+    let mut options = JournalOptions::new(path);
+    options.old_results = choice;
+    let mut journal = Journal::open(&options)?;
+    journal.begin(&routine("f"), Code::named(code), &options)?;
+    Ok(journal)
+}
+
 /// Runs the tasks that the journal lacks. Returns how many it had.
-fn fill(path: &Path, tasks: &[u64]) -> usize {
-    let (mut journal, mut found) = (Journal::open(path).unwrap(), 0);
-    for &index in tasks {
-        journal.identify(&routine("f")).unwrap();
-        match journal.find(index, inputs(index)).unwrap() {
-            Some(kept) => {
-                assert_eq!(show(kept), show(outcome(index)));
+fn resume(mut journal: Journal, tasks: &[u64]) -> usize {
+    let mut found = 0;
+    for &task in tasks {
+        let stored = journal.find(key(task), |_| true).unwrap();
+        assert!(stored.as_ref().is_none_or(|it| it.files == files(task)));
+        match stored.or_else(|| journal.find_indexed(key(task), None, |_| true).unwrap()) {
+            Some(stored) => {
+                assert_eq!(show(stored.outcome), show(outcome(task)));
                 found += 1;
             }
-            None => journal.append(index, inputs(index), &outcome(index)),
+            None => journal.append(key(task), &files(task), &outcome(task)),
         }
     }
     found
 }
 
-/// Where each record of the sample ends, starting with the identity.
+fn fill(path: &Path, tasks: &[u64]) -> usize {
+    resume(begin(path, "a", None).unwrap(), tasks)
+}
+
+/// Where each record of the sample ends, starting with the identity and the epoch.
 fn ends() -> Vec<usize> {
     let next = |&at: &usize| Some(at + 40 + usize::from(*SAMPLE.get(at + 8)?));
     std::iter::successors(Some(16), next).skip(1).collect()
@@ -109,13 +134,41 @@ fn refusal<T>(result: Result<T>) -> String {
 
 fn refusal_of(bytes: &[u8]) -> String {
     let (_folder, path) = file(bytes);
-    let message = refusal(Journal::open(&path));
+    let message = refusal(open(&path));
     assert_eq!(fs::read(&path).unwrap(), bytes);
     message
 }
 
 #[test]
-fn version_1_is_read_and_written() {
+fn version_1_opens_whole_as_the_work_of_unknown_code() {
+    let (_folder, path) = file(VERSION_1);
+    assert!(refusal(begin(&path, "a", None)).contains("4 results of unknown code"));
+    assert_eq!(fs::read(&path).unwrap(), VERSION_1);
+    let run = |choice| resume(begin(&path, "a", choice).unwrap(), &[9, 5, 2, 1, 0]);
+    assert_eq!(run(Some(OldResults::Keep)), 4);
+    assert_eq!(run(Some(OldResults::Keep)), 5);
+    assert_eq!(fs::read(&path).unwrap()[12], 2);
+    assert!(refusal(begin(&path, "a", None)).contains("4 results"));
+    assert_eq!(run(Some(OldResults::Rerun)), 1);
+    assert_eq!(run(None), 5);
+}
+
+#[test]
+fn results_of_other_code_need_a_choice_and_are_never_lost() {
+    let (_folder, path) = file(SAMPLE);
+    let run = |code, choice, tasks: &[u64]| resume(begin(&path, code, choice).unwrap(), tasks);
+    assert!(refusal(begin(&path, "b", None)).contains("4 results from before the code changed"));
+    assert_eq!(fs::read(&path).unwrap(), SAMPLE);
+    // A rerun that is interrupted goes on without the choice.
+    assert_eq!(run("b", Some(OldResults::Rerun), &[0, 7]), 0);
+    assert_eq!(run("b", None, &[0, 1]), 1);
+    assert_eq!(run("c", Some(OldResults::Keep), &[0, 1, 2]), 2);
+    assert!(refusal(begin(&path, "a", None)).contains("1 result from"));
+    assert_eq!(run("a", Some(OldResults::Rerun), &[0, 1, 2, 5, 7]), 4);
+}
+
+#[test]
+fn version_2_is_read_and_written() {
     let (_folder, path) = file(SAMPLE);
     assert_eq!(fill(&path, &[0, 1, 2, 5]), 4);
     fs::remove_file(&path).unwrap();
@@ -128,10 +181,10 @@ fn a_cut_at_any_byte_loses_only_the_torn_task() {
     for cut in 0..=SAMPLE.len() {
         let (_folder, path) = file(&SAMPLE[..cut]);
         let whole = ends().into_iter().filter(|&end| end <= cut);
-        drop(Journal::open(&path).unwrap());
+        drop(open(&path).unwrap());
         let len = fs::metadata(&path).unwrap().len() as usize;
         assert_eq!(len, whole.clone().next_back().unwrap_or(0));
-        assert_eq!(fill(&path, &ORDER), whole.count().saturating_sub(1));
+        assert_eq!(fill(&path, &ORDER), whole.count().saturating_sub(2));
         assert_eq!(fs::read(&path).unwrap(), SAMPLE, "cut at {cut}");
     }
 }
@@ -140,7 +193,7 @@ fn a_cut_at_any_byte_loses_only_the_torn_task() {
 fn zeros_after_a_power_cut_are_a_torn_end() {
     for kept in [0, 20, 45] {
         let mut bytes = SAMPLE.to_vec();
-        bytes[ends()[2] + kept..].fill(0);
+        bytes[ends()[3] + kept..].fill(0);
         let (_folder, path) = file(&bytes);
         assert_eq!(fill(&path, &ORDER), 2);
         assert_eq!(fs::read(&path).unwrap(), SAMPLE);
@@ -150,7 +203,7 @@ fn zeros_after_a_power_cut_are_a_torn_end() {
 #[test]
 fn damage_before_the_last_body_is_refused_with_its_offset() {
     let ends = ends();
-    for at in 16..ends[3] + 40 {
+    for at in 16..ends[4] + 40 {
         let mut bytes = SAMPLE.to_vec();
         bytes[at] ^= 0x40;
         let start = ends.iter().rfind(|&&end| end <= at).unwrap_or(&16);
@@ -164,22 +217,19 @@ fn other_files_are_refused_untouched() {
     assert!(refusal_of(b"x,y\n").contains("other kind of file"));
     assert!(refusal_of(&[0; 100]).contains("other kind of file"));
     let mut newer = SAMPLE[..30].to_vec();
-    newer[12] = 2;
-    assert!(refusal_of(&newer).contains("version 2"));
-    assert!(refusal(Journal::open("/dev/null".as_ref())).contains("regular file"));
-    let missing = Journal::open("/no/such/folder/j".as_ref()).err().unwrap();
+    newer[12] = 3;
+    assert!(refusal_of(&newer).contains("version 3"));
+    assert!(refusal(open("/dev/null".as_ref())).contains("regular file"));
+    let missing = open("/no/such/folder/j".as_ref()).err().unwrap();
     assert_eq!(missing.kind(), ErrorKind::File);
 }
 
 #[test]
 fn other_sweeps_are_refused() {
     let (_folder, path) = file(SAMPLE);
-    let mut journal = Journal::open(&path).unwrap();
-    let message = refusal(journal.identify(&routine("g")));
+    let journal = open(&path).unwrap();
+    let message = refusal(journal.check(&routine("g"), &JournalOptions::new(&path)));
     assert!(message.contains("m/f()") && message.contains("m/g()"));
-    assert!(refusal(journal.find(2, inputs(3))).contains("task 2 "));
-    assert!(refusal(journal.check_end(5)).contains("task 5 "));
-    journal.check_end(6).unwrap();
     drop(journal);
     assert_eq!(fs::read(&path).unwrap(), SAMPLE);
 }
@@ -187,8 +237,8 @@ fn other_sweeps_are_refused() {
 #[test]
 fn the_lock_excludes_others_and_stays_out_of_children() {
     let (_folder, path) = file(SAMPLE);
-    let journal = Journal::open(&path).unwrap();
-    assert!(refusal(Journal::open(&path)).contains("in use"));
+    let journal = open(&path).unwrap();
+    assert!(refusal(open(&path)).contains("in use"));
     let held = Command::new("ls")
         .args(["-l", "/proc/self/fd/"])
         .stdin(Stdio::null())
@@ -196,17 +246,16 @@ fn the_lock_excludes_others_and_stays_out_of_children() {
     let held = String::from_utf8(held.unwrap().stdout).unwrap();
     assert!(held.contains("/dev/null") && !held.contains("sweep.journal"));
     drop(journal);
-    Journal::open(&path).unwrap();
+    open(&path).unwrap();
 }
 
 #[test]
 fn flushed_tasks_of_any_size_outlast_a_kill() {
     let (_folder, path) = file(b"");
     let tasks: Vec<u64> = (6..300).chain([100_000, 3]).rev().collect();
-    let mut journal = Journal::open(&path).unwrap();
-    journal.identify(&routine("f")).unwrap();
+    let mut journal = begin(&path, "a", None).unwrap();
     for &index in &tasks {
-        journal.append(index, inputs(index), &outcome(index));
+        journal.append(key(index), &[], &outcome(index));
     }
     journal.flush().unwrap();
     let (_other, copy) = file(&fs::read(&path).unwrap());
@@ -218,7 +267,7 @@ fn every_part_of_the_inputs_counts() {
     let of = |tag, head: &[u8], last| {
         let mut bulk = vec![0; 100_000];
         bulk[99_999] = last;
-        digest(&mut message(tag, head, bulk)).unwrap()
+        Digest::of_message(&mut message(tag, head, bulk), &[]).unwrap()
     };
     assert_eq!(of(1, b"a", 0), of(1, b"a", 0));
     for other in [of(2, b"a", 0), of(1, b"b", 0), of(1, b"a", 1)] {
@@ -231,11 +280,12 @@ fn a_body_is_read_exactly_or_refused() {
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..20_000 {
         let (mut body, mut again) = (Vec::new(), Vec::new());
-        outcome::write(&mut body, &outcome(ORDER[round % 4]));
+        let task = ORDER[round % 4];
+        outcome::write(&mut body, &files(task), &outcome(task));
         let at = random.usize(..body.len());
         body[at] = [random.u8(..8), random.u8(..)][round / 4 % 2];
         if let Ok(read) = outcome::read(&body) {
-            outcome::write(&mut again, &read);
+            outcome::write(&mut again, &read.files, &read.outcome);
             assert_eq!(again, body);
         }
     }

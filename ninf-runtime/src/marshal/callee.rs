@@ -3,7 +3,8 @@
 use ninf_model::{Dim, Layout, Mode, Param, Shape, Type};
 use tempfile::TempPath;
 
-use super::reader::{FileSlot, Reader};
+use super::files::mark_unwritten;
+use super::reader::{FileSlot, Reader, malformed};
 use super::writer::Writer;
 use super::{MAX_FILES, MAX_STRINGS, Scratch, Signature, complete, leading_scalar, unsupported};
 use crate::data::{Data, Pool, Repr, Scalar, Value};
@@ -82,6 +83,7 @@ impl Activation {
                 for _ in 0..reader.file_count(param, layout)? {
                     paths.push(match reader.file()? {
                         FileSlot::Absent(name) => name,
+                        FileSlot::Unwritten => return Err(malformed()),
                         FileSlot::Content(block, extension) => {
                             let path = self.temporary(scratch, extension)?;
                             reader.fill(
@@ -92,6 +94,9 @@ impl Activation {
                                     open: None,
                                 },
                             )?;
+                            if param.mode == Mode::Out {
+                                mark_unwritten(&path)?;
+                            }
                             Some(path)
                         }
                     });

@@ -2,6 +2,7 @@
 
 mod places;
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use ninf_model::{Layout, Mode, Number, Order, Param, Shape, Type};
@@ -27,6 +28,15 @@ pub(crate) struct Plan {
     /// The integer scalars, which also size the callbacks' arrays.
     pub scalars: Vec<Option<i64>>,
     slots: Vec<Slot>,
+    /// Where the request has the content of files that the call will replace.
+    pub rewritten: Vec<Span>,
+}
+
+/// One parameter's part of a message.
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub head: Range<usize>,
+    pub sources: Range<usize>,
 }
 
 struct Slot {
@@ -91,6 +101,7 @@ pub(crate) fn request<'o>(
     let returned = params.iter().filter(|param| param.mode.is_returned());
     plan.slots.reserve_exact(returned.count());
     plan.scalars.reserve_exact(params.len());
+    let mut sent_files = Vec::new();
     for (position, (param, arg)) in params.iter().zip(&args).enumerate() {
         let number = leading_scalar(param).filter(|_| !signature.is_read(position));
         let scalar = number.map(|number| writer.scalar(number, &arg.data));
@@ -140,7 +151,15 @@ pub(crate) fn request<'o>(
                 && leading_scalar(param).is_none()
                 && !signature.is_read(position)
             {
+                let (head, sources) = (writer.0.head.len(), writer.0.sources.len());
                 writer.value(param, layout.as_ref(), &mut data)?;
+                if let Data::Value(Value(Repr::Files(paths))) = &data {
+                    let span = Span {
+                        head: head..writer.0.head.len(),
+                        sources: sources..writer.0.sources.len(),
+                    };
+                    sent_files.push((span, paths.clone()));
+                }
             }
             if !param.mode.is_returned() {
                 return Ok(None);
@@ -171,6 +190,7 @@ pub(crate) fn request<'o>(
         );
         plan.slots.extend(slot);
     }
+    plan.note_rewritten(sent_files);
     let message = writer.finish(tag)?;
     check_size(message.size(), max_size)?;
     let declared =
@@ -364,7 +384,7 @@ impl Results {
             reader.file()?,
             path.filter(|path| !path.as_os_str().is_empty()),
         ) {
-            (FileSlot::Absent(_), None) => Ok(()),
+            (FileSlot::Absent(_), None) | (FileSlot::Unwritten, _) => Ok(()),
             (FileSlot::Content(block, _), None) => reader.fill(block, Sink::Discard(block.len())),
             (FileSlot::Absent(_), Some(path)) => {
                 let message = format!("the routine named no file to send to {}", path.display());

@@ -4,6 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use tempfile::TempPath;
 
@@ -12,6 +13,21 @@ use crate::wire::{Source, file_error};
 
 /// The most that is read from a file that does not know its length, such as one in `/proc`.
 const MAX_UNSIZED: u64 = 64 << 20;
+
+/// The age that an OUT file starts with. Writing it, or opening it to be replaced, changes that.
+fn unwritten_time() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(500_000_000)
+}
+
+pub(super) fn mark_unwritten(path: &Path) -> Result<()> {
+    let file = File::options().write(true).open(path);
+    file.and_then(|file| file.set_modified(unwritten_time()))
+        .map_err(|error| file_error("write", path, &error))
+}
+
+pub(super) fn is_unwritten(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| it.len() == 0 && it.modified().ok() == Some(unwritten_time()))
+}
 
 pub(super) enum Content {
     Bytes(Vec<u8>),

@@ -51,6 +51,8 @@ mod encoding {
     pub const SERDE: u8 = 5;
     /// The same for a file's content, with its name's extension in between.
     pub const FILE: u8 = 6;
+    /// An OUT file that the routine left as it was given.
+    pub const UNWRITTEN: u8 = 7;
 }
 
 /// The parameters of a method or of one of its callbacks.

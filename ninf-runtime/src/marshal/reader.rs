@@ -27,6 +27,8 @@ pub(super) enum Block<'a> {
 pub(super) enum FileSlot<'a> {
     /// NULL or the empty name.
     Absent(Option<PathBuf>),
+    /// An OUT file that the routine left alone.
+    Unwritten,
     /// With the extension of its name, by which many programs choose a format.
     Content(Block<'a>, &'a str),
 }
@@ -148,6 +150,7 @@ impl<'a> Reader<'a> {
         match self.take(1)?[0] {
             encoding::NULL => Ok(FileSlot::Absent(None)),
             encoding::UNNAMED => Ok(FileSlot::Absent(Some(PathBuf::new()))),
+            encoding::UNWRITTEN => Ok(FileSlot::Unwritten),
             encoding::FILE => {
                 let len = self.take(1)?[0].into();
                 let extension = str::from_utf8(self.take(len)?)
@@ -230,6 +233,6 @@ pub(crate) fn unpack_strings(packed: &[u8]) -> Result<Texts> {
     Ok(texts)
 }
 
-fn malformed() -> Error {
+pub(super) fn malformed() -> Error {
     Error::protocol("a message does not match its signature")
 }

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ninf_model::{Layout, MAX_RANK, Number, Order, Param, Shape, Type};
+use ninf_model::{Layout, MAX_RANK, Mode, Number, Order, Param, Shape, Type};
 
 use super::{INLINE, NULL_STRING, check_count, encoding, files, unsupported};
 use crate::data::{Buffer, Data, Region, Repr, Scalar, Texts, Value, View};
@@ -84,7 +84,7 @@ impl Writer {
             }
             (Type::File, Data::Value(Value(Repr::Files(paths)))) => {
                 check_count(param, layout, paths.len())?;
-                self.files(paths, Self::file)
+                self.files(paths, param.mode == Mode::Out, Self::file)
             }
             (Type::Serde, Data::Value(value @ Value(Repr::Encoded(_)))) => {
                 let Repr::Encoded(buffer) = std::mem::take(value).0 else {
@@ -106,7 +106,7 @@ impl Writer {
 
     /// Tells the callee which OUT files are wanted, by sending them empty.
     pub fn file_names(&mut self, paths: &[Option<PathBuf>]) -> Result<()> {
-        self.files(paths, |writer, _| {
+        self.files(paths, false, |writer, _| {
             writer.length(encoding::INLINE, 0);
             Ok(())
         })
@@ -200,6 +200,7 @@ impl Writer {
     fn files(
         &mut self,
         paths: &[Option<PathBuf>],
+        may_be_unwritten: bool,
         named: fn(&mut Self, &Path) -> Result<()>,
     ) -> Result<()> {
         self.0.head.extend_from_slice(&paths.len().to_le_bytes());
@@ -207,6 +208,9 @@ impl Writer {
             match path {
                 None => self.0.head.push(encoding::NULL),
                 Some(path) if path.as_os_str().is_empty() => self.0.head.push(encoding::UNNAMED),
+                Some(path) if may_be_unwritten && files::is_unwritten(path) => {
+                    self.0.head.push(encoding::UNWRITTEN);
+                }
                 Some(path) => {
                     let extension = path
                         .extension()

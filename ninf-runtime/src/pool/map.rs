@@ -9,11 +9,11 @@ use slab::Slab;
 
 use super::engine::{Engine, QUEUE_BYTES};
 use super::progress::Progress;
+use super::resume::{Resume, Resumed, Unrecorded};
 use super::task::{Delivery, Job, Owner, Sweep};
 use crate::call::Decode;
 use crate::call::ticket::Outcome;
-use crate::journal::{self, Digest, Journal};
-use crate::{Call, Error, Handle, Result, Stats, interrupt};
+use crate::{Call, Error, Handle, JournalOptions, Result, Stats, interrupt};
 
 /// The most results that wait for an earlier one, and their bytes.
 const HELD_RESULTS: usize = 1 << 16;
@@ -35,9 +35,7 @@ pub struct Map<'o, I, F, R, E> {
     handle: Handle,
     engine: Arc<Engine>,
     sweep: usize,
-    has_journal: bool,
-    /// The digest of the inputs that all calls share, for the journal.
-    shared: Option<Digest>,
+    journal: Option<Resume>,
     has_more: bool,
     is_ordered: bool,
     /// How many items have been taken, and how many results given.
@@ -64,6 +62,7 @@ struct Running<'o, R, E> {
     index: usize,
     delivery: Delivery<'o>,
     decode: Decode<R, E>,
+    unrecorded: Option<Box<Unrecorded>>,
 }
 
 struct Ended<R, E> {
@@ -81,8 +80,7 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
             handle,
             engine: engine.clone(),
             sweep,
-            has_journal: false,
-            shared: None,
+            journal: None,
             has_more: true,
             is_ordered: true,
             taken: 0,
@@ -106,32 +104,19 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
     }
 
     /// Records each result in this file, and takes those that it already has from there. So a sweep
-    /// that was killed goes on where it was, if it is run again with the same items.
-    pub fn journal(mut self, path: impl AsRef<Path>) -> Result<Self> {
+    /// that was killed or edited runs only the tasks whose inputs are new.
+    pub fn journal(self, path: impl AsRef<Path>) -> Result<Self> {
+        self.journal_with(JournalOptions::new(path))
+    }
+
+    /// As [`journal`](Self::journal), with a say in how it resumes.
+    pub fn journal_with(mut self, options: JournalOptions) -> Result<Self> {
         if self.taken > 0 {
             return Err(Error::argument(
                 "a map needs its journal before it is iterated",
             ));
         }
-        let setups = self.engine.lock().setup_jobs();
-        if self
-            .engine
-            .lock()
-            .setups
-            .iter()
-            .any(|it| it.stake.is_some())
-        {
-            let why = "a journal cannot tell whether a data handle is the same as before, and \
-                       this pool was set up with one";
-            return Err(Error::argument(why));
-        }
-        let digests = setups
-            .iter()
-            .map(|job| journal::digest(&mut job.message.share()));
-        self.shared = (digests.collect::<Result<Vec<_>>>()?.into_iter()).reduce(Digest::then);
-        let journal = Journal::open(path.as_ref())?;
-        self.engine.lock().sweeps[self.sweep].journal = Some(journal);
-        self.has_journal = true;
+        self.journal = Some(Resume::open(&self.engine, self.sweep, options)?);
         Ok(self)
     }
 
@@ -166,6 +151,7 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
             index,
             mut delivery,
             decode,
+            ..
         } = self.running.remove(slot);
         let bytes = outcome.as_ref().map_or(0, Outcome::size);
         self.largest = self.largest.max(Some(bytes));
@@ -245,7 +231,8 @@ where
         let sweep = &mut state.sweeps[self.sweep];
         let (ended, fault) = (std::mem::take(&mut sweep.ended), sweep.fault.take());
         drop(state);
-        let fed = fault.map_or_else(|| self.feed(calls, bytes), Err);
+        let recorded = self.record_files(&ended);
+        let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(calls, bytes));
         for (slot, outcome, stats) in ended {
             self.conclude(slot, outcome, Some(stats));
         }
@@ -281,9 +268,6 @@ where
             let mut state = self.engine.lock();
             let sweep = &mut state.sweeps[self.sweep];
             sweep.has_more = self.has_more;
-            if let Some(journal) = sweep.journal.as_ref().filter(|_| !self.has_more) {
-                journal.check_end(self.taken as u64)?;
-            }
             jobs.into_iter()
                 .for_each(|(job, owner)| _ = state.submit(job, owner));
             state.drive_briskly();
@@ -297,7 +281,7 @@ where
             let why = "a map's calls must be made on its own pool";
             return Err(Error::argument(why).within(&draft.routine));
         }
-        if self.has_journal && crate::flow::has_handles(&draft.args) {
+        if self.journal.is_some() && crate::flow::has_handles(&draft.args) {
             let why = "a journal cannot tell whether a data handle is the same as before; pass \
                        the data itself, or leave the journal out";
             return Err(Error::argument(why).within(&draft.routine));
@@ -310,34 +294,32 @@ where
                 index,
                 delivery,
                 decode,
+                unrecorded: None,
             }),
         ))
     }
 
-    /// Gives the job back, with its owner, unless the journal has its result.
+    /// Gives the job back, with its owner, unless the journal has its result. Every task of the map
+    /// comes by here, in order.
     fn resume(&mut self, index: usize, mut job: Job, slot: usize) -> Result<Option<(Job, Owner)>> {
-        let (sweep, mut record, mut found) = (self.sweep, None, None);
-        if self.has_journal {
-            let own = journal::digest(&mut job.message)?;
-            let inputs = self.shared.map_or(own, |shared| shared.then(own));
-            let (index, inputs) = *record.insert((index as u64, inputs));
-            if let Some(journal) = &mut self.engine.lock().sweeps[sweep].journal {
-                journal.identify(&job.routine)?;
-                found = journal.find(index, inputs)?;
+        let (sweep, mut record) = (self.sweep, None);
+        if let Some(journal) = &mut self.journal {
+            match journal.look_up(index, &mut job)? {
+                Resumed::Runs(key) => record = Some(key),
+                Resumed::Writes(task) => self.running[slot].unrecorded = Some(task.into()),
+                Resumed::Ended(outcome) => {
+                    let stats = outcome.is_err().then(Stats::default);
+                    self.conclude(slot, outcome, stats);
+                    return Ok(None);
+                }
             }
         }
-        let Some(outcome) = found else {
-            return Ok(Some((
-                job,
-                Owner::Sweep {
-                    sweep,
-                    slot,
-                    record,
-                },
-            )));
+        let owner = Owner::Sweep {
+            sweep,
+            slot,
+            record,
         };
-        self.conclude(slot, Ok(outcome), None);
-        Ok(None)
+        Ok(Some((job, owner)))
     }
 }
 
@@ -355,6 +337,19 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
 }
 
 impl<I, F, R, E> Map<'_, I, F, R, E> {
+    /// Records those of the `ended` tasks that wrote files.
+    fn record_files(&mut self, ended: &[(usize, Result<Outcome>, Stats)]) -> Result<()> {
+        let Some(journal) = &self.journal else {
+            return Ok(());
+        };
+        ended.iter().try_for_each(|(slot, outcome, _)| {
+            match (self.running[*slot].unrecorded.take(), outcome) {
+                (Some(task), Ok(outcome)) => journal.record(*task, outcome),
+                _ => Ok(()),
+            }
+        })
+    }
+
     /// Cancels what is left, and closes the journal.
     fn leave(&mut self, forced: bool) {
         let (key, mut state) = (self.sweep, self.engine.lock());
@@ -364,9 +359,13 @@ impl<I, F, R, E> Map<'_, I, F, R, E> {
             state.tasks[id].owner = None;
             state.cancel(id, forced);
         }
-        let sweep = std::mem::take(&mut state.sweeps[key]);
+        let ended = std::mem::take(&mut state.sweeps[key].ended);
         state.drive();
         drop(state);
+        if let Err(error) = self.record_files(&ended) {
+            tracing::warn!("{error}");
+        }
+        let sweep = std::mem::take(&mut self.engine.lock().sweeps[key]);
         drop(sweep);
     }
 }

@@ -23,6 +23,7 @@ mod needs;
 mod options;
 mod place;
 mod progress;
+mod resume;
 mod scheduler;
 mod setup;
 mod stall;

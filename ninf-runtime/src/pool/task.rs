@@ -8,7 +8,7 @@ use super::engine::State;
 use super::graph::Flow;
 pub(super) use super::job::{Delivery, Job};
 use crate::call::ticket::{Outcome, StatsHook};
-use crate::journal::{Digest, Journal};
+use crate::journal::{Journal, Key};
 use crate::stub::plain::split_raised;
 use crate::{Error, ErrorKind, Result, Stats};
 
@@ -39,8 +39,8 @@ pub(super) enum Owner {
         sweep: usize,
         /// The map's own key for it.
         slot: usize,
-        /// Its number and inputs, if there is a journal.
-        record: Option<(u64, Digest)>,
+        /// What the journal is to have it under.
+        record: Option<Key>,
     },
 }
 
@@ -167,10 +167,10 @@ impl State {
                 record,
             }) => {
                 let sweep = &mut self.sweeps[sweep];
-                if let (Some(journal), Some((index, inputs)), Ok(outcome)) =
+                if let (Some(journal), Some(key), Ok(outcome)) =
                     (&mut sweep.journal, record, &outcome)
                 {
-                    journal.append(index, inputs, outcome);
+                    journal.append(key, &[], outcome);
                 }
                 sweep.ended.push((slot, outcome, stats));
                 self.has_news = true;

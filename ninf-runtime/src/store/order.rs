@@ -98,6 +98,8 @@ pub(crate) enum Errand {
         path: OsString,
     },
     Free(Vec<Key>),
+    /// Answered with the digest of the worker's code, for a journal.
+    Identify,
 }
 
 /// Which workers may fetch from this one.

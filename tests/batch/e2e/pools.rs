@@ -1,5 +1,6 @@
 //! Pools with workers in queues.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
@@ -49,14 +50,19 @@ fn counts(folder: &Path) -> (Vec<u32>, Vec<u32>) {
     (workers, runs)
 }
 
-/// The tasks in a journal, read as docs/journal.md describes it.
+/// The tasks in a journal, read as docs/journal.md describes it. A body ends with its result.
 fn journalled(path: &Path) -> Vec<usize> {
-    let (bytes, mut keys, mut at) = (fs::read(path).unwrap(), Vec::new(), 16);
+    let (bytes, mut ends, mut at) = (fs::read(path).unwrap(), Vec::new(), 16);
     while at + 40 <= bytes.len() && at + 40 + number(&bytes[at + 8..]) <= bytes.len() {
-        keys.push(number(&bytes[at..]));
         at += 40 + number(&bytes[at + 8..]);
+        ends.push(at);
     }
-    keys.split_off(1)
+    let tasks: HashMap<_, _> = (0..TASKS).map(|x| (serial(x as u64) as usize, x)).collect();
+    Vec::from_iter(
+        ends[2..]
+            .iter()
+            .map(|end| tasks[&number(&bytes[end - 8..])]),
+    )
 }
 
 fn sweep(bed: &Bed, folder: &Path) {

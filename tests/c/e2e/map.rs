@@ -20,6 +20,18 @@ Define total(IN int n, INOUT double v[n], OUT double *sum)
     *sum = 0;
     for (int i = 0; i < n; i++) *sum += v[i]++;
 }
+Define kinds(IN bool on, IN double x, IN dcomplex z, OUT double *y, OUT double *im)
+{
+    *y = on ? x : -x;
+    *im = ((double *)&z)[1];
+}
+Define copy(IN filename from, OUT filename to)
+{
+    FILE *in = fopen(from, "r"), *out = fopen(to, "w");
+    fprintf(out, "%c+", getc(in));
+    fclose(in);
+    fclose(out);
+}
 Define step(IN int k, OUT int *square)
 {
     FILE *log = fopen(getenv("RUNS"), "a");
@@ -73,7 +85,23 @@ fn tables_are_read_as_spreadsheets_save_them() {
             "\u{feff}k;x;who\r\n2;-1,5;Zoë\r\n".as_bytes(),
             format!("\u{feff}{semicolons}"),
         ),
-        (b"k,x,who\n2,-1.5,Zo\xeb\n", format!("\u{feff}{commas}")),
+        (
+            "k, x, who\n2, -1.5, \"Zoë\"\n".as_bytes(),
+            commas.to_owned(),
+        ),
+        (
+            "# k,x,who\n2,-1.5,Zoë\n# end\n".as_bytes(),
+            commas.to_owned(),
+        ),
+        (
+            "# k of x by who\n#  k   x  who\n   2 -1.5 \"Zoë\"\n".as_bytes(),
+            commas.to_owned(),
+        ),
+        (" k  x who\n 2\t-1.5  Zoë  \n".as_bytes(), commas.to_owned()),
+        (
+            b"#,k,x,who\n#1,2,1,a\n",
+            "#,k,x,who,y,echo,error\n#1,2,1,a,2.0,a,\n".to_owned(),
+        ),
         (
             "sep=;\nk;x;who\n2;-1,5;Zoë\n".as_bytes(),
             format!("sep=;\n{semicolons}"),
@@ -99,6 +127,83 @@ fn tables_are_read_as_spreadsheets_save_them() {
         notes.contains("row 3 looks like a row of totals"),
         "{notes}"
     );
+}
+
+#[test]
+fn numbers_are_read_as_fortran_and_numpy_write_them() {
+    let project = sweep();
+    let table = "# on x z\nT 1.0D-3 (1.5,-2.d0)\n.false. -2.d0 (1e+00-2.5e-01j)\nF 0.25-100 2j\n";
+    let output = mapped(&project, "kinds", table);
+    let expected = [
+        r#"T,1.0D-3,"(1.5,-2.d0)",0.001,-2.0,"#,
+        ".false.,-2.d0,(1e+00-2.5e-01j),2.0,-0.25,",
+        "F,0.25-100,2j,-2.5e-101,2.0,",
+    ];
+    assert_eq!(Vec::from_iter(output.lines().skip(1)), expected);
+}
+
+#[test]
+fn no_encoding_is_guessed() {
+    let project = sweep();
+    project.write("in.csv", b"k,x,who,\xe8\xec\xff\n2,1,a,\x93\xfa\x96\x7b\n");
+    project.run(&format!("{MAP} scale"));
+    let expected = b"k,x,who,\xe8\xec\xff,y,echo,error\n2,1,a,\x93\xfa\x96\x7b,2.0,a,\n";
+    assert_eq!(fs::read(project.path("out.csv")).unwrap(), expected);
+    let error = project.refuse("ninf map bin/sweep scale --params in.csv --out out.jsonl");
+    assert!(error.contains("--encoding"), "{error}");
+
+    project.write("in.csv", b"k,x,who\n2,1,\xe8\xec\xff\n");
+    for (option, expected) in [
+        (
+            "",
+            "row 2, column `who`: it is not UTF-8; name the table's encoding",
+        ),
+        ("--encoding shift_jis", "row 2 is not Shift_JIS"),
+    ] {
+        let error = project.refuse(&format!("{MAP} scale {option}"));
+        assert!(error.contains(expected), "{error}");
+    }
+    project.run(&format!("{MAP} scale --encoding windows-1251"));
+    assert!(project.read("out.csv").ends_with("2,1,имя,2.0,имя,\n"));
+}
+
+#[test]
+fn files_that_would_collide_are_refused_before_anything_runs() {
+    let project = sweep();
+    project.write("a", "A").write("b", "B");
+    project.run("ln a hard && ln -s a soft && ln -s new dangling && ln -s . here");
+    for (rows, expected) in [
+        (
+            "a,new\na,./new",
+            "row 3 would replace new (also named ./new), which row 2 uses too",
+        ),
+        ("a,new\na,here/new", "row 2 uses too"),
+        ("a,dangling\na,new", "row 2 uses too"),
+        ("b,a\nb,hard", "row 2 uses too"),
+        ("a,new\nb,soft", "row 3 would replace a"),
+        ("b,hard\na,new", "row 2 would replace hard"),
+        ("a,a\na,new", "row 2 would replace a, which row 3"),
+        ("a,new\na,a", "row 3 would replace a, which row 2"),
+        ("a,here/in.csv", "which is the table"),
+        ("a,out.csv", "which is the output"),
+        ("a,./j", "which is the journal"),
+        ("a,bin/sweep", "which is the executable"),
+    ] {
+        project.write("in.csv", format!("from,to\n{rows}\n"));
+        let error = project.refuse(&format!("{MAP} copy --journal j"));
+        assert!(error.contains(expected), "{rows}: {error}");
+    }
+    assert!(
+        ["new", "j", "out.csv"]
+            .iter()
+            .all(|it| !project.path(it).exists())
+    );
+    mapped(
+        &project,
+        "copy",
+        "from,to\na,/dev/null\nsoft,/dev/null\nb,b\n",
+    );
+    assert_eq!([project.read("a"), project.read("b")], ["A", "B+"]);
 }
 
 #[test]
@@ -141,6 +246,33 @@ fn bad_tables_are_refused_before_anything_runs() {
             "row 3, column `k`: it has no value",
         ),
         ("step", "k,a\n1,b\n2,\"c\n3,d\n", "row 3 opens a quote"),
+        (
+            "step",
+            "k,a\n1,\"5 inch\n2,b\n3,\"6 inch\n",
+            "row 2 opens a quote that a later row",
+        ),
+        (
+            "step",
+            "k,a\n1,\"5\" pipe\n",
+            "row 2 has text after a closing quote",
+        ),
+        ("step", "sep=,\n\"A\ntitle\"\nk\nten\n", "row 3, column `k`"),
+        (
+            "step",
+            "j k l\n1 2\n",
+            "row 2 has 2 cells, but the header has 3",
+        ),
+        (
+            "step",
+            "#\tk\tl\n1\t2\n",
+            "row 2 has 2 cells, but the header has 3",
+        ),
+        ("scale", "k,x,who\n1,1.5-3,a\n", "not a plain number"),
+        (
+            "step",
+            "a,k\nb,1\nTotal,1\n",
+            "row 3 looks like a row of totals; delete",
+        ),
         ("step", "k\n1,5\n", "row 2 has 2 cells"),
         ("step", "k;a\n1.000;b\n", "may group thousands"),
         (
@@ -152,7 +284,7 @@ fn bad_tables_are_refused_before_anything_runs() {
         ("step", "j,l\n1,2\n", "no column for `k`"),
         ("step", "k,k\n1,2\n", "more than one column"),
         ("step", "", "empty"),
-        ("step", "k\n1\n2\0\n", "line 3 has a NUL"),
+        ("step", "k\n1\n2\0\n", "row 3 has a NUL"),
         ("step", "PK\u{3}\u{4}\0", "save a workbook as CSV"),
         (
             "step",
@@ -171,7 +303,8 @@ fn bad_tables_are_refused_before_anything_runs() {
         ),
         ("total", "v\n@none.npy\n", "row 2, column `v`: none.npy"),
         ("step --journal ./out.csv", "k\n1\n", "would replace"),
-        ("step --journal in.csv", "k\n1\n", "other kind of file"),
+        ("step --journal in.csv", "k\n1\n", "which is the table"),
+        ("step --journal sweep.idl", "k\n1\n", "other kind of file"),
     ] {
         project.write("in.csv", input);
         let error = project.refuse(&format!("RUNS=$PWD/runs {MAP} {words}"));
@@ -232,11 +365,20 @@ fn a_killed_sweep_resumes_from_its_journal() {
     let mut lines = BufReader::new(held.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("holding")));
     let second = project.refuse(&command);
+    let so_far = project
+        .run("ninf map bin/sweep step --params in.csv --out part.csv --journal j --partial 2>&1");
     held.kill().unwrap();
     held.wait().unwrap();
     lines.for_each(drop);
     assert!(second.contains("in use"), "{second}");
     assert_eq!(project.read("out.csv"), earlier);
+
+    assert!(so_far.contains("of 5000 rows not finished"), "{so_far}");
+    let part = project.read("part.csv");
+    assert!(
+        part.contains("\n10,100,\n") && part.contains("\n4000,,not finished\n"),
+        "{part}"
+    );
 
     // A task has a head, and a body with nothing for `k` and an array of one `int`.
     let kept = 10 + (journalled() - before) as usize / (40 + 2 + 30);
@@ -246,10 +388,4 @@ fn a_killed_sweep_resumes_from_its_journal() {
     let rows = String::from_iter((1..=5000).map(|k| format!("{k},{},\n", k * k)));
     let expected = format!("k,square,error\n{rows}");
     assert_eq!(project.read("out.csv"), expected);
-
-    for (input, why) in [("k\n2\n".to_owned(), "other inputs"), (table(9), "only 9")] {
-        let error = project.write("in.csv", input).refuse(&command);
-        assert!(error.contains(why), "{error}");
-        assert_eq!(project.read("out.csv"), expected);
-    }
 }

@@ -72,7 +72,9 @@ class Future(concurrent.futures.Future[Any]):
             if threading.current_thread() is _collector.thread:
                 _collector.work_until(self, timeout)
             else:
-                while timeout is None and not self.done() and self._pending.check_cycle():
+                while (
+                    timeout is None and not self.done() and self._pending.check_cycle()
+                ):
                     concurrent.futures.wait([self], 0.05)
                 super().exception(timeout)
         except concurrent.futures.CancelledError:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from . import _native
 from ._errors import ArgumentError
@@ -18,7 +18,9 @@ class Map(Iterator[Any]):
     def __init__(self, sweep: _native.Sweep) -> None:
         self._sweep = sweep
         self._progress, self._in_order, self._raises = False, True, True
-        self._journal: str | os.PathLike[str] | None = None
+        self._journal: (
+            tuple[str | os.PathLike[str], str | None, str | None, bool] | None
+        ) = None
         self._has_begun = False
 
     def progress(self) -> "Map":
@@ -26,9 +28,21 @@ class Map(Iterator[Any]):
         self._unbegun()._progress = True
         return self
 
-    def journal(self, path: str | os.PathLike[str]) -> "Map":
-        """Records results in this file, so that the same sweep goes on where it was killed."""
-        self._unbegun()._journal = path
+    def journal(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        old_results: Literal["keep", "rerun"] | None = None,
+        version: str | None = None,
+        skip_callbacks: bool = False,
+    ) -> "Map":
+        """Records results in this file, so that a killed or edited sweep runs only new tasks.
+
+        A journal with results of other code is refused, unless `old_results` says what to do with
+        them. A `version` names the code, in place of its executable's hash. A routine with
+        callbacks needs `skip_callbacks`, since a task from the journal does not make them again.
+        """
+        self._unbegun()._journal = (path, old_results, version, skip_callbacks)
         return self
 
     def as_completed(self) -> "Map":

@@ -137,7 +137,10 @@ class Pending:
 @final
 class Sweep:
     def configure(
-        self, progress: bool, journal: str | os.PathLike[str] | None, in_order: bool
+        self,
+        progress: bool,
+        journal: tuple[str | os.PathLike[str], str | None, str | None, bool] | None,
+        in_order: bool,
     ) -> None: ...
     def next(self) -> tuple[int, bool, Any] | None: ...
     def close(self, force: bool) -> None: ...

@@ -1,8 +1,11 @@
 //! Keeping the caller's memory out of a call that may run several times, or whose result is stored.
 
-use ninf_model::Layout;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-use super::{Place, Plan, Results, Slot, Stores, select};
+use ninf_model::{Layout, Method, Number, Param, Shape, Type};
+
+use super::{Place, Plan, Results, Slot, Span, Stores, check_count, select};
 use crate::data::{Repr, Value, View};
 use crate::{Error, Result};
 
@@ -32,6 +35,41 @@ impl Plan {
         (self.slots.iter()).any(|slot| matches!(slot.place, Place::Files(_)))
     }
 
+    /// The caller's files that the call may replace.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let paths = self.slots.iter().flat_map(|slot| match &slot.place {
+            Place::Files(paths) => &paths[..],
+            _ => &[],
+        });
+        (paths.flatten().map(PathBuf::as_path)).filter(|path| !path.as_os_str().is_empty())
+    }
+
+    /// Notes the INOUT files among those that were `sent`, and the IN files that are OUT files too.
+    pub(super) fn note_rewritten(&mut self, sent: Vec<(Span, Vec<Option<PathBuf>>)>) {
+        if sent.is_empty() || !self.writes_files() {
+            return;
+        }
+        let written: HashSet<_> = self.files().flat_map(Path::canonicalize).collect();
+        for (span, paths) in sent {
+            let mut real = paths.iter().flatten().flat_map(|path| path.canonicalize());
+            if real.next().is_some_and(|it| written.contains(&it))
+                && real.all(|it| written.contains(&it))
+            {
+                self.rewritten.push(span);
+            }
+        }
+    }
+
+    /// Whether a reply could have given these values, once the places have been taken.
+    pub fn fits(&self, method: &Method, values: &[Value]) -> bool {
+        let mut slots = self.slots.iter().peekable();
+        values.len() == method.params.len()
+            && values.iter().enumerate().all(|(at, value)| {
+                let slot = slots.next_if(|slot| slot.position == at);
+                slot.map_or(value.is_none(), |it| it.fits(&method.params[at], value))
+            })
+    }
+
     /// A copy, once the places have been taken.
     pub fn share(&self) -> Self {
         let copy = |slot: &Slot| Slot {
@@ -46,6 +84,43 @@ impl Plan {
         Self {
             scalars: self.scalars.clone(),
             slots: self.slots.iter().map(copy).collect(),
+            rewritten: self.rewritten.clone(),
+        }
+    }
+}
+
+impl Slot {
+    fn fits(&self, param: &Param, value: &Value) -> bool {
+        let is_valid = |expected| {
+            value.numbers().is_some_and(|(number, bytes)| {
+                number == expected && (number != Number::Bool || bytes.iter().all(|&it| it <= 1))
+            })
+        };
+        match (&param.ty, &value.0) {
+            (Type::Number(number), Repr::Scalar(_)) => {
+                param.shape == Shape::Scalar && is_valid(*number)
+            }
+            (Type::Number(number), Repr::Array { shape, .. }) => {
+                is_valid(*number) && self.has_shape(param, shape)
+            }
+            (Type::String, Repr::Strings(texts)) => {
+                check_count(param, self.layout.as_ref(), texts.len()).is_ok()
+            }
+            (Type::Serde, Repr::Encoded(_)) | (Type::File, Repr::Empty) => true,
+            _ => false,
+        }
+    }
+
+    fn has_shape(&self, param: &Param, shape: &[usize]) -> bool {
+        match (&self.layout, shape) {
+            (Some(bound), &[len]) if param.has_length() => len <= bound.elements(),
+            (Some(bound), _) if param.has_length() => bound.cut_to(shape).is_some(),
+            (Some(layout), &[len]) => len == layout.elements(),
+            (Some(layout), _) => layout.shape == shape,
+            (None, _) => match param.shape {
+                Shape::Dynamic(rank) => self.is_flat || rank.is_none_or(|it| it == shape.len()),
+                _ => false,
+            },
         }
     }
 }

@@ -122,7 +122,7 @@ macro_rules! files {
 files! {
     /// A parameter of a `#[ninf_remote]` routine: a file whose content goes to the routine.
     InFile: In;
-    /// A parameter of a `#[ninf_remote]` routine: a file that starts empty and goes to the caller.
+    /// A parameter of a `#[ninf_remote]` routine: a file that starts empty, and goes to the caller if it is written.
     OutFile: Out;
     /// A parameter of a `#[ninf_remote]` routine: a file whose content goes both ways.
     InOutFile: InOut;

@@ -18,6 +18,7 @@ mod loaned;
 mod param;
 mod returned;
 mod route;
+mod sorted;
 
 use ninf_model::{Dim, Expr, Mode, Shape, Type};
 

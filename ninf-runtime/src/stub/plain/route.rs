@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::argument::kind;
+use super::sorted::Sorted;
 use crate::data::{Buffer, Repr};
 use crate::{Arg, Element, Error, FromValue, Result, Value};
 
@@ -170,7 +171,7 @@ pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Value> {
 
 pub(super) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let why = match ciborium::into_writer(value, &mut bytes) {
+    let why = match ciborium::into_writer(&Sorted(value), &mut bytes) {
         Ok(()) => return Ok(bytes),
         Err(ciborium::ser::Error::Value(why)) => why,
         Err(ciborium::ser::Error::Io(error)) => error.to_string(),

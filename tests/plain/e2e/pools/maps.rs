@@ -161,10 +161,9 @@ fn a_journal_resumes_its_own_sweep_only() {
         }
     }
     drop(resumed);
-    for other in [1..41, 0..30] {
-        let last = sweep(other).unwrap().last().unwrap();
-        fails(last, ErrorKind::Config, &["journal"]);
-    }
+    // Any task that ran again would panic.
+    let edited = sweep(30..45).unwrap().map(Result::unwrap);
+    assert!(edited.eq(31..46));
     let other = pool.map(0..40, |x| square::remote(&pool, x));
     let results: Vec<_> = other.journal(&journal).unwrap().collect();
     let [only] = results.try_into().unwrap();
@@ -229,8 +228,34 @@ fn a_journal_counts_shared_input_as_input() {
     };
     assert_eq!(sweep(1, 2).unwrap(), (3, 1));
     assert_eq!(sweep(1, 2).unwrap(), (3, 0));
-    fails(sweep(2, 2), ErrorKind::Config, &["journal"]);
-    fails(sweep(1, 3), ErrorKind::Config, &["journal"]);
+    assert_eq!(sweep(2, 2).unwrap(), (4, 1));
+    assert_eq!(sweep(1, 3).unwrap(), (4, 1));
+}
+
+#[ninf_remote]
+fn weigh_all(weights: std::collections::HashMap<String, u64>) -> u64 {
+    weights.values().sum()
+}
+
+#[test]
+fn a_journal_finds_a_hash_map_again_until_its_version_changes() {
+    let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
+    let version = |name| ninf_runtime::JournalOptions::new(folder.path("journal")).version(name);
+    let sweep = |options| {
+        let weights = std::collections::HashMap::from_iter((0..100).map(|k| (k.to_string(), k)));
+        let map = pool.map([weights], |it| weigh_all::remote(&pool, it));
+        let result = map.journal_with(options).unwrap().next().unwrap();
+        result.map(|sum| (sum, pool.sites()[0].calls))
+    };
+    assert_eq!(sweep(version("1")).unwrap(), (4950, 1));
+    assert_eq!(sweep(version("1")).unwrap(), (4950, 1));
+    fails(
+        sweep(version("2")),
+        ErrorKind::Config,
+        &["OldResults::Rerun"],
+    );
+    let rerun = version("2").old_results(ninf_runtime::OldResults::Rerun);
+    assert_eq!(sweep(rerun).unwrap(), (4950, 2));
 }
 
 #[test]

@@ -1,0 +1,160 @@
+//! A map's side of its journal: what each task is found by, and whether a stored result still holds.
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::engine::Engine;
+use super::task::Job;
+use crate::call::ticket::Outcome;
+use crate::journal::{Code, Digest, Journal, JournalOptions, Key};
+use crate::{Error, ErrorKind, Result, Routine};
+
+pub(super) struct Resume {
+    options: JournalOptions,
+    engine: Arc<Engine>,
+    sweep: usize,
+    has_begun: bool,
+    /// Files are named from here, so that a sweep's folder can be moved.
+    folder: PathBuf,
+    /// The digest of the pool's setups, which are inputs of every task.
+    shared: Option<Digest>,
+    /// How many tasks have had each digest.
+    seen: HashMap<Digest, u64>,
+}
+
+pub(super) enum Resumed {
+    Ended(Result<Outcome>),
+    /// It must run, and the pool records it as it ends.
+    Runs(Key),
+    /// It must run, and its files are hashed outside the pool's lock before it is recorded.
+    Writes(Unrecorded),
+}
+
+pub(super) struct Unrecorded {
+    key: Key,
+    files: Vec<PathBuf>,
+}
+
+impl Resume {
+    pub fn open(engine: &Arc<Engine>, sweep: usize, options: JournalOptions) -> Result<Self> {
+        let shared = digest_of_setups(engine)?;
+        let journal = Journal::open(&options)?;
+        engine.lock().sweeps[sweep].journal = Some(journal);
+        Ok(Self {
+            options,
+            engine: engine.clone(),
+            sweep,
+            has_begun: false,
+            folder: std::env::current_dir().unwrap_or_default(),
+            shared,
+            seen: HashMap::new(),
+        })
+    }
+
+    /// Looks up the map's task number `index`. Tasks must come in order.
+    pub fn look_up(&mut self, index: usize, job: &mut Job) -> Result<Resumed> {
+        if !self.has_begun {
+            self.begin(&job.routine)?;
+        }
+        let files = Vec::from_iter(job.plan.files().map(Path::to_owned));
+        // A file that the task changes counts by its name, and its content is checked below.
+        let own = Digest::of_message(&mut job.message, &job.plan.rewritten)?;
+        let unnamed = self.shared.map_or(own, |shared| shared.then(own));
+        let inputs = files.iter().fold(unnamed, |digest, path| {
+            let name = path.strip_prefix(&self.folder).unwrap_or(path);
+            digest.then(Digest::of(name.as_os_str().as_bytes()))
+        });
+        let seen = self.seen.entry(inputs).or_default();
+        let repeat = std::mem::replace(seen, *seen + 1);
+        let key = Key { inputs, repeat };
+
+        let fits = |outcome: &Outcome| match outcome {
+            Outcome::Returned(values) => job.plan.fits(job.routine.method(), values),
+            Outcome::Bytes(_) => true,
+        };
+        let (stored, is_indexed) = self.with(|journal| {
+            journal.check(&job.routine, &self.options)?;
+            match journal.find(key, fits)? {
+                None if journal.has_indexed() => {
+                    // Version 1 has no names of files, so only its place ties a task to its own.
+                    let index = (!files.is_empty()).then_some(index as u64);
+                    let key = Key {
+                        inputs: unnamed,
+                        repeat,
+                    };
+                    Ok((journal.find_indexed(key, index, fits)?, true))
+                }
+                stored => Ok((stored, false)),
+            }
+        })?;
+        if let Some(stored) = stored
+            && match stored.outcome {
+                Outcome::Bytes(_) => true,
+                Outcome::Returned(_) if is_indexed => files.iter().all(|path| path.exists()),
+                Outcome::Returned(_) => digests(&files)? == stored.files,
+            }
+        {
+            return Ok(Resumed::Ended(Ok(stored.outcome)));
+        }
+        Ok(match () {
+            () if self.options.is_partial => {
+                Resumed::Ended(Err(Error::new(ErrorKind::Cancelled, "not finished")))
+            }
+            () if files.is_empty() => Resumed::Runs(key),
+            () => Resumed::Writes(Unrecorded { key, files }),
+        })
+    }
+
+    /// Records a task that wrote files, before its caller can change them.
+    pub fn record(&self, task: Unrecorded, outcome: &Outcome) -> Result<()> {
+        let files = digests(&task.files)?;
+        self.with(|journal| {
+            journal.append(task.key, &files, outcome);
+            journal.flush()
+        })
+    }
+
+    fn begin(&mut self, routine: &Routine) -> Result<()> {
+        // Finding the code may need a worker, so the quick refusals come first.
+        self.with(|journal| journal.check(routine, &self.options))?;
+        let code = match &self.options.version {
+            Some(version) => Code::named(version),
+            None => {
+                let sites =
+                    Vec::from_iter(self.engine.lock().places.iter().map(|it| it.site.clone()));
+                Code::of_sites(&sites)?
+            }
+        };
+        self.with(|journal| journal.begin(routine, code, &self.options))?;
+        self.has_begun = true;
+        Ok(())
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Journal) -> Result<T>) -> Result<T> {
+        let mut state = self.engine.lock();
+        match &mut state.sweeps[self.sweep].journal {
+            Some(journal) => work(journal),
+            None => Err(state.closed()),
+        }
+    }
+}
+
+/// Of the constructor and the `on_every_worker` calls.
+fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
+    let state = engine.lock();
+    if state.setups.iter().any(|it| it.stake.is_some()) {
+        let why = "a journal cannot tell whether a data handle is the same as before, and this \
+                   pool was set up with one";
+        return Err(Error::argument(why));
+    }
+    let jobs = state.setup_jobs();
+    drop(state);
+    let digests = (jobs.iter()).map(|job| Digest::of_message(&mut job.message.share(), &[]));
+    Ok((digests.collect::<Result<Vec<_>>>()?.into_iter()).reduce(Digest::then))
+}
+
+fn digests(files: &[PathBuf]) -> Result<Vec<Digest>> {
+    files.iter().map(|path| Digest::of_file(path)).collect()
+}
