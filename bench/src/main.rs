@@ -5,6 +5,7 @@
 mod bare;
 mod c_api;
 mod huge;
+mod isolation;
 mod local;
 mod matrices;
 mod measure;
@@ -25,13 +26,14 @@ ninf_runtime::include_idl!("bench");
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Suite = fn(&ninf_runtime::Client, &mut Table) -> Result;
 
-const SUITES: [(&str, Suite); 10] = [
+const SUITES: [(&str, Suite); 11] = [
     ("memory", memory::run),
     ("local", local::run),
     ("matrices", matrices::run),
     ("macro", plain::run),
     ("c", c_api::run),
     ("pool", pool::run),
+    ("isolation", isolation::run),
     ("ssh", ssh::run),
     ("slurm", slurm::run),
     ("soak", soak::run),

@@ -103,7 +103,8 @@ impl Site<'_> {
                 .zip(params)
                 .map(|(operand, (name, taken))| {
                     guards.extend(self.c_guards(&operand.arg, taken, &routine));
-                    self.fit(operand, taken, function.is_old_style)
+                    self.refuse_unwritten(&operand.arg, function.read_only.contains(name))
+                        .and_then(|()| self.fit(operand, taken, function.is_old_style))
                         .map_err(|fix| {
                             let given = self.show(&operand.arg);
                             Mismatch::new(
@@ -126,6 +127,23 @@ impl Site<'_> {
             result,
             guards,
         })
+    }
+
+    /// An OUT array that the routine can only read would give it zeros, and come back as zeros.
+    fn refuse_unwritten(&self, arg: &Arg, is_read_only: bool) -> Result<(), String> {
+        let is_passed_once = self.call.args.iter().filter(|it| it.value == *arg).count() == 1;
+        match self.param(arg) {
+            Some(
+                param @ Param {
+                    mode: ninf_model::Mode::Out,
+                    ty: Type::Number(_),
+                    ..
+                },
+            ) if is_read_only && is_passed_once => {
+                Err(format!("it is `const` there, so make `{}` IN", param.name))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// What must hold for an integer to keep its sign, and for a matrix to keep its rows.

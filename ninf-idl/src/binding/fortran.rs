@@ -281,6 +281,13 @@ impl Matching<'_> {
                 param.name
             ));
         }
+        let is_read = dummy.intent == Some(Mode::InOut) && !dummy.is_deferred();
+        if is_read && param.mode == Mode::Out && param.ty != Type::File && !is_lax {
+            return Err(format!(
+                "the routine may read it too, and would find zeros, so make `{}` INOUT",
+                param.name
+            ));
+        }
         let is_input = dummy.intent == Some(Mode::In) || dummy.is_value;
         if is_input && !param.mode.is_sent() && param.ty != Type::File && !is_lax {
             let mut right = param.clone();

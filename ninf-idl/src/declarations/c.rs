@@ -11,6 +11,8 @@ pub(crate) struct Function {
     pub scope: Vec<String>,
     pub symbol: String,
     pub params: Vec<(String, CType)>,
+    /// The names of those that point or refer to what is `const`.
+    pub read_only: Vec<String>,
     pub result: CType,
     pub is_variadic: bool,
     /// Whether it has no prototype, and so receives small scalars promoted.

@@ -180,11 +180,24 @@ impl Dies {
             params: params
                 .map(|param| (param.name.clone(), self.ty(param.ty, depth)))
                 .collect(),
+            read_only: (self.children(die, gimli::DW_TAG_formal_parameter))
+                .filter(|param| self.leads_to_const(param))
+                .map(|param| param.name.clone())
+                .collect(),
             result: self.ty(die.ty, depth),
             is_variadic: unspecified.next().is_some(),
             is_old_style: self.is_c && !die.is_prototyped,
             ..Function::default()
         }
+    }
+
+    fn leads_to_const(&self, param: &Die) -> bool {
+        let types = std::iter::successors(self.get(param.ty), |it| self.get(it.ty));
+        let indirect = [gimli::DW_TAG_pointer_type, gimli::DW_TAG_reference_type];
+        let tags = types.take(MAX_DEPTH).filter_map(|it| it.tag);
+        let target = tags.skip_while(|tag| !indirect.contains(tag)).skip(1);
+        let mut target = target.take_while(|tag| !indirect.contains(tag));
+        target.any(|tag| tag == gimli::DW_TAG_const_type)
     }
 
     fn ty(&self, offset: Option<usize>, depth: usize) -> CType {

@@ -125,9 +125,8 @@ impl Failure {
     /// With `can_be_meant`, the advice also says how to turn the check off.
     pub fn of_mismatch(span: Span, mut mismatch: Mismatch, can_be_meant: bool) -> Self {
         let way_out = "or write `Check \"no\"` before the body, if the mismatch is meant";
-        mismatch
-            .fixes
-            .extend(can_be_meant.then(|| way_out.to_owned()));
+        let is_new = can_be_meant && !mismatch.fixes.iter().any(|it| it.contains("Check \"no\""));
+        mismatch.fixes.extend(is_new.then(|| way_out.to_owned()));
         Self::new(span, mismatch.problems.join("\n")).help(mismatch.fixes.join("\n"))
     }
 

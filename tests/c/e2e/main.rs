@@ -10,6 +10,7 @@ mod configuration;
 mod crashes;
 mod debugger;
 mod examples;
+mod isolation;
 mod journals;
 mod map;
 mod matrices;

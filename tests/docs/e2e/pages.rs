@@ -43,6 +43,8 @@ pages! {
     idl: "docs/idl.md";
     #[ignore = "needs gfortran"]
     fortran: "docs/fortran.md";
+    #[ignore = "needs gfortran"]
+    old_code: "docs/old-code.md";
     #[ignore = "needs Open MPI and Slurm"]
     mpi: "docs/mpi.md", beside(&["openmpi", "slurm"]);
     #[ignore = "needs sshd"]

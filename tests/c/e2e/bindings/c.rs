@@ -207,3 +207,16 @@ fn a_function_of_the_c_library_is_not_called_with_other_types() {
     let right = project(&idl.replace("x, 2)", "x, 2.0)"), "a.c", "");
     assert_eq!(result(&right, "f x=3"), r#"{"r": 9.0}"#);
 }
+
+#[test]
+fn an_output_that_the_routine_cannot_write_is_refused() {
+    let source = "void copy(const double *x, double *const y) { *y = *x; }";
+    let with = |mode| {
+        let idl = format!(
+            "Define f({mode} double x[1], OUT double *y) Required \"a.o\" Calls copy(x, y);"
+        );
+        project(&idl, "a.c", source)
+    };
+    assert_refused(&with("OUT"), &["make `x` IN"]);
+    assert_eq!(result(&with("IN"), "f x=[2]"), r#"{"y": 2.0}"#);
+}

@@ -95,6 +95,16 @@ fn an_input_that_the_routine_only_writes_is_refused() {
 
 #[test]
 #[ignore = "needs a Fortran compiler"]
+fn an_output_that_the_routine_reads_is_refused() {
+    let source = "subroutine s(k)\ninteger, intent(inout) :: k\nk = k + 1\nend\n";
+    assert_refused(
+        &project(&define("OUT int *k", "s(k)"), "a.f90", source),
+        &["make `k` INOUT"],
+    );
+}
+
+#[test]
+#[ignore = "needs a Fortran compiler"]
 fn results_that_share_a_length_must_agree_on_it() {
     let source = "module a\ncontains\nsubroutine s(m, x, y)\nreal(8), allocatable, intent(out) :: x(:), y(:)\n\
         x = [1d0, 2d0]\ny = [(3d0, i = 1, m)]\nend subroutine\nend\n";

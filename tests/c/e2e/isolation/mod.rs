@@ -1,0 +1,174 @@
+//! A pool's tasks are like separate runs. The Python package's tests have the rest of this.
+
+mod random;
+
+use crate::support::Project;
+
+fn project(idl: &str) -> Project {
+    let project = Project::new();
+    project.write("m.idl", format!("Module m;\n{idl}\n"));
+    project
+}
+
+/// The second column of what `ninf map ./m ARGUMENTS` gives for `k` from 1 to `rows`.
+fn results(project: &Project, arguments: &str, rows: usize) -> String {
+    project.run(&format!(
+        "(echo k; seq {rows}) >in.csv; ninf map ./m {arguments} --params in.csv --out out.csv
+         tail -n +2 out.csv | cut -d , -f 2 | xargs"
+    ))
+}
+
+#[test]
+fn describe_tells_which_entries_are_isolated() {
+    let project = project(
+        r#"Globals { #include <math.h> }
+        Library "-lm";
+        Define pure(IN double x, OUT double *y) { *y = sin(x); printf("%g\n", x); }
+        Define asks(IN int k, back(IN int *k)) { back(&k); }
+        Define sums(IN int n, IN double x(n), OUT double *y) Required "sums.o" Calls "Fortran" sums(n, x, y);
+        Define counts(OUT int *n) { static int calls; *n = ++calls; }
+        Define saves(OUT int *n) Required "saves.o" Calls "Fortran" saves(n);
+        Define opens() { fopen("a", "w"); }
+        Define vouched(OUT int *n) Isolate "no" { *n = rand(); }"#,
+    );
+    project
+        .write(
+            "sums.f90",
+            "subroutine sums(n, x, y)\nreal(8) :: x(n), y\ny = sum(exp(x))\nend\n",
+        )
+        .write(
+            "saves.f90",
+            "subroutine saves(n)\ncommon /kept/ m\nm = m + 1\nn = m\nend\n",
+        );
+    let described = project.run("ninf build m.idl >&2; ninf describe ./m");
+    for (name, verdict) in [
+        ("pure", "Stateless"),
+        ("asks", "Stateless"),
+        ("sums", "Stateless"),
+        ("counts", "Isolated on a pool: it has the variable `calls"),
+        ("saves", "Isolated on a pool: it has the variable `kept_`"),
+        ("opens", "Isolated on a pool: it uses `fopen"),
+        ("vouched", "Isolate \"no\""),
+    ] {
+        let mut parts = described.split("Define ");
+        let part = parts.find(|it| it.starts_with(name)).unwrap();
+        assert!(part.contains(verdict), "{part}");
+    }
+    let error = self::project("Define f() Isolate \"never\" { }").refuse("ninf build m.idl");
+    assert!(error.contains("`Isolate` takes"), "{error}");
+}
+
+#[test]
+fn state_in_a_shared_library_and_in_cpp_is_fresh() {
+    let project = project(
+        r#"Library "-L. -lcounter";
+        Globals { #ifdef __cplusplus
+        #include <fstream>
+        #include <vector>
+        extern "C"
+        #endif
+        int bump(int); }
+        Define shared(IN int k, OUT int *y) { *y = bump(k); }
+        Define listed(IN int k, OUT int *y) Language "C++" {
+            static std::vector<int> seen;
+            static std::ofstream log("log.txt");
+            seen.push_back(k);
+            log << k;
+            *y = seen.size() + k;
+        }"#,
+    );
+    project.write(
+        "counter.c",
+        "int bump(int k) { static int sum; return sum += k; }",
+    );
+    project.run("cc -shared -fPIC -o libcounter.so counter.c; ninf build m.idl");
+    assert_eq!(results(&project, "shared -n 1", 4), "1 2 3 4\n");
+    assert_eq!(results(&project, "listed -n 1", 4), "2 3 4 5\n");
+    assert_eq!(project.run("cat ninf-files/*/*/*/log.txt"), "1234");
+}
+
+/// The program forbids itself seccomp filters, as an old kernel or a container may.
+#[test]
+fn files_are_private_where_system_calls_cannot_be_trapped() {
+    let project = project(
+        r#"Define f(IN int k, OUT int *y) Required "forbid.o" {
+            char command[200];
+            FILE *in;
+            sprintf(command, "echo %d >>sub/sum.txt; cat ../$(basename $PWD)/one.txt sub/sum.txt new.txt >all.txt 2>/dev/null; echo 1000 >new.txt", k);
+            *y = system(command);
+            for (in = fopen("all.txt", "r"); fscanf(in, "%d", &k) == 1;)
+                *y += k;
+        }"#,
+    );
+    project.write(
+        "forbid.c",
+        "#include <errno.h>\n#include <linux/filter.h>\n#include <linux/seccomp.h>\n\
+         #include <stdlib.h>\n#include <sys/prctl.h>\n#include <sys/syscall.h>\n\
+         __attribute__((constructor)) static void forbid(void) {
+             struct sock_filter steps[] = {
+                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_seccomp, 0, 1),
+                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+             struct sock_fprog program = {4, steps};
+             if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, 2, &program)) abort();
+         }",
+    );
+    project
+        .write("one.txt", "10\n")
+        .write("sub/sum.txt", "100\n");
+    project.run("ninf build m.idl");
+    assert_eq!(results(&project, "f -n 2", 6), "111 112 113 114 115 116\n");
+    assert_eq!(project.read("sub/sum.txt"), "100\n");
+}
+
+#[test]
+fn a_farm_does_not_see_the_state_of_its_handle() {
+    let project = project("Define f(IN int k, OUT int *y) { static int sum; *y = sum += k; }");
+    project.write(
+        "client.c",
+        r#"#include <stdio.h>
+        #include "grpc.h"
+        int main(void) {
+            grpc_function_handle_t handle;
+            int k[3] = {1, 2, 3}, y[3], plain;
+            if (grpc_initialize(NULL) || grpc_function_handle_init(&handle, "local", "m/f")
+                || grpc_call(&handle, 50, &plain) || grpc_call(&handle, 50, &plain)
+                || grpc_farm(&handle, 3, NULL, grpc_farm_array(k, sizeof *k), grpc_farm_array(y, sizeof *y)))
+                return grpc_perror_np("f"), 1;
+            printf("%d %d %d %d", plain, y[0], y[1], y[2]);
+            if (grpc_call(&handle, 1, &plain))
+                return grpc_perror_np("f"), 1;
+            printf(" %d", plain);
+            return grpc_finalize();
+        }"#,
+    );
+    let printed = project.run("ninf build m.idl >&2; ng_cc client.c -o client; ./client");
+    assert_eq!(printed, "100 1 2 3 101");
+}
+
+#[test]
+#[ignore = "needs Open MPI: use tests/testbed/run"]
+fn each_mpi_task_has_fresh_ranks_that_share_its_directory() {
+    let project = project(
+        r#"Define f(IN int k, OUT int *y) Backend "MPI" {
+            static int calls;
+            FILE *file;
+            if (ng_stub_rank == 1) {
+                fprintf(file = fopen("part.txt", "a"), "%d", 100 * ++calls + k);
+                fclose(file);
+            }
+            MPI_Barrier(MPI_COMM_WORLD);
+            if (ng_stub_rank == 0 && fscanf(fopen("part.txt", "r"), "%d", y) != 1)
+                *y = -1;
+        }
+        Define size(IN int k, OUT int *y) Backend "MPI" { *y = k * nprocs; }"#,
+    );
+    project.run("ninf build m.idl; ninf describe ./m | grep Stateless");
+    assert_eq!(
+        results(&project, "f -n 2 --ranks 2", 5),
+        "101 102 103 104 105\n"
+    );
+    assert_eq!(results(&project, "size -n 1 --ranks 2", 3), "2 4 6\n");
+    assert_eq!(project.run("ls ninf-files"), "m.f\n");
+}
