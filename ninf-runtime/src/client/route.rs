@@ -3,14 +3,14 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use crate::wire::Hello;
+use crate::wire::{Hello, Part};
 
 /// How a worker reaches its client, from [`Handle::route`](crate::Handle::route).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
     /// Its cores and its memory.
     pub(super) hardware: (u32, u64),
-    pub(crate) build: Option<(u64, u32)>,
+    pub(crate) build: Vec<Part>,
     host: String,
     address: Option<SocketAddr>,
     relayed: bool,
@@ -22,7 +22,7 @@ impl Route {
     pub(super) fn new(hello: &Hello, encrypted: bool) -> Self {
         Self {
             hardware: (hello.machine.cores, hello.machine.memory),
-            build: hello.build,
+            build: hello.build.clone(),
             host: hello.host.clone(),
             address: hello.address,
             relayed: hello.relayed,

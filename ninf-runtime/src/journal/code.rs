@@ -16,10 +16,8 @@ use crate::call::ticket::{Outcome, Ticket};
 use crate::marshal::caller::Plan;
 use crate::store::order::{self, Errand, Order};
 use crate::wire::{Outgoing, STORE, file_error};
+use crate::worker::build::is_of_the_system;
 use crate::{ErrorKind, Result, Routine, Site};
-
-/// The libraries in these folders are the system's, whose updates are no change to a routine.
-const SYSTEM: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
 /// The digests of the programs that made some results, in order. There are none for unknown code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -147,7 +145,7 @@ fn libraries(program: &Path, environment: &[(OsString, OsString)]) -> Option<Vec
         let path = Path::new(OsStr::from_bytes(&line[arrow.map_or(0, |at| at + 4)..]));
         let is_own = path.as_os_str().as_bytes().contains(&b'/')
             && path != OsStr::from_bytes(loader)
-            && !SYSTEM.iter().any(|folder| path.starts_with(folder));
+            && !is_of_the_system(path);
         is_own.then(|| path.to_owned())
     };
     Some(listing.split(|&it| it == b'\n').filter_map(path).collect())

@@ -4,6 +4,7 @@ mod places;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use ninf_model::{Layout, Mode, Number, Order, Param, Shape, Type};
 
@@ -30,7 +31,11 @@ pub(crate) struct Plan {
     slots: Vec<Slot>,
     /// Where the request has the content of files that the call will replace.
     pub rewritten: Vec<Span>,
+    /// If it is set, new files wait here for their owner to put them in place.
+    pub drafts: Option<Drafts>,
 }
+
+pub(crate) type Drafts = Arc<Mutex<Vec<Replacement>>>;
 
 /// One parameter's part of a message.
 #[derive(Clone)]
@@ -291,6 +296,14 @@ impl Plan {
             .any(|copy| copy.is_bool && copy.from.bytes().iter().any(|&byte| byte > 1))
         {
             return Err(Error::argument("a result is not a valid bool"));
+        }
+        if let Some(drafts) = &self.drafts {
+            // Of two attempts that run at once, the first to end counts.
+            let mut drafts = crate::lock(drafts);
+            if drafts.is_empty() {
+                drafts.append(&mut results.files);
+            }
+            return Ok(());
         }
         results.files.drain(..).try_for_each(Replacement::commit)
     }

@@ -126,6 +126,11 @@ impl Replacement {
         })
     }
 
+    /// The file that it replaces, with no symbolic link in its path if it exists.
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
     /// Where the new content goes.
     pub fn path(&self) -> PathBuf {
         self.draft.as_deref().unwrap_or(&self.target).to_owned()

@@ -79,13 +79,13 @@ impl State {
             let why = "the program changed while a worker was starting";
             return Err(Error::new(ErrorKind::Launch, why));
         }
-        match member.handle.route().and_then(|it| it.build) {
-            Some(build) if *place.build.get_or_insert(build) != build => {
-                let site = &place.summary.name;
-                Err(changed(format_args!("the executable on the site `{site}`")))
+        for part in member.handle.route().into_iter().flat_map(|it| it.build) {
+            if *place.build.entry(part.path).or_insert(part.content) != part.content {
+                let (file, site) = (part.name, &place.summary.name);
+                return Err(changed(format_args!("{file} on the site `{site}`")));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     /// A member has first answered. Gives the position of its host's forecasts.

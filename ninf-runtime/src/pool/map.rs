@@ -229,9 +229,9 @@ where
         };
         let workers = state.members.iter().filter(|it| it.has_served).count();
         let sweep = &mut state.sweeps[self.sweep];
-        let (ended, fault) = (std::mem::take(&mut sweep.ended), sweep.fault.take());
+        let (mut ended, fault) = (std::mem::take(&mut sweep.ended), sweep.fault.take());
         drop(state);
-        let recorded = self.record_files(&ended);
+        let recorded = self.record_files(&mut ended);
         let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(calls, bytes));
         for (slot, outcome, stats) in ended {
             self.conclude(slot, outcome, Some(stats));
@@ -337,17 +337,20 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
 }
 
 impl<I, F, R, E> Map<'_, I, F, R, E> {
-    /// Records those of the `ended` tasks that wrote files.
-    fn record_files(&mut self, ended: &[(usize, Result<Outcome>, Stats)]) -> Result<()> {
-        let Some(journal) = &self.journal else {
+    /// Records those of the `ended` tasks that wrote files. One that cannot be recorded fails,
+    /// since its files may not be in place.
+    fn record_files(&mut self, ended: &mut [(usize, Result<Outcome>, Stats)]) -> Result<()> {
+        let (Some(journal), mut recorded) = (&self.journal, Ok(())) else {
             return Ok(());
         };
-        ended.iter().try_for_each(|(slot, outcome, _)| {
-            match (self.running[*slot].unrecorded.take(), outcome) {
-                (Some(task), Ok(outcome)) => journal.record(*task, outcome),
-                _ => Ok(()),
+        for (slot, result, _) in ended {
+            if let (Some(task), Ok(outcome)) = (self.running[*slot].unrecorded.take(), &*result)
+                && let Err(error) = journal.record(*task, outcome)
+            {
+                (*result, recorded) = (Err(error.clone()), Err(error));
             }
-        })
+        }
+        recorded
     }
 
     /// Cancels what is left, and closes the journal.
@@ -359,10 +362,10 @@ impl<I, F, R, E> Map<'_, I, F, R, E> {
             state.tasks[id].owner = None;
             state.cancel(id, forced);
         }
-        let ended = std::mem::take(&mut state.sweeps[key].ended);
+        let mut ended = std::mem::take(&mut state.sweeps[key].ended);
         state.drive();
         drop(state);
-        if let Err(error) = self.record_files(&ended) {
+        if let Err(error) = self.record_files(&mut ended) {
             tracing::warn!("{error}");
         }
         let sweep = std::mem::take(&mut self.engine.lock().sweeps[key]);

@@ -1,5 +1,6 @@
 //! A site's record in a pool, and backing off from one that fails.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::SiteSummary;
@@ -29,8 +30,8 @@ pub(super) struct Place {
     pub machine: Option<Machine>,
     /// How long its last worker took to start.
     pub launch_time: Duration,
-    /// What its first worker said of its executable.
-    pub build: Option<(u64, u32)>,
+    /// The checksum of each file that its workers have loaded, by that of the file's path.
+    pub build: HashMap<u32, u32>,
 }
 
 impl Place {
@@ -50,7 +51,7 @@ impl Place {
             not_before: None,
             machine: None,
             launch_time: Duration::ZERO,
-            build: None,
+            build: HashMap::new(),
         }
     }
 

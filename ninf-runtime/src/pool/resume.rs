@@ -9,6 +9,8 @@ use super::engine::Engine;
 use super::task::Job;
 use crate::call::ticket::Outcome;
 use crate::journal::{Code, Digest, Journal, JournalOptions, Key};
+use crate::marshal::Replacement;
+use crate::marshal::caller::Drafts;
 use crate::{Error, ErrorKind, Result, Routine};
 
 pub(super) struct Resume {
@@ -35,6 +37,7 @@ pub(super) enum Resumed {
 pub(super) struct Unrecorded {
     key: Key,
     files: Vec<PathBuf>,
+    drafts: Option<Drafts>,
 }
 
 impl Resume {
@@ -103,17 +106,29 @@ impl Resume {
                 Resumed::Ended(Err(Error::new(ErrorKind::Cancelled, "not finished")))
             }
             () if files.is_empty() => Resumed::Runs(key),
-            () => Resumed::Writes(Unrecorded { key, files }),
+            () => {
+                job.plan.drafts = (!job.plan.rewritten.is_empty()).then(Drafts::default);
+                let drafts = job.plan.drafts.clone();
+                Resumed::Writes(Unrecorded { key, files, drafts })
+            }
         })
     }
 
-    /// Records a task that wrote files, before its caller can change them.
+    /// Records a task that wrote files, before its caller can change them. An INOUT file is
+    /// replaced only after that, or a resume after a kill could change it a second time.
     pub fn record(&self, task: Unrecorded, outcome: &Outcome) -> Result<()> {
-        let files = digests(&task.files)?;
+        let drafts = (task.drafts).map_or_else(Vec::new, |it| crate::lock(&it).split_off(0));
+        let new: HashMap<_, _> = drafts.iter().map(|it| (it.target(), it.path())).collect();
+        let content = |path: PathBuf| {
+            let path = path.canonicalize().unwrap_or(path);
+            new.get(&*path).cloned().unwrap_or(path)
+        };
+        let files = digests(&Vec::from_iter(task.files.into_iter().map(content)))?;
         self.with(|journal| {
             journal.append(task.key, &files, outcome);
             journal.flush()
-        })
+        })?;
+        drafts.into_iter().try_for_each(Replacement::commit)
     }
 
     fn begin(&mut self, routine: &Routine) -> Result<()> {

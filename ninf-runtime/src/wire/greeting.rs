@@ -30,9 +30,19 @@ pub(crate) struct Hello {
     pub resumes: Option<u64>,
     #[serde(default)]
     pub machine: crate::Machine,
-    /// The size and the checksum of its executable, if it was asked for them.
-    pub build: Option<(u64, u32)>,
+    /// Its executable, if it was asked for that, and on a pool the user's own libraries.
+    #[serde(default)]
+    pub build: Vec<Part>,
     pub nonce: String,
+}
+
+/// A file of code that a worker has loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub name: String,
+    /// Checksums of where it is, and of what it holds.
+    pub path: u32,
+    pub content: u32,
 }
 
 /// How the client wants the connection kept.

@@ -15,7 +15,7 @@ mod pulse;
 pub(crate) mod tests;
 
 pub(crate) use frame::{Envelope, Kind, Status, WorkerTimes};
-pub(crate) use greeting::{Challenge, Greeting, Hello, Proof, Terms, Welcome};
+pub(crate) use greeting::{Challenge, Greeting, Hello, Part, Proof, Terms, Welcome};
 pub(crate) use inbox::{Event, Inbox};
 pub(crate) use label::{Label, Role};
 pub(crate) use outbox::Outbox;

@@ -79,20 +79,13 @@ fn failed(why: String) -> Error {
     Error::new(ErrorKind::Launch, why)
 }
 
-/// The size and the CRC of this process's executable.
-fn own_checksum() -> Option<(u64, u32)> {
-    use std::io::Read;
-    let mut file = std::fs::File::open("/proc/self/exe").ok()?;
-    let (mut sum, mut piece) = (crc32fast::Hasher::new(), vec![0; 256 << 10]);
-    while let count @ 1.. = file.read(&mut piece).ok()? {
-        sum.update(&piece[..count]);
-    }
-    Some((file.metadata().ok()?.len(), sum.finalize()))
-}
-
 /// `None` when the client no longer needs this worker.
-pub(super) fn join(invitation: Invitation) -> Result<Option<Joined>> {
+pub(super) fn join(invitation: Invitation, is_of_a_pool: bool) -> Result<Option<Joined>> {
     let contact = invitation.contact;
+    let mut build = Vec::from_iter(contact.asks_build.then(super::build::executable).flatten());
+    if is_of_a_pool {
+        build.extend(super::build::libraries());
+    }
     let secret = invitation.secret.map(Secret::from_text);
     let secret =
         secret.ok_or_else(|| failed(format!("its invoke server did not pass on ${ENV_SECRET}")))?;
@@ -103,7 +96,7 @@ pub(super) fn join(invitation: Invitation) -> Result<Option<Joined>> {
         pid: std::process::id(),
         machine: crate::Machine::of_this_process(),
         time_left: invitation.deadline.and_then(|end| seconds_until(&end)),
-        build: contact.asks_build.then(own_checksum).flatten(),
+        build,
         ..Hello::default()
     };
     let tls = contact

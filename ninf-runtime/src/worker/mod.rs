@@ -1,6 +1,7 @@
 //! The worker: one thread that reads a call, runs it and replies.
 
 mod backtrace;
+pub(crate) mod build;
 mod contact;
 mod dial;
 mod driver;
@@ -132,7 +133,7 @@ fn start(contact: &OsStr) -> ! {
         }
         ranks => ranks,
     };
-    match join::join(invitation) {
+    match join::join(invitation, run.is_some()) {
         Ok(Some(joined)) => serve(joined, ranks, run),
         Ok(None) => {
             ranks.into_iter().for_each(Ranks::dismiss);

@@ -131,6 +131,24 @@ fn a_pool_refuses_a_worker_of_an_executable_that_has_changed_on_its_site() {
 }
 
 #[test]
+fn a_pool_refuses_a_worker_whose_library_has_changed() {
+    let project = project("url = 'local'");
+    project.write("n.c", "int from_library(void) { return N; }");
+    let idl = project.read("m.idl").replace("NUMBER", "from_library()");
+    let linked = r#"Module m; Library "-L. -ln"; Globals { int from_library(void); }"#;
+    project.write("m.idl", idl.replace("Module m;", linked));
+    project.run("cc -shared -DN=1 n.c -o libn.so && cc -shared -DN=2 n.c -o new/libn.so");
+    let change = format!("cd {} && mv new/libn.so .", project.root().display());
+    project.write("in.csv", format!("command\n-\n{change}\n-\n"));
+    let said =
+        project.refuse("ninf build m.idl && ninf map ./m build --params in.csv --out o -n 1");
+    assert!(
+        said.contains("libn.so on the site `local` is not"),
+        "{said}"
+    );
+}
+
+#[test]
 fn a_c_program_is_told_of_the_calls_that_it_drops() {
     let project = project("url = 'local'");
     for (how, event) in [

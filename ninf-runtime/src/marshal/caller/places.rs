@@ -85,6 +85,7 @@ impl Plan {
             scalars: self.scalars.clone(),
             slots: self.slots.iter().map(copy).collect(),
             rewritten: self.rewritten.clone(),
+            drafts: self.drafts.clone(),
         }
     }
 }

@@ -1,9 +1,13 @@
 //! Serialises hash maps and hash sets in a fixed order, so that equal values give equal bytes.
 //!
 //! Their own order differs in each process, and a journal finds a task by its bytes. Every other
-//! collection keeps its order, which may mean something.
+//! collection keeps its order, which may mean something. A value that would not arrive as it was
+//! sent is refused.
 
 use serde::ser::{self, Serialize, Serializer};
+
+/// CBOR's one spelling of both `None` and `()`.
+const NULL: u8 = 0xf6;
 
 /// A value, or a serialiser, in which hashed collections are sorted at any depth.
 pub(super) struct Sorted<T>(pub T);
@@ -83,6 +87,17 @@ impl<S: Serializer> Serializer for Sorted<S> {
         self.0.collect_map(pairs)
     }
 
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
+        // The encoding stops where this byte is full, so a big value costs nothing here.
+        let mut first = [0];
+        if ciborium::into_writer(value, &mut first[..]).is_ok() && first == [NULL] {
+            return Err(ser::Error::custom(
+                "`Some(None)` and `Some(())` would arrive as `None`; use an enum of your own",
+            ));
+        }
+        self.0.serialize_some(&Sorted(value))
+    }
+
     fn is_human_readable(&self) -> bool {
         self.0.is_human_readable()
     }
@@ -100,7 +115,6 @@ impl<S: Serializer> Serializer for Sorted<S> {
     }
 
     wrappers! {
-        serialize_some();
         serialize_newtype_struct(name: Name);
         serialize_newtype_variant(name: Name, index: u32, variant: Name);
     }
@@ -159,6 +173,13 @@ mod tests {
         let (value, bytes) = (make(), to_bytes(&make()).unwrap());
         assert_eq!(to_bytes(&value).unwrap(), bytes);
         assert_eq!(from_bytes::<Vec<_>>(&bytes).ok(), Some(value));
+    }
+
+    #[test]
+    fn an_option_that_would_arrive_as_none_is_refused() {
+        assert!(to_bytes(&vec![Some(None::<u8>)]).is_err() && to_bytes(&Some(())).is_err());
+        let kept = vec![None, Some(Some(246_u8)), Some(Some(0))];
+        assert_eq!(from_bytes(&to_bytes(&kept).unwrap()).ok(), Some(kept));
     }
 
     #[test]

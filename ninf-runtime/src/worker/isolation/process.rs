@@ -14,8 +14,8 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::channel::{Form, Message, broken, read_values};
 use super::child::Worker;
-use crate::client::output;
 use crate::client::stderr::{Tail, describe_ending};
+use crate::client::streams;
 use crate::marshal::Signature;
 use crate::worker::{is_cancelled, native};
 use crate::{Error, ErrorKind, Result, Value, os};
@@ -217,7 +217,7 @@ impl Process<'_> {
             let mut room = [std::mem::MaybeUninit::uninit(); 64 << 10];
             if let Ok((bytes, _)) = rustix::io::read(&self.nursery.pipes[at].0, &mut room) {
                 self.tails[at].push(bytes);
-                output::write(at == 1, bytes);
+                streams::write(at == 1, bytes);
             }
         }
     }

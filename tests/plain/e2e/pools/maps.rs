@@ -233,6 +233,36 @@ fn a_journal_counts_shared_input_as_input() {
 }
 
 #[ninf_remote]
+fn lengthen(file: ninf_runtime::InOutFile, gate: String) {
+    after(gate);
+    let text = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(&file, text + "x").unwrap();
+}
+
+#[test]
+fn an_inout_file_is_replaced_only_once_its_task_is_in_the_journal() {
+    let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
+    let files = ["a", "b", "c"].map(|name| folder.path(name));
+    files.iter().for_each(|it| std::fs::write(it, "").unwrap());
+    let gates = [String::new(), folder.path("gate"), String::new()];
+    let sweep = |journal| {
+        let tasks = files.iter().zip(gates.clone());
+        let map = pool.map(tasks, |(file, gate)| lengthen::remote(&pool, file, gate));
+        map.journal(folder.path(journal)).unwrap()
+    };
+    // The first map stands still, as if its program had been killed, while its tasks end.
+    let mut first = sweep("journal");
+    first.next().unwrap().unwrap();
+    folder.create("gate");
+    square::remote(&pool, 0).call().unwrap();
+    std::fs::copy(folder.path("journal"), folder.path("copy")).unwrap();
+    sweep("copy").for_each(Result::unwrap);
+    for file in &files {
+        assert_eq!(std::fs::read_to_string(file).unwrap(), "x");
+    }
+}
+
+#[ninf_remote]
 fn weigh_all(weights: std::collections::HashMap<String, u64>) -> u64 {
     weights.values().sum()
 }
