@@ -83,8 +83,9 @@ struct ninf_module {
     /* For each method, its entry's MPI or NULL. It may itself be NULL. */
     const struct ninf_mpi *const *mpi;
     const struct ninf_effects *effects; /* for each method, those of its entry */
-    /* Seeds Fortran's RANDOM_NUMBER from 64 words. It is NULL in a module without Fortran. */
-    void (*seed_fortran)(const int32_t *words);
+    /* Seeds Fortran's RANDOM_NUMBER from 64 words, and gives a last number of the old stream.
+       It is NULL in a module without Fortran. */
+    int32_t (*seed_fortran)(const int32_t *words);
 };
 
 #ifdef __cplusplus

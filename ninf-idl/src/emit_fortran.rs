@@ -33,18 +33,21 @@ subroutine ninf_close(name, length) bind(c, name='ninf_glue_shared_close')
   inquire (file=path, opened=is_open, number=unit, iostat=status)
   if (status == 0 .and. is_open) close (unit)
 end subroutine
-subroutine ninf_seed(words) bind(c, name='ninf_glue_shared_seed')
+function ninf_seed(words) result(drawn) bind(c, name='ninf_glue_shared_seed')
   use, intrinsic :: iso_c_binding
-  integer(c_int32_t) :: words(64)
+  integer(c_int32_t) :: words(64), drawn
+  real(c_double) :: fraction
   integer, allocatable :: seed(:)
   integer :: count, at
+  call random_number(fraction)
+  drawn = int(fraction * huge(drawn), c_int32_t)
   call random_seed(size=count)
   allocate (seed(count))
   do at = 1, count
     seed(at) = words(mod(at - 1, 64) + 1)
   end do
   call random_seed(put=seed)
-end subroutine
+end function
 ";
 
 const HEAD: &str = "\

@@ -83,8 +83,27 @@ def test_streams_and_numbers_on_every_kind_of_site(anywhere, legacy):
 def test_a_seed_gives_the_stream_that_it_gives_alone(here, legacy):
     pool, alone = here.pool(legacy, 2), here.handle(legacy)
     assert pool.sow(42) == alone.sow(42)
-    pool.sow.options(on_every_worker=True)(42)
-    assert {it[0] for it in pool.roll.map(range(4))} == {alone.roll(0)[0]}
+
+
+def test_a_seed_on_every_worker_chooses_streams_that_differ(here, legacy):
+    def streams(workers, seed):
+        pool = here.pool(legacy, workers)
+        pool.sow.options(on_every_worker=True)(seed)
+        rows = [0] * 4
+        seeds = [[int(it)] for it in pool.variable.map(["NINF_SEED"] * 4)]
+        return np.hstack([list(pool.roll.map(rows)), list(pool.draw.map(rows)), seeds])
+
+    first = streams(3, 42)
+    assert (streams(1, 42) == first).all()
+    assert len(set(np.append(first, streams(1, 43)))) == 2 * first.size
+
+
+def test_a_declined_entrys_stop_is_not_repeated(here, legacy, work):
+    pool = here.pool(legacy, 1)
+    with pytest.raises(ninf.StoppedError, match="status 3"):
+        pool.leave.options(repeatable=True)()
+    assert (work / "left.txt").read_text() == "x"
+    assert pool.count() == 1
 
 
 def test_handles_and_declined_entries_keep_their_state(here, legacy):

@@ -63,7 +63,7 @@ fn own_entry(module: &str, found: Entry, program: &OsStr) -> Entry {
     let descriptions = (makefile.lines()).filter_map(|line| line.strip_prefix(INTERFACE_COMMENT));
     let interfaces = descriptions.filter_map(|text| Interface::from_description(text).ok());
     let mut entries = interfaces.flat_map(|interface| interface.entries);
-    let Some(own) = entries.find(|entry| entry.name == found.name) else {
+    let Some(mut own) = entries.find(|entry| entry.name == found.name) else {
         return found;
     };
     let (path, other) = (own.path(), found.path());
@@ -78,6 +78,7 @@ fn own_entry(module: &str, found: Entry, program: &OsStr) -> Entry {
             program.display()
         );
     }
+    own.isolation = renamed.isolation;
     own
 }
 

@@ -173,7 +173,7 @@ pub(crate) fn table(
         "static const struct ninf_effects ninf_glue_effects[] = {{\n{}    {{0, NULL}}\n}};\n",
         String::from_iter(effects)
     ));
-    out.line("void ninf_glue_shared_seed(const int32_t *) __attribute__((__weak__));\n");
+    out.line("int32_t ninf_glue_shared_seed(const int32_t *) __attribute__((__weak__));\n");
     out.line(format!(
         "const struct ninf_module {symbol} = {{\n    NINF_ABI_VERSION,\n    {},",
         slots.len()

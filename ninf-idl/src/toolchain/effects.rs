@@ -26,20 +26,23 @@ const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cabs cacos cac
 const HARMLESS: &str = "_GLOBAL_OFFSET_TABLE_ __ctype_b_loc __ctype_tolower_loc \
     __ctype_toupper_loc __errno_location __gxx_personality_v0 __stack_chk_fail __stack_chk_guard \
     _Unwind_Resume _ZSt9terminatev abs aligned_alloc atof atoi atol bcmp bsearch calloc clock \
-    clock_gettime fflush fprintf fputc fputs free fwrite getenv gethostname getpid gettimeofday \
+    clock_gettime fflush fprintf fputc fputs free fwrite gethostname getpid gettimeofday \
     grpc_is_canceled_np labs malloc memchr memcmp memcpy memmove memset nanosleep posix_memalign \
     printf putc putchar puts qsort realloc sleep snprintf sprintf stderr stdout stpcpy strcat strchr \
     strcmp strcpy strcspn strdup strlen strncat strncmp strncpy strndup strnlen strrchr strspn \
     strstr strtod strtol strtoul time tolower toupper usleep vsnprintf";
 
-/// The same for the starts of names: arithmetic, C++'s `new` and `delete`, and Fortran's intrinsics
+/// The same for the starts of names: C++'s `new` and `delete`, and Fortran's intrinsics
 /// on arrays and strings.
-const HARMLESS_STARTS: &str = "__aarch64_ __div __mul __powi _Zda _Zdl _Zna _Znw \
+const HARMLESS_STARTS: &str = "_Zda _Zdl _Zna _Znw \
     _gfortran_adjust _gfortran_associated _gfortran_compare_string _gfortran_concat_string \
     _gfortran_cshift _gfortran_eoshift _gfortran_flush_ _gfortran_internal_ _gfortran_matmul_ \
     _gfortran_max _gfortran_min _gfortran_os_error _gfortran_pack _gfortran_pow_ _gfortran_reshape \
     _gfortran_runtime_error _gfortran_select_string _gfortran_size _gfortran_spread \
     _gfortran_string_ _gfortran_unpack ninf_glue_";
+
+/// The compiler's arithmetic. A Fortran module may have such a name too, as `__multigrid_MOD_` has.
+const ARITHMETIC_STARTS: [&str; 4] = ["__aarch64_", "__div", "__mul", "__powi"];
 
 const SEEDING: &str = "srand srandom initstate setstate srand48 seed48 lcong48 _gfortran_srand \
     _gfortran_random_seed_i4 _gfortran_random_seed_i8 _FortranARandomSeedPut _FortranARandomSeed";
@@ -157,6 +160,7 @@ fn is_harmless(name: &str) -> bool {
         || is_among(MATHEMATICS, name)
         || (name.strip_suffix(['f', 'l'])).is_some_and(|name| is_among(MATHEMATICS, name))
         || (HARMLESS_STARTS.split_whitespace()).any(|start| name.starts_with(start))
+        || (ARITHMETIC_STARTS.iter().any(|it| name.starts_with(it)) && !name.contains("_MOD_"))
         || is_message_passing(name)
 }
 

@@ -22,6 +22,8 @@ const PIECE: usize = 4096;
 
 /// How many threads are waiting for workers to end.
 static CLOSING: AtomicUsize = AtomicUsize::new(0);
+/// How many threads are passing output on.
+static WRITING: AtomicUsize = AtomicUsize::new(0);
 /// For stdout and stderr: the file that has taken what the stream would not.
 static OVERFLOW: [Mutex<Option<File>>; 2] = [const { Mutex::new(None) }; 2];
 
@@ -42,7 +44,17 @@ impl Drop for Closing {
 }
 
 /// Bypasses the standard library's lock, which the caller may be holding during a call.
-pub(crate) fn write(is_stderr: bool, mut bytes: &[u8]) {
+pub(crate) fn write(is_stderr: bool, bytes: &[u8]) {
+    WRITING.fetch_add(1, Ordering::Relaxed);
+    write_all(is_stderr, bytes);
+    WRITING.fetch_sub(1, Ordering::Relaxed);
+}
+
+pub(super) fn is_writing() -> bool {
+    WRITING.load(Ordering::Relaxed) > 0
+}
+
+fn write_all(is_stderr: bool, mut bytes: &[u8]) {
     let (stream, overflow) = (stream(is_stderr), &OVERFLOW[usize::from(is_stderr)]);
     let is_closing = || CLOSING.load(Ordering::Relaxed) > 0;
     while !bytes.is_empty() {

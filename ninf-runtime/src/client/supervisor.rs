@@ -143,14 +143,18 @@ pub(super) async fn supervise(connection: Arc<Connection>, job: Arc<Job>, live: 
             let killed = is_unreported && index.is_some() && job.end(index);
             (is_last && job.end(None)) || killed
         });
-        let until = Instant::now() + BURIAL;
         let agreed = ending.await.unwrap_or(false);
+        let mut until = Instant::now() + BURIAL;
         while agreed
             && index.is_some()
             && connection.lock().life.is_unreported()
             && Instant::now() < until
         {
             wait(&connection, None, Some(until)).await;
+            // The report comes behind the worker's output, which a slow reader holds up.
+            if super::streams::is_writing() {
+                until = Instant::now() + BURIAL;
+            }
         }
     }
     SUPERVISED.fetch_sub(1, Ordering::SeqCst);

@@ -26,8 +26,8 @@ pub use foreground::run_in_foreground;
 pub(crate) use mapping::{Mapping, sleep_on, wake_all};
 pub(crate) use spin::spin;
 pub(crate) use task::{
-    LeftOpen, before_exit, exit_as_c_does, flush_all, fork, pause_openmp, seed_generators,
-    set_shell_directory, set_task_number,
+    LeftOpen, before_exit, draw_from_generators, exit_as_c_does, flush_all, fork, pause_openmp,
+    seed_generators, seed_random_number, set_shell_directory, set_task_number, set_task_seed,
 };
 pub(crate) use trap::{Trap, Trapped};
 pub(crate) use wait::{Bell, ready, sleep, wait, wait_for_any};

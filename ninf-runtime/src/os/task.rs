@@ -1,6 +1,6 @@
 //! What it takes to give a pool's task a process, a number and random streams of its own.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -11,10 +11,9 @@ use std::sync::{LazyLock, Once};
 
 use rustix::process::Pid;
 
-const NUMBER_VARIABLE: &str = "NINF_TASK";
-
 unsafe extern "C" {
     fn initstate(seed: u32, state: *mut c_char, size: usize) -> *mut c_char;
+    fn random() -> c_long;
     fn setstate(state: *mut c_char) -> *mut c_char;
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
 }
@@ -51,30 +50,56 @@ pub(crate) fn before_exit(handler: fn(i32)) {
     unsafe { on_exit(run, handler as *mut c_void) };
 }
 
-/// Sets `NINF_TASK`, at a cost that suits the shortest of tasks. `None` leaves it empty.
+/// Sets `NINF_TASK`. `None` leaves it empty.
 #[inline]
 pub(crate) fn set_task_number(number: Option<u64>) {
-    const DIGITS: usize = NUMBER_VARIABLE.len() + 1;
-    static TEXT: [AtomicU8; DIGITS + 21] = [const { AtomicU8::new(0) }; _];
-    static IS_LISTED: Once = Once::new();
-    let Some(mut number) = number else {
-        return TEXT[DIGITS].store(0, Relaxed);
-    };
-    IS_LISTED.call_once(|| {
-        let name = NUMBER_VARIABLE.bytes().chain([b'=']);
-        (TEXT.iter().zip(name)).for_each(|(place, byte)| place.store(byte, Relaxed));
-        // SAFETY: no routine is running, and the worker's own threads read the environment under
-        // Rust's lock. `putenv` then only replaces a pointer, by one to text that is never freed.
-        unsafe {
-            std::env::set_var(NUMBER_VARIABLE, "");
-            libc::putenv(TEXT.as_ptr().cast_mut().cast());
+    static VARIABLE: Variable = Variable::new();
+    VARIABLE.set("NINF_TASK", number);
+}
+
+/// Sets `NINF_SEED`. In a forked child it must have been set before.
+#[inline]
+pub(crate) fn set_task_seed(seed: Option<u64>) {
+    static VARIABLE: Variable = Variable::new();
+    VARIABLE.set("NINF_SEED", seed);
+}
+
+/// A number in the environment, which changes at a cost that suits the shortest of tasks.
+struct Variable {
+    text: [AtomicU8; 32],
+    is_listed: Once,
+}
+
+impl Variable {
+    const fn new() -> Self {
+        Self {
+            text: [const { AtomicU8::new(0) }; _],
+            is_listed: Once::new(),
         }
-    });
-    let end = DIGITS + 1 + number.checked_ilog10().unwrap_or(0) as usize;
-    TEXT[end].store(0, Relaxed);
-    for place in TEXT[DIGITS..end].iter().rev() {
-        place.store(b'0' + (number % 10) as u8, Relaxed);
-        number /= 10;
+    }
+
+    #[inline]
+    fn set(&'static self, name: &str, number: Option<u64>) {
+        let digits = &self.text[name.len() + 1..];
+        let Some(mut number) = number else {
+            return digits[0].store(0, Relaxed);
+        };
+        self.is_listed.call_once(|| {
+            let start = name.bytes().chain([b'=']);
+            (self.text.iter().zip(start)).for_each(|(place, byte)| place.store(byte, Relaxed));
+            // SAFETY: no routine is running, and the worker's own threads read the environment under
+            // Rust's lock. `putenv` then only replaces a pointer, by one to text that is never freed.
+            unsafe {
+                std::env::set_var(name, "");
+                libc::putenv(self.text.as_ptr().cast_mut().cast());
+            }
+        });
+        let end = 1 + number.checked_ilog10().unwrap_or(0) as usize;
+        digits[end].store(0, Relaxed);
+        for place in digits[..end].iter().rev() {
+            place.store(b'0' + (number % 10) as u8, Relaxed);
+            number /= 10;
+        }
     }
 }
 
@@ -90,6 +115,8 @@ pub(crate) fn set_shell_directory(path: &Path) {
 struct Libraries {
     flush: Option<unsafe extern "C" fn(*mut c_int)>,
     srand: Option<unsafe extern "C" fn(*const i32)>,
+    irand: Option<unsafe extern "C" fn(*const i32) -> i32>,
+    random_number: Option<unsafe extern "C" fn(*mut f64)>,
     random_seed: Option<unsafe extern "C" fn(*mut i32, *const Descriptor, *const Descriptor)>,
     pause: Option<unsafe extern "C" fn(c_int) -> c_int>,
 }
@@ -127,6 +154,8 @@ static LIBRARIES: LazyLock<Libraries> = LazyLock::new(|| {
         Libraries {
             flush: find(c"_gfortran_flush_i4", None),
             srand: find(c"_gfortran_srand", None),
+            irand: find(c"_gfortran_irand", None),
+            random_number: find(c"_gfortran_random_r8", None),
             random_seed: find(c"_gfortran_random_seed_i4", Some(c"GFORTRAN_8")),
             pause: find(c"omp_pause_resource_all", None),
         }
@@ -149,13 +178,24 @@ pub(crate) fn pause_openmp() {
     LIBRARIES.pause.inspect(|pause| _ = unsafe { pause(SOFT) });
 }
 
-/// Seeds `rand`, `random`, `drand48` and their kin, and gfortran's `RAND` and `RANDOM_NUMBER`.
+/// Bits from each of the generators that can be seeded here.
+pub(crate) fn draw_from_generators() -> u64 {
+    let mut fraction = 0.0;
+    // SAFETY: no routine is running, and both pointers are to numbers of the right type.
+    let [random, rand48, rand] = unsafe {
+        LIBRARIES.random_number.inspect(|draw| draw(&mut fraction));
+        let rand = LIBRARIES.irand.map_or(0, |draw| draw(&0));
+        [random() as u64, libc::lrand48() as u64, rand as u64]
+    };
+    fraction.to_bits() ^ random ^ rand48 << 16 ^ rand << 32
+}
+
+/// Seeds `rand`, `random`, `drand48` and their kin, and gfortran's `RAND`.
 pub(crate) fn seed_generators(words: &[i32; 64]) {
     /// As big as the state that `rand` starts with, so that `srand` gives its usual stream.
     const STATE: usize = 32;
     static mut STATES: [[i32; STATE]; 2] = [[0; STATE]; 2];
-    // SAFETY: the C library keeps the pointers, which are to statics that nothing else uses. The
-    // descriptor tells of `words`, from which libgfortran reads as many as it needs.
+    // SAFETY: the C library keeps the pointers, which are to statics that nothing else uses.
     unsafe {
         // A seed has only 32 bits, too few to keep a million tasks apart, so the whole state is
         // filled. Its first word is the library's own, and is written when the state is left.
@@ -171,6 +211,13 @@ pub(crate) fn seed_generators(words: &[i32; 64]) {
         );
         let positive = (words[28] as u32 % (i32::MAX as u32 - 1) + 1) as i32;
         LIBRARIES.srand.inspect(|srand| srand(&positive));
+    }
+}
+
+/// Seeds gfortran's `RANDOM_NUMBER`.
+pub(crate) fn seed_random_number(words: &[i32; 64]) {
+    // SAFETY: the descriptor tells of `words`, from which libgfortran reads as many as it needs.
+    unsafe {
         let seed = Descriptor {
             first: words.as_ptr(),
             offset: -1,

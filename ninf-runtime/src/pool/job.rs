@@ -135,7 +135,7 @@ impl Job {
             || (engine.keeps_plain_calls && !wishes.is_repeatable);
         let label = (!is_plain).then(|| match wishes.is_setup {
             true => crate::lock(&engine.labels).setup(),
-            false => crate::lock(&engine.labels).task(&request.message),
+            false => crate::lock(&engine.labels).task(&request.message, &request.plan),
         });
         let job = Self {
             label,

@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use ninf_model::{Interface, Isolation};
 
+use crate::marshal::caller::Plan;
 use crate::wire::{Label, Outgoing, Role, Source};
 
 pub(super) struct Labels {
@@ -49,13 +50,13 @@ impl Labels {
 
     /// The label of the next task. `message` must own its bytes.
     #[inline]
-    pub fn task(&mut self, message: &Outgoing) -> Label {
+    pub fn task(&mut self, message: &Outgoing, plan: &Plan) -> Label {
         let (number, known) = (self.submitted, self.find(message.tag).map(|it| *it));
         self.submitted += 1;
         // A method that is not isolated gets no seed, and its tasks may be too many to count.
         let seed = match known {
             Some(known) if !known.is_isolated => number,
-            _ => self.seed(message),
+            _ => self.seed(message, plan),
         };
         Label {
             role: match known.is_some_and(|it| it.has_crashed) {
@@ -68,11 +69,17 @@ impl Labels {
         }
     }
 
-    fn seed(&mut self, message: &Outgoing) -> u64 {
+    fn seed(&mut self, message: &Outgoing, plan: &Plan) -> u64 {
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(&message.tag.to_le_bytes());
         checksum.update(&message.head);
         (message.sources.iter().filter_map(Source::contiguous)).for_each(|it| checksum.update(it));
+        // A journal tells replicates apart by these names, so the seeds must too.
+        if plan.writes_files() {
+            let folder = std::env::current_dir().unwrap_or_default();
+            let names = (plan.files()).map(|path| path.strip_prefix(&folder).unwrap_or(path));
+            names.for_each(|name| checksum.update(name.as_os_str().as_encoded_bytes()));
+        }
         let checksum = checksum.finalize();
         let count = self.occurrences.entry(checksum).or_default();
         *count = count.wrapping_add(1);

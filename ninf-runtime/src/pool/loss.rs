@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::engine::State;
 use super::member::{Member, Purpose};
 use super::task::TaskId;
+use crate::worker::RANK_STOPPED;
 use crate::{Error, ErrorKind, Result, Stats};
 
 impl State {
@@ -55,7 +56,10 @@ impl State {
             // An input may be too much for a worker, as well as the routine.
             let is_blamed = position == first && (may_have_run || first > 0);
             drop(attempt);
-            if self.is_lane || (may_have_run && !task.job.wishes.is_repeatable) {
+            if is_blamed && !self.is_lane && error.to_string().contains(RANK_STOPPED) {
+                let error = error.with_kind(ErrorKind::Stopped);
+                self.finish(id, Err(error), Stats::default());
+            } else if self.is_lane || (may_have_run && !task.job.wishes.is_repeatable) {
                 self.finish(id, Err(error), Stats::default());
             } else if !(is_blamed && self.strike(id, &error)) {
                 self.requeue(id);
@@ -65,10 +69,11 @@ impl State {
 
     /// A signal has ended a task's own process, and its worker goes on.
     pub(super) fn crashed(&mut self, id: TaskId, error: Error) {
-        let (task, error) = (&self.tasks[id], error.with_kind(ErrorKind::WorkerLost));
+        let task = &self.tasks[id];
         crate::lock(&self.labels).note_crash(task.job.routine.fingerprint());
         // A call with data handles may have used up its inputs.
         if !task.job.wishes.is_repeatable || task.flow.is_some() {
+            let error = error.with_kind(ErrorKind::WorkerLost);
             self.finish(id, Err(error), Stats::default());
         } else if !self.strike(id, &error) {
             self.requeue(id);
@@ -84,17 +89,21 @@ impl State {
         if count <= self.options.retries as usize {
             return false;
         }
+        let (kind, what) = match error.kind() {
+            ErrorKind::Crashed => (ErrorKind::WorkerLost, "processes"),
+            kind => (kind, "workers"),
+        };
         let error = match count {
-            1 => error.clone(),
+            1 => error.clone().with_kind(kind),
             _ => {
                 let each = task.history.iter().enumerate();
                 let lines: String = each
                     .map(|(at, it)| format!("\n  {}. {it}", at + 1))
                     .collect();
                 let why = format!(
-                    "it was cut short {count} times; look at its inputs, or raise `retries`{lines}"
+                    "{count} {what} were lost while they ran it; look at its inputs, or raise `retries`{lines}"
                 );
-                Error::new(error.kind(), why).within(&task.job.routine)
+                Error::new(kind, why).within(&task.job.routine)
             }
         };
         self.finish(id, Err(error), Stats::default());

@@ -26,6 +26,7 @@ pub(crate) use backtrace::HEADING as BACKTRACE_HEADING;
 pub(crate) use contact::{CONTACT_VARIABLE, Contact};
 pub(crate) use isolation::POOL_VARIABLE;
 pub(crate) use join::UNREACHABLE;
+pub(crate) use mpi::RANK_STOPPED;
 pub use native::NativeModule;
 pub(crate) use registry::{Code, Offered, Registry};
 pub use registry::{Glue, Offer, register};

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ninf_model::{Layout, Method, Mode, Param, Shape, Type};
 
-use super::Offered;
 use super::mpi::Table;
 use crate::data::{Repr, Texts};
 use crate::marshal::Signature;
@@ -31,7 +30,7 @@ pub struct NativeModule {
     seed_fortran: Option<SeedFortran>,
 }
 
-pub(crate) type SeedFortran = extern "C" fn(&[i32; 64]);
+pub(crate) type SeedFortran = extern "C" fn(&[i32; 64]) -> i32;
 
 /// `struct ninf_effects`.
 #[repr(C)]
@@ -194,23 +193,6 @@ pub(super) fn invoke(code: NativeMethod, method: &Method, values: &mut [Value]) 
         return lock(&FAILURE).take().map_or(Ok(()), Err);
     }
     Ok(())
-}
-
-/// Gives the generators of C and Fortran the streams that belong to this seed.
-pub(super) fn seed(offered: &Offered, mut seed: u64) {
-    // This is SplitMix64, under which neighbouring seeds have nothing in common.
-    let mix = |mut word: u64| {
-        word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        word ^ word >> 31
-    };
-    seed = mix(seed);
-    let words = std::array::from_fn(|_| {
-        seed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        (mix(seed) >> 32) as i32
-    });
-    crate::os::seed_generators(&words);
-    offered.seed_fortran.inspect(|seed| seed(&words));
 }
 
 /// Makes a callback for a task's own process, which has sent these values. Numbers change in place.

@@ -63,6 +63,7 @@ fn a_changed_routine_stops_a_resume() {
 }
 
 #[test]
+#[ignore = "needs a Fortran compiler"]
 fn the_same_sources_in_another_folder_are_no_change() {
     let project = Project::new();
     let idl = r#"Module m; Globals { int g(int); }

@@ -72,7 +72,7 @@ impl Claims {
         };
         let why = format!(
             "this task and another wrote to {} at the same time, so the result cannot be trusted; \
-             use a relative name, which is private to each task, or one in $NINF_SCRATCH",
+             use a relative name, which is private to each task",
             path.display()
         );
         Err(Error::new(crate::ErrorKind::File, why))

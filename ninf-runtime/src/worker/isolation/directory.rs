@@ -25,6 +25,8 @@ const MOST_COPIED: u64 = 64 << 20;
 const CHANGEABLE: u64 = 16 << 20;
 /// Without a guard, folders beyond so many files are linked whole.
 const MOST_UNGUARDED: usize = 2000;
+/// But one with so few files may be for scratch files, and is private up to five times that limit.
+const FEW: usize = 32;
 /// As the kernel's limit on the links in one path.
 const MOST_LINKS: usize = 40;
 
@@ -379,9 +381,15 @@ impl Directory {
                     (path.file_name()).is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
                 let is_far = !path.starts_with(&self.home) || is_hidden || count > MOST_UNGUARDED;
                 let is_new = !self.stand_ins.contains_key(&path) && !self.inside(&path).exists();
+                let is_near = folder == self.home || Some(&*folder) == self.home.parent();
+                let is_linked = |original: &Path, it: &Metadata| match fs::read_dir(original) {
+                    _ if count > 5 * MOST_UNGUARDED => it.is_dir() || folder != self.home,
+                    Ok(mut entries) => !is_near || entries.nth(FEW).is_some(),
+                    Err(_) => it.is_dir() || (folder != self.home && it.len() > SMALL),
+                };
                 match self.original(&path) {
                     Some((original, metadata))
-                        if is_new && is_far && (metadata.is_dir() || folder != self.home) =>
+                        if is_new && is_far && is_linked(&original, &metadata) =>
                     {
                         self.is_used = true;
                         let made = self.link(&original, &self.inside(&path));

@@ -13,11 +13,13 @@ mod forking;
 mod guard;
 mod kept;
 mod process;
+mod streams;
 
 use std::cell::OnceCell;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Once};
 
 use ninf_model::EntryKind;
 
@@ -27,6 +29,7 @@ use self::forking::Forking;
 use self::guard::Guard;
 use self::kept::{FOLDER, Keeper};
 use self::process::Nursery;
+pub(super) use self::streams::Start;
 use super::mpi::Ranks;
 use super::native;
 use super::{Code, Offered, Served, State};
@@ -43,7 +46,8 @@ const IN_USE: &str = "in-use";
 
 type Shared = Arc<Mutex<Directory>>;
 
-/// The directory of a task that the worker is running itself, for when that calls `exit`.
+/// Whether the worker itself is running a task that may call `exit`, and that task's directory.
+static IS_IN_TASK: AtomicBool = AtomicBool::new(false);
 static LAST_TASK: Mutex<Option<(Shared, Option<Guard>)>> = Mutex::new(None);
 
 /// Where a call runs.
@@ -81,8 +85,8 @@ pub(super) struct Isolation {
     for_tasks: Option<Shared>,
     /// Whether it has run a function that a new worker would not have.
     is_used: bool,
-    /// Whether a call on every worker may have seeded the generators.
-    is_seeded: bool,
+    /// Whether a call on every worker has run C or Fortran.
+    is_set_up: bool,
 }
 
 impl Isolation {
@@ -99,7 +103,7 @@ impl Isolation {
             last_inside: None,
             for_tasks: None,
             is_used: false,
-            is_seeded: false,
+            is_set_up: false,
         }
     }
 
@@ -156,10 +160,23 @@ impl Isolation {
     ) -> Served {
         let task = label.filter(|it| it.role != Role::Setup);
         os::set_task_number(task.map(|it| it.number));
-        if place == Place::Worker && !self.is_inside && (task.is_some() || label.is_none()) {
-            return runner.invoke(offered, values);
+        os::set_task_seed(None);
+        if task.is_some()
+            && offered.routine.kind() == EntryKind::Function
+            && (place == Place::LastTask || offered.effects.is_declined())
+        {
+            static HOOK: Once = Once::new();
+            HOOK.call_once(|| os::before_exit(report_exit));
+            IS_IN_TASK.store(true, Relaxed);
         }
-        self.run_apart((place, label), offered, runner, values)
+        let served = match place {
+            Place::Worker if !self.is_inside && (task.is_some() || label.is_none()) => {
+                runner.invoke(offered, values)
+            }
+            _ => self.run_apart((place, label), offered, runner, values),
+        };
+        IS_IN_TASK.store(false, Relaxed);
+        served
     }
 
     fn run_apart(
@@ -170,16 +187,19 @@ impl Isolation {
         values: &mut [Value],
     ) -> Served {
         let task = label.filter(|it| it.role != Role::Setup);
-        let seed = task.map(|it| it.seed).filter(|_| !self.is_seeded);
+        let start = Start {
+            task: task.map(|it| it.number),
+            seed: task.map_or(0, |it| it.seed),
+        };
         match (place, task) {
             (Place::Fork | Place::LastTask, Some(task)) => {
                 self.leave(runner);
                 let directory = self.for_task(offered, task, runner.ranks.is_some())?;
                 let served = match place {
                     Place::Fork => {
-                        (self.fork(offered, seed, &directory, values)).map_err(Into::into)
+                        (self.fork(offered, start, &directory, values)).map_err(Into::into)
                     }
-                    _ => self.run_last(offered, seed, &directory, runner, values),
+                    _ => self.run_last(offered, start, &directory, runner, values),
                 };
                 self.end_task(&directory, served, values)
             }
@@ -188,17 +208,21 @@ impl Isolation {
                     Place::OwnDirectory => self.enter_own(offered, runner)?,
                     _ => self.leave(runner),
                 }
-                // An object that seeds its generators is left to them.
-                if let Some(seed) = seed.filter(|_| place == Place::OwnDirectory)
-                    && !offered.effects.seeds()
-                {
-                    runner.seed(offered, seed);
+                let is_seeded_now = match task {
+                    // An object that seeds its generators is left to them.
+                    Some(_) => place == Place::OwnDirectory && !offered.effects.seeds(),
+                    None if label.is_some() && matches!(offered.code, Code::Native(_)) => {
+                        !std::mem::replace(&mut self.is_set_up, true)
+                    }
+                    None => false,
+                };
+                if is_seeded_now {
+                    runner.start(offered, start);
                 }
                 let is_function = offered.routine.kind() == EntryKind::Function;
                 let is_setup = task.is_none() && label.is_some() && is_function;
                 let served = match (self.forking.as_mut(), offered.code) {
                     (Some(forking), Code::Native(_)) if is_setup => {
-                        self.is_seeded |= offered.effects.seeds();
                         forking.has_thread_locals |= offered.effects.has_thread_locals();
                         forking.around_setup(|| runner.invoke(offered, values))
                     }
@@ -259,7 +283,7 @@ impl Isolation {
     fn fork(
         &mut self,
         offered: &'static Offered,
-        seed: Option<u64>,
+        start: Start,
         directory: &Shared,
         values: &mut [Value],
     ) -> Result<()> {
@@ -275,20 +299,24 @@ impl Isolation {
             let real = self.own.as_ref().and_then(|own| lock(own).outside(path));
             real.inspect(|real| *path = lock(directory).inside(real));
         }
-        let (start, method) = (lock(directory).start(), offered.routine.method());
+        let (folder, method) = (lock(directory).start(), offered.routine.method());
         // This opens it before the guard watches, and so spares each task the wait for that.
-        let opened = fs::File::open(&start).map_err(|error| file_error("open", &start, &error))?;
+        let opened =
+            fs::File::open(&folder).map_err(|error| file_error("open", &folder, &error))?;
+        // The child cannot add a variable, since Rust's lock on the environment may be stuck there.
+        os::set_task_seed(Some(1));
+        let is_set_up = self.is_set_up;
         let routine = |values: &mut [Value]| {
             let entered = rustix::process::fchdir(opened).map_err(Into::into);
-            entered.map_err(|error| file_error("enter", &start, &error))?;
-            os::set_shell_directory(&start);
+            entered.map_err(|error| file_error("enter", &folder, &error))?;
+            os::set_shell_directory(&folder);
             for (file, path) in left_open {
                 (file.reopen(&path)).map_err(|error| {
                     file_error("give the task its own", &path, &error)
                         .within("a call on every worker has left a file open")
                 })?;
             }
-            seed.inspect(|&seed| native::seed(offered, seed));
+            start.after_setups(offered, is_set_up).apply(offered);
             native::invoke(code, method, values)
         };
         let nursery = self.nursery.take().map_or_else(Nursery::new, Ok);
@@ -302,17 +330,16 @@ impl Isolation {
     fn run_last(
         &mut self,
         offered: &'static Offered,
-        seed: Option<u64>,
+        start: Start,
         directory: &Shared,
         runner: &mut Runner,
         values: &mut [Value],
     ) -> Served {
         self.is_used = true;
-        let start = lock(directory).start();
-        runner.enter(&start)?;
-        seed.inspect(|&seed| runner.seed(offered, seed));
+        let folder = lock(directory).start();
+        runner.enter(&folder)?;
+        runner.start(offered, start.after_setups(offered, self.is_set_up));
         *lock(&LAST_TASK) = Some((directory.clone(), self.guard.get().cloned().flatten()));
-        os::before_exit(report_exit);
         self.watch(Some(directory));
         let served = runner.invoke(offered, values);
         lock(&LAST_TASK).take();
@@ -425,11 +452,9 @@ impl Runner {
         Ok(())
     }
 
-    fn seed(&self, offered: &Offered, seed: u64) {
-        native::seed(offered, seed);
-        self.ranks
-            .iter()
-            .for_each(|ranks| ranks.seed(offered, seed));
+    fn start(&self, offered: &Offered, start: Start) {
+        start.apply(offered);
+        (self.ranks.iter()).for_each(|ranks| ranks.prepare(offered, start));
     }
 }
 
@@ -450,16 +475,18 @@ fn make_absolute(values: &mut [Value]) {
     }
 }
 
-/// A worker's last task has called `exit`. The pool must hear that, or it would repeat the task.
+/// A task that the worker runs itself has called `exit`. The pool must hear that, or it would
+/// repeat the task.
 fn report_exit(status: i32) {
-    let Some((directory, guard)) = lock(&LAST_TASK).take().filter(|_| !os::is_forked_child())
-    else {
+    if !IS_IN_TASK.swap(false, Relaxed) || os::is_forked_child() {
         return;
-    };
+    }
     os::flush_all();
-    guard.inspect(|guard| guard.watch(None));
-    if let Err(error) = lock(&directory).close() {
-        eprintln!("ninf: {error}");
+    if let Some((directory, guard)) = lock(&LAST_TASK).take() {
+        guard.inspect(|guard| guard.watch(None));
+        if let Err(error) = lock(&directory).close() {
+            eprintln!("ninf: {error}");
+        }
     }
     super::give_notice(Error::new(ErrorKind::Stopped, process::stopped(status)));
 }

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use self::table::Table;
+use super::isolation::Start;
 use super::{Code, Fault, Offered, Registry, Served, State, invoke, native};
 use crate::marshal::Signature;
 use crate::{Value, os};
@@ -19,10 +20,15 @@ use crate::{Value, os};
 const RUN: u64 = 1;
 const END: u64 = 0;
 const ENTER: u64 = 2;
-const SEED: u64 = 3;
+const PREPARE: u64 = 3;
+const NO_TASK: u64 = u64::MAX;
 const LOOK_FOR_LAUNCHER: Duration = Duration::from_millis(250);
 
+/// The launcher then kills rank 0, so only this line can tell the pool not to repeat the task.
+pub(crate) const RANK_STOPPED: &str = "ninf: the routine has ended a rank, as by `STOP` or `exit`";
+
 static IS_FOLLOWER: AtomicBool = AtomicBool::new(false);
+static IS_IN_ROUTINE: AtomicBool = AtomicBool::new(false);
 
 /// Whether this process is a rank other than 0.
 pub(super) fn is_follower() -> bool {
@@ -80,16 +86,23 @@ impl Ranks {
         self.mpi.barrier();
     }
 
-    /// On rank 0: gives each of the others random streams of its own.
-    pub fn seed(&self, offered: &Offered, seed: u64) {
-        self.mpi.announce([SEED, offered.routine.fingerprint()]);
-        self.mpi.broadcast(&mut seed.to_le_bytes());
+    /// On rank 0: gives each of the others the task's number, and random streams of its own.
+    pub fn prepare(&self, offered: &Offered, start: Start) {
+        self.mpi.announce([PREPARE, offered.routine.fingerprint()]);
+        let mut words = [start.task.unwrap_or(NO_TASK), start.seed].map(u64::to_le_bytes);
+        self.mpi.broadcast(words.as_flattened_mut());
     }
 
     /// The whole life of any other rank.
     pub fn follow(mut self) -> ! {
         let mut state = State::default();
-        while let [order @ RUN..=SEED, word] = self.mpi.announce([END, 0]) {
+        os::before_exit(|status| {
+            if IS_IN_ROUTINE.load(Ordering::Relaxed) && !os::is_forked_child() {
+                os::flush_all();
+                eprintln!("{RANK_STOPPED}, with status {status}");
+            }
+        });
+        while let [order @ RUN..=PREPARE, word] = self.mpi.announce([END, 0]) {
             if order == ENTER {
                 let mut folder = vec![0; word as usize];
                 self.mpi.broadcast(&mut folder);
@@ -102,16 +115,22 @@ impl Ranks {
             let Some(offered) = Registry::get().find(word) else {
                 self.fail("its program is not the same as rank 0's");
             };
-            if order == SEED {
-                let mut seed = [0; 8];
-                self.mpi.broadcast(&mut seed);
-                let own = u64::from(self.rank).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-                native::seed(offered, u64::from_le_bytes(seed) ^ own);
+            if order == PREPARE {
+                let mut words = [[0; 8]; 2];
+                self.mpi.broadcast(words.as_flattened_mut());
+                let [task, seed] = words.map(u64::from_le_bytes);
+                let start = Start {
+                    task: (task != NO_TASK).then_some(task),
+                    seed: seed ^ u64::from(self.rank).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+                };
+                start.apply(offered);
                 continue;
             }
             let params = &offered.routine.method().params;
             let mut values: Vec<_> = params.iter().map(|_| Value::default()).collect();
+            IS_IN_ROUTINE.store(true, Ordering::Relaxed);
             self.run(offered, &mut state, &mut values);
+            IS_IN_ROUTINE.store(false, Ordering::Relaxed);
         }
         drop(state);
         self.finalize();

@@ -19,6 +19,7 @@ fn results(project: &Project, arguments: &str, rows: usize) -> String {
 }
 
 #[test]
+#[ignore = "needs a Fortran compiler"]
 fn describe_tells_which_entries_are_isolated() {
     let project = project(
         r#"Globals { #include <math.h> }
@@ -59,22 +60,23 @@ fn describe_tells_which_entries_are_isolated() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
 fn state_in_a_shared_library_and_in_cpp_is_fresh() {
     let project = project(
         r#"Library "-L. -lcounter";
-        Globals { #ifdef __cplusplus
-        #include <fstream>
+        Define shared(IN int k, OUT int *y) { int bump(int); *y = bump(k); }
+        Define listed(IN int k, OUT int *y) Required "list.o" Calls "C++" y = list(k);"#,
+    );
+    project.write(
+        "list.cpp",
+        r#"#include <fstream>
         #include <vector>
-        extern "C"
-        #endif
-        int bump(int); }
-        Define shared(IN int k, OUT int *y) { *y = bump(k); }
-        Define listed(IN int k, OUT int *y) Language "C++" {
+        int list(int k) {
             static std::vector<int> seen;
             static std::ofstream log("log.txt");
             seen.push_back(k);
             log << k;
-            *y = seen.size() + k;
+            return seen.size() + k;
         }"#,
     );
     project.write(
@@ -94,7 +96,7 @@ fn files_are_private_where_system_calls_cannot_be_trapped() {
         r#"Define f(IN int k, OUT int *y) Required "forbid.o" {
             char command[200];
             FILE *in;
-            sprintf(command, "echo %d >>sub/sum.txt; cat ../$(basename $PWD)/one.txt sub/sum.txt new.txt >all.txt 2>/dev/null; echo 1000 >new.txt", k);
+            sprintf(command, "echo %d >>.sub/sum.txt; cat ../$(basename $PWD)/one.txt .sub/sum.txt new.txt >all.txt 2>/dev/null; echo 1000 >new.txt", k);
             *y = system(command);
             for (in = fopen("all.txt", "r"); fscanf(in, "%d", &k) == 1;)
                 *y += k;
@@ -116,10 +118,38 @@ fn files_are_private_where_system_calls_cannot_be_trapped() {
     );
     project
         .write("one.txt", "10\n")
-        .write("sub/sum.txt", "100\n");
+        .write(".sub/sum.txt", "100\n");
     project.run("ninf build m.idl");
     assert_eq!(results(&project, "f -n 2", 6), "111 112 113 114 115 116\n");
-    assert_eq!(project.read("sub/sum.txt"), "100\n");
+    assert_eq!(project.read(".sub/sum.txt"), "100\n");
+}
+
+#[test]
+#[ignore = "needs a Fortran compiler"]
+fn a_librarys_module_is_not_taken_for_arithmetic() {
+    let project = project(
+        r#"Library "-L. -lgrid";
+        Define f(IN int k, OUT int *y) Required "f.o" Calls "Fortran" f(k, y);"#,
+    );
+    let module = "module multigrid\ninteger :: n = 0\ncontains\ninteger function bump(k)\n\
+                  n = n + k\nbump = n\nend function\nend module\n";
+    let wrapper = "subroutine f(k, y)\nuse multigrid, only: bump\ninteger y\ny = bump(k)\nend\n";
+    project.write("lib/g.f90", module).write("f.f90", wrapper);
+    project.run("gfortran -shared -fPIC -J lib -o libgrid.so lib/g.f90; ninf build -I lib m.idl");
+    assert_eq!(results(&project, "f -n 1", 3), "1 2 3\n");
+}
+
+#[test]
+fn a_replicate_that_is_added_to_a_journal_gets_a_new_stream() {
+    let project = project("Define f(OUT filename name, OUT int *y) { *y = rand(); }");
+    let numbers = project.run(
+        "ninf build m.idl >&2
+         for names in 'a b c' 'b c d'; do
+             printf '%s\\n' name $names >in.csv
+             ninf map ./m f --params in.csv --out out.csv --journal j && tail -n +2 out.csv
+         done | awk -F , '{ print $(NF - 1) }' | sort -u | wc -l",
+    );
+    assert_eq!(numbers, "4\n");
 }
 
 #[test]
@@ -143,7 +173,7 @@ fn a_farm_does_not_see_the_state_of_its_handle() {
             return grpc_finalize();
         }"#,
     );
-    let printed = project.run("ninf build m.idl >&2; ng_cc client.c -o client; ./client");
+    let printed = project.run("ninf build m.idl >&2; ng_cc client.c -o client >&2; ./client");
     assert_eq!(printed, "100 1 2 3 101");
 }
 
@@ -171,4 +201,30 @@ fn each_mpi_task_has_fresh_ranks_that_share_its_directory() {
     );
     assert_eq!(results(&project, "size -n 1 --ranks 2", 3), "2 4 6\n");
     assert_eq!(project.run("ls ninf-files"), "m.f\n");
+}
+
+#[test]
+#[ignore = "needs Open MPI: use tests/testbed/run"]
+fn a_stop_on_any_rank_is_not_repeated() {
+    let project = project(
+        r#"Define f(IN int k, OUT int *y) Backend "MPI" {
+            if (ng_stub_rank == atoi(getenv("NINF_TASK"))) {
+                fprintf(stderr, "rank %d gives up\n", ng_stub_rank);
+                exit(2);
+            }
+            MPI_Barrier(MPI_COMM_WORLD);
+            *y = k;
+        }"#,
+    );
+    let said = project.refuse(
+        "ninf build m.idl; (echo k; seq 3) >in.csv
+         ninf map ./m f -n 1 --ranks 2 --params in.csv --out out.csv",
+    );
+    let output = project.read("out.csv");
+    assert_eq!(output.matches("`STOP`").count(), 2, "{output}");
+    assert!(output.ends_with("\n3,3,\n"), "{output}");
+    let printed = said
+        .lines()
+        .filter(|it| it.starts_with('[') && it.ends_with("gives up"));
+    assert_eq!(printed.count(), 2, "{said}");
 }

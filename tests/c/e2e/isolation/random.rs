@@ -68,6 +68,7 @@ fn await_progress(project: &Project, sweep: &mut Child) -> bool {
 }
 
 #[test]
+#[ignore = "needs a Fortran compiler"]
 fn each_row_equals_a_single_call() {
     let idl = r#"Define f(IN int k, OUT int *y) Required "f.o" Calls "Fortran" f(k, y);"#;
     let project = project(idl);
