@@ -154,17 +154,20 @@ impl Job<'_> {
         let folder = self.out.join(super::fortran::FOLDER).join(name);
         let (source, object) = (folder.join("ninf.f90"), folder.join("ninf.o"));
         fs::create_dir_all(&folder)?;
-        // The name goes into the code, and the folder's would make each build differ.
-        let marker = match self.family.unwrap_or(Family::Gnu) {
-            Family::Gnu => "# 1 \"ninf.f90\"\n",
-            _ => "",
-        };
-        fs::write(&source, [marker, text].concat())?;
+        fs::write(&source, text)?;
         let tool = self.fortran_tool(search, &folder);
         let mut command = self.start(&tool);
-        command.args(self.family.unwrap_or(Family::Gnu).own_code());
+        let family = self.family.unwrap_or(Family::Gnu);
+        command.args(family.own_code());
+        // gfortran puts the file's name into the code, and the folder's would make each build differ.
+        match family {
+            Family::Gnu => {
+                (command.args(["-x", "f95", "/dev/stdin"])).stdin(fs::File::open(source)?)
+            }
+            _ => command.arg(source),
+        };
         self.link_fortran_runtime();
-        self.run(command.arg("-c").arg(source).arg("-o").arg(&object), span)?;
+        self.run(command.arg("-c").arg("-o").arg(&object), span)?;
         Ok(object)
     }
 
