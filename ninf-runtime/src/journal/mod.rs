@@ -10,11 +10,11 @@ mod refusals;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use ninf_model::{Mode, Type};
 
@@ -24,6 +24,8 @@ use self::lock::Lock;
 pub use self::options::{JournalOptions, OldResults};
 use self::record::{Head, Window};
 use self::refusals::{damaged, failed, refused};
+pub(crate) use self::writer::Appender;
+use self::writer::Writer;
 use crate::call::ticket::Outcome;
 use crate::{Result, Routine};
 
@@ -31,9 +33,6 @@ const MAGIC: [u8; 12] = *b"\x89NINFJOURNAL";
 const VERSION: u32 = 2;
 /// The key of a record that starts an [`Epoch`].
 const EPOCH: u64 = u64::MAX;
-const SYNC_EVERY: Duration = Duration::from_secs(1);
-/// The most buffer that is kept between flushes.
-const KEPT: usize = 1 << 20;
 
 /// What a task is found by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,8 +67,8 @@ struct Epoch {
 pub(crate) struct Journal {
     path: PathBuf,
     file: File,
-    /// `None` if it is only read.
-    lock: Option<Lock>,
+    /// `None` if the journal is only read. The writer ends before the lock is let go.
+    writing: Option<(Writer, Lock)>,
     identity: Option<Identity>,
     epochs: Vec<Epoch>,
     /// The key and offset of each task that was there at the start, sorted.
@@ -77,11 +76,8 @@ pub(crate) struct Journal {
     /// The same for the tasks of version 1.
     indexed: Vec<(Key, u64)>,
     window: Window,
-    /// Where `pending` goes. A failed write is repeated there, so it leaves no gap.
+    /// Where the records end that were there at the start.
     end: u64,
-    pending: Vec<u8>,
-    synced_at: Instant,
-    is_synced: bool,
 }
 
 impl Journal {
@@ -99,21 +95,21 @@ impl Journal {
         let mut journal = Self {
             path: path.to_owned(),
             file,
-            lock,
+            writing: None,
             identity: None,
             epochs: Vec::new(),
             tasks: Vec::new(),
             indexed: Vec::new(),
             window: Window::default(),
             end: 0,
-            pending: Vec::new(),
-            synced_at: Instant::now(),
-            is_synced: true,
         };
         journal.scan(len)?;
         if writes && journal.end < len {
             let cut = journal.file.set_len(journal.end);
             cut.map_err(|error| failed("write", path, &error))?;
+        }
+        if let Some(lock) = lock {
+            journal.writing = Some((Writer::start(&journal.file, path, journal.end)?, lock));
         }
         Ok(journal)
     }
@@ -148,13 +144,14 @@ impl Journal {
                        changed already; restore those files, and run all tasks again";
             return Err(refused(&self.path, why));
         }
-        if self.lock.is_none() {
+        let Some((writer, _)) = &self.writing else {
             return Ok(());
-        }
+        };
+        let mut records = Vec::new();
         if self.identity.is_none() {
             let (fingerprint, signature) = (routine.fingerprint(), format!("{routine:?}"));
-            self.pending = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-            record::write(&mut self.pending, fingerprint, Digest::default(), |body| {
+            records = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+            record::write(&mut records, fingerprint, Digest::default(), |body| {
                 body.extend_from_slice(signature.as_bytes());
             });
             self.identity = Some(Identity {
@@ -165,16 +162,16 @@ impl Journal {
             // A release that knows only version 1 must not take what follows for its own tasks.
             let written = (self.file).write_all_at(&VERSION.to_le_bytes(), MAGIC.len() as u64);
             written.map_err(|error| failed("write", &self.path, &error))?;
-            self.sync()?;
+            writer.sync()?;
         }
         if is_rerun || self.epochs.last().is_none_or(|last| last.code != code) {
-            record::write(&mut self.pending, EPOCH, Digest::default(), |body| {
+            record::write(&mut records, EPOCH, Digest::default(), |body| {
                 body.push(is_rerun.into());
                 body.extend(code.0.iter().flat_map(|digest| digest.0));
             });
-            self.write()?;
-            self.sync()?;
-            // Makes the name last too. Some file systems cannot, which is no reason to stop.
+            writer.write(|out| out.append(&mut records))?;
+            writer.sync()?;
+            // Syncing the folder makes the name last too. Some file systems cannot, which is no reason to stop.
             let folder = self.path.parent().map(|parent| parent.join("."));
             let _ = folder.map(|folder| File::open(folder)?.sync_all());
         }
@@ -275,50 +272,29 @@ impl Journal {
         }
     }
 
-    /// Only buffers. The journal must have [begun](Self::begin).
-    pub fn append(&mut self, key: Key, files: &[Digest], outcome: &Outcome) {
-        debug_assert!(self.identity.is_some() && self.lock.is_some());
-        record::write(&mut self.pending, key.repeat, key.inputs, |body| {
-            outcome::write(body, files, outcome);
-        });
+    /// What a pool queues records with, once the journal has [begun](Self::begin). `None` if the
+    /// journal is only read.
+    pub fn appender(&self) -> Option<Appender> {
+        self.writer().map(Writer::appender)
     }
 
-    /// After this, killing the process loses nothing that was appended.
-    pub fn flush(&mut self) -> Result<()> {
-        self.write()?;
-        if !self.is_synced && self.synced_at.elapsed() >= SYNC_EVERY {
-            self.sync()?;
-        }
-        Ok(())
+    /// Writes one task's record, and then [flushes](Self::flush).
+    pub fn append(&self, key: Key, files: &[Digest], outcome: &Outcome) -> Result<()> {
+        let encode = |out: &mut _| writer::encode(out, key, files, outcome);
+        self.writer().map_or(Ok(()), |it| it.write(encode))
     }
 
-    fn write(&mut self) -> Result<()> {
-        if self.pending.is_empty() {
-            return Ok(());
-        }
-        let written = self.file.write_all_at(&self.pending, self.end);
-        written.map_err(|error| failed("write", &self.path, &error))?;
-        self.end += self.pending.len() as u64;
-        self.is_synced = false;
-        self.pending.clear();
-        self.pending.shrink_to(KEPT);
-        Ok(())
+    /// After this, killing the process loses no record that was queued.
+    pub fn flush(&self) -> Result<()> {
+        self.writer().map_or(Ok(()), |it| it.write(|_| {}))
     }
 
-    fn sync(&mut self) -> Result<()> {
-        let synced = self.file.sync_data();
-        synced.map_err(|error| failed("write", &self.path, &error))?;
-        (self.synced_at, self.is_synced) = (Instant::now(), true);
-        Ok(())
+    /// After a flush, the outcome that [`Appender::append`] moved out for `task`, if it did.
+    pub fn take_back(&self, task: usize) -> Option<Outcome> {
+        self.writer()?.take_back(task)
     }
-}
 
-impl Drop for Journal {
-    fn drop(&mut self) {
-        let written = self.write();
-        let synced = if self.is_synced { Ok(()) } else { self.sync() };
-        if let Err(error) = written.and(synced) {
-            tracing::warn!("{error}");
-        }
+    fn writer(&self) -> Option<&Writer> {
+        self.writing.as_ref().map(|(writer, _)| writer)
     }
 }

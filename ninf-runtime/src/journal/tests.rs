@@ -110,7 +110,7 @@ fn resume(mut journal: Journal, tasks: &[u64]) -> usize {
                 assert_eq!(show(stored.outcome), show(outcome(task)));
                 found += 1;
             }
-            None => journal.append(key(task), &files(task), &outcome(task)),
+            None => (journal.append(key(task), &files(task), &outcome(task))).unwrap(),
         }
     }
     found
@@ -253,13 +253,36 @@ fn the_lock_excludes_others_and_stays_out_of_children() {
 fn flushed_tasks_of_any_size_outlast_a_kill() {
     let (_folder, path) = file(b"");
     let tasks: Vec<u64> = (6..300).chain([100_000, 3]).rev().collect();
-    let mut journal = begin(&path, "a", None).unwrap();
-    for &index in &tasks {
-        journal.append(key(index), &[], &outcome(index));
+    let journal = begin(&path, "a", None).unwrap();
+    let mut outcomes = Vec::from_iter(tasks.iter().map(|&task| outcome(task)));
+    for (at, outcome) in outcomes.iter_mut().enumerate() {
+        journal
+            .appender()
+            .unwrap()
+            .append(key(tasks[at]), at, outcome);
     }
     journal.flush().unwrap();
+    for (at, left) in outcomes.into_iter().enumerate() {
+        let moved = journal.take_back(at);
+        assert_eq!(moved.is_some(), tasks[at] == 100_000);
+        assert!(show(moved.unwrap_or(left)) == show(outcome(tasks[at])));
+    }
     let (_other, copy) = file(&fs::read(&path).unwrap());
     assert_eq!(fill(&copy, &tasks), tasks.len());
+}
+
+#[test]
+fn a_queued_task_is_written_without_a_flush() {
+    let (_folder, path) = file(&SAMPLE[..ends()[1]]);
+    let journal = begin(&path, "a", None).unwrap();
+    for (task, end) in ORDER[..2].iter().zip(&ends()[2..]) {
+        (journal.appender().unwrap()).append(key(*task), 0, &mut outcome(*task));
+        let is_written = (0..60_000).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            fs::read(&path).unwrap() == SAMPLE[..*end]
+        });
+        assert!(is_written);
+    }
 }
 
 #[test]

@@ -289,7 +289,6 @@ impl Engine {
     pub fn start_closing(&self) {
         let mut state = self.lock();
         state.is_closed = true;
-        state.flush_journals();
         state.graph.inbox.close();
         let what = if self.is_lane { "handle" } else { "pool" };
         let losses = state.deferred_losses(&format!("a {what} ended early"));
@@ -410,7 +409,6 @@ impl State {
                     .unwrap_or_else(|error| self.lose(at, error, now));
             }
         }
-        self.flush_journals();
         self.expire(now);
         if is_tick {
             self.note_delays(now);
@@ -461,15 +459,6 @@ impl State {
     fn wake_sleepers(&mut self) {
         if std::mem::take(&mut self.has_news) {
             self.sleepers.iter().for_each(Thread::unpark);
-        }
-    }
-
-    fn flush_journals(&mut self) {
-        for (_, sweep) in &mut self.sweeps {
-            if let Some(Err(error)) = sweep.journal.as_mut().map(|it| it.flush()) {
-                sweep.fault.get_or_insert(error);
-                self.has_news = true;
-            }
         }
     }
 }

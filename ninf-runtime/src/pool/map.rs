@@ -340,9 +340,10 @@ impl<I, F, R, E> Map<'_, I, F, R, E> {
     /// Records those of the `ended` tasks that wrote files. One that cannot be recorded fails,
     /// since its files may not be in place.
     fn record_files(&mut self, ended: &mut [(usize, Result<Outcome>, Stats)]) -> Result<()> {
-        let (Some(journal), mut recorded) = (&self.journal, Ok(())) else {
+        let Some(journal) = self.journal.as_ref().filter(|_| !ended.is_empty()) else {
             return Ok(());
         };
+        let mut recorded = journal.flush(ended);
         for (slot, result, _) in ended {
             if let (Some(task), Ok(outcome)) = (self.running[*slot].unrecorded.take(), &*result)
                 && let Err(error) = journal.record(*task, outcome)
@@ -369,7 +370,7 @@ impl<I, F, R, E> Map<'_, I, F, R, E> {
             tracing::warn!("{error}");
         }
         let sweep = std::mem::take(&mut self.engine.lock().sweeps[key]);
-        drop(sweep);
+        drop((sweep, self.journal.take()));
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::engine::Engine;
 use super::task::Job;
@@ -11,12 +10,13 @@ use crate::call::ticket::Outcome;
 use crate::journal::{Code, Digest, Journal, JournalOptions, Key};
 use crate::marshal::Replacement;
 use crate::marshal::caller::Drafts;
-use crate::{Error, ErrorKind, Result, Routine};
+use crate::{Error, ErrorKind, Result, Routine, Site, Stats};
 
 pub(super) struct Resume {
     options: JournalOptions,
-    engine: Arc<Engine>,
-    sweep: usize,
+    journal: Journal,
+    /// The pool's sites, whose programs make the results.
+    sites: Vec<Site>,
     has_begun: bool,
     /// Files are named from here, so that a sweep's folder can be moved.
     folder: PathBuf,
@@ -41,14 +41,15 @@ pub(super) struct Unrecorded {
 }
 
 impl Resume {
-    pub fn open(engine: &Arc<Engine>, sweep: usize, options: JournalOptions) -> Result<Self> {
+    pub fn open(engine: &Engine, sweep: usize, options: JournalOptions) -> Result<Self> {
         let shared = digest_of_setups(engine)?;
         let journal = Journal::open(&options)?;
-        engine.lock().sweeps[sweep].journal = Some(journal);
+        let mut state = engine.lock();
+        state.sweeps[sweep].journal = journal.appender();
         Ok(Self {
             options,
-            engine: engine.clone(),
-            sweep,
+            journal,
+            sites: state.places.iter().map(|it| it.site.clone()).collect(),
             has_begun: false,
             folder: std::env::current_dir().unwrap_or_default(),
             shared,
@@ -77,21 +78,19 @@ impl Resume {
             Outcome::Returned(values) => job.plan.fits(job.routine.method(), values),
             Outcome::Bytes(_) => true,
         };
-        let (stored, is_indexed) = self.with(|journal| {
-            journal.check(&job.routine, &self.options)?;
-            match journal.find(key, fits)? {
-                None if journal.has_indexed() => {
-                    // Version 1 has no names of files, so only its place ties a task to its own.
-                    let index = (!files.is_empty()).then_some(index as u64);
-                    let key = Key {
-                        inputs: unnamed,
-                        repeat,
-                    };
-                    Ok((journal.find_indexed(key, index, fits)?, true))
-                }
-                stored => Ok((stored, false)),
+        self.journal.check(&job.routine, &self.options)?;
+        let (stored, is_indexed) = match self.journal.find(key, fits)? {
+            None if self.journal.has_indexed() => {
+                // Version 1 has no names of files, so only its place ties a task to its own.
+                let index = (!files.is_empty()).then_some(index as u64);
+                let key = Key {
+                    inputs: unnamed,
+                    repeat,
+                };
+                (self.journal.find_indexed(key, index, fits)?, true)
             }
-        })?;
+            stored => (stored, false),
+        };
         if let Some(stored) = stored
             && match stored.outcome {
                 Outcome::Bytes(_) => true,
@@ -114,6 +113,18 @@ impl Resume {
         })
     }
 
+    /// Writes the records that the pool has queued, and gives the `ended` tasks their big outcomes
+    /// back. Call it before those tasks' results are used, and not under the pool's lock.
+    pub fn flush(&self, ended: &mut [(usize, Result<Outcome>, Stats)]) -> Result<()> {
+        let flushed = self.journal.flush();
+        for (slot, result, _) in ended {
+            if let Some(outcome) = self.journal.take_back(*slot) {
+                *result = Ok(outcome);
+            }
+        }
+        flushed
+    }
+
     /// Records a task that wrote files, before its caller can change them. An INOUT file is
     /// replaced only after that, or a resume after a kill could change it a second time.
     pub fn record(&self, task: Unrecorded, outcome: &Outcome) -> Result<()> {
@@ -124,39 +135,24 @@ impl Resume {
             new.get(&*path).cloned().unwrap_or(path)
         };
         let files = digests(&Vec::from_iter(task.files.into_iter().map(content)))?;
-        self.with(|journal| {
-            journal.append(task.key, &files, outcome);
-            journal.flush()
-        })?;
+        self.journal.append(task.key, &files, outcome)?;
         drafts.into_iter().try_for_each(Replacement::commit)
     }
 
     fn begin(&mut self, routine: &Routine) -> Result<()> {
         // Finding the code may need a worker, so the quick refusals come first.
-        self.with(|journal| journal.check(routine, &self.options))?;
+        self.journal.check(routine, &self.options)?;
         let code = match &self.options.version {
             Some(version) => Code::named(version),
-            None => {
-                let sites =
-                    Vec::from_iter(self.engine.lock().places.iter().map(|it| it.site.clone()));
-                Code::of_sites(&sites)?
-            }
+            None => Code::of_sites(&self.sites)?,
         };
-        self.with(|journal| journal.begin(routine, code, &self.options))?;
+        self.journal.begin(routine, code, &self.options)?;
         self.has_begun = true;
         Ok(())
     }
-
-    fn with<T>(&self, work: impl FnOnce(&mut Journal) -> Result<T>) -> Result<T> {
-        let mut state = self.engine.lock();
-        match &mut state.sweeps[self.sweep].journal {
-            Some(journal) => work(journal),
-            None => Err(state.closed()),
-        }
-    }
 }
 
-/// Of the constructor and the `on_every_worker` calls.
+/// The digest of the constructor and the `on_every_worker` calls.
 fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
     let state = engine.lock();
     if state.setups.iter().any(|it| it.stake.is_some()) {

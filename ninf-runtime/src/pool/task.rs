@@ -8,7 +8,7 @@ use super::engine::State;
 use super::graph::Flow;
 pub(super) use super::job::{Delivery, Job};
 use crate::call::ticket::{Outcome, StatsHook};
-use crate::journal::{Journal, Key};
+use crate::journal::{Appender, Key};
 use crate::stub::plain::split_raised;
 use crate::{Error, ErrorKind, Result, Stats};
 
@@ -48,7 +48,7 @@ pub(super) enum Owner {
 #[derive(Default)]
 pub(super) struct Sweep {
     pub ended: Vec<(usize, Result<Outcome>, Stats)>,
-    pub journal: Option<Journal>,
+    pub journal: Option<Appender>,
     pub has_more: bool,
     /// Why it cannot go on.
     pub fault: Option<Error>,
@@ -166,11 +166,11 @@ impl State {
                 slot,
                 record,
             }) => {
-                let sweep = &mut self.sweeps[sweep];
+                let (sweep, mut outcome) = (&mut self.sweeps[sweep], outcome);
                 if let (Some(journal), Some(key), Ok(outcome)) =
-                    (&mut sweep.journal, record, &outcome)
+                    (&sweep.journal, record, &mut outcome)
                 {
-                    journal.append(key, &[], outcome);
+                    journal.append(key, slot, outcome);
                 }
                 sweep.ended.push((slot, outcome, stats));
                 self.has_news = true;
