@@ -88,7 +88,7 @@ class Peer:
 @contextmanager
 def start_ninf(count: int, scratch: str) -> Iterator[Peer]:
     ninf = import_module("ninf")
-    peer = ninf.load(os.path.join(os.path.dirname(__file__), "ninf", "peer.idl"))
+    peer = ninf.load(os.path.join(os.path.dirname(__file__), "..", "peer.idl"))
     with ninf.site("local") as site:
         handles = site.handles(peer, count)
         assert [handle.empty() for handle in handles] == [None] * count

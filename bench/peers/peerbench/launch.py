@@ -42,7 +42,7 @@ def execute(
 
 
 def rust(job: Job, env: dict[str, str]) -> str:
-    return execute([f"{OUT}/release/{job.package}", job.peer, job.workload], env)
+    return execute([f"{OUT}/release/{job.program}", job.peer, job.workload], env)
 
 
 def c(job: Job) -> str:

@@ -80,8 +80,8 @@ class Job:
         return "build" if self.group == "build" else "rust"
 
     @property
-    def package(self) -> str:
-        """The Rust package of a job whose part is `rust`."""
+    def program(self) -> str:
+        """The program of a job whose part is `rust`."""
         family = self.peer.split("-")[0]
         return f"{family if family in ('ninf', 'tarpc', 'tonic') else 'bare'}-peer"
 
@@ -90,7 +90,7 @@ class Job:
         """What `setup` must provide."""
         has_link = self.group == "delay" or self.workload == "slow_link"
         return {
-            self.package if self.part == "rust" else self.part,
+            self.program if self.part == "rust" else self.part,
             *["delay"] * has_link,
         }
 

@@ -1,5 +1,0 @@
-//! Compiles the routines that are measured.
-
-fn main() {
-    ninf_idl::compile("peer.idl");
-}

@@ -1,0 +1,4 @@
+//! What `ninf-bench` shares with the programs that `bench/peers/run` starts.
+
+pub mod bare;
+pub mod tasks;
