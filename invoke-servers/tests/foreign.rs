@@ -8,7 +8,6 @@ use common::*;
 use ninf_invoke::{
     Error, Event, FEATURE_AUTH_NUMBER, FEATURE_WORKER_EXIT, InvokeServer, JobState, Launch, Stream,
 };
-use rustix::process::Pid;
 
 /// For tests that wait for it to pass; long enough for a shell to start on a busy machine.
 const SHORT: Duration = Duration::from_secs(3);
@@ -87,9 +86,9 @@ fn a_plain_server_hears_plain_lines_and_fills_the_output_files() {
             expected.replace('|', "\r\n")
         );
         assert!(!std::path::Path::new(stdout).exists());
-        assert_has(
-            &server.kill_worker(&job, 0).unwrap_err().to_string(),
-            "lacks the feature",
+        says(
+            &server.kill_worker(&job, 0).unwrap_err(),
+            &["lacks the feature"],
         );
         server.destroy_job(&job).unwrap();
     }
@@ -98,8 +97,9 @@ fn a_plain_server_hears_plain_lines_and_fills_the_output_files() {
 #[test]
 fn without_escaping_a_line_break_is_never_sent() {
     let server = mock(VERSION_4, ACCEPT, PATIENCE).unwrap();
-    assert_has(
-        &refusal(&server, &shell("a\r\nEXIT", 1)),
+    refuses(
+        &server,
+        &shell("a\r\nEXIT", 1),
         "`argument` holds a line break",
     );
     let mut request = shell("", 1);
@@ -126,7 +126,7 @@ fn a_refused_job_leaves_the_server_in_service() {
     ] {
         let on_create = format!("if [ $id = 1 ]; then {refuse}; else {ACCEPT}; fi");
         let server = mock(VERSION_5, &on_create, PATIENCE).unwrap();
-        assert_has(&refusal(&server, &shell("", 1)), why);
+        refuses(&server, &shell("", 1), why);
         assert_eq!(create(&server, &shell("", 1)).0.to_string(), "job2");
     }
 }
@@ -139,7 +139,7 @@ fn a_failed_job_is_reported_and_nonsense_about_it_is_not() {
     );
     let server = mock(VERSION_5, &on_create, PATIENCE).unwrap();
     assert_eq!(
-        rest(&create(&server, &shell("", 1)).1),
+        run_job(&server, &shell("", 1)),
         [status(JobState::Failed, "node down")]
     );
 }
@@ -157,15 +157,15 @@ fn a_bad_start_is_an_error() {
         ("exec cat /dev/zero", "longer than 1048576 bytes"),
         ("exec yes ''", "did not answer QUERY_FEATURES"),
     ] {
-        assert_has(&mock(on_query, ":", SHORT).unwrap_err().to_string(), why);
+        says(&mock(on_query, ":", SHORT).unwrap_err(), &[why]);
     }
     let missing = Launch::Program {
         path: "/no/such/server".into(),
         args: Vec::new(),
     };
-    assert_has(
-        &InvokeServer::start(missing, SHORT).unwrap_err().to_string(),
-        "check the path",
+    says(
+        &InvokeServer::start(missing, SHORT).unwrap_err(),
+        &["check the path"],
     );
 }
 
@@ -175,11 +175,11 @@ fn second_job_meets(fault: &str, why: &str) {
         format!("if [ $id = 1 ]; then echo S; echo CREATE_NOTIFY 1 S $$ >&2; else {fault}; fi");
     let server = mock(VERSION_5, &on_create, SHORT).unwrap();
     let (job, events) = create(&server, &shell("", 1));
-    assert_has(&refusal(&server, &shell("", 1)), why);
+    refuses(&server, &shell("", 1), why);
     assert_lost(&rest(&events), why);
     assert!(!server.is_alive());
-    assert_has(&server.destroy_job(&job).unwrap_err().to_string(), why);
-    assert_ends(Pid::from_raw(job.to_string().parse().unwrap()).unwrap());
+    says(&server.destroy_job(&job).unwrap_err(), &[why]);
+    assert_ends(job);
 }
 
 #[test]
@@ -208,17 +208,15 @@ fn a_babbling_server_is_lost() {
     second_job_meets("yes >&2", "lines that are not notifications");
     second_job_meets("cat /dev/zero >&2", "notification longer than");
     let server = mock(r"printf 'F\nchatter\n'", ACCEPT, PATIENCE).unwrap();
-    assert_has(
-        &refusal(&server, &shell("", 1)),
-        "sent `chatter` out of turn",
-    );
+    refuses(&server, &shell("", 1), "sent `chatter` out of turn");
 }
 
 #[test]
 fn a_server_that_does_not_read_cannot_block_a_big_request() {
     let server = mock("echo F; exec sleep 600", ":", SHORT).unwrap();
-    assert_has(
-        &refusal(&server, &shell(&"x".repeat(500_000), 1)),
+    refuses(
+        &server,
+        &shell(&"x".repeat(500_000), 1),
         "did not answer JOB_CREATE",
     );
 }
@@ -233,5 +231,5 @@ fn a_server_that_ignores_exit_is_killed() {
         &events.try_iter().collect::<Vec<_>>(),
         "did not end after EXIT",
     );
-    assert!(!std::path::Path::new(&format!("/proc/{job}")).exists());
+    assert!(!exists(job));
 }

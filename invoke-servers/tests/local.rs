@@ -6,29 +6,26 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use common::*;
-use ninf_invoke::{Ending, Event, InvokeServer, JobState, Launch, Stream};
-use rustix::process::{Pid, Signal, getpgid, kill_process};
+use ninf_invoke::{Ending, Event, InvokeServer, JobState, Stream};
+use rustix::process::{Pid, getpgid};
 
-/// Runs the calling test again, after the shell line `setup`, as far as this call.
-fn launch(setup: &str, kind: &str) -> Launch {
-    ninf_invoke::serve_if_asked();
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", &format!("{setup}; exec \"$0\" \"$@\"")]);
-    command.arg(std::env::current_exe().unwrap());
-    command.args(["--exact", std::thread::current().name().unwrap()]);
-    Launch::BuiltIn {
-        command,
-        kind: kind.into(),
-    }
+/// Starts a server after the shell line `setup`.
+fn launch(setup: &str, kind: &str, limit: Duration) -> Result<InvokeServer, ninf_invoke::Error> {
+    let script = format!("{setup}; exec \"$0\" \"$@\"");
+    built_in(again(&["/bin/sh", "-c", &script]), kind, limit)
+}
+
+fn start_after(setup: &str) -> InvokeServer {
+    launch(setup, "local", PATIENCE).unwrap()
 }
 
 fn start() -> InvokeServer {
-    InvokeServer::start(launch(":", "local"), PATIENCE).unwrap()
+    start_after(":")
 }
 
 fn endings(events: &[Event]) -> Vec<Ending> {
@@ -42,30 +39,6 @@ fn endings(events: &[Event]) -> Vec<Ending> {
     exits.into_iter().map(|(_, ending)| ending).collect()
 }
 
-fn final_state(events: &[Event]) -> JobState {
-    match events.last() {
-        Some(Event::Status { state, .. }) => *state,
-        other => panic!("the last event is {other:?}"),
-    }
-}
-
-/// The words of the next line that a worker prints.
-fn next_words(events: &Receiver<Event>) -> Vec<String> {
-    loop {
-        if let Event::Output { bytes, .. } = events.recv_timeout(PATIENCE).unwrap() {
-            return String::from_utf8(bytes)
-                .unwrap()
-                .split_whitespace()
-                .map(Into::into)
-                .collect();
-        }
-    }
-}
-
-fn pid(word: &str) -> Pid {
-    Pid::from_raw(word.parse().unwrap()).unwrap()
-}
-
 #[test]
 fn each_worker_has_its_own_output_and_then_its_ending() {
     let server = start();
@@ -77,14 +50,8 @@ fn each_worker_has_its_own_output_and_then_its_ending() {
         let is_end =
             |event: &Event| matches!(event, Event::WorkerExit { index, .. } if *index == worker);
         let before = &events[..events.iter().position(is_end).unwrap()];
-        assert_eq!(
-            output(before, Some(worker), Stream::Stdout),
-            format!("out{worker}\n").as_bytes()
-        );
-        assert_eq!(
-            output(before, Some(worker), Stream::Stderr),
-            format!("err{worker}").as_bytes()
-        );
+        assert_eq!(stdout(before, worker), format!("out{worker}\n"));
+        assert_eq!(stderr(before, worker), format!("err{worker}"));
     }
     let told: Vec<_> = endings(&events).iter().map(Ending::to_string).collect();
     assert_eq!(
@@ -95,7 +62,7 @@ fn each_worker_has_its_own_output_and_then_its_ending() {
             "was killed by signal 11 (SIGSEGV)"
         ]
     );
-    assert_eq!(final_state(&events), JobState::Done);
+    final_text(&events, JobState::Done);
     server.kill_worker(&job, 0).unwrap();
     server.destroy_job(&job).unwrap();
 }
@@ -106,8 +73,8 @@ fn any_bytes_and_the_secret_arrive_exactly() {
     let bytes: Vec<u8> = (1..=255)
         .chain(*b"\r\nJOB_CREATE_END\r\nEXIT\r\n%41 ")
         .collect();
-    let base = tempfile::tempdir().unwrap();
-    let directory = base.path().join("a b\n$c");
+    let base = Folder::new();
+    let directory = base.path("a b\n$c");
     std::fs::create_dir(&directory).unwrap();
     let script = r#"printf %s "$0" "$VALUE" "$NINF_SECRET" "${PWD##*/}"; cat /proc/$$/cmdline >&2"#;
     let mut request = shell(script, 1);
@@ -117,30 +84,23 @@ fn any_bytes_and_the_secret_arrive_exactly() {
         .push(("VALUE".into(), OsString::from_vec(bytes.clone())));
     request.work_directory = Some(directory);
     request.secret = Some("hush\nhush".into());
-    let events = rest(&create(&server, &request).1);
+    let events = run_job(&server, &request);
     assert_eq!(
         output(&events, Some(0), Stream::Stdout),
         [&bytes[..], &bytes, b"hush\nhush", b"a b\n$c"].concat()
     );
     let command_line =
         String::from_utf8_lossy(&output(&events, Some(0), Stream::Stderr)).into_owned();
-    assert_has(&command_line, script);
+    says(&command_line, &[script]);
     assert!(!format!("{command_line}{request:?}").contains("hush"));
 }
 
 #[test]
 fn workers_inherit_the_surroundings_but_not_the_role() {
-    let server = InvokeServer::start(
-        launch("export KEPT=yes; cd /usr; echo noise", "local"),
-        PATIENCE,
-    )
-    .unwrap();
+    let server = start_after("export KEPT=yes; cd /usr; echo noise");
     let script = "echo $KEPT $PWD ${NINF_INVOKE_SERVER-unset}; readlink /proc/$$/fd/0";
-    let events = rest(&create(&server, &shell(script, 1)).1);
-    assert_eq!(
-        output(&events, Some(0), Stream::Stdout),
-        b"yes /usr unset\n/dev/null\n"
-    );
+    let events = run_job(&server, &shell(script, 1));
+    assert_eq!(stdout(&events, 0), "yes /usr unset\n/dev/null\n");
 
     let request = shell("echo $$; exec sleep 600", 1);
     let worker = &next_words(&create(&server, &request).1)[0];
@@ -154,12 +114,7 @@ fn workers_inherit_the_surroundings_but_not_the_role() {
             .collect()
     };
     // Pipes that this test itself inherited, such as a build tool's, are not the server's doing.
-    let inherited = Command::new("ls")
-        .args(["-l", "/proc/self/fd"])
-        .output()
-        .unwrap()
-        .stdout;
-    let inherited = String::from_utf8(inherited).unwrap();
+    let inherited = succeed(Command::new("ls").args(["-l", "/proc/self/fd"]));
     let own = pipes(worker)
         .into_iter()
         .filter(|pipe| !inherited.contains(pipe.to_str().unwrap()));
@@ -175,9 +130,9 @@ fn one_worker_can_be_killed_and_its_scratch_directory_goes() {
     let mut workers = [next_words(&events), next_words(&events)];
     workers.sort();
     let scratch = workers.each_ref().map(|words| Path::new(&words[1]));
-    assert_has(
-        &server.kill_worker(&job, 2).unwrap_err().to_string(),
-        "only 2 workers",
+    says(
+        &server.kill_worker(&job, 2).unwrap_err(),
+        &["only 2 workers"],
     );
 
     server.kill_worker(&job, 1).unwrap();
@@ -203,10 +158,10 @@ fn a_grandchild_with_the_pipe_does_not_delay_the_ending() {
     // The second is left alone, as the invoke server of a routine that is a client would be.
     let script = "sleep 600 & echo $!
         { NINF_FAMILY=spared setsid sh -c 'echo $$; exec sleep 600 >&2' & } | head -1";
-    let events = rest(&create(&server, &shell(script, 1)).1);
-    let printed = String::from_utf8(output(&events, Some(0), Stream::Stdout)).unwrap();
-    let pids: Vec<_> = printed.lines().map(pid).collect();
-    kill_process(pids[1], Signal::KILL).unwrap();
+    let events = run_job(&server, &shell(script, 1));
+    let printed = stdout(&events, 0);
+    let pids: Vec<_> = printed.lines().collect();
+    kill(pids[1]);
     assert_eq!(endings(&events), [Ending::Exited(0)]);
     assert_ends(pids[0]);
 }
@@ -226,33 +181,34 @@ fn a_worker_that_cannot_start_says_why() {
         (no_directory, "the work directory /no/such/directory"),
         (shell("\0", 1), "nul byte"),
     ] {
-        let events = rest(&create(&server, &request).1);
-        assert_has(&endings(&events)[0].to_string(), why);
-        assert_eq!(final_state(&events), JobState::Failed);
+        let events = run_job(&server, &request);
+        says(&endings(&events)[0], &[why]);
+        final_text(&events, JobState::Failed);
     }
 }
 
 #[test]
 fn a_bad_job_is_refused_and_the_server_stays() {
     let server = start();
-    assert_has(&refusal(&server, &shell("", 0)), "from 1 to 65536");
-    assert_has(
-        &refusal(&server, &shell(&"x".repeat(2 << 20), 1)),
+    refuses(&server, &shell("", 0), "from 1 to 65536");
+    refuses(
+        &server,
+        &shell(&"x".repeat(2 << 20), 1),
         "longer than 1048576",
     );
     for name in ["count", "JOB_CREATE_END", "a b", "a\nEXIT", ""] {
         let mut request = shell("", 1);
         request.options.push((name.into(), "".into()));
-        assert_has(&refusal(&server, &request), "option name");
+        refuses(&server, &request, "option name");
     }
     let mut request = shell("", 1);
     request.backend = ninf_invoke::Backend::Mpi;
     request
         .options
         .push(("ssh_MPIcommand".into(), "'mpirun".into()));
-    assert_has(&refusal(&server, &request), "a quote is not closed");
+    refuses(&server, &request, "a quote is not closed");
     assert_eq!(
-        endings(&rest(&create(&server, &shell("", 1)).1)),
+        endings(&run_job(&server, &shell("", 1))),
         [Ending::Exited(0)]
     );
 }
@@ -275,35 +231,32 @@ fn dropping_ends_even_stubborn_workers_and_delivers_their_last_words() {
     let server_pid = &next_words(&stubborn)[0];
     drop(server);
     let polite: Vec<_> = polite.try_iter().collect();
-    assert_eq!(output(&polite, Some(0), Stream::Stdout), b"bye\n");
+    assert_eq!(stdout(&polite, 0), "bye\n");
     assert_eq!(endings(&polite), [Ending::Exited(4)]);
     assert_eq!(
         endings(&stubborn.try_iter().collect::<Vec<_>>()),
         [Ending::Signalled(9)]
     );
-    assert!(
-        !Path::new("/proc").join(server_pid).exists(),
-        "the server was not reaped"
-    );
+    assert!(!exists(server_pid), "the server was not reaped");
 }
 
 #[test]
 fn workers_end_with_a_signalled_server() {
     for signal in [Signal::TERM, Signal::HUP, Signal::KILL] {
         ninf_invoke::serve_if_asked();
-        let temporary = tempfile::tempdir().unwrap();
-        let setup = format!("export TMPDIR={}", temporary.path().display());
-        let server = InvokeServer::start(launch(&setup, "local"), PATIENCE).unwrap();
+        let temporary = Folder::new();
+        let setup = format!("export TMPDIR={}", temporary.root().display());
+        let server = start_after(&setup);
         let script = "mkdir $NINF_SCRATCH; sleep 600 &
             setsid sh -c \"echo $$ $PPID $! \\$\\$; exec sleep 600\" & wait";
         let (_, events) = create(&server, &shell(script, 1));
         let words = next_words(&events);
-        let (worker, server_pid) = (pid(&words[0]), pid(&words[1]));
-        assert_eq!(
-            (getpgid(Some(worker)), getpgid(Some(server_pid))),
-            (Ok(worker), Ok(server_pid))
-        );
-        kill_process(server_pid, signal).unwrap();
+        // The worker and the server each lead a group.
+        for leader in &words[..2] {
+            let pid = Pid::from_raw(leader.parse().unwrap()).unwrap();
+            assert_eq!(getpgid(Some(pid)), Ok(pid));
+        }
+        Process::new(&words[1]).signal(signal);
         let events = rest(&events);
         if signal == Signal::KILL {
             assert_lost(&events, "was killed by signal 9");
@@ -311,12 +264,9 @@ fn workers_end_with_a_signalled_server() {
         } else {
             assert_eq!(endings(&events), [Ending::Signalled(15)]);
         }
-        assert_ends(worker);
-        assert_ends(server_pid);
-        assert_ends(pid(&words[2]));
-        assert_ends(pid(&words[3]));
-        eventually(|| temporary.path().read_dir().unwrap().count() == 0);
-        assert_has(&refusal(&server, &shell("", 1)), "invoke server `local`");
+        words.iter().for_each(assert_ends);
+        eventually(|| temporary.names("").is_empty());
+        refuses(&server, &shell("", 1), "invoke server `local`");
     }
 }
 
@@ -341,7 +291,7 @@ fn a_handler_may_make_requests_and_drop_the_server() {
         .create_job(&shell("exec yes", 1), Box::new(handler))
         .unwrap();
     let events = rest(&inner_events.recv_timeout(PATIENCE).unwrap());
-    assert_eq!(final_state(&events), JobState::Done);
+    final_text(&events, JobState::Done);
 }
 
 #[test]
@@ -355,37 +305,20 @@ fn a_slow_handler_holds_the_worker_back_and_loses_nothing() {
             Box::new(move |event| drop(sender.send(event))),
         )
         .unwrap();
-    let first = std::iter::repeat_with(|| events.recv_timeout(PATIENCE).unwrap())
-        .find_map(|event| match event {
-            Event::Output { bytes, .. } => Some(String::from_utf8(bytes).unwrap()),
-            _ => None,
-        })
-        .unwrap();
+    let first = next_output(&events);
     let (worker, start_of_flood) = first.split_once('\n').unwrap();
 
     // Unhindered, it would be done in a fraction of this time.
-    let process =
-        rustix::process::pidfd_open(pid(worker), rustix::process::PidfdFlags::empty()).unwrap();
-    let mut ended = [rustix::event::PollFd::new(
-        &process,
-        rustix::event::PollFlags::IN,
-    )];
+    assert!(!Process::new(worker).ends_within(Duration::from_secs(2)));
     assert_eq!(
-        rustix::event::poll(
-            &mut ended,
-            Some(&Duration::from_secs(2).try_into().unwrap())
-        ),
-        Ok(0)
-    );
-    assert_eq!(
-        start_of_flood.len() + output(&rest(&events), Some(0), Stream::Stdout).len(),
+        start_of_flood.len() + stdout(&rest(&events), 0).len(),
         20_000_000
     );
 }
 
 #[test]
 fn more_workers_start_than_the_soft_descriptor_limit_allows() {
-    let server = InvokeServer::start(launch("ulimit -Sn 64", "local"), PATIENCE).unwrap();
+    let server = start_after("ulimit -Sn 64");
     let (job, events) = create(&server, &shell("ulimit -Sn; exec sleep 600", 200));
     for _ in 0..200 {
         assert_eq!(next_words(&events), ["64"]);
@@ -396,15 +329,12 @@ fn more_workers_start_than_the_soft_descriptor_limit_allows() {
 
 #[test]
 fn the_hard_descriptor_limit_is_named() {
-    let server = InvokeServer::start(launch("ulimit -n 256", "local"), PATIENCE).unwrap();
+    let server = start_after("ulimit -n 256");
     let (_, events) = create(&server, &shell("exec sleep 600", 200));
     let Event::WorkerExit { ending, .. } = events.recv_timeout(PATIENCE).unwrap() else {
         panic!("no ending")
     };
-    assert_has(
-        &ending.to_string(),
-        "the limit of 256 open file descriptors",
-    );
+    says(&ending, &["the limit of 256 open file descriptors"]);
 }
 
 #[test]
@@ -421,21 +351,15 @@ fn a_program_that_never_serves_is_told_to_call_init() {
             "did not answer QUERY_FEATURES within 200ms",
         ),
     ] {
-        let error = InvokeServer::start(launch(setup, "local"), limit)
-            .unwrap_err()
-            .to_string();
-        assert_has(&error, what);
-        assert_has(&error, "`ninf_runtime::init()` early in main");
+        let error = launch(setup, "local", limit).unwrap_err().to_string();
+        says(&error, &[what, "`ninf_runtime::init()` early in main"]);
     }
 }
 
 #[test]
 fn an_unknown_kind_is_named() {
-    let error = InvokeServer::start(launch(":", "lokal"), Duration::MAX).unwrap_err();
-    assert_has(
-        &error.to_string(),
-        "no driver named `lokal`; the kinds are: local",
-    );
+    let error = launch(":", "lokal", Duration::MAX).unwrap_err();
+    says(&error, &["no driver named `lokal`; the kinds are: local"]);
 }
 
 #[test]
@@ -443,26 +367,16 @@ fn a_hung_server_is_given_up_and_costs_only_its_own_jobs() {
     let other = start();
     let (job, spared) = create(&other, &shell("echo up; exec sleep 600", 1));
     next_words(&spared);
-    let hung = InvokeServer::start(launch(":", "local"), Duration::from_secs(3)).unwrap();
+    let hung = launch(":", "local", Duration::from_secs(3)).unwrap();
     let (_, events) = create(&hung, &shell("sleep 600 & echo $PPID $$ $!; wait", 1));
-    let pids: Vec<_> = next_words(&events).iter().map(|word| pid(word)).collect();
-    kill_process(pids[0], Signal::STOP).unwrap();
-    let status = format!("/proc/{}/status", pids[0].as_raw_nonzero());
-    eventually(|| {
-        std::fs::read_to_string(&status)
-            .unwrap()
-            .contains("(stopped)")
-    });
-    assert_has(&refusal(&hung, &shell("", 1)), "within 3s");
+    let pids = next_words(&events);
+    Process::new(&pids[0]).stop();
+    refuses(&hung, &shell("", 1), "within 3s");
     assert!(!hung.is_alive());
     assert_lost(&rest(&events), "within 3s");
     pids.into_iter().for_each(assert_ends);
     other.destroy_job(&job).unwrap();
     assert_eq!(endings(&rest(&spared)), [Ending::Signalled(15)]);
-}
-
-fn is_alive(word: &str) -> bool {
-    Path::new("/proc").join(word).exists()
 }
 
 #[test]
@@ -478,11 +392,11 @@ fn a_workers_descendants_end_with_it_and_not_before() {
     // The first has no variable to be known by, so it must not be taken for the others'.
     let mut running = Vec::from(["setsid env -i", "setsid", "timeout 600"].map(start));
     while let Some((job, events, child)) = running.pop() {
-        assert!(is_alive(&child));
+        assert!(exists(&child));
         server.kill_worker(&job, 0).unwrap();
         rest(&events);
-        assert_ends(pid(&child));
-        assert!(running.iter().all(|(_, _, child)| is_alive(child)));
+        assert_ends(&child);
+        assert!(running.iter().all(|(_, _, child)| exists(child)));
     }
 }
 
@@ -496,7 +410,7 @@ fn asking(script: &str, count: u32, options: &[(&str, &str)]) -> ninf_invoke::Jo
 fn thread_counts_are_a_share_of_the_cores_unless_the_user_sets_them() {
     let setup =
         "unset OMP_NUM_THREADS OPENBLAS_NUM_THREADS RAYON_NUM_THREADS; export MKL_NUM_THREADS=7";
-    let server = InvokeServer::start(launch(setup, "local"), PATIENCE).unwrap();
+    let server = start_after(setup);
     let counts = |workers, own: &[(&str, &str)]| {
         let script =
             "echo $OMP_NUM_THREADS,$OPENBLAS_NUM_THREADS,$MKL_NUM_THREADS,$RAYON_NUM_THREADS";
@@ -518,7 +432,7 @@ fn with_gpus(lists: &str) -> InvokeServer {
     let setup = format!(
         "unset CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES; export {lists}"
     );
-    InvokeServer::start(launch(&setup, "local"), PATIENCE).unwrap()
+    start_after(&setup)
 }
 
 #[test]
@@ -538,8 +452,9 @@ fn a_new_worker_takes_the_gpus_that_are_free() {
         1,
         &[("ninf_gpus", "2"), ("ninf_site_workers", "4")],
     );
-    assert_has(
-        &refusal(&server, &crowd),
+    refuses(
+        &server,
+        &crowd,
         "need 8 GPU(s), but CUDA_VISIBLE_DEVICES lists 6",
     );
     let mut chosen = asking(SHOW_GPUS, 1, &[("ninf_gpus", "1")]);

@@ -1,13 +1,10 @@
 //! `ninf invoke-server local`, driven line by line as a strict Ninf-G client would.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::process::Command;
 
-/// Reached only by a failing test.
-const PATIENCE: Duration = Duration::from_secs(60);
+use support::*;
+
+const NINF: &str = env!("CARGO_BIN_EXE_ninf");
 const MANDATORY: [&str; 10] = [
     "hostname alpha.example.org",
     "port 0",
@@ -21,107 +18,33 @@ const MANDATORY: [&str; 10] = [
     "refresh_credential 0",
 ];
 
-struct Server {
-    child: Child,
-    replies: Receiver<String>,
-    notifications: Receiver<String>,
+fn start() -> Dialogue {
+    let args = ["invoke-server", "local", "-l", "server.log", "--unknown"];
+    Dialogue::start(Command::new(NINF).args(args))
 }
 
-fn lines(stream: impl Read + Send + 'static) -> Receiver<String> {
-    let (sender, lines) = mpsc::channel();
-    std::thread::spawn(move || {
-        for line in BufReader::new(stream).split(b'\n') {
-            let _ = sender.send(String::from_utf8(line.unwrap()).unwrap());
-        }
-    });
-    lines
+/// A later attribute overrides a mandatory one.
+fn create(server: &Dialogue, attributes: &[&str]) -> String {
+    let lines = [&MANDATORY, attributes].concat().join("\r\n");
+    server.ask(&format!("JOB_CREATE 1\r\n{lines}\r\nJOB_CREATE_END"))
 }
 
-fn next(lines: &Receiver<String>) -> String {
-    let line = lines.recv_timeout(PATIENCE).unwrap();
-    line.strip_suffix('\r')
-        .expect("a line without CR LF")
-        .to_owned()
-}
-
-impl Server {
-    fn start() -> Self {
-        let mut child = Command::new(env!("CARGO_BIN_EXE_ninf"))
-            .args(["invoke-server", "local", "-l", "server.log", "--unknown"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let replies = lines(child.stdout.take().unwrap());
-        let notifications = lines(child.stderr.take().unwrap());
-        Self {
-            child,
-            replies,
-            notifications,
-        }
-    }
-
-    fn ask(&mut self, request: &str) -> String {
-        write!(self.child.stdin.as_ref().unwrap(), "{request}\r\n").unwrap();
-        next(&self.replies)
-    }
-
-    /// A later attribute overrides a mandatory one.
-    fn create(&mut self, attributes: &[&str]) -> String {
-        self.ask(
-            &[
-                &["JOB_CREATE 1"],
-                &MANDATORY[..],
-                attributes,
-                &["JOB_CREATE_END"],
-            ]
-            .concat()
-            .join("\r\n"),
-        )
-    }
-
-    fn expect(&self, notifications: &[&str]) {
-        for notification in notifications {
-            assert_eq!(next(&self.notifications), *notification);
-        }
-    }
-
-    /// Starts a worker that would run for ever, and gives its entry in `/proc`.
-    fn start_sleeper(&mut self) -> PathBuf {
-        assert_eq!(
-            self.create(&[
-                "argument -c",
-                "argument echo $$; exec sleep 600",
-                "ninf_live_output true"
-            ]),
-            "S"
-        );
-        self.expect(&["CREATE_NOTIFY 1 S 1"]);
-        let mut news = [next(&self.notifications), next(&self.notifications)];
-        news.sort();
-        assert_eq!(news[1], "STATUS_NOTIFY 1 ACTIVE");
-        let pid = news[0]
-            .strip_prefix("NINF_OUTPUT_NOTIFY 1 0 STDOUT ")
-            .unwrap();
-        Path::new("/proc").join(pid.strip_suffix("%0A").unwrap())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // Closes the server's input first, which ends it.
-        let _ = self.child.wait();
-    }
+/// Starts a worker that would run for ever, and gives its process.
+fn start_sleeper(server: &Dialogue) -> String {
+    let script = "argument echo $$; exec sleep 600";
+    let reply = create(server, &["argument -c", script, "ninf_live_output true"]);
+    assert_eq!([reply, server.notification()], ["S", "CREATE_NOTIFY 1 S 1"]);
+    let mut news = [server.notification(), server.notification()];
+    news.sort();
+    assert_eq!(news[1], "STATUS_NOTIFY 1 ACTIVE");
+    let pid = news[0].strip_prefix("NINF_OUTPUT_NOTIFY 1 0 STDOUT ");
+    pid.unwrap().strip_suffix("%0A").unwrap().to_owned()
 }
 
 #[test]
 fn the_exchange_of_a_ninf_g_client() {
-    let mut server = Server::start();
-    assert_eq!(server.ask("QUERY_FEATURES"), "SM");
-    let block: Vec<_> = std::iter::repeat_with(|| next(&server.replies))
-        .take_while(|line| line != "REPLY_END")
-        .collect();
+    let mut server = start();
+    let block = server.features();
     assert_eq!(block[0], "protocol_version 2.0");
     assert!(
         block[1..]
@@ -130,41 +53,35 @@ fn the_exchange_of_a_ninf_g_client() {
     );
     assert!(block.contains(&"feature STAGING_AUTH_NUMBER".to_owned()));
 
-    let directory = tempfile::tempdir().unwrap();
-    let [stdout, stderr] = ["out", "err"].map(|name| directory.path().join(name));
+    let folder = Folder::new();
     let script = r#"argument f=${2#--authNumberFile=}; echo "$0|$1|$A|$PWD|$(cat $f)|$(stat -c %a $f)"; echo $f >&2; exit 3"#;
-    let reply = server.create(&[
-        "ssh_user kim",
-        "count 2",
-        "auth_number 734120955",
-        "argument -c",
-        script,
-        "argument --connectbackAddress=ng_tcp://desk.example.org:40123/",
-        "argument  100%41 ",
-        "work_directory /usr",
-        "environment A=b c",
-        "environment BARE",
-        "redirect_enable true",
-        &format!("stdout_file {}", stdout.display()),
-        &format!("stderr_file {}", stderr.display()),
-    ]);
+    let reply = create(
+        &server,
+        &[
+            "ssh_user kim",
+            "count 2",
+            "auth_number 734120955",
+            "argument -c",
+            script,
+            "argument --connectbackAddress=ng_tcp://desk.example.org:40123/",
+            "argument  100%41 ",
+            "work_directory /usr",
+            "environment A=b c",
+            "environment BARE",
+            "redirect_enable true",
+            &format!("stdout_file {}", folder.at("out")),
+            &format!("stderr_file {}", folder.at("err")),
+        ],
+    );
     assert_eq!(reply, "S");
-    server.expect(&[
-        "CREATE_NOTIFY 1 S 1",
-        "STATUS_NOTIFY 1 ACTIVE",
-        "STATUS_NOTIFY 1 DONE",
-    ]);
+    assert_eq!(server.notification(), "CREATE_NOTIFY 1 S 1");
+    assert_eq!(server.notification(), "STATUS_NOTIFY 1 ACTIVE");
+    assert_eq!(server.notification(), "STATUS_NOTIFY 1 DONE");
     let line =
         "--connectbackAddress=ng_tcp://desk.example.org:40123/| 100%41 |b c|/usr|734120955|600\n";
-    assert_eq!(std::fs::read_to_string(stdout).unwrap(), line.repeat(2));
-    let number_files = std::fs::read_to_string(stderr).unwrap();
-    assert_eq!(
-        number_files
-            .lines()
-            .map(|file| Path::new(file).exists())
-            .collect::<Vec<_>>(),
-        [false; 2]
-    );
+    assert_eq!(folder.read("out"), line.repeat(2));
+    let number_files = folder.read("err");
+    assert!(number_files.lines().map(|it| folder.has(it)).eq([false; 2]));
 
     assert_eq!(server.ask("JOB_STATUS 1"), "S DONE");
     assert_eq!(server.ask("JOB_DESTROY 1"), "S");
@@ -176,21 +93,21 @@ fn the_exchange_of_a_ninf_g_client() {
 #[test]
 fn destroy_exit_and_the_end_of_input_each_end_a_running_job() {
     for request in [Some("JOB_DESTROY 1"), Some("EXIT"), None] {
-        let mut server = Server::start();
-        let worker = server.start_sleeper();
+        let mut server = start();
+        let worker = start_sleeper(&server);
         assert_eq!(server.ask("JOB_STATUS 1"), "S ACTIVE");
         match request {
             Some(request) => assert_eq!(server.ask(request), "S"),
             None => drop(server.child.stdin.take()),
         }
-        server.expect(&["STATUS_NOTIFY 1 DONE"]);
-        assert!(!worker.exists());
+        assert_eq!(server.notification(), "STATUS_NOTIFY 1 DONE");
+        assert!(!exists(worker));
     }
 }
 
 #[test]
 fn a_bad_request_gets_one_refusal_and_the_server_carries_on() {
-    let mut server = Server::start();
+    let server = start();
     let long = "x".repeat(2 << 20);
     for (request, why) in [
         ("HELLO", "unknown request `HELLO`"),
@@ -211,7 +128,7 @@ fn a_bad_request_gets_one_refusal_and_the_server_carries_on() {
         (vec!["argument x"; 70_000], "65536 attributes"),
         (vec![&long[..1 << 20]; 17], "16777216 bytes"),
     ] {
-        let reply = server.create(&attributes);
+        let reply = create(&server, &attributes);
         assert!(reply.starts_with("F ") && reply.contains(why), "{reply}");
     }
     for missing in MANDATORY {
@@ -229,15 +146,11 @@ fn a_bad_request_gets_one_refusal_and_the_server_carries_on() {
             format!("F the mandatory attribute `{name}` is missing")
         );
     }
-    assert!(server.start_sleeper().exists());
+    assert!(exists(start_sleeper(&server)));
 }
 
 #[test]
 fn an_unknown_kind_is_an_error() {
-    let output = Command::new(env!("CARGO_BIN_EXE_ninf"))
-        .args(["invoke-server", "lokal"])
-        .output()
-        .unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("the kinds are: local"));
+    let (_, error) = exits(Command::new(NINF).args(["invoke-server", "lokal"]), 1);
+    says(&error, &["the kinds are: local"]);
 }

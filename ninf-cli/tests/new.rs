@@ -3,28 +3,19 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::Value;
-use tempfile::{TempDir, tempdir};
+use support::*;
 
 const NINF: &str = env!("CARGO_BIN_EXE_ninf");
 
 /// What it printed, on either stream.
 #[track_caller]
 fn run(program: impl AsRef<Path>, folder: &Path, args: &[&str], status: i32) -> String {
-    let mut command = Command::new(program.as_ref());
-    command
-        .args(args)
-        .current_dir(folder)
-        .env("XDG_CONFIG_HOME", folder);
-    for name in ["NG_DIR", "NINF_CONFIG", "NINF_SITE", "CDPATH"] {
-        command.env_remove(name);
-    }
-    let output = command.output().unwrap();
-    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!(output.status.code(), Some(status), "{args:?}: {printed}");
-    printed
+    let mut command = Folder::new().command(program.as_ref());
+    command.current_dir(folder).env("XDG_CONFIG_HOME", folder);
+    let (out, err) = exits(command.args(args), status);
+    out + &err
 }
 
 /// The project's package, as Cargo reads it.
@@ -62,31 +53,31 @@ fn any_name_gives_a_package_and_a_cd_that_leads_there() {
         ("a\"'$(b)<i>", "a-b-i", r#"a"'\$(b)\<i\>"#),
         (&long, &long[..64], &long),
     ] {
-        let home = tempdir().unwrap();
-        let printed = run(NINF, home.path(), &["new", "--", name], 0);
-        let project = home.path().join(name);
+        let home = Folder::new();
+        let printed = run(NINF, home.root(), &["new", "--", name], 0);
+        let project = home.path(name);
         assert_eq!(package(&project)["name"], expected);
         let cd = printed.lines().find(|line| line.starts_with("  cd "));
         let script = format!("{} && head -n 1 README.md", cd.unwrap());
-        let heading = run("sh", home.path(), &["-c", &script], 0);
+        let heading = run("sh", home.root(), &["-c", &script], 0);
         assert_eq!(heading, format!("# {title}\n"));
     }
 }
 
 #[test]
 fn a_dot_means_this_folder() {
-    let home = tempdir().unwrap();
-    let project = home.path().join("here");
+    let home = Folder::new();
+    let project = home.path("here");
     fs::create_dir(&project).unwrap();
     let printed = run(NINF, &project, &["new", "."], 0);
-    assert!(printed.contains("Next:\n  cargo run\n"), "{printed}");
+    says(&printed, &["Next:\n  cargo run\n"]);
     assert_eq!(package(&project)["name"], "here");
 }
 
 #[test]
 fn a_refusal_leaves_everything_as_it_was() {
-    let home = tempdir().unwrap();
-    let home = home.path();
+    let home = Folder::new();
+    let home = home.root();
     fs::write(home.join("README.md"), "mine").unwrap();
     fs::write(home.join("src"), "").unwrap();
     std::os::unix::fs::symlink("nowhere", home.join("Makefile")).unwrap();
@@ -102,7 +93,7 @@ fn a_refusal_leaves_everything_as_it_was() {
         (&["a", "--ninf=file:///n", "--lang=c"], 1, "only for Rust"),
     ] {
         let printed = run(NINF, home, &[&["new"], args].concat(), status);
-        assert!(printed.contains(expected), "{printed}");
+        says(&printed, &[expected]);
         assert_eq!(count(home), 3, "{args:?}");
     }
     assert_eq!(fs::read_to_string(home.join("README.md")).unwrap(), "mine");
@@ -114,8 +105,8 @@ fn a_refusal_leaves_everything_as_it_was() {
 
 #[test]
 fn a_rust_project_depends_on_the_source_that_is_named_or_else_on_ours() {
-    let home = tempdir().unwrap();
-    let home = home.path().canonicalize().unwrap();
+    let home = Folder::new();
+    let home = home.root().canonicalize().unwrap();
     let dependency = |args: &[&str]| {
         run(NINF, &home, &[&["new"], args].concat(), 0);
         package(&home.join(args[0]))["dependencies"][0].clone()
@@ -138,21 +129,21 @@ fn a_rust_project_depends_on_the_source_that_is_named_or_else_on_ours() {
 
 #[test]
 fn the_site_in_the_readme_is_valid() {
-    let home = tempdir().unwrap();
-    run(NINF, home.path(), &["new", ".", "--lang", "python"], 0);
-    let readme = fs::read_to_string(home.path().join("README.md")).unwrap();
+    let home = Folder::new();
+    run(NINF, home.root(), &["new", ".", "--lang", "python"], 0);
+    let readme = fs::read_to_string(home.path("README.md")).unwrap();
     let sites = readme.split("```").find_map(|it| it.strip_prefix("toml"));
-    fs::write(home.path().join("ninf.toml"), sites.unwrap()).unwrap();
-    let printed = run(NINF, home.path(), &["doctor", "clustre"], 1);
-    assert!(printed.contains("`cluster`"), "{printed}");
-    run(NINF, home.path(), &["exec", "local", "--", "true"], 0);
+    fs::write(home.path("ninf.toml"), sites.unwrap()).unwrap();
+    let printed = run(NINF, home.root(), &["doctor", "clustre"], 1);
+    says(&printed, &["`cluster`"]);
+    run(NINF, home.root(), &["exec", "local", "--", "true"], 0);
 }
 
 /// A folder with nothing but `bin/ninf`.
-fn alone() -> (TempDir, PathBuf) {
-    let root = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let ninf = root.path().join("bin/ninf");
-    fs::create_dir(root.path().join("bin")).unwrap();
+fn alone() -> (Folder, PathBuf) {
+    let root = Folder::within(env!("CARGO_TARGET_TMPDIR"));
+    let ninf = root.path("bin/ninf");
+    fs::create_dir(root.path("bin")).unwrap();
     fs::hard_link(NINF, &ninf).unwrap();
     (root, ninf)
 }
@@ -160,17 +151,15 @@ fn alone() -> (TempDir, PathBuf) {
 #[test]
 fn source_in_the_installed_tree_comes_before_the_folder_of_the_build() {
     let (root, ninf) = alone();
-    let runtime = root.path().join("share/ninf/source/ninf-runtime");
-    fs::create_dir_all(&runtime).unwrap();
-    fs::write(runtime.join("Cargo.toml"), "").unwrap();
-    let printed = run(&ninf, root.path(), &["new", "a"], 0);
-    assert!(printed.contains("/source/ninf-runtime\" }"), "{printed}");
+    root.file("share/ninf/source/ninf-runtime/Cargo.toml", "");
+    let printed = run(&ninf, root.root(), &["new", "a"], 0);
+    says(&printed, &["/source/ninf-runtime\" }"]);
 }
 
 #[test]
 fn installed_by_cargo_every_command_works_or_says_what_to_add() {
     let (root, ninf) = alone();
-    let (root, version) = (root.path(), env!("CARGO_PKG_VERSION"));
+    let (root, version) = (root.root(), env!("CARGO_PKG_VERSION"));
     let record = format!("[v1]\n\"ninf-cli {version} (git+file:///n#0f3)\" = [\"ninf\"]\n");
     fs::write(root.join(".crates.toml"), record).unwrap();
 
@@ -217,7 +206,7 @@ fn installed_by_cargo_every_command_works_or_says_what_to_add() {
 
 #[test]
 fn bash_completes_commands_options_and_values() {
-    let home = tempdir().unwrap();
+    let home = Folder::new();
     let script = r#"source <("$0" completions bash)
         COMP_WORDS=(ninf "$@") COMP_CWORD=$#
         _ninf ninf "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
@@ -232,9 +221,9 @@ fn bash_completes_commands_options_and_values() {
             .into_iter()
             .chain(typed.split(' '))
             .collect();
-        assert_eq!(run("bash", home.path(), &args, 0), expected);
+        assert_eq!(run("bash", home.root(), &args, 0), expected);
     }
     for (shell, expected) in [("zsh", "#compdef ninf"), ("fish", "complete -c ninf")] {
-        assert!(run(NINF, home.path(), &["completions", shell], 0).contains(expected));
+        assert!(run(NINF, home.root(), &["completions", shell], 0).contains(expected));
     }
 }

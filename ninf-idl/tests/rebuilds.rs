@@ -3,8 +3,10 @@
 //! The package's script starts this test to play its part, so that Cargo need not build Ninf again.
 
 use std::path::Path;
-use std::process::{self, Command};
-use std::{env, fs, thread};
+use std::process::{self};
+use std::{env, fs};
+
+use support::*;
 
 const BUILD_SCRIPT: &str = r#"fn main() {
     let test = std::process::Command::new(env!("TEST_PROGRAM"))
@@ -50,31 +52,17 @@ fn libraries_search_paths_and_headers_that_hide_others_are_followed() {
     if env::var_os("PLAY_BUILD_SCRIPT").is_some() {
         play_build_script();
     }
-    let folder = tempfile::tempdir().unwrap();
-    let write = |name: &str, text: &str| {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    };
+    let folder = Folder::new();
     let shell = |script: &str| {
-        let mut command = Command::new("sh");
+        let mut command = folder.shell(script);
         command
-            .args(["-ec", script])
-            .current_dir(&folder)
-            .env("CARGO", env!("CARGO"));
-        command
-            .env("TEST_PROGRAM", env::current_exe().unwrap())
-            .env("TEST_NAME", thread::current().name().unwrap());
-        let output = command.env_remove("CARGO_TARGET_DIR").output().unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8(output.stdout).unwrap()
+            .env("CARGO", env!("CARGO"))
+            .env_remove("CARGO_TARGET_DIR");
+        command.env("TEST_PROGRAM", env::current_exe().unwrap());
+        succeed(command.env("TEST_NAME", this_test()))
     };
     let library = |place: &str, name: &str, value: u8| {
-        write("g.c", &format!("int {name}(void) {{ return {value}; }}"));
+        folder.file("g.c", format!("int {name}(void) {{ return {value}; }}"));
         shell(&format!(
             "mkdir -p {place}; cc -fPIC -c g.c; ar rc {place}/lib{name}.a g.o"
         ));
@@ -88,36 +76,36 @@ fn libraries_search_paths_and_headers_that_hide_others_are_followed() {
             .map(|(value, build)| (value.to_owned(), build.to_owned()))
             .unwrap()
     };
-    write(
+    folder.file(
         "Cargo.toml",
         "[package]\nname = \"p\"\nedition = \"2024\"\n[workspace]",
     );
-    write("build.rs", BUILD_SCRIPT);
-    write("src/main.rs", PROGRAM);
-    write(
+    folder.file("build.rs", BUILD_SCRIPT);
+    folder.file("src/main.rs", PROGRAM);
+    folder.file(
         "m.idl",
         r#"Module m; Library "-L new -L old -lmine -lother"; Define f(OUT int *r) Required "c/a.o" Calls r = f();"#,
     );
     let source = "#include \"v.h\"\n#include <w.h>\nint mine(), other(); int f() { return 1000 * V + 100 * W + 10 * mine() + other(); }";
-    write("c/a.c", source);
-    write("inc/v.h", "#define V 1");
-    write("first/w.h", "#define W 1");
-    write("second/w.h", "#define W 2");
+    folder.file("c/a.c", source);
+    folder.file("inc/v.h", "#define V 1");
+    folder.file("first/w.h", "#define W 1");
+    folder.file("second/w.h", "#define W 2");
     library("old", "mine", 1);
     library("flags", "other", 1);
 
     let first = run("first");
     assert_eq!(first.0, "1111");
-    write("unrelated.h", "");
+    folder.file("unrelated.h", "");
     assert_eq!(run("first"), first);
     library("flags", "other", 2);
     assert_eq!(run("first").0, "1112");
     library("new", "mine", 2);
     assert_eq!(run("first").0, "1122");
     assert_eq!(run("second").0, "1222");
-    write("inc/w.h", "#define W 3");
+    folder.file("inc/w.h", "#define W 3");
     assert_eq!(run("second").0, "1322");
-    write("elsewhere.h", "#define V 2");
+    folder.file("elsewhere.h", "#define V 2");
     shell("touch -d 2001-01-01 elsewhere.h; mv elsewhere.h c/v.h");
     let last = run("second");
     assert_eq!(last.0, "2322");

@@ -2,10 +2,11 @@
 
 use ninf_runtime::ErrorKind::{self, Argument};
 use ninf_runtime::ndarray::Array2;
+use support::*;
 
+use crate::common::{lab, texts};
 use crate::stubs::lab::LabHandle;
 use crate::stubs::types;
-use crate::support::{fails, handle, lab, texts};
 
 #[track_caller]
 fn assert_nothing_ran(lab: &LabHandle) {

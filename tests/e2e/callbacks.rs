@@ -5,10 +5,11 @@ use std::sync::mpsc::channel;
 
 use ninf_runtime::ErrorKind;
 use ninf_runtime::ndarray::array;
+use support::*;
 
+use crate::common::lab;
 use crate::stubs::auction;
 use crate::stubs::lab::LabHandle;
-use crate::support::{PATIENCE, fails, handle, lab, site};
 
 /// Doubles the position until it passes 10.
 fn doubling(seen: &[f64]) -> (Vec<f64>, i32) {
@@ -114,10 +115,10 @@ fn an_answer_of_the_wrong_length_fails_the_call() {
         .walk(2, &mut x, |_| (vec![9.0; 3], 0))
         .call()
         .unwrap_err();
-    let message = error.to_string();
-    for word in ["lab/lab.walk", "`ask`", "step[n]", "expected 2", "got 3"] {
-        assert!(message.contains(word), "{message}");
-    }
+    says(
+        &error,
+        &["lab/lab.walk", "`ask`", "step[n]", "expected 2", "got 3"],
+    );
     assert_eq!(x, [1.0, 2.0]);
     assert_recovered(&lab);
 }

@@ -3,9 +3,10 @@
 
 use ninf_runtime::ndarray::{Array2, array};
 use ninf_runtime::{Complex32 as C32, Complex64 as C64, ErrorKind};
+use support::*;
 
+use crate::common::texts;
 use crate::stubs::{kinds, lexicon, lighthouse, orchard, pantry, survey, tiling, r#type, weather};
-use crate::support::{Folder, Printed, fails, handle, site, texts};
 
 #[test]
 fn scalars() {

@@ -10,11 +10,11 @@ use std::time::Duration;
 use futures_util::future::{join, poll_fn};
 use ninf_runtime::ErrorKind::Callback;
 use ninf_runtime::{Handle, Result, wait_any};
+use support::*;
 use tokio::runtime::Builder;
 
 use crate::stubs::auction::knock;
 use crate::stubs::lab::surroundings;
-use crate::support::{PATIENCE, fails, site};
 
 /// Long enough for a false error to show, were there one.
 const WHILE: Duration = Duration::from_millis(1500);

@@ -4,8 +4,9 @@ use ninf_runtime::ErrorKind::{Argument, Callback, UnknownEntry};
 use ninf_runtime::model::Mode;
 use ninf_runtime::ndarray::{Array2, array};
 use ninf_runtime::{Arg, Value};
+use support::*;
 
-use crate::support::{fails, handle, lab, site};
+use crate::common::lab;
 
 #[test]
 fn a_worker_describes_itself() {

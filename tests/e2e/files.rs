@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ninf_runtime::ErrorKind;
+use ninf_runtime::ErrorKind::File;
+use support::*;
 
+use crate::common::NULL;
 use crate::stubs::{archive, types};
-use crate::support::{Folder, NULL, fails, handle};
 
 #[test]
 fn the_case() {
@@ -29,7 +30,7 @@ fn the_case() {
             .unwrap();
     }
     assert_eq!(folder.read("poster"), "HEAR YE");
-    assert!(!folder.path("absent").exists());
+    assert!(!folder.has("absent"));
     // This time it opens the file, and has nothing to write.
     archive::shout::remote(&h, folder.file("blank", ""), &poster, "")
         .call()
@@ -57,7 +58,7 @@ fn every_mode_with_null_and_empty_names_before_a_real_one() {
     let (paths, work) = types::file_modes::remote(&h, 3, &input, &inout, &out)
         .call()
         .unwrap();
-    assert!(fs::read(folder.path("out")).unwrap() == content);
+    assert!(folder.bytes("out") == content);
     assert_eq!(folder.read("inout"), "log+2");
     assert_eq!(paths[..3], [None, None, None]);
     assert_eq!(
@@ -78,7 +79,7 @@ fn every_mode_with_null_and_empty_names_before_a_real_one() {
             "{path:?}"
         );
     }
-    assert_eq!(folder.names(), ["in", "inout", "out"]);
+    assert_eq!(folder.names(""), ["in", "inout", "out"]);
 }
 
 #[test]
@@ -124,19 +125,19 @@ fn a_file_that_cannot_travel_fails_only_its_call() {
     let missing = folder.path("missing");
     fails(
         shout(&missing, &poster),
-        ErrorKind::File,
+        File,
         &["archive/shout", "draft", "missing"],
     );
     fails(
         shout(&draft, &missing.join("x")),
-        ErrorKind::File,
+        File,
         &["poster", "missing/x"],
     );
     let deleted = types::file_delete::remote(&h, &poster).call();
-    fails(deleted, ErrorKind::File, &["types/file_delete", "out"]);
+    fails(deleted, File, &["types/file_delete", "out"]);
     assert_eq!(folder.read("poster"), "old");
 
     shout(&draft, &poster).unwrap();
     assert_eq!(folder.read("poster"), "NEW");
-    assert_eq!(folder.names(), ["draft", "poster"]);
+    assert_eq!(folder.names(""), ["draft", "poster"]);
 }

@@ -1,15 +1,14 @@
 //! Calls as futures, finished or not.
 
-use std::pin::Pin;
-use std::task::{Context, Waker};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use ninf_runtime::ErrorKind;
+use support::*;
 use tokio::runtime::Builder;
 
+use crate::common::{Held, NULL, big, lab, weight};
 use crate::stubs::lab::LabHandle;
-use crate::support::{Gate, Held, NULL, PATIENCE, big, fails, lab, site, weight};
 
 /// One thread with no I/O driver or timer, since a call needs no particular executor.
 fn block_on<F: Future>(future: F) -> F::Output {
@@ -17,12 +16,6 @@ fn block_on<F: Future>(future: F) -> F::Output {
         .build()
         .unwrap()
         .block_on(future)
-}
-
-fn is_pending(future: &mut (impl Future + Unpin)) -> bool {
-    Pin::new(future)
-        .poll(&mut Context::from_waker(Waker::noop()))
-        .is_pending()
 }
 
 /// A worker that has connected, so that a first poll starts to send.
@@ -107,7 +100,7 @@ fn a_future_does_nothing_until_polled_and_can_time_out() {
 fn dropping_a_running_future_cancels_it() {
     let (lab, gate) = (ready_lab(), Gate::new());
     let mut call = lab.await_cancel(gate.path());
-    assert!(is_pending(&mut call));
+    assert!(poll_once(&mut call).is_pending());
     gate.reached();
     drop(call);
     assert_eq!(lab.tick(1).timeout(PATIENCE).call().unwrap(), (1, 0));
@@ -125,7 +118,7 @@ fn abandon_in_mid_transfer(abandon: fn(Box<dyn Future<Output = ()> + Unpin + '_>
                 false => drop(lab.weigh(n, &x).await),
             }
         });
-        assert!(is_pending(&mut call));
+        assert!(poll_once(&mut call).is_pending());
         abandon(Box::new(call));
         assert!(x == big());
         // So big a block is unmapped, and a later access would crash.
@@ -153,7 +146,7 @@ fn a_future_forgotten_in_mid_transfer() {
 fn a_suspended_future_lets_other_calls_by_and_can_go_on() {
     let (lab, x) = (ready_lab(), big());
     let mut call = lab.weigh(x.len() as i64, &x);
-    assert!(is_pending(&mut call));
+    assert!(poll_once(&mut call).is_pending());
     assert_eq!(lab.tick(1).timeout(PATIENCE).call().unwrap().0, 1);
     assert_eq!(block_on(call).unwrap(), weight(&x));
     assert_eq!(lab.runs().call().unwrap(), 2);
@@ -166,7 +159,7 @@ fn a_reply_never_touches_the_array_of_a_forgotten_call() {
     let held = Held::on(&lab);
     std::mem::forget(lab.negate(x.len() as i64, &mut x).submit().unwrap());
     let mut future = lab.negate(2, &mut y);
-    assert!(is_pending(&mut future));
+    assert!(poll_once(&mut future).is_pending());
     std::mem::forget(future);
     held.release();
     assert_eq!(lab.runs().call().unwrap(), 2);

@@ -2,11 +2,12 @@
 
 use std::sync::mpsc::channel;
 
+use ninf_runtime::Complex64;
+use ninf_runtime::ErrorKind::{Callback, Cancelled, Panicked};
 use ninf_runtime::ndarray::array;
-use ninf_runtime::{Complex64, ErrorKind};
+use support::*;
 
 use crate::stubs::{in_cpp, in_fortran, in_rust, kiln, kinds, loom};
-use crate::support::{Folder, PATIENCE, Printed, fails, handle, site};
 
 const NO_COMPILER: &str = "install the compiler, then run `cargo clean -p ninf-tests`";
 
@@ -90,7 +91,7 @@ fn a_rust_object_keeps_state_and_is_steered() {
     });
     fails(
         failing.submit().unwrap().wait(),
-        ErrorKind::Callback,
+        Callback,
         &["tell", "no answer"],
     );
     assert_eq!(add(0).1, "62 [1.5, 1.0, 1.0]");
@@ -101,11 +102,7 @@ fn a_rust_panic_fails_only_its_call() {
     let (site, _quiet) = Printed::by(&site());
     let h = site.handle().unwrap();
     let words = ["in_rust/divide", "routines.rs", "divide by zero"];
-    fails(
-        in_rust::divide::remote(&h, 1, 0).call(),
-        ErrorKind::Panicked,
-        &words,
-    );
+    fails(in_rust::divide::remote(&h, 1, 0).call(), Panicked, &words);
     assert_eq!(in_rust::divide::remote(&h, 7, 2).call().unwrap(), 3);
 }
 
@@ -117,10 +114,6 @@ fn a_rust_routine_learns_of_its_cancellation() {
     let session = call.submit().unwrap();
     running.recv_timeout(PATIENCE).unwrap();
     session.cancel();
-    fails(
-        session.wait(),
-        ErrorKind::Cancelled,
-        &["in_rust/await_cancel"],
-    );
+    fails(session.wait(), Cancelled, &["in_rust/await_cancel"]);
     assert_eq!(in_rust::divide::remote(&h, 7, 2).call().unwrap(), 3);
 }

@@ -1,9 +1,9 @@
 //! LAPACK, MINPACK and a Fortran module through Cargo's stubs, with matrices in either memory order.
 
 use ninf_runtime::ndarray::{Array1, Array2, ShapeBuilder, array, s};
+use support::*;
 
 use crate::stubs::{kit, lapack, minpack};
-use crate::support::handle;
 
 const NOT_FOUND: &str = "install it, then run `cargo clean -p ninf-tests`";
 
@@ -90,7 +90,7 @@ fn a_fortran_module_allocates_results_and_calls_functions_back() {
 
     // A refusal costs only its own call.
     let refused = kit::choose::remote(&h, 'N', "seventeen-letters").call();
-    assert!(refused.unwrap_err().to_string().contains("a length of 16"));
+    says(&refused.unwrap_err(), &["a length of 16"]);
     assert_eq!(
         kit::choose::remote(&h, 'N', "euler").call().unwrap(),
         (11, Some("ok N".into()))

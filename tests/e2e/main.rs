@@ -6,6 +6,7 @@
 mod arguments;
 mod callbacks;
 mod cases;
+mod common;
 mod cycles;
 mod dynamic;
 mod files;
@@ -20,7 +21,6 @@ mod sections;
 mod sessions;
 mod standalone;
 mod stubs;
-mod support;
 mod traces;
 mod types;
 mod views;

@@ -1,10 +1,11 @@
 //! State: whose it is, and how it begins and ends.
 
-use ninf_runtime::ErrorKind;
+use ninf_runtime::ErrorKind::{Closed, WorkerLost};
+use ninf_runtime::Site;
+use support::*;
 
 use crate::stubs::lab::MortalHandle;
 use crate::stubs::{east, in_rust, turnstile, west};
-use crate::support::{Folder, fails, site};
 
 #[test]
 fn each_object_has_its_own_state() {
@@ -57,26 +58,28 @@ fn two_modules_may_use_the_same_names() {
     assert_eq!(values, [100, 200]);
 }
 
+/// A site whose objects write what happens to them to the file `story`.
+fn with_story() -> (Site, Folder) {
+    let (site, folder) = (site(), Folder::new());
+    (site.with_env("STORY", folder.path("story")), folder)
+}
+
 #[test]
 fn initialize_and_finalize_frame_an_objects_life() {
-    let (site, folder) = (site(), Folder::new());
-    let mortal = MortalHandle::new(&site.with_env("STORY", folder.path("story"))).unwrap();
+    let (site, folder) = with_story();
+    let mortal = MortalHandle::new(&site).unwrap();
     mortal.live().call().unwrap();
     assert_eq!(folder.read("story"), "born lived ");
     mortal._initialize_first().call().unwrap();
     mortal.close().unwrap();
     assert_eq!(folder.read("story"), "born lived born died ");
-    fails(
-        mortal.live().call(),
-        ErrorKind::Closed,
-        &["lab/mortal.live"],
-    );
+    fails(mortal.live().call(), Closed, &["lab/mortal.live"]);
 }
 
 #[test]
 fn dropping_everything_waits_for_finalize() {
-    let (site, folder) = (site(), Folder::new());
-    let mortal = MortalHandle::new(&site.with_env("STORY", folder.path("story"))).unwrap();
+    let (site, folder) = with_story();
+    let mortal = MortalHandle::new(&site).unwrap();
     mortal.live().call().unwrap();
     drop((mortal, site));
     assert_eq!(folder.read("story"), "born lived died ");
@@ -84,19 +87,16 @@ fn dropping_everything_waits_for_finalize() {
 
 #[test]
 fn close_reports_a_finalizer_that_fails() {
-    let (site, folder) = (site(), Folder::new());
-    let site = site
-        .with_env("STORY", folder.path("story"))
-        .with_env("DIE_BADLY", "1");
-    let mortal = MortalHandle::new(&site).unwrap();
+    let (site, _folder) = with_story();
+    let mortal = MortalHandle::new(&site.with_env("DIE_BADLY", "1")).unwrap();
     mortal.live().call().unwrap();
-    fails(mortal.close(), ErrorKind::WorkerLost, &["status 9"]);
+    fails(mortal.close(), WorkerLost, &["status 9"]);
 }
 
 #[test]
 fn a_rust_object_is_initialized_finalized_and_dropped() {
-    let (site, folder) = (site(), Folder::new());
-    let diary = in_rust::DiaryHandle::new(&site.with_env("STORY", folder.path("story"))).unwrap();
+    let (site, folder) = with_story();
+    let diary = in_rust::DiaryHandle::new(&site).unwrap();
     assert_eq!(diary.note("rain").call().unwrap(), 2);
     diary.close().unwrap();
     assert_eq!(folder.read("story"), "opened rain closed");
@@ -104,13 +104,10 @@ fn a_rust_object_is_initialized_finalized_and_dropped() {
 
 #[test]
 fn a_finalizer_that_fails_is_reported_also_after_a_cancelled_call() {
-    let (site, folder) = (site(), Folder::new());
-    let site = site
-        .with_env("STORY", folder.path("story"))
-        .with_env("DIE_BADLY", "1");
-    let mortal = MortalHandle::new(&site).unwrap();
+    let (site, _folder) = with_story();
+    let mortal = MortalHandle::new(&site.with_env("DIE_BADLY", "1")).unwrap();
     let sessions: Vec<_> = (0..500).map(|_| mortal.live().submit().unwrap()).collect();
     mortal.wait_ready().unwrap();
-    fails(mortal.close(), ErrorKind::WorkerLost, &["status 9"]);
+    fails(mortal.close(), WorkerLost, &["status 9"]);
     drop(sessions);
 }

@@ -1,7 +1,8 @@
 //! The cases in the OmniRPC dialect.
 
+use support::*;
+
 use crate::stubs::{telegraph, vineyard};
-use crate::support::{Folder, handle};
 
 /// The case names no file for this routine, so it must be found in the program.
 #[allow(unsafe_code)]

@@ -1,16 +1,15 @@
 //! Workers as processes: their start, their output and their end.
 
 use std::env;
-use std::io::{BufRead, BufReader, Lines, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use ninf_runtime::ErrorKind::{Config, Launch, ObjectLost, StartTimeout};
 use ninf_runtime::Site;
+use support::*;
 
+use crate::common::{NULL, big};
 use crate::stubs::lab::{LabHandle, surroundings};
-use crate::support::{Folder, Gate, NULL, Printed, Process, big, fails, site};
 
 #[test]
 fn a_worker_that_dies_fails_its_calls_with_how() {
@@ -59,20 +58,7 @@ fn a_worker_that_cannot_start_says_why() {
         &["nowhere"],
     );
 
-    // Written by another process, or a fork in a parallel test could keep it busy for `exec`.
-    let script = |name: &str, body: &str| {
-        let source = folder.file("source", format!("#!/bin/sh\n{body}\n"));
-        assert!(
-            Command::new("cp")
-                .arg(source)
-                .arg(folder.path(name))
-                .status()
-                .unwrap()
-                .success()
-        );
-        std::fs::set_permissions(folder.path(name), PermissionsExt::from_mode(0o700)).unwrap();
-        site.with_program(folder.path(name))
-    };
+    let script = |name, lines| site.with_program(folder.script(name, lines));
     let early = script("early", "echo no licence >&2; exit 7");
     fails(
         start(early),
@@ -152,7 +138,6 @@ fn output_arrives_labelled_while_the_routine_runs() {
 /// The running test once more, as a client that can be watched from outside.
 struct Client {
     child: Child,
-    lines: Lines<BufReader<ChildStdout>>,
     temporary: Folder,
     gate: Gate,
 }
@@ -160,152 +145,113 @@ struct Client {
 impl Client {
     const GATE: &str = "TEST_CLIENT_GATE";
 
-    /// In the child, runs `act` with two labs and the gate's path, and gives `None`.
-    fn start(act: fn(Vec<LabHandle>, String)) -> Option<Self> {
+    /// Runs `inside` as the client, with two labs and the gate's path, and `outside` beside it.
+    fn watch(inside: fn(Vec<LabHandle>, String), outside: fn(Self)) {
         let site = site();
         if let Ok(gate) = env::var(Self::GATE) {
             let labs = LabHandle::new_many(&site, 2).unwrap();
             let [a, b] = [0, 1].map(|k| labs[k].pids().call().unwrap());
             println!("\npids {} {} {}", a.0, b.0, a.1);
-            act(labs, gate);
-            return None;
+            return inside(labs, gate);
         }
-        let (temporary, gate, thread) = (Folder::new(), Gate::new(), std::thread::current());
-        let mut child = Command::new(env::current_exe().unwrap())
-            .args(["--exact", thread.name().unwrap(), "--nocapture", "--quiet"])
-            .env(Self::GATE, gate.path())
-            .env("TMPDIR", temporary.root())
-            .env("XDG_RUNTIME_DIR", temporary.root())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        Some(Self {
+        let (temporary, gate, mut command) = (Folder::new(), Gate::new(), again(&[]));
+        command.envs(["TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, temporary.root())));
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = Child::spawn(command.env(Self::GATE, gate.path()));
+        outside(Self {
             child,
-            lines,
             temporary,
             gate,
-        })
-    }
-
-    fn line_with(&mut self, text: &str) -> String {
-        let mut lines = self.lines.by_ref().map(Result::unwrap);
-        lines
-            .find(|line| line.contains(text))
-            .expect("the client's output ended")
+        });
     }
 
     /// The two workers and the invoke server.
-    fn processes(&mut self) -> Vec<Process> {
-        let line = self.line_with("pids ");
-        let pids = line.split(' ').skip(1);
-        let processes: Vec<_> = pids.map(|pid| Process::new(pid.parse().unwrap())).collect();
-        assert_eq!(
-            processes
-                .iter()
-                .filter(|process| !process.has_ended())
-                .count(),
-            3
-        );
+    fn processes(&mut self) -> [Process; 3] {
+        let pids: [String; 3] = self.child.words_after("pids ").try_into().unwrap();
+        let processes = pids.map(Process::new);
+        assert!(!processes.iter().any(Process::has_ended));
         processes
+    }
+
+    fn errors(&mut self) -> String {
+        std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap()
+    }
+
+    fn succeeds_and_leaves_nothing(mut self) {
+        let processes = self.processes();
+        self.gate.reached();
+        assert!(self.child.wait().unwrap().success());
+        assert!(processes.iter().all(Process::has_ended));
+        assert_eq!(self.temporary.names(""), [""; 0]);
     }
 }
 
-impl Drop for Client {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
+const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
 
 /// Stays in a call, for which the worker holds a temporary file.
 fn hold_a_file(labs: Vec<LabHandle>, gate: String) {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
-    labs[0].hold(gate, file).call().unwrap();
+    labs[0].hold(gate, FILE).call().unwrap();
 }
 
 #[test]
 fn nothing_is_left_after_a_normal_exit() {
-    let Some(mut client) = Client::start(hold_a_file) else {
-        return;
-    };
-    let processes = client.processes();
-    client.gate.reached();
-    assert!(client.child.wait().unwrap().success());
-    assert!(processes.iter().all(Process::has_ended));
-    assert_eq!(client.temporary.names(), [""; 0]);
+    Client::watch(hold_a_file, Client::succeeds_and_leaves_nothing);
 }
 
 #[test]
 fn nothing_is_left_after_an_exit_that_drops_nothing() {
-    let Some(mut client) = Client::start(|labs, gate| {
+    let exit = |labs: Vec<_>, gate| {
         hold_a_file(labs.clone(), gate);
         std::process::exit(0)
-    }) else {
-        return;
     };
-    let processes = client.processes();
-    client.gate.reached();
-    assert!(processes.iter().all(Process::ends));
-    assert_eq!(client.temporary.names(), [""; 0]);
+    Client::watch(exit, |mut client| {
+        let processes = client.processes();
+        client.gate.reached();
+        assert!(processes.iter().all(Process::ends));
+        assert_eq!(client.temporary.names(""), [""; 0]);
+    });
 }
 
 #[test]
 fn nothing_is_left_after_a_client_is_killed_in_mid_call() {
-    let Some(mut client) = Client::start(hold_a_file) else {
-        return;
-    };
-    let (processes, _latch) = (client.processes(), client.gate.reached());
-    assert_ne!(client.temporary.names(), [""; 0]);
-    client.child.kill().unwrap();
-    assert!(processes.iter().all(Process::ends));
-    assert_eq!(client.temporary.names(), [""; 0]);
+    Client::watch(hold_a_file, |mut client| {
+        let (processes, _latch) = (client.processes(), client.gate.reached());
+        assert_ne!(client.temporary.names(""), [""; 0]);
+        client.child.kill().unwrap();
+        assert!(processes.iter().all(Process::ends));
+        assert_eq!(client.temporary.names(""), [""; 0]);
+    });
 }
 
 #[test]
 fn nothing_is_left_after_a_worker_crashes() {
-    let Some(mut client) = Client::start(|labs, gate| {
-        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
-        fails(
-            labs[0].die("segfault", gate, file).call(),
-            ObjectLost,
-            &["SIGSEGV"],
-        );
-    }) else {
-        return;
+    let crash = |labs: Vec<LabHandle>, gate: String| {
+        let died = labs[0].die("segfault", gate, FILE).call();
+        fails(died, ObjectLost, &["SIGSEGV"]);
     };
-    let processes = client.processes();
-    client.gate.reached();
-    assert!(client.child.wait().unwrap().success());
-    assert!(processes.iter().all(Process::has_ended));
-    assert_eq!(client.temporary.names(), [""; 0]);
+    Client::watch(crash, Client::succeeds_and_leaves_nothing);
 }
 
 #[test]
 fn close_ends_and_keeps_the_output_when_nobody_reads_it() {
     const LINES: usize = 40_000;
-    let Some(mut client) = Client::start(|labs, gate| {
+    let chatter = |labs: Vec<LabHandle>, gate: String| {
         let text = vec!["chatter"; LINES].join("\n");
         labs[0].say(text, "", gate).call().unwrap();
         labs[0].close().unwrap();
         std::process::exit(0)
-    }) else {
-        return;
     };
-    client.gate.reached();
-    assert!(Process::new(client.child.id() as i32).ends());
-    assert!(client.child.wait().unwrap().success());
+    Client::watch(chatter, |mut client| {
+        client.gate.reached();
+        assert_ends(client.child.id());
+        assert!(client.child.wait().unwrap().success());
 
-    let mut names = client.temporary.names().into_iter();
-    let name = names.find(|it| it.starts_with("ninf-stdout-")).unwrap();
-    let mut note = String::new();
-    let mut stderr = client.child.stderr.take().unwrap();
-    stderr.read_to_string(&mut note).unwrap();
-    assert!(note.contains(&name), "{note}");
-    let printed = Vec::from_iter(client.lines.by_ref().map(Result::unwrap)).join("");
-    let all = printed + &client.temporary.read(&name);
-    assert_eq!(all.matches("chatter").count(), LINES);
+        let mut names = client.temporary.names("").into_iter();
+        let name = names.find(|it| it.starts_with("ninf-stdout-")).unwrap();
+        says(&client.errors(), &[&name]);
+        let all = String::from_iter(client.child.lines()) + &client.temporary.read(&name);
+        assert_eq!(all.matches("chatter").count(), LINES);
+    });
 }
 
 #[test]
@@ -322,27 +268,20 @@ fn a_pools_workers_share_the_cores_even_before_it_has_grown() {
 
 #[test]
 fn output_goes_to_the_clients_own_streams_by_default() {
-    let Some(mut client) = Client::start(|labs, gate| {
+    let say = |labs: Vec<LabHandle>, gate: String| {
         labs[0].say("first\nsecond", "alarm", gate).call().unwrap();
-    }) else {
-        return;
     };
-    let first = client.line_with("first");
-    let label = first.strip_suffix(" first").unwrap();
-    assert!(
-        label.starts_with("[local:") && label.ends_with(']'),
-        "{first}"
-    );
-    assert_eq!(client.line_with("second"), format!("{label} second"));
-    client.gate.reached();
-    let mut errors = String::new();
-    client
-        .child
-        .stderr
-        .take()
-        .unwrap()
-        .read_to_string(&mut errors)
-        .unwrap();
-    assert_eq!(errors, format!("{label} alarm\n"));
-    assert!(client.child.wait().unwrap().success());
+    Client::watch(say, |mut client| {
+        let mut line_with = |text| client.child.lines().find(|it| it.contains(text)).unwrap();
+        let first = line_with("first");
+        let label = first.strip_suffix(" first").unwrap();
+        assert!(
+            label.starts_with("[local:") && label.ends_with(']'),
+            "{first}"
+        );
+        assert_eq!(line_with("second"), format!("{label} second"));
+        client.gate.reached();
+        assert_eq!(client.errors(), format!("{label} alarm\n"));
+        assert!(client.child.wait().unwrap().success());
+    });
 }

@@ -2,9 +2,9 @@
 
 use ninf_runtime::ErrorKind;
 use ninf_runtime::ndarray::{Array, Array3, s};
+use support::*;
 
 use crate::stubs::{audio, shrink};
-use crate::support::{fails, handle};
 
 /// `inside + k` at the selected indices `k`, and `outside(k)` elsewhere.
 fn mix(len: i32, selected: &[i32], inside: i32, outside: fn(i32) -> i32) -> Vec<i32> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use ninf_runtime::ErrorKind::{Cancelled, Closed, Timeout};
 use ninf_runtime::{wait_all, wait_any};
+use support::*;
 
+use crate::common::{Held, NULL, big, lab, weight};
 use crate::stubs::lab::LabHandle;
-use crate::support::{Gate, Held, NULL, PATIENCE, Process, big, fails, lab, site, weight};
 
 const MOMENT: Duration = Duration::from_millis(20);
 

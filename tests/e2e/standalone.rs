@@ -4,8 +4,7 @@ use std::process::Command;
 
 use ninf_runtime::ErrorKind::{SignatureMismatch, UnknownEntry};
 use ninf_runtime::{Arg, Site};
-
-use crate::support::{fails, handle, site};
+use support::*;
 
 ninf_runtime::include_idl!("service_client");
 
@@ -70,12 +69,10 @@ fn an_outdated_client_is_told_what_differs() {
 
 #[test]
 fn run_by_hand_it_lists_its_entries() {
-    let output = Command::new(SERVER).output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    let text = String::from_utf8(output.stderr).unwrap();
-    assert!(text.contains("service/dot(IN int n, "), "{text}");
-    assert!(
-        text.contains("service/counter.add(IN long amount, "),
-        "{text}"
-    );
+    let (_, text) = exits(&mut Command::new(SERVER), 2);
+    let entries = [
+        "service/dot(IN int n, ",
+        "service/counter.add(IN long amount, ",
+    ];
+    says(&text, &entries);
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Command;
 
 use ninf_runtime::Site;
-use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
 use serde_json::Value;
+use support::*;
 
+use crate::common::{Held, NULL, big};
 use crate::stubs::lab::LabHandle;
-use crate::support::{Folder, Held, NULL, big, site};
 
 const ROLE: &str = "TRACED_BY_TEST";
 
@@ -19,10 +19,8 @@ fn is_traced(program: impl FnOnce(Site)) -> bool {
     std::env::var_os(ROLE).map(|_| program(site)).is_some()
 }
 
-fn again(file: &Path) -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    let thread = std::thread::current();
-    command.args(["--exact", thread.name().unwrap(), "--nocapture", "--quiet"]);
+fn traced(file: &Path) -> Command {
+    let mut command = again(&[]);
     command.env(ROLE, "yes").env("NINF_TRACE", file);
     command
 }
@@ -30,9 +28,7 @@ fn again(file: &Path) -> Command {
 /// The warnings of a run that must succeed.
 #[track_caller]
 fn warnings(command: &mut Command) -> Vec<String> {
-    let Output { status, stderr, .. } = command.output().unwrap();
-    let stderr = String::from_utf8(stderr).unwrap();
-    assert!(status.success(), "{stderr}");
+    let (_, stderr) = exits(command, 0);
     let lines = stderr.lines().filter(|line| line.contains("NINF_TRACE"));
     lines.map(String::from).collect()
 }
@@ -111,7 +107,7 @@ fn launches_calls_callbacks_and_failures_are_on_their_workers_tracks() {
     }
     let folder = Folder::new();
     let file = folder.path("trace.json");
-    assert_eq!(warnings(&mut again(&file)), [""; 0]);
+    assert_eq!(warnings(&mut traced(&file)), [""; 0]);
     let events = events(&file);
     assert_eq!(
         stories(&events),
@@ -137,16 +133,14 @@ fn a_killed_program_leaves_every_event_and_the_call_that_it_was_in() {
     let program = |site: Site| {
         let lab = LabHandle::new(&site).unwrap();
         (0..100).for_each(|tag| _ = lab.tick(tag).call().unwrap());
-        let _ = lab
-            .hang(|| kill_process(getpid(), Signal::KILL).unwrap())
-            .call();
+        let _ = lab.hang(|| kill(std::process::id())).call();
     };
     if is_traced(program) {
         return;
     }
     let folder = Folder::new();
     let file = folder.path("trace.json");
-    assert_eq!(again(&file).output().unwrap().status.code(), None);
+    assert_eq!(traced(&file).output().unwrap().status.code(), None);
     let story = format!("launch(){} hang( callback running(", " tick()".repeat(100));
     assert_eq!(stories(&events(&file)), [story]);
 }
@@ -157,7 +151,7 @@ fn other_programs_leave_the_trace_alone() {
         let lab = LabHandle::new(&site).unwrap();
         lab.runs().call().unwrap();
         if std::env::var(ROLE).unwrap() == "yes" {
-            let mut child = again(std::env::var("NINF_TRACE").unwrap().as_ref());
+            let mut child = traced(std::env::var("NINF_TRACE").unwrap().as_ref());
             let warnings = warnings(child.env(ROLE, "child"));
             assert!(matches!(&warnings[..], [one] if one.contains("another program")));
             lab.tick(0).call().unwrap();
@@ -170,10 +164,10 @@ fn other_programs_leave_the_trace_alone() {
     let file = folder.path("trace.json");
     // The second run replaces the first's trace.
     for _ in 0..2 {
-        assert_eq!(warnings(&mut again(&file)), [""; 0]);
+        assert_eq!(warnings(&mut traced(&file)), [""; 0]);
     }
     // A client below a worker may outlast the traced program, and so its lock.
-    let mut nested = again(&file);
+    let mut nested = traced(&file);
     nested.env(ROLE, "child").env("NINF_DEPTH", "1");
     assert_eq!(warnings(&mut nested), [""; 0]);
     assert_eq!(stories(&events(&file)), ["launch() runs() tick() stopped!"]);
@@ -189,8 +183,7 @@ fn a_file_that_cannot_be_written_costs_one_warning() {
     };
     if is_traced(|site| {
         if std::env::var(ROLE).unwrap() == "limited" {
-            let (current, maximum) = (Some(LIMIT), Some(LIMIT));
-            setrlimit(Resource::Fsize, Rlimit { current, maximum }).unwrap();
+            set_limit(Resource::Fsize, LIMIT);
         }
         program(site)
     }) {
@@ -198,13 +191,13 @@ fn a_file_that_cannot_be_written_costs_one_warning() {
     }
     let folder = Folder::new();
     let precious = folder.file("data.csv", "1,2\n");
-    let gate = crate::support::Gate::new();
+
     for (file, why) in [
         (folder.path("no/folder"), "No such file"),
         (precious, "something other than a trace"),
-        (gate.path().into(), "not a regular file"),
+        (folder.fifo("fifo"), "not a regular file"),
     ] {
-        let warnings = warnings(&mut again(&file));
+        let warnings = warnings(&mut traced(&file));
         assert!(
             matches!(&warnings[..], [one] if one.contains(why)),
             "{warnings:?}"
@@ -213,7 +206,7 @@ fn a_file_that_cannot_be_written_costs_one_warning() {
     assert_eq!(folder.read("data.csv"), "1,2\n");
 
     let file = folder.path("trace.json");
-    let warnings = warnings(again(&file).env(ROLE, "limited"));
+    let warnings = warnings(traced(&file).env(ROLE, "limited"));
     assert!(
         matches!(&warnings[..], [one] if one.contains("ulimit -f")),
         "{warnings:?}"

@@ -1,9 +1,10 @@
 //! Numbers and strings in every mode, to routines and to callbacks.
 
 use ninf_runtime::{Complex32 as C32, Complex64 as C64};
+use support::*;
 
+use crate::common::{NULL, texts};
 use crate::stubs::types;
-use crate::support::{NULL, handle, texts};
 
 macro_rules! numbers {
     ($($modes:ident $relay:ident: $values:expr;)*) => {$(

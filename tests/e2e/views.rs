@@ -2,7 +2,7 @@
 
 use ninf_runtime::ndarray::{Array2, ArrayViewMut2, Axis, Slice, array};
 
-use crate::support::lab;
+use crate::common::lab;
 
 type Arrange = fn(&mut ArrayViewMut2<'_, i32>);
 

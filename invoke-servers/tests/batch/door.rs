@@ -40,14 +40,11 @@ fn strangers_neither_displace_workers_nor_keep_them_out() {
         ("ninf_relay", &name),
         ("ninf_relay_address", "127.0.0.1"),
     ];
-    let events = rest(
-        &create(
-            &server,
-            &site.job("printf %s $RUNS$NINF_RELAY", 1, &options),
-        )
-        .1,
+    let events = run_job(
+        &server,
+        &site.job("printf %s $RUNS$NINF_RELAY", 1, &options),
     );
-    let ways = printed(&events, 0, ninf_invoke::Stream::Stdout);
+    let ways = stdout(&events, 0);
     assert!(
         ways.starts_with("xxlocal:"),
         "setup runs at the login and in the job: {events:?}"

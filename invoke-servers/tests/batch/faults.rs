@@ -1,9 +1,5 @@
 //! The engine's rules, with stand-ins for Slurm's commands that misbehave on demand.
 
-use std::os::unix::fs::PermissionsExt;
-
-use ninf_invoke::Stream::Stdout;
-
 use super::*;
 
 const QUEUED: &str = "echo 7";
@@ -22,9 +18,8 @@ pub fn site_with(sbatch: &str, squeue: &str, scancel: &str) -> Site {
 fn site_of(commands: &[(&str, &str)]) -> Site {
     let site = Site::new();
     for (name, script) in commands {
-        let script = format!("#!/bin/sh\necho {name} \"$@\" >>\"$SITE/calls\"\n{script}\n");
-        fs::write(site.path(name), script).unwrap();
-        fs::set_permissions(site.path(name), fs::Permissions::from_mode(0o700)).unwrap();
+        let note = format!("echo {name} \"$@\" >>\"$SITE/calls\"");
+        site.script(name, &format!("{note}\n{script}"));
     }
     site
 }
@@ -87,19 +82,19 @@ fn a_failing_status_command_means_unknown() {
         &site.job(":", 1, &[("ninf_status_interval", "20")]),
     );
     until_status(&events, "controller down");
-    fs::write(site.path("well"), "").unwrap();
+    site.file("well", "");
     until_status(&events, "job 7 is pending: Priority");
 }
 
 #[test]
 fn a_job_that_stays_absent_is_an_error() {
     let (site, server) = stand_ins(QUEUED, "echo Invalid job id specified >&2; exit 1", ":");
-    let events = rest(&create(&server, &site.job(":", 1, &[])).1);
-    assert_has(
+    let events = run_job(&server, &site.job(":", 1, &[]));
+    says(
         &ending(&events, 0),
-        "job 7 ended (the scheduler no longer lists it)",
+        &["job 7 ended (the scheduler no longer lists it)"],
     );
-    assert_eq!(last_status(&events).0, JobState::Failed);
+    final_text(&events, JobState::Failed);
     assert_eq!(calls(&site, "scancel"), 1);
 }
 
@@ -107,8 +102,8 @@ fn a_job_that_stays_absent_is_an_error() {
 fn verdicts_are_named() {
     for (state, words) in [("TIMEOUT", "time limit"), ("OUT_OF_MEMORY", "memory limit")] {
         let (site, server) = stand_ins(RUNS, &format!("echo 7 N/A {state} 0 None"), ":");
-        let events = rest(&create(&server, &site.job("kill -9 $$", 1, &[])).1);
-        assert_has(&ending(&events, 0), words);
+        let events = run_job(&server, &site.job("kill -9 $$", 1, &[]));
+        says(&ending(&events, 0), &[words]);
     }
 }
 
@@ -122,36 +117,24 @@ fn a_cancel_that_keeps_failing_is_reported() {
     let (job, events) = create(&server, &site.job(":", 1, &[]));
     until_status(&events, "job 7");
     server.destroy_job(&job).unwrap();
-    assert_has(
-        last_status(&rest(&events)).1,
-        "job 7 could not be cancelled",
+    says(
+        &final_text(&rest(&events), JobState::Failed),
+        &["job 7 could not be cancelled"],
     );
     assert_eq!(calls(&site, "scancel"), 3);
 
     // It starts after all, and leaves at once.
     let kept = &site.kept()[0];
-    assert!(
-        Command::new("sh")
-            .arg(kept.join("body"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    succeed(Command::new("sh").arg(kept.join("body")));
     assert!(!kept.join("out.0").exists() && !kept.join("private").exists());
 }
 
 #[test]
 fn a_job_that_is_being_submitted_at_the_exit_is_cancelled() {
     let (site, server) = stand_ins(r#"echo >"$SITE/pipe"; sleep 0.3; echo 7"#, ":", ":");
-    assert!(
-        Command::new("mkfifo")
-            .arg(site.path("pipe"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    site.fifo("pipe");
     let _job = create(&server, &site.job(":", 1, &[]));
-    fs::read(site.path("pipe")).unwrap();
+    site.bytes("pipe");
     drop(server);
     assert_eq!(calls(&site, "scancel --quiet 7"), 1);
     assert!(site.kept().is_empty());
@@ -163,25 +146,19 @@ fn late_files_are_awaited_and_statuses_that_requeue_are_hidden() {
         (sh "$2"; echo $? >"$SITE/pipe") >/dev/null 2>&1 &
         (sleep 0.2; mv late body; sleep 1.2; mv whole private) >/dev/null 2>&1 & echo 7"#;
     let (site, server) = stand_ins(sbatch, "echo 7 N/A RUNNING 0 None", ":");
-    assert!(
-        Command::new("mkfifo")
-            .arg(site.path("pipe"))
-            .status()
-            .unwrap()
-            .success()
-    );
-    let events = rest(&create(&server, &site.job("echo $NINF_SECRET; exit 99", 1, &[])).1);
-    assert_eq!(fs::read_to_string(site.path("pipe")).unwrap(), "1\n");
-    assert_eq!(printed(&events, 0, Stdout), "open-sesame\n");
-    assert_has(&ending(&events, 0), "exited with status 99");
+    site.fifo("pipe");
+    let events = run_job(&server, &site.job("echo $NINF_SECRET; exit 99", 1, &[]));
+    assert_eq!(site.read("pipe"), "1\n");
+    assert_eq!(stdout(&events, 0), "open-sesame\n");
+    says(&ending(&events, 0), &["exited with status 99"]);
 }
 
 #[test]
 fn a_dry_run_and_bad_requests_submit_nothing() {
     let (site, server) = stand_ins(QUEUED, ":", ":");
-    let events = rest(&create(&server, &site.job(":", 16, &[("ninf_dry_run", "true")])).1);
-    let script = printed(&events, 0, Stdout);
-    assert_has(&script, "#SBATCH --array=0-15\n");
+    let events = run_job(&server, &site.job(":", 16, &[("ninf_dry_run", "true")]));
+    let script = stdout(&events, 0);
+    says(&script, &["#SBATCH --array=0-15\n"]);
     assert!(!script.contains("sesame"));
     for (option, words) in [
         (("queue_name", "a\n#SBATCH -x"), "`queue`"),
@@ -190,7 +167,7 @@ fn a_dry_run_and_bad_requests_submit_nothing() {
         (("ninf_cpus", "-1"), "whole number"),
         (("ninf_nodes", "2"), "idle"),
     ] {
-        assert_has(&refusal(&server, &site.job(":", 1, &[option])), words);
+        refuses(&server, &site.job(":", 1, &[option]), words);
     }
     assert_eq!((calls(&site, ""), site.kept().len()), (0, 0));
 }
@@ -214,7 +191,7 @@ fn a_job_whose_task_was_cut_off_is_cancelled() {
     let site = condor();
     let server = site.server("condor", &[]);
     let evicted = site.job(":", 1, &[("ninf_setup", "kill $$")]);
-    assert_has(&ending(&rest(&create(&server, &evicted).1), 0), "SIGTERM");
+    says(&ending(&run_job(&server, &evicted), 0), &["SIGTERM"]);
     assert_eq!(calls(&site, "condor_rm 7"), 1);
 }
 
@@ -223,15 +200,12 @@ fn the_workers_of_a_task_get_their_own_gpus() {
     let site = condor();
     let server = site.server("condor", &[("CUDA_VISIBLE_DEVICES", "a,b,c,d")]);
     let options = [("ninf_gpus", "2"), ("ninf_workers_per_job", "2")];
-    let events = rest(
-        &create(
-            &server,
-            &site.job("echo $CUDA_VISIBLE_DEVICES", 2, &options),
-        )
-        .1,
+    let events = run_job(
+        &server,
+        &site.job("echo $CUDA_VISIBLE_DEVICES", 2, &options),
     );
     assert_eq!(
-        [0, 1].map(|worker| printed(&events, worker, Stdout)),
+        [0, 1].map(|worker| stdout(&events, worker)),
         ["a,b\n", "c,d\n"]
     );
 }
@@ -247,9 +221,9 @@ fn the_workers_of_a_task_get_their_own_gpus_under_rocm() {
         &options,
     );
     let server = site.server("condor", &lists);
-    let events = rest(&create(&server, &job).1);
+    let events = run_job(&server, &job);
     assert_eq!(
-        [0, 1].map(|worker| printed(&events, worker, Stdout)),
+        [0, 1].map(|worker| stdout(&events, worker)),
         ["0,1 0,1\n", "2,3 0,1\n"]
     );
 }
@@ -263,10 +237,7 @@ fn done_from_globus_does_not_end_a_worker_that_lives() {
     // It outlasts the wait for the files of a task that has ended.
     let mut job = site.job("sleep 4", 1, &[("ninf_status_interval", "100")]);
     job.hostname = "127.0.0.1".into();
-    assert_eq!(
-        ending(&rest(&create(&server, &job).1), 0),
-        "exited with status 0"
-    );
+    assert_eq!(ending(&run_job(&server, &job), 0), "exited with status 0");
 }
 
 #[test]
@@ -274,13 +245,13 @@ fn the_users_settings_and_the_scripts_keep_apart() {
     let sbatch = format!(r#"[ -z "$SBATCH_CLUSTERS" ] || exit 1; {RUNS}"#);
     let site = site_with(&sbatch, "echo 7 N/A RUNNING 0 None", ":");
     let server = site.server("slurm", &[("SBATCH_CLUSTERS", "other")]);
-    fs::write(site.path("activate"), "export GOT=$#").unwrap();
+    site.file("activate", "export GOT=$#");
     let setup = [("ninf_setup", r#". "$SITE/activate""#)];
     let mut job = site.job("echo $GOT $PATH", 1, &setup);
     job.executable = "/bin/sh".into();
     job.environment.push(("PATH".into(), "/nowhere".into()));
-    let events = rest(&create(&server, &job).1);
-    assert_eq!(printed(&events, 0, Stdout), "0 /nowhere\n", "{events:?}");
+    let events = run_job(&server, &job);
+    assert_eq!(stdout(&events, 0), "0 /nowhere\n", "{events:?}");
 }
 
 #[test]
@@ -289,13 +260,12 @@ fn a_job_is_barred_before_its_submission_returns() {
         for try in $(seq 200); do [ -e cancel ] && [ ! -e private ] && break; sleep 0.1; done
         ls >"$SITE/files"; echo 7"#;
     let (site, server) = stand_ins(sbatch, ":", ":");
-    let made = Command::new("mkfifo").arg(site.path("pipe")).status();
-    assert!(made.unwrap().success());
+    site.fifo("pipe");
     let (job, events) = create(&server, &site.job(":", 1, &[]));
-    fs::read(site.path("pipe")).unwrap();
+    site.bytes("pipe");
     server.destroy_job(&job).unwrap();
-    assert_eq!(last_status(&rest(&events)).0, JobState::Done);
-    let files = fs::read_to_string(site.path("files")).unwrap();
+    final_text(&rest(&events), JobState::Done);
+    let files = site.read("files");
     assert!(
         files.contains("cancel") && !files.contains("private"),
         "{files}"
@@ -316,9 +286,6 @@ fn other_nodes_wait_for_the_workers_script() {
     ]);
     let server = site.server("slurm", &[]);
     let options = [("ninf_nodes", "2"), ("ninf_workers_per_job", "2")];
-    let events = rest(&create(&server, &site.job("echo $NINF_WORKER_INDEX", 2, &options)).1);
-    assert_eq!(
-        [0, 1].map(|at| printed(&events, at, Stdout)),
-        ["0\n", "1\n"]
-    );
+    let events = run_job(&server, &site.job("echo $NINF_WORKER_INDEX", 2, &options));
+    assert_eq!([0, 1].map(|at| stdout(&events, at)), ["0\n", "1\n"]);
 }

@@ -1,6 +1,5 @@
 //! The batch engine: on a real Slurm, and on stand-in commands where a fault must be injected.
 
-#[allow(dead_code)]
 #[path = "../common/mod.rs"]
 mod common;
 mod door;
@@ -13,48 +12,33 @@ use std::process::Command;
 use std::sync::mpsc::Receiver;
 
 use common::*;
-use ninf_invoke::{Event, InvokeServer, JobRequest, JobState, Launch};
-use tempfile::TempDir;
+use ninf_invoke::{Event, InvokeServer, JobRequest, JobState};
 
 /// A folder with the job directory, and with commands that hide the real ones.
-struct Site(TempDir);
+struct Site(Folder);
+
+impl std::ops::Deref for Site {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.0
+    }
+}
 
 impl Site {
     fn new() -> Self {
         ninf_invoke::serve_if_asked();
-        Self(TempDir::new().unwrap())
+        Self(Folder::new())
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    /// Runs the calling test again, as far as `new`.
     fn server(&self, kind: &str, variables: &[(&str, &str)]) -> InvokeServer {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args([
-            "--include-ignored",
-            "--exact",
-            std::thread::current().name().unwrap(),
-        ]);
-        let path = format!(
-            "{}:{}",
-            self.0.path().display(),
-            std::env::var("PATH").unwrap()
-        );
+        let mut command = again(&[]);
+        command.env("PATH", path_with(self.root()));
         command
-            .env("PATH", path)
-            .env("SITE", self.0.path())
+            .env("SITE", self.root())
             .env_remove("OMP_NUM_THREADS");
         command.envs(variables.iter().copied());
-        InvokeServer::start(
-            Launch::BuiltIn {
-                command,
-                kind: kind.into(),
-            },
-            PATIENCE,
-        )
-        .unwrap()
+        built_in(command, kind, PATIENCE).unwrap()
     }
 
     fn job(&self, script: &str, count: u32, options: &[(&str, &str)]) -> JobRequest {
@@ -84,17 +68,6 @@ fn ending(events: &[Event], worker: u32) -> String {
     found.unwrap_or_else(|| panic!("worker {worker} did not end: {events:?}"))
 }
 
-fn printed(events: &[Event], worker: u32, stream: ninf_invoke::Stream) -> String {
-    String::from_utf8(output(events, Some(worker), stream)).unwrap()
-}
-
-fn last_status(events: &[Event]) -> (JobState, &str) {
-    match events.last() {
-        Some(Event::Status { state, text }) => (*state, text),
-        other => panic!("the last event is {other:?}"),
-    }
-}
-
 /// Waits for a status whose text has `part`, and gives the scheduler's id in it.
 fn until_status(events: &Receiver<Event>, part: &str) -> String {
     loop {
@@ -103,11 +76,5 @@ fn until_status(events: &Receiver<Event>, part: &str) -> String {
         {
             return text.split(' ').nth(1).unwrap().to_owned();
         }
-    }
-}
-
-fn until_output(events: &Receiver<Event>, pieces: usize) {
-    for _ in 0..pieces {
-        while !matches!(events.recv_timeout(PATIENCE).unwrap(), Event::Output { .. }) {}
     }
 }

@@ -1,13 +1,11 @@
 //! Against a real Slurm, which `SLURM_CONF` names.
 
-use ninf_invoke::Stream::{Stderr, Stdout};
-
 use super::*;
 
 fn run(program: &str, arguments: &[&str]) -> String {
-    let output = Command::new(program).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    succeed(Command::new(program).args(arguments))
+        .trim()
+        .to_owned()
 }
 
 #[track_caller]
@@ -36,13 +34,13 @@ fn workers_get_their_index_text_and_share() {
     job.staging = true;
     job.arguments.push(odd.into());
     job.environment.push(("ODD".into(), odd.into()));
-    let events = rest(&create(&server, &job).1);
+    let events = run_job(&server, &job);
     for worker in 0..5 {
         let expected = format!("{worker}|open-sesame|{odd}|{odd}|up|3|7|6|");
-        assert_eq!(printed(&events, worker, Stdout), expected, "{events:?}");
+        assert_eq!(stdout(&events, worker), expected, "{events:?}");
         assert_eq!(ending(&events, worker), "exited with status 0");
     }
-    assert_eq!(last_status(&events).0, JobState::Done);
+    final_text(&events, JobState::Done);
     assert!(site.kept().is_empty());
 }
 
@@ -60,21 +58,19 @@ fn failures_are_named_and_their_files_kept() {
         start(":", &[("queue_name", "nowhere")]),
     ]
     .map(|events| rest(&events));
-    assert_has(&ending(&exit, 0), "exited with status 99 in job ");
-    assert_eq!(printed(&exit, 0, Stderr), "last words\n");
-    assert_has(&ending(&setup, 0), "exited with status 127");
-    assert_has(&printed(&setup, 0, Stderr), "setup line failed");
-    assert_has(&ending(&held, 0), "JobHeld");
+    says(&ending(&exit, 0), &["exited with status 99 in job "]);
+    assert_eq!(stderr(&exit, 0), "last words\n");
+    says(&ending(&setup, 0), &["exited with status 127"]);
+    says(&stderr(&setup, 0), &["setup line failed"]);
+    says(&ending(&held, 0), &["JobHeld"]);
     assert_not_waiting(ending(&held, 0).split(' ').nth(5).unwrap());
-    assert_has(&ending(&impossible, 0), "reason Partition");
-    assert_has(last_status(&rejected).1, "invalid partition");
+    says(&ending(&impossible, 0), &["reason Partition"]);
+    says(
+        &final_text(&rejected, JobState::Failed),
+        &["invalid partition"],
+    );
     assert_eq!(site.kept().len(), 5);
-    let jobs = site.path("jobs");
-    let search = Command::new("grep")
-        .args(["-rq", "open-sesame"])
-        .arg(jobs)
-        .status();
-    assert_eq!(search.unwrap().code(), Some(1));
+    exits(&mut site.shell("grep -rq open-sesame jobs"), 1);
 }
 
 #[test]
@@ -89,14 +85,14 @@ fn one_worker_is_killed_and_an_outside_cancel_is_named() {
     );
     let (job, events) = create(&server, &job);
     let id = until_status(&events, "job ");
-    until_output(&events, 2);
+    (0..2).for_each(|_| drop(next_output(&events)));
     server.kill_worker(&job, 1).unwrap();
     let killed = events
         .iter()
         .find(|event| matches!(event, Event::WorkerExit { .. }));
-    assert_has(&ending(&[killed.unwrap()], 1), "SIGKILL");
+    says(&ending(&[killed.unwrap()], 1), &["SIGKILL"]);
     run("scancel", &[&id]);
-    assert_has(&ending(&rest(&events), 0), "cancelled from outside");
+    says(&ending(&rest(&events), 0), &["cancelled from outside"]);
 }
 
 #[test]
@@ -115,16 +111,16 @@ fn cancelling_the_waiting_tasks_spares_the_running_one() {
         "scontrol",
         &["update", &format!("JobId={id}_1"), "StartTime=now"],
     );
-    until_output(&events, 1);
+    next_output(&events);
     run("scancel", &["-t", "PD", &id]);
     let ends = events
         .iter()
         .filter(|event| matches!(event, Event::WorkerExit { .. }));
     let ends: Vec<_> = ends.take(3).collect();
     for worker in [0, 2, 3] {
-        assert_has(&ending(&ends, worker), "cancelled from outside");
+        says(&ending(&ends, worker), &["cancelled from outside"]);
     }
-    fs::write(site.path("go"), "").unwrap();
+    site.file("go", "");
     assert_eq!(ending(&rest(&events), 1), "exited with status 0");
 }
 
@@ -137,13 +133,13 @@ fn destroying_and_exiting_empty_the_queue() {
     let (job, events) = create(&server, &later);
     let id = until_status(&events, "is pending: BeginTime");
     server.destroy_job(&job).unwrap();
-    assert_eq!(last_status(&rest(&events)).0, JobState::Done);
+    final_text(&rest(&events), JobState::Done);
     assert_not_waiting(&id);
 
     let (_, queued) = create(&server, &later);
     let (_, running) = create(&server, &site.job("echo up; exec sleep 600", 2, &[]));
     let ids = [&queued, &running].map(|events| until_status(events, "job "));
-    until_output(&running, 2);
+    (0..2).for_each(|_| drop(next_output(&running)));
     drop(server);
     ids.iter().for_each(|id| assert_not_waiting(id));
     assert!(site.kept().is_empty());
@@ -159,11 +155,7 @@ fn srun_starts_steps_in_an_allocation() {
         }
     }
     let site = Site::new();
-    let granted = Command::new("salloc")
-        .args(["--no-shell", "--ntasks=4"])
-        .output()
-        .unwrap();
-    let granted = String::from_utf8(granted.stderr).unwrap();
+    let (_, granted) = exits(&mut site.shell("salloc --no-shell --ntasks=4"), 0);
     let id = granted
         .split("Granted job allocation ")
         .nth(1)
@@ -172,16 +164,16 @@ fn srun_starts_steps_in_an_allocation() {
     let server = site.server("srun", &[("SLURM_JOB_ID", &allocation.0)]);
 
     let (first, waiting) = create(&server, &site.job("echo up; exec sleep 600", 4, &[]));
-    until_output(&waiting, 4);
+    (0..4).for_each(|_| drop(next_output(&waiting)));
     let script = "echo $SLURM_JOB_ID $OMP_NUM_THREADS; exit $NINF_WORKER_INDEX";
-    let events = rest(&create(&server, &site.job(script, 2, &[])).1);
-    assert_eq!(printed(&events, 0, Stdout), format!("{} 2\n", allocation.0));
+    let events = run_job(&server, &site.job(script, 2, &[]));
+    assert_eq!(stdout(&events, 0), format!("{} 2\n", allocation.0));
     assert_eq!(ending(&events, 0), "exited with status 0");
-    assert_has(&ending(&events, 1), "exited with status 1 in job");
-    let events = rest(&create(&server, &site.job(":", 5, &[])).1);
-    assert_has(&printed(&events, 0, Stderr), "More processors requested");
+    says(&ending(&events, 1), &["exited with status 1 in job"]);
+    let events = run_job(&server, &site.job(":", 5, &[]));
+    says(&stderr(&events, 0), &["More processors requested"]);
     server.destroy_job(&first).unwrap();
-    assert_eq!(last_status(&rest(&waiting)).0, JobState::Done);
+    final_text(&rest(&waiting), JobState::Done);
 }
 
 #[test]
@@ -189,16 +181,10 @@ fn srun_starts_steps_in_an_allocation() {
 fn a_job_that_is_cancelled_as_it_starts_leaves_no_folder_and_prints_nothing() {
     let site = Site::new();
     // It stays between making the folder and naming it until the cancellation has come.
-    let slow = r#"#!/bin/sh
-        made=$(/bin/mktemp "$@"); : >"$SITE/made"
+    let slow = r#"made=$(/bin/mktemp "$@"); : >"$SITE/made"
         until squeue -h -j "$SLURM_JOB_ID" -t COMPLETING | grep -q .; do sleep 0.1; done
         sleep 1; echo "$made""#;
-    fs::write(site.path("source"), slow).unwrap();
-    let (source, mktemp) = (site.path("source"), site.path("mktemp"));
-    run(
-        "install",
-        &[source.to_str().unwrap(), mktemp.to_str().unwrap()],
-    );
+    site.script("mktemp", slow);
     let temporary = site.path("tmp");
     fs::create_dir(&temporary).unwrap();
 
@@ -207,9 +193,9 @@ fn a_job_that_is_cancelled_as_it_starts_leaves_no_folder_and_prints_nothing() {
     job.environment
         .push(("TMPDIR".into(), temporary.clone().into()));
     let (job, events) = create(&server, &job);
-    eventually(|| site.path("made").exists());
+    eventually(|| site.has("made"));
     assert_eq!(temporary.read_dir().unwrap().count(), 1);
     server.destroy_job(&job).unwrap();
-    assert_eq!(printed(&rest(&events), 0, Stderr), "");
+    assert_eq!(stderr(&rest(&events), 0), "");
     eventually(|| temporary.read_dir().unwrap().count() == 0);
 }

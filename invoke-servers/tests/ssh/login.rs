@@ -1,14 +1,8 @@
 //! Logging in, setup lines, and the end of a login.
 
 use ninf_invoke::Ending;
-use rustix::process::{Pid, Signal, kill_process};
 
 use super::*;
-
-fn pids(text: &str) -> Vec<Pid> {
-    let pid = |word: &str| Pid::from_raw(word.parse().unwrap()).unwrap();
-    text.split_whitespace().map(pid).collect()
-}
 
 #[test]
 fn one_talkative_login_serves_all_jobs_and_text_stays_text() {
@@ -30,8 +24,8 @@ fn one_talkative_login_serves_all_jobs_and_text_stays_text() {
         let events = rest(&events);
         final_text(&events, JobState::Done);
         for index in 0..count {
-            let printed = output(&events, Some(index), Stream::Stdout);
-            assert_eq!(printed, format!("{odd}|{odd}|{odd}|x y|hush|").as_bytes());
+            let expected = format!("{odd}|{odd}|{odd}|x y|hush|");
+            assert_eq!(stdout(&events, index), expected);
             let ending = Ending::Exited(3);
             assert!(events.contains(&Event::WorkerExit { index, ending }));
         }
@@ -68,8 +62,11 @@ fn a_failing_setup_line_is_named_with_its_output() {
     for line in ["echo no such module; false", "echo no such module; exit 4"] {
         let job = with(with(installed(), "ninf_setup", "true"), "ninf_setup", line);
         let why = site.failure(job);
-        assert_has(&why, &format!("ssh to localhost: setup line 2 (`{line}`)"));
-        assert_has(&why, "Error output: no such module");
+        says(
+            &why,
+            &[&format!("ssh to localhost: setup line 2 (`{line}`)")],
+        );
+        says(&why, &["Error output: no such module"]);
     }
 }
 
@@ -77,9 +74,10 @@ fn a_failing_setup_line_is_named_with_its_output() {
 fn a_refused_login_is_not_repeated_and_comes_with_advice() {
     let site = Site::new("echo 'me@host: Permission denied (password).' >&2; exit 255");
     let why = site.failure(installed());
-    for part in ["Permission denied (password)", "ssh-add", "ControlMaster"] {
-        assert_has(&why, part);
-    }
+    says(
+        &why,
+        &["Permission denied (password)", "ssh-add", "ControlMaster"],
+    );
     assert_eq!(site.logins().len(), 1);
 }
 
@@ -96,7 +94,7 @@ fn a_dropped_login_is_repeated() {
 fn a_hanging_login_times_out_and_can_be_cancelled() {
     let site = Site::new("printf 'last words'; exec sleep 600");
     let why = site.failure(with(installed(), "ninf_login_timeout", "0.2"));
-    assert_has(&why, "the login timed out after 200ms");
+    says(&why, &["the login timed out after 200ms"]);
     let (job, events) = create(&site.server, &site.aim(installed()));
     site.server.destroy_job(&job).unwrap();
     final_text(&rest(&events), JobState::Done);
@@ -107,9 +105,9 @@ fn a_name_is_never_taken_for_an_option() {
     let site = Site::new("");
     let mut job = site.aim(installed());
     job.hostname = "-V".into();
-    assert_has(&refusal(&site.server, &job), "cannot be a host name");
+    refuses(&site.server, &job, "cannot be a host name");
     let job = with(site.aim(installed()), "ssh_user", "a;b");
-    assert_has(&refusal(&site.server, &job), "cannot be a user name");
+    refuses(&site.server, &job, "cannot be a user name");
 }
 
 #[test]
@@ -121,11 +119,10 @@ fn a_lost_login_ends_its_workers_and_the_next_job_logs_in_again() {
     );
     let job = site.aim(shell("echo $$ $PPID; exec sleep 600", 1));
     let (_, events) = create(&site.server, &job);
-    let processes = pids(&next_output(&events));
-    let ssh = pids(&std::fs::read_to_string(site.path("ssh.pid")).unwrap());
-    kill_process(ssh[0], Signal::KILL).unwrap();
+    let processes = next_words(&events);
+    kill(site.folder.read("ssh.pid"));
     let why = final_text(&rest(&events), JobState::Failed);
-    assert_has(&why, "the login was lost: ssh was killed by signal 9");
+    says(&why, &["the login was lost: ssh was killed by signal 9"]);
     processes.into_iter().for_each(assert_ends);
     assert_eq!(site.path("tmp").read_dir().unwrap().count(), 0);
     assert_eq!(site.printed(shell("echo again", 1)), "again\n");
@@ -137,7 +134,7 @@ fn workers_are_killed_singly_and_end_with_the_server() {
     let site = Site::new("");
     let job = site.aim(shell("echo $$ $PPID; exec sleep 600", 2));
     let (job, events) = create(&site.server, &job);
-    let processes = pids(&(next_output(&events) + &next_output(&events)));
+    let processes = [next_words(&events), next_words(&events)].concat();
     site.server.kill_worker(&job, 1).unwrap();
     let exit = |index, signal| Event::WorkerExit {
         index,
@@ -174,25 +171,26 @@ fn a_failed_login_gets_the_advice_that_fits() {
     ] {
         site.before = format!("printf '%s\\n' '{first}' '{last}' >&2; exit 255");
         let why = site.failure(installed());
-        assert_has(&why, &format!("cannot log in: {cause}"));
-        assert_has(&why, wanted);
+        says(&why, &[&format!("cannot log in: {cause}"), wanted]);
         assert!(!why.contains(unwanted), "{why}");
     }
     let failure = |name, value| {
         let job = with(site.aim(installed()), name, value);
-        final_text(&rest(&create(&site.server, &job).1), JobState::Failed)
+        final_text(&run_job(&site.server, &job), JobState::Failed)
     };
-    assert_has(&failure("ninf_ssh_argument", "-J gateway"), "one word each");
-    assert_has(&failure("ssh_command", "ssh -v"), "go in `ssh_options`");
+    says(
+        &failure("ninf_ssh_argument", "-J gateway"),
+        &["one word each"],
+    );
+    says(&failure("ssh_command", "ssh -v"), &["go in `ssh_options`"]);
 }
 
 #[test]
 fn setup_lines_have_module_and_source() {
     let site = Site::new("export MODULESHOME=$HOME");
-    std::fs::create_dir(site.path("init")).unwrap();
     let init = "echo noise $UNSET; cd /; PATH=/bin; module() { export LOADED=$2; }; false";
-    std::fs::write(site.path("init/sh"), init).unwrap();
-    std::fs::write(site.path("mine"), "export MINE=$1").unwrap();
+    site.folder.file("init/sh", init);
+    site.folder.file("mine", "export MINE=$1");
     let setup = [
         "set -eu; PATH=/kept:$PATH; wait",
         "module load blas",
@@ -207,33 +205,26 @@ fn setup_lines_have_module_and_source() {
 fn a_stuck_setup_line_ends_with_the_login() {
     // As with sshd, the site has a session of its own, which no signal of ours reaches.
     let site = Site::new("exec setsid -fw /bin/sh -c \"$command\"");
-    let pipe = site.path("pids");
-    assert!(
-        Command::new("mkfifo")
-            .arg(&pipe)
-            .status()
-            .unwrap()
-            .success()
-    );
+    site.folder.fifo("pids");
     let line = "sh -c 'echo $$ $PPID >pids; exec sleep 321'";
     let _job = create(
         &site.server,
         &site.aim(with(installed(), "ninf_setup", line)),
     );
-    let processes = pids(&std::fs::read_to_string(pipe).unwrap());
+    let processes = site.folder.read("pids");
     drop(site.server);
-    processes.into_iter().for_each(assert_ends);
+    processes.split_whitespace().for_each(assert_ends);
 }
 
 #[test]
 fn a_job_fails_if_the_far_end_is_silent() {
     let site = Site::new("");
-    let far_end = pids(&site.printed(shell("echo $PPID", 1)))[0];
-    kill_process(far_end, Signal::STOP).unwrap();
+    let far_end = Process::new(site.printed(shell("echo $PPID", 1)));
+    far_end.signal(Signal::STOP);
     let events = site.run(with(shell("true", 1), "ninf_login_timeout", "0.2"));
-    kill_process(far_end, Signal::CONT).unwrap();
+    far_end.signal(Signal::CONT);
     let why = final_text(&events, JobState::Failed);
-    assert_has(&why, "starting the workers timed out after 200ms");
+    says(&why, &["starting the workers timed out after 200ms"]);
     assert_eq!(site.printed(shell("echo again", 1)), "again\n");
 }
 
@@ -243,6 +234,5 @@ fn a_missing_work_directory_is_shown_in_full() {
     let mut job = shell("true", 1);
     job.work_directory = Some("$HOME/runs".into());
     let why = site.failure(job);
-    assert_has(&why, "/$HOME/runs is not");
-    assert_has(&why, "write `~/`");
+    says(&why, &["/$HOME/runs is not", "write `~/`"]);
 }

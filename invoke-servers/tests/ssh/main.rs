@@ -1,7 +1,6 @@
 //! The `ssh` server, with a stand-in for ssh that runs the remote command in a local shell and can
 //! inject faults. The package `tests/ssh` has the tests with OpenSSH.
 
-#[allow(dead_code)]
 #[path = "../common/mod.rs"]
 mod common;
 mod login;
@@ -11,30 +10,22 @@ mod staging;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
 
 use common::*;
-use ninf_invoke::{Event, InvokeServer, JobRequest, JobState, Launch, Stream};
+use ninf_invoke::{Event, InvokeServer, JobRequest, JobState};
 
 /// A server, and a folder that stands for the site. This test program is both ends.
 struct Site {
     server: InvokeServer,
-    folder: tempfile::TempDir,
+    folder: Folder,
     /// Shell lines that the stand-in runs before the remote command.
     before: String,
 }
 
-fn this_test() -> [OsString; 2] {
-    ["--exact", std::thread::current().name().unwrap()].map(Into::into)
-}
-
 fn start_server() -> InvokeServer {
-    ninf_invoke::serve_if_asked();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(this_test());
+    let mut command = again(&[]);
     command.env("SSH_ASKPASS_REQUIRE", "never");
-    let kind = "ssh".into();
-    InvokeServer::start(Launch::BuiltIn { command, kind }, PATIENCE).unwrap()
+    built_in(command, "ssh", PATIENCE).unwrap()
 }
 
 fn with(mut request: JobRequest, name: &str, value: impl Into<OsString>) -> JobRequest {
@@ -45,8 +36,8 @@ fn with(mut request: JobRequest, name: &str, value: impl Into<OsString>) -> JobR
 impl Site {
     fn new(before: &str) -> Self {
         let server = start_server();
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::create_dir(folder.path().join("tmp")).unwrap();
+        let folder = Folder::new();
+        std::fs::create_dir(folder.path("tmp")).unwrap();
         Self {
             server,
             folder,
@@ -55,12 +46,11 @@ impl Site {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.folder.path(name)
     }
 
     fn logins(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(self.path("logins")).unwrap();
-        log.lines().map(Into::into).collect()
+        self.folder.read("logins").lines().map(Into::into).collect()
     }
 
     fn aim(&self, request: JobRequest) -> JobRequest {
@@ -70,7 +60,7 @@ impl Site {
             self.before
         );
         let request = with(request, "ssh_command", "/bin/sh");
-        ["-c".into(), script.into(), self.folder.path().into()]
+        ["-c".into(), script.into(), self.folder.root().into()]
             .into_iter()
             .fold(request, |request, word: OsString| {
                 with(request, "ninf_ssh_argument", word)
@@ -78,7 +68,7 @@ impl Site {
     }
 
     fn run(&self, request: JobRequest) -> Vec<Event> {
-        rest(&create(&self.server, &self.aim(request)).1)
+        run_job(&self.server, &self.aim(request))
     }
 
     /// What worker 0 of a job that must succeed prints.
@@ -86,7 +76,7 @@ impl Site {
     fn printed(&self, request: JobRequest) -> String {
         let events = self.run(request);
         final_text(&events, JobState::Done);
-        String::from_utf8(output(&events, Some(0), Stream::Stdout)).unwrap()
+        stdout(&events, 0)
     }
 
     #[track_caller]
@@ -99,17 +89,9 @@ impl Site {
 /// `NINF_TEST_WORKER` tells a test that it runs as one of that job's processes.
 fn installed() -> JobRequest {
     let mut request = JobRequest::new(std::env::current_exe().unwrap(), 1);
-    request.arguments = this_test().into();
+    request.arguments = again(&[]).get_args().map(Into::into).collect();
     request.environment = vec![("NINF_TEST_WORKER".into(), "1".into())];
     with(request, "ninf_serves", "true")
-}
-
-#[track_caller]
-fn final_text(events: &[Event], wanted: JobState) -> String {
-    match events.last() {
-        Some(Event::Status { state, text }) if *state == wanted => text.clone(),
-        other => panic!("the last event is {other:?}"),
-    }
 }
 
 /// The first word of each PENDING status.
@@ -122,15 +104,4 @@ fn progress(events: &[Event]) -> Vec<&str> {
         _ => None,
     });
     texts.collect()
-}
-
-/// The next piece of output.
-fn next_output(events: &std::sync::mpsc::Receiver<Event>) -> String {
-    loop {
-        match events.recv_timeout(PATIENCE).unwrap() {
-            Event::Output { bytes, .. } => return String::from_utf8(bytes).unwrap(),
-            Event::Status { state, text } => assert!(!state.is_final(), "{text}"),
-            _ => {}
-        }
-    }
 }

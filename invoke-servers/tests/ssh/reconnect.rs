@@ -6,17 +6,12 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::mpsc::Receiver;
 
 use ninf_invoke::Ending;
-use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::*;
 
 /// Logins fail while the file `down` exists.
 const NETWORK: &str = r#"if [ -e down ]; then echo no route >&2; exit 255; fi
     echo $$ >ssh; cat | setsid /bin/sh -c "$command" | cat; exit"#;
-
-fn pid(text: &str) -> Pid {
-    Pid::from_raw(text.trim().parse().unwrap()).unwrap()
-}
 
 impl Site {
     fn lasting(&self, script: &str, milliseconds: &str) -> Receiver<Event> {
@@ -26,12 +21,11 @@ impl Site {
     }
 
     fn signal_ssh(&self, signal: Signal) {
-        let ssh = std::fs::read_to_string(self.path("ssh")).unwrap();
-        kill_process_group(pid(&ssh), signal).unwrap();
+        signal_group(self.folder.read("ssh"), signal);
     }
 
     fn go_down(&self) {
-        std::fs::write(self.path("down"), "").unwrap();
+        self.folder.file("down", "");
         self.signal_ssh(Signal::KILL);
     }
 }
@@ -55,24 +49,17 @@ fn output_arrives_once_across_killed_and_silent_logins() {
         // A job that gets through proves that the new login is attached.
         final_text(&rest(&site.lasting("true", "8000")), JobState::Done);
     }
-    std::fs::write(site.path("go"), "").unwrap();
+    site.folder.file("go", "");
     let events = rest(&events);
-    text += &String::from_utf8(output(&events, Some(0), Stream::Stdout)).unwrap();
+    text += &stdout(&events, 0);
     assert!(
         text.lines()
             .map(|line| line.parse::<u32>().unwrap())
             .eq(1..=3_000_000)
     );
-    let exit = |event: &&Event| {
-        matches!(
-            event,
-            Event::WorkerExit {
-                ending: Ending::Exited(5),
-                ..
-            }
-        )
-    };
-    assert_eq!(events.iter().filter(exit).count(), 1);
+    let (index, ending) = (0, Ending::Exited(5));
+    let exit = Event::WorkerExit { index, ending };
+    assert_eq!(events.iter().filter(|it| **it == exit).count(), 1);
     final_text(&events, JobState::Done);
 }
 
@@ -89,24 +76,24 @@ fn a_gap_closes_relayed_connections_and_keeps_an_exit() {
     let mut socket = UnixStream::connect_addr(&relay).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     assert_eq!(socket.read(&mut [0]).unwrap(), 0);
-    std::fs::write(site.path("go"), "").unwrap();
-    assert_ends(pid(worker));
+    site.folder.file("go", "");
+    assert_ends(worker);
     std::fs::remove_file(site.path("down")).unwrap();
     let events = rest(&events);
-    assert_eq!(output(&events, Some(0), Stream::Stdout), b"late\n");
+    assert_eq!(stdout(&events, 0), "late\n");
     final_text(&events, JobState::Done);
 }
 
 /// Runs a job until `end` has acted, and checks that nothing stays on the site.
-fn nothing_stays(milliseconds: &str, end: impl FnOnce(&Site, Pid, &Receiver<Event>)) {
+fn nothing_stays(milliseconds: &str, end: impl FnOnce(&Site, &str, &Receiver<Event>)) {
     let site = Site::new(NETWORK);
     let events = site.lasting("sleep 600 & echo $PPID $$ $!; wait", milliseconds);
-    let pids: Vec<_> = next_output(&events).split(' ').map(pid).collect();
-    end(&site, pids[0], &events);
-    let temporary = site.path("tmp");
+    let pids = next_words(&events);
+    end(&site, &pids[0], &events);
+
     drop(site.server);
     pids.into_iter().for_each(assert_ends);
-    eventually(|| std::fs::read_dir(&temporary).unwrap().count() == 0);
+    eventually(|| site.folder.names("tmp").is_empty());
 }
 
 #[test]
@@ -114,8 +101,7 @@ fn both_ends_give_up_when_the_time_runs_out() {
     nothing_stays("2000", |site, _, events| {
         site.go_down();
         let why = final_text(&rest(events), JobState::Failed);
-        assert_has(&why, "no new login succeeded in 2s");
-        assert_has(&why, "reconnect_timeout");
+        says(&why, &["no new login succeeded in 2s", "reconnect_timeout"]);
     });
 }
 
@@ -127,11 +113,11 @@ fn an_orderly_end_does_not_wait() {
 #[test]
 fn a_killed_far_end_is_not_waited_for() {
     nothing_stays("600000", |site, far_end, events| {
-        rustix::process::kill_process(far_end, Signal::KILL).unwrap();
+        kill(far_end);
         site.signal_ssh(Signal::KILL);
-        assert_has(
+        says(
             &final_text(&rest(events), JobState::Failed),
-            "the far end has ended",
+            &["the far end has ended"],
         );
     });
 }
@@ -140,11 +126,11 @@ fn a_killed_far_end_is_not_waited_for() {
 fn the_near_end_exits_during_a_gap() {
     let site = Site::new(NETWORK);
     let events = site.lasting("echo $PPID; exec sleep 600", "600000");
-    let far_end = pid(&next_output(&events));
+    let far_end = Process::new(next_output(&events));
     site.go_down();
     drop(site.server);
     let why = final_text(&rest(&events), JobState::Failed);
-    rustix::process::kill_process(far_end, Signal::TERM).unwrap();
-    assert_ends(far_end);
-    assert_has(&why, "the invoke server is ending");
+    far_end.signal(Signal::TERM);
+    assert!(far_end.ends());
+    says(&why, &["the invoke server is ending"]);
 }

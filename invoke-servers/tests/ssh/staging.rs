@@ -7,7 +7,7 @@ use std::path::Path;
 use super::*;
 
 fn staged(site: &Site, name: &str, contents: impl AsRef<[u8]>) -> JobRequest {
-    fs::write(site.path(name), contents).unwrap();
+    site.folder.file(name, contents);
     let mut request = JobRequest::new(site.path(name), 1);
     request.staging = true;
     request
@@ -26,19 +26,11 @@ fn site_with_tools(tools: &[&str]) -> Site {
     site
 }
 
-/// Written by another process, so that no child of ours holds it open when it is run.
-fn add_tool(site: &Site, name: &str, script: &str) {
-    let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", write]).arg(site.path("bin").join(name));
-    assert!(command.arg(script).status().unwrap().success());
-}
-
 #[test]
 fn files_are_copied_once_and_again_if_damaged() {
     let mut site = Site::new("");
     let data = "data\n".repeat(100_000);
-    fs::write(site.path("it's $data"), &data).unwrap();
+    site.folder.file("it's $data", &data);
     let script = "#!/bin/sh\necho \"$0\"; cat \"$NINF_STAGED/it's \\$data\"";
     let job = staged(&site, "a program", script);
     let job = with(job, "ninf_stage", site.path("it's $data"));
@@ -47,7 +39,7 @@ fn files_are_copied_once_and_again_if_damaged() {
         let events = site.run(job.clone());
         let steps = progress(&events);
         assert_eq!(steps.iter().filter(|s| **s == "copying").count(), copies);
-        let printed = String::from_utf8(output(&events, Some(0), Stream::Stdout)).unwrap();
+        let printed = stdout(&events, 0);
         let (program, contents) = printed.split_once('\n').unwrap();
         assert!(contents == data);
         PathBuf::from(program)
@@ -68,9 +60,9 @@ fn files_are_copied_once_and_again_if_damaged() {
 #[test]
 fn a_bare_site_without_a_usable_home_still_works() {
     let site = site_with_tools(&[]);
-    fs::write(site.path(".cache"), "not a folder").unwrap();
+    site.folder.file(".cache", "not a folder");
     let program = site.printed(staged(&site, "program", "#!/bin/sh\necho $0"));
-    assert_has(&program, "/tmp/ninf-staged-");
+    says(&program, &["/tmp/ninf-staged-"]);
 }
 
 #[test]
@@ -100,8 +92,8 @@ fn a_failed_copy_names_the_cause_and_leaves_nothing() {
         ("echo No space left on device >&2; exit 1", "disk is full"),
         ("cat >/dev/null; echo other bytes", "failed its check"),
     ] {
-        add_tool(&site, "gzip", gzip);
-        assert_has(&site.failure(shell("true", 1)), cause);
+        site.folder.script("bin/gzip", gzip);
+        says(&site.failure(shell("true", 1)), &[cause]);
         let entries = site.path(".cache/ninf/staged").read_dir().unwrap();
         let files =
             entries.flat_map(|entry| entry.unwrap().path().read_dir().into_iter().flatten());
@@ -114,16 +106,15 @@ fn a_failed_copy_names_the_cause_and_leaves_nothing() {
 fn another_processor_needs_its_own_build() {
     let site = site_with_tools(&[]);
     fs::remove_file(site.path("bin/uname")).unwrap();
-    add_tool(&site, "uname", "echo Linux s390x");
+    site.folder.script("bin/uname", "echo Linux s390x");
     let mut job = installed();
     job.staging = true;
     let why = site.failure(job.clone());
-    assert_has(&why, "wrong architecture");
-    assert_has(&why, "processor is s390x");
-    fs::write(site.path("other"), "#!/bin/sh\necho the other build").unwrap();
+    says(&why, &["wrong architecture", "processor is s390x"]);
+    site.folder.file("other", "#!/bin/sh\necho the other build");
     let build = format!("s390x={}", site.path("other").display());
     let why = site.failure(with(job, "ninf_build", build));
-    assert_has(&why, "Error output: the other build");
+    says(&why, &["Error output: the other build"]);
 }
 
 #[test]
@@ -144,7 +135,7 @@ fn a_program_that_cannot_start_is_explained() {
         ("/bin/true", ninf_invoke::NOT_A_SERVER),
     ] {
         let job = staged(&site, "program", format!("#!{script}\n"));
-        assert_has(&site.failure(with(job, "ninf_serves", "true")), cause);
+        says(&site.failure(with(job, "ninf_serves", "true")), &[cause]);
     }
 }
 
@@ -154,7 +145,7 @@ fn a_cancelled_copy_makes_way_for_the_next_job() {
     site.printed(shell("true", 1));
     // This copy reads on until its stream is closed, and so never ends by itself.
     fs::remove_file(site.path("bin/head")).unwrap();
-    add_tool(&site, "head", "exec cat");
+    site.folder.script("bin/head", "exec cat");
     let (job, events) = create(&site.server, &site.aim(staged(&site, "program", "x")));
     while progress(&[events.recv_timeout(PATIENCE).unwrap()]) != ["copying"] {}
     let (_, next) = create(&site.server, &site.aim(shell("echo next", 1)));

@@ -1,7 +1,9 @@
 //! `ninf script`, and `ninf doctor` on batch sites.
 
+use support::*;
+
 use crate::doctor::steps;
-use crate::{NINF, Project, has};
+use crate::{NINF, Project};
 
 fn slurm(lines: &str) -> Project {
     Project::new(&format!("[sites.a]\nurl = 'slurm'\n{lines}"))
@@ -10,13 +12,13 @@ fn slurm(lines: &str) -> Project {
 #[test]
 fn script_prints_the_job_and_needs_no_scheduler() {
     let project = slurm("queue = 'short'\ncpus = 4\ndirectives = ['--qos=low']");
-    let (script, _) = crate::run(
+    let (script, _) = exits(
         project
             .command(&["script", "a", "-n", "16"])
             .env("PATH", ""),
         0,
     );
-    has(
+    says(
         &script,
         &["#SBATCH", "--partition=short", "--array=0-15", "--qos=low"],
     );
@@ -33,12 +35,9 @@ fn script_refuses_what_has_none() {
     let project = slurm(&format!(
         "invoke_server = ['{NINF}', 'invoke-server', 'local']"
     ));
-    has(&project.run(&["script", "local"], 1).1, &["no scheduler"]);
-    has(&project.run(&["script", "a"], 1).1, &["only the built-in"]);
-    has(
-        &project.run(&["script", "slurm", "-n", "0"], 1).1,
-        &["at least one"],
-    );
+    project.refuses("script local", 1, &["no scheduler"]);
+    project.refuses("script a", 1, &["only the built-in"]);
+    project.refuses("script slurm -n 0", 1, &["at least one"]);
 }
 
 #[test]
@@ -49,16 +48,16 @@ fn doctor_follows_a_job_through_the_queue() {
         "[sites.b]\nurl = 'slurm+ssh://plain'\nsetup = ['export SLURM_CONF={far}']"
     ));
     for (site, route) in [("a", "direct TCP"), ("b", "TCP to the login node")] {
-        let (report, _) = project.run(&["doctor", site], 0);
+        let (report, _) = project.run(&format!("doctor {site}"), 0);
         let steps = steps(&report).replace("queue waiting, ", "");
-        has(
+        says(
             &steps,
             &[
                 "submission ok, queue ok, start ok, connection ok",
                 "stop ok",
             ],
         );
-        has(&report, &["ok       job ", route]);
+        says(&report, &["ok       job ", route]);
     }
 }
 
@@ -79,8 +78,8 @@ fn doctor_blames_the_step_of_a_job_that_failed() {
         ("setup = ['false']", "setup FAILED", "status 1"),
         ("executable = '/bin/false'", "start FAILED", "status 1"),
     ] {
-        let (report, _) = slurm(lines).run(&["doctor", "a"], 1);
+        let (report, _) = slurm(lines).run("doctor a", 1);
         assert!(steps(&report).ends_with(last), "{report}");
-        has(&report, &[words]);
+        says(&report, &[words]);
     }
 }

@@ -1,10 +1,10 @@
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::unix::fs::PermissionsExt;
 
 use rustix::net::{AddressFamily, SocketType, bind, getsockname, socket};
+use support::*;
 
-use crate::{NINF, Project, has, our_tcp_site, run, tcp_site};
+use crate::{NINF, Project, our_tcp_site, tcp_site};
 
 /// Each step's name and outcome.
 pub fn steps(report: &str) -> String {
@@ -24,10 +24,10 @@ const ALL_WELL: &str =
 #[test]
 fn a_healthy_site_passes_every_step() {
     let project = Project::new(&our_tcp_site("near"));
-    assert_eq!(steps(&project.run(&["doctor"], 0).0), ALL_WELL);
-    let (report, _) = run(project.command(&["doctor"]).env("NINF_SITE", "near"), 0);
+    assert_eq!(steps(&project.run("doctor", 0).0), ALL_WELL);
+    let (report, _) = exits(project.command(&["doctor"]).env("NINF_SITE", "near"), 0);
     assert_eq!(steps(&report), ALL_WELL);
-    has(
+    says(
         &report,
         &["`near`", "direct TCP to 127.0.0.1:", "TLS", "MB/s"],
     );
@@ -37,9 +37,9 @@ fn a_healthy_site_passes_every_step() {
 #[test]
 fn a_bad_file_fails_the_first_step() {
     let project = Project::new("[sites.local]\nstart_timout = '1s'\n");
-    let (report, _) = project.run(&["doctor", "local"], 1);
+    let (report, _) = project.run("doctor local", 1);
     assert_eq!(steps(&report), "configuration FAILED");
-    has(&report, &["ninf.toml:2:", "did you mean `start_timeout`?"]);
+    says(&report, &["ninf.toml:2:", "did you mean `start_timeout`?"]);
 }
 
 #[test]
@@ -47,9 +47,9 @@ fn a_missing_program_fails_the_start() {
     let config = tcp_site("far", &["./no-server"]) + "[sites.local]\nexecutable = 'no-worker'";
     let project = Project::new(&config);
     for (site, missing) in [("far", "no-server"), ("local", "no-worker")] {
-        let (report, _) = project.run(&["doctor", site], 1);
+        let (report, _) = project.run(&format!("doctor {site}"), 1);
         assert_eq!(steps(&report), "configuration ok, start FAILED");
-        has(&report, &[missing]);
+        says(&report, &[missing]);
         assert!(
             report.to_lowercase().matches("check ").count() == 1,
             "{report}"
@@ -59,20 +59,19 @@ fn a_missing_program_fails_the_start() {
 
 fn with_script(config: &str, body: &str) -> Project {
     let project = Project::new(config);
-    project.write("script", &format!("#!/bin/sh\n{body}\n"));
-    fs::set_permissions(project.path("script"), PermissionsExt::from_mode(0o700)).unwrap();
+    project.script("script", body);
     project
 }
 
 #[test]
 fn a_worker_that_never_dials_fails_the_connection() {
     let config = "[sites.local]\nexecutable = 'script'\nstart_timeout = '200ms'";
-    let (report, _) = with_script(config, "exec sleep 600").run(&["doctor", "local"], 1);
+    let (report, _) = with_script(config, "exec sleep 600").run("doctor local", 1);
     assert_eq!(
         steps(&report),
         "configuration ok, start ok, connection FAILED"
     );
-    has(&report, &["did not connect", "start_timeout"]);
+    says(&report, &["did not connect", "start_timeout"]);
 }
 
 #[test]
@@ -83,9 +82,9 @@ fn a_refused_login_fails_with_the_words_of_ssh() {
         config,
         "echo 'Permission denied (publickey).' >&2; exit 255",
     );
-    let (report, _) = project.run(&["doctor", "far"], 1);
+    let (report, _) = project.run("doctor far", 1);
     assert_eq!(steps(&report), "configuration ok, login FAILED");
-    has(&report, &["Permission denied (publickey)", "`ssh_options`"]);
+    says(&report, &["Permission denied (publickey)", "`ssh_options`"]);
     assert!(!report.contains("Plain ssh"), "{report}");
 }
 
@@ -93,19 +92,12 @@ fn a_refused_login_fails_with_the_words_of_ssh() {
 fn a_site_with_its_own_program_is_still_checked_and_measured() {
     // This test, which is another Ninf program than `ninf`, is that site's worker.
     let _client = ninf_runtime::init().unwrap();
-    let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
-    let body = format!(
-        "exec {program:?} --exact {} >/dev/null",
-        thread.name().unwrap()
-    );
+    let body = format!("exec {} >/dev/null", again_in_shell());
     let project = with_script("[sites.local]\nexecutable = 'script'", &body);
-    let (report, _) = project.run(&["doctor", "local"], 0);
+    let (report, _) = project.run("doctor local", 0);
     assert_eq!(steps(&report), ALL_WELL);
-    has(&report, &["the site's own program answered"]);
-    assert_eq!(
-        project.run(&["exec", "local", "--", "echo", "hi"], 0).0,
-        "[local] hi\n"
-    );
+    says(&report, &["the site's own program answered"]);
+    assert_eq!(project.run("exec local -- echo hi", 0).0, "[local] hi\n");
 }
 
 /// A site whose `ssh` runs the remote command here. The real one is tested with the testbed.
@@ -125,7 +117,7 @@ fn a_failure_after_the_login_is_put_at_its_own_step() {
         ("setup = ['false']", "setup FAILED"),
         ("executable = '~/absent'", "staging ok, start FAILED"),
     ] {
-        let (report, _) = shell_site(keys).run(&["doctor", "far"], 1);
+        let (report, _) = shell_site(keys).run("doctor far", 1);
         assert_eq!(
             steps(&report),
             format!("configuration ok, login ok, {rest}")
@@ -136,12 +128,12 @@ fn a_failure_after_the_login_is_put_at_its_own_step() {
 #[test]
 fn the_relay_is_pointed_out() {
     let project = shell_site(&format!("path = 'relay'\nexecutable = {NINF:?}"));
-    let (report, _) = project.run(&["doctor", "far"], 0);
+    let (report, _) = project.run("doctor far", 0);
     assert_eq!(
         steps(&report),
         ALL_WELL.replace("start", "login ok, staging ok, start")
     );
-    has(
+    says(
         &report,
         &["nothing to copy", "relayed over ssh", "this is a fallback"],
     );
@@ -158,10 +150,10 @@ fn a_worker_that_cannot_dial_fails_the_connection() {
         "NINF_WORKER=$(echo \"$NINF_WORKER\" | sed 's/+port:[0-9]*/+port:{}/') exec {NINF:?}",
         closed.port()
     );
-    let (report, _) = with_script(&config, &body).run(&["doctor", "far"], 1);
+    let (report, _) = with_script(&config, &body).run("doctor far", 1);
     assert_eq!(
         steps(&report),
         "configuration ok, start ok, connection FAILED"
     );
-    has(&report, &[&closed.to_string(), "`client_addresses`"]);
+    says(&report, &[&closed.to_string(), "`client_addresses`"]);
 }

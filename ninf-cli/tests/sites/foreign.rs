@@ -1,8 +1,9 @@
 //! Real calls through the example invoke server, which has none of our extensions.
 
 use ninf_runtime::{Client, ErrorKind, Site, ninf_remote};
+use support::*;
 
-use crate::{Project, has, run, tcp_site};
+use crate::{Project, tcp_site};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/invoke-server");
 const VARIANT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sites/variant.py");
@@ -43,11 +44,14 @@ fn calls_work(habits: &[&str]) {
         assert!(!processes.contains(&process));
         processes.push(process);
     }
-    let error = quit::remote(&site.handle().unwrap()).call().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::WorkerLost, "{error}");
+    fails(
+        quit::remote(&site.handle().unwrap()).call(),
+        ErrorKind::WorkerLost,
+        &[],
+    );
     drop(site);
     for process in processes {
-        assert!(!std::path::Path::new(&format!("/proc/{process}")).exists());
+        assert!(!exists(process));
     }
 }
 
@@ -73,7 +77,7 @@ fn a_test_as_worker_ignores_added_arguments() {
 #[ignore = "needs python3"]
 fn a_program_as_worker_ignores_added_arguments() {
     for habits in [&["adds-arguments"][..], &["adds-arguments", "version-4"]] {
-        let (out, _) = project(habits).run(&["exec", "py", "--", "echo", "hi"], 0);
+        let (out, _) = project(habits).run("exec py -- echo hi", 0);
         assert_eq!(out, "[py] hi\n");
     }
 }
@@ -85,8 +89,8 @@ fn the_example_works_as_its_page_says() {
     command
         .args(["doctor", "python"])
         .env("NINF_CONFIG", format!("{EXAMPLE}/ninf.toml"));
-    has(
-        &run(&mut command, 0).0,
+    says(
+        &exits(&mut command, 0).0,
         &["direct TCP to 127.0.0.1:", "MB/s"],
     );
 }
@@ -97,9 +101,8 @@ fn a_job_that_it_cannot_start_fails_with_its_words() {
     let client = ninf_runtime::init().unwrap();
     let project = project(&[]);
     let site = site(client, &project).with_program(project.path("absent"));
-    let error = site.handle().and_then(|h| h.wait_ready()).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Launch, "{error}");
-    has(&error.to_string(), &["FileNotFoundError", "absent"]);
+    let result = site.handle().and_then(|h| h.wait_ready());
+    fails(result, ErrorKind::Launch, &["FileNotFoundError", "absent"]);
 }
 
 #[test]
@@ -108,8 +111,8 @@ fn a_wait_in_its_queue_is_traced() {
     let server = ["python3", VARIANT, EXAMPLE, "stays-queued"];
     let project = Project::new(&(tcp_site("py", &server) + "queue_timeout = '100ms'"));
     let mut exec = project.command(&["exec", "py", "--", "true"]);
-    run(exec.env("NINF_TRACE", "t.json"), 255);
-    project.run(&["report", "t.json"], 0);
-    let page = std::fs::read_to_string(project.path("t.html")).unwrap();
-    has(&page, &["key queue", "StartTimeout", "still pending"]);
+    exits(exec.env("NINF_TRACE", "t.json"), 255);
+    project.run("report t.json", 0);
+    let page = project.read("t.html");
+    says(&page, &["key queue", "StartTimeout", "still pending"]);
 }

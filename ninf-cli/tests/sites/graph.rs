@@ -1,13 +1,11 @@
 //! The task graph and the predictions of `ninf report`.
 
-use std::fs;
-use std::process::Command;
-
 use ninf_runtime::{DataHandle, ninf_remote};
 use serde_json::{Value, json};
+use support::*;
 
+use crate::Project;
 use crate::report::Written;
-use crate::{Project, has, run};
 
 const MB: u64 = 1_000_000;
 
@@ -43,7 +41,7 @@ impl Tasks {
 
     fn project(&self) -> Project {
         let project = Project::new("");
-        project.write("t.json", &self.0.text());
+        project.file("t.json", self.0.text());
         project
     }
 
@@ -64,12 +62,7 @@ impl Tasks {
 
 /// With single spaces.
 fn report(project: &Project, options: &str) -> String {
-    let args = Vec::from_iter(
-        ["report", "t.json"]
-            .into_iter()
-            .chain(options.split_whitespace()),
-    );
-    let text = project.run(&args, 0).0;
+    let text = project.run(&format!("report t.json {options}"), 0).0;
     let lines = text
         .lines()
         .map(|it| Vec::from_iter(it.split_whitespace()).join(" ") + "\n");
@@ -89,7 +82,7 @@ fn dot(x: &[f64], y: &[f64]) -> f64 {
 #[test]
 fn a_real_run_gives_its_graph() -> ninf_runtime::Result<()> {
     let client = ninf_runtime::init()?;
-    if std::env::var_os("TRACED_BY_TEST").is_some() {
+    if Folder::outer().is_some() {
         let pool = client.site("local")?.pool(1)?;
         let mut x = DataHandle::new(vec![1.0; 1000])?;
         let y = DataHandle::new(vec![1.0; 1000])?;
@@ -101,12 +94,9 @@ fn a_real_run_gives_its_graph() -> ninf_runtime::Result<()> {
         return Ok(());
     }
     let project = Project::new("");
-    let mut again = Command::new(std::env::current_exe().unwrap());
-    again.args(["--exact", std::thread::current().name().unwrap()]);
-    again.env("TRACED_BY_TEST", "yes");
-    run(again.env("NINF_TRACE", project.path("t.json")), 0);
+    succeed(project.again(&[]).env("NINF_TRACE", project.path("t.json")));
     let text = report(&project, "--latency 100s --dot t.dot");
-    has(
+    says(
         &text,
         &[
             "Graph: 4 tasks and 3 edges",
@@ -116,12 +106,15 @@ fn a_real_run_gives_its_graph() -> ninf_runtime::Result<()> {
             "\nt.dot\nt.html\n",
         ],
     );
-    let read = |name| fs::read_to_string(project.path(name)).unwrap();
-    has(
-        &read("t.html"),
+
+    says(
+        &project.read("t.html"),
         &["<h2>Task graph</h2>", "4 tasks and 3 edges"],
     );
-    has(&read("t.dot"), &["3 -> 4 [label=\"8.00 kB\", color"]);
+    says(
+        &project.read("t.dot"),
+        &["3 -> 4 [label=\"8.00 kB\", color"],
+    );
     Ok(())
 }
 
@@ -135,7 +128,7 @@ fn the_critical_path_is_the_longest_and_goes_first() {
     tasks.add("long", 4, &[[1, 8], [1, 8]], &[[6, 8]]);
     tasks.add("last", 1, &[[2, 8], [6, 8]], &[[7, 8]]);
     tasks.add("long", 4, &[[1, 8]], &[[6, 8]]);
-    has(
+    says(
         &tasks.report(""),
         &[
             "7 tasks and 7 edges",
@@ -155,7 +148,7 @@ fn a_source_crosses_the_link_once_and_workers_share_the_link() {
     tasks.moved("sent", [1, 10 * MB], 2e6, 2e6);
     tasks.moved("copied", [1, 10 * MB], 3e6, 1e6);
     (0..3).for_each(|_| tasks.add("f", 5, &[[1, 10 * MB]], &[]));
-    has(
+    says(
         &tasks.report("--workers 3 --bandwidth 8Mbit/s"),
         &[
             "as traced 1 – 5.00 MB/s 10.0 MB 0 B 17.0 s",
@@ -209,7 +202,7 @@ fn a_program_that_waited_waits_again() {
         }
         tasks.moved("fetched", [9, 5 * MB], start + 5e6, 1e6);
     }
-    has(
+    says(
         &tasks.report("--workers 1"),
         &["waited for a result 1 time."],
     );
@@ -222,14 +215,14 @@ fn names_stay_text() {
     let mut tasks = Tasks::new();
     tasks.add("\\N\"]; x [&lt;<b>\n\u{1b}[2J\\", 1, &[], &[]);
     let project = tasks.project();
-    has(
+    says(
         &report(&project, ""),
         &["\\N\"]; x [&lt;<b>\u{fffd}\u{fffd}[2J\\ 1"],
     );
-    let page = fs::read_to_string(project.path("t.html")).unwrap();
-    has(&page, &["[&amp;lt;&lt;b&gt;"]);
+    let page = project.read("t.html");
+    says(&page, &["[&amp;lt;&lt;b&gt;"]);
     let graph = report(&project, "--dot /dev/stdout");
-    has(
+    says(
         &graph,
         &[r#"1 [label="1: \\N\"]; x [&amp;lt;<b>��[2J\\\n1.00 s","#],
     );
@@ -238,37 +231,27 @@ fn names_stay_text() {
 
 #[test]
 fn what_cannot_be_answered_is_refused() {
-    let refuses = |tasks: &Tasks, option: &[&str], status, why| {
+    let refuses = |tasks: &Tasks, option: &str, status, why| {
         let project = tasks.project();
-        has(
-            &project
-                .run(&[&["report", "t.json"], option].concat(), status)
-                .1,
-            &[why],
-        );
-        assert!(!project.path("t.html").exists());
+        project.refuses(&format!("report t.json {option}"), status, &[why]);
+        assert!(!project.has("t.html"));
     };
     let mut tasks = Tasks::new();
-    refuses(&tasks, &["--workers=2"], 1, "no task graph");
+    refuses(&tasks, "--workers=2", 1, "no task graph");
     tasks.add("f", 1, &[[2, 8]], &[[1, 8]]);
-    refuses(&tasks, &["--workers=0"], 2, "1..=1000000");
+    refuses(&tasks, "--workers=0", 2, "1..=1000000");
     for time in ["50", "-1ms", "NaNs", "infs"] {
-        refuses(&tasks, &[&format!("--latency={time}")], 2, "such as 50ms");
+        refuses(&tasks, &format!("--latency={time}"), 2, "such as 50ms");
     }
     for rate in ["10", "0MB/s", "10Mb/s", "1e99GB/s"] {
-        refuses(
-            &tasks,
-            &[&format!("--bandwidth={rate}")],
-            2,
-            "such as 10MB/s",
-        );
+        refuses(&tasks, &format!("--bandwidth={rate}"), 2, "such as 10MB/s");
     }
-    refuses(&tasks, &["--dot=t.json"], 1, "would replace");
-    refuses(&tasks, &["--dot=t.html"], 1, "would replace");
+    refuses(&tasks, "--dot=t.json", 1, "would replace");
+    refuses(&tasks, "--dot=t.html", 1, "would replace");
     tasks.add("f", 1, &[[1, 8]], &[[2, 8]]);
-    refuses(&tasks, &[], 1, "in a circle");
+    refuses(&tasks, "", 1, "in a circle");
     tasks.add_as(1.0, json!({"sent": -1}));
-    refuses(&tasks, &[], 1, "out of range");
+    refuses(&tasks, "", 1, "out of range");
 }
 
 /// A debug build also checks that a replay ends every task.

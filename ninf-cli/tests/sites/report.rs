@@ -1,10 +1,9 @@
 //! `ninf report`, on a real run's trace and on written ones whose totals are known.
 
-use std::fs;
-
 use serde_json::{Value, json};
+use support::*;
 
-use crate::{Project, has, run};
+use crate::Project;
 
 const HEADER: &str = r#"[{"ph":"M","name":"ninf_trace","args":{"version":1,"program":"p"}}"#;
 
@@ -50,9 +49,9 @@ impl Written {
 
 fn page(trace: &str) -> String {
     let project = Project::new("");
-    project.write("t.json", trace);
-    assert_eq!(project.run(&["report", "t.json"], 0).0, "t.html\n");
-    fs::read_to_string(project.path("t.html")).unwrap()
+    project.file("t.json", trace);
+    assert_eq!(project.run("report t.json", 0).0, "t.html\n");
+    project.read("t.html")
 }
 
 fn cells(cells: &[&str]) -> String {
@@ -63,36 +62,20 @@ fn cells(cells: &[&str]) -> String {
 fn a_run_of_the_command_is_traced_and_reported() {
     let project = Project::new("");
     let traced =
-        |args: &[&str], status| run(project.command(args).env("NINF_TRACE", "t.json"), status);
+        |args: &[&str], status| exits(project.command(args).env("NINF_TRACE", "t.json"), status);
     let mut exec = project.command(&["exec", "local", "--", "sh", "-c", "kill -KILL $PPID"]);
-    assert!(
-        !exec
-            .env("NINF_TRACE", "t.json")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    fail(exec.env("NINF_TRACE", "t.json"));
     traced(&["report", "t.json", "-o", "lost.html"], 0);
-    let page = fs::read_to_string(project.path("lost.html")).unwrap();
-    has(&page, &["<b>1</b> worker lost", "ninf/execute", "SIGKILL"]);
+    let page = project.read("lost.html");
+    says(&page, &["<b>1</b> worker lost", "ninf/execute", "SIGKILL"]);
 
     // A client that a worker starts inherits the variable.
-    let nested = [
-        "exec",
-        "local",
-        "--",
-        crate::NINF,
-        "exec",
-        "local",
-        "--",
-        "echo",
-        "hello",
-    ];
-    has(&traced(&nested, 0).0, &["hello"]);
+    let line = "exec local -- NINF exec local -- echo hello".split(' ');
+    let nested = Vec::from_iter(line.map(|it| if it == "NINF" { crate::NINF } else { it }));
+    says(&traced(&nested, 0).0, &["hello"]);
     traced(&["report", "t.json"], 0);
-    let page = fs::read_to_string(project.path("t.html")).unwrap();
-    has(
+    let page = project.read("t.html");
+    says(
         &page,
         &["<b>1</b> worker<", "<b>0</b> workers lost", "key callbacks"],
     );
@@ -125,12 +108,12 @@ fn phases_add_up_to_the_workers_time() {
         ("connecting", "1.00 ms", "10.0%"),
         ("no call", "1.00 ms", "10.0%"),
     ] {
-        has(&page, &[&cells(&[&format!("{phase}</span>"), time, share])]);
+        says(&page, &[&cells(&[&format!("{phase}</span>"), time, share])]);
     }
     let routine = [
         "m/f", "1", "0", "4.00 ms", "1.00 ms", "1.00 ms", "4.00 ms", "500 µs", "2.50 kB",
     ];
-    has(
+    says(
         &page,
         &[&cells(&routine), &cells(&["s", "1", "1", "2", "0"])],
     );
@@ -149,7 +132,7 @@ fn text_stays_text() {
         json!({"ph": "i", "ts": 9000, "cat": "failure", "name": text, "args": args}),
     );
     let page = page(&trace.text());
-    has(&page, &["&lt;x y=&quot;z&quot;&gt;&amp;"]);
+    says(&page, &["&lt;x y=&quot;z&quot;&gt;&amp;"]);
     assert!(!page.contains("<x") && !page.contains("\"z\""));
 }
 
@@ -169,7 +152,7 @@ fn a_big_run_gives_a_small_page() {
         );
     }
     let page = page(&trace.text());
-    has(
+    says(
         &page,
         &[
             "<b>10,000</b> calls",
@@ -192,11 +175,11 @@ fn a_cut_or_resaved_trace_is_read() {
     let resaved = format!("\u{feff}{}", trace.text().replace('\n', "\r\n\r\n"));
     assert_eq!(page(&resaved), whole);
     let cut = page(&trace.0[..trace.0.len() - 9]);
-    has(
+    says(
         &cut,
         &["cut short", "<b>2</b> calls", "1 call still running"],
     );
-    has(&page(HEADER), &["No call was made"]);
+    says(&page(HEADER), &["No call was made"]);
 }
 
 #[test]
@@ -210,17 +193,11 @@ fn other_files_are_refused_and_nothing_is_written() {
         (format!("{HEADER},\n{{\"ph\n]\n"), "line 2 is damaged"),
         (format!("{HEADER},\n{{\"ts\":1e300}}\n]\n"), "out of range"),
     ] {
-        project.write("t.json", &text);
-        has(&project.run(&["report", "t.json"], 1).1, &["t.json", why]);
+        project.file("t.json", &text);
+        project.refuses("report t.json", 1, &["t.json", why]);
     }
-    assert!(!project.path("t.html").exists());
-    has(
-        &project.run(&["report", "gone"], 1).1,
-        &["gone", "No such file"],
-    );
-    project.write("t.html", HEADER);
-    has(
-        &project.run(&["report", "t.html"], 1).1,
-        &["would replace the trace"],
-    );
+    assert!(!project.has("t.html"));
+    project.refuses("report gone", 1, &["gone", "No such file"]);
+    project.file("t.html", HEADER);
+    project.refuses("report t.html", 1, &["would replace the trace"]);
 }

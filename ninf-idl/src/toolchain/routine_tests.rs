@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use super::tests::{Project, succeed};
+use support::succeed;
+
+use super::tests::Project;
 
 /// The warnings about `calls`, whose routines are in the file `name`.
 fn doubts(calls: &str, name: &str, source: &str) -> Vec<String> {

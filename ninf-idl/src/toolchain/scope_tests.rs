@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use super::tests::{Project, succeed};
+use support::succeed;
+
+use super::tests::Project;
 
 const COUNT: &str = "static int own; int count(void) { return ++own; }";
 

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
+use support::succeed;
 use tempfile::TempDir;
 
 use super::{Compiled, Failure, Link, Toolchain};
@@ -93,16 +94,6 @@ impl Project {
         succeed(&mut link);
         succeed(Command::new(home.join("main")).current_dir(home))
     }
-}
-
-pub(super) fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout).unwrap()
 }
 
 fn case(name: &str) -> String {

@@ -1,12 +1,12 @@
 //! Jobs that do not start or are cut off, and what is kept of them.
 
-use std::fs;
 use std::process::Command;
 
-use ninf_runtime::ErrorKind;
+use ninf_runtime::ErrorKind::{Launch, StartTimeout, WorkerLost};
+use support::*;
 
-use crate::routines::{die, pid};
-use crate::support::{Bed, cannot_start, cut_off, eventually, says, succeed, worker};
+use crate::common::{Bed, cannot_start, cut_off, worker};
+use crate::routines::{die, orphan, pid};
 use crate::systems::{GRID_ENGINE, SLURM};
 
 #[test]
@@ -15,7 +15,7 @@ fn a_rejected_submission_has_the_schedulers_words() {
     let bed = Bed::new();
     let site = bed.site(&SLURM, "queue = 'nowhere'");
     let error = cannot_start(&site, &["Invalid partition name specified"]);
-    assert_eq!(error.kind(), ErrorKind::Launch);
+    assert_eq!(error.kind(), Launch);
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_failing_setup_line_is_quoted() {
     let bed = Bed::new();
     let site = bed.site(
         &SLURM,
-        "setup = ['true', 'ls /no/such/module', 'touch DIR/went-on']",
+        "setup = ['true', 'ls /no/such/module', 'touch $DIR/went-on']",
     );
     let error = cannot_start(
         &site,
@@ -51,7 +51,7 @@ fn a_failing_setup_line_is_quoted() {
     );
     says(&error, &[&format!("job {}", bed.job())]);
     bed.all_leave(&SLURM, 1);
-    assert!(!bed.path("went-on").exists());
+    assert!(!bed.has("went-on"));
 }
 
 #[test]
@@ -64,11 +64,11 @@ fn the_queue_has_a_deadline_of_its_own_and_a_reason() {
     );
     let handle = bed.site(&SLURM, &lines).handle().unwrap();
     let reason = || handle.pending_reason().unwrap_or_default();
-    eventually("the reason", || reason().contains("BeginTime"));
-    let error = handle.wait_ready().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::StartTimeout);
-    says(
-        &error,
+    eventually(|| reason().contains("BeginTime"));
+    let result = handle.wait_ready();
+    fails(
+        result,
+        StartTimeout,
         &[
             "after 6s",
             "BeginTime",
@@ -101,9 +101,7 @@ fn closing_some_queued_handles_cancels_as_many_tasks() {
     let job = bed.job();
     handles.drain(..2).for_each(drop);
     let list = ["-h", "-r", "-t", "PD", "-o", "%K", "-j", &job];
-    eventually("the cancel of two tasks", || {
-        succeed(Command::new("squeue").args(list)).trim() == "0"
-    });
+    eventually(|| succeed(Command::new("squeue").args(list)).trim() == "0");
     let task = format!("JobId={job}_0");
     succeed(Command::new("scontrol").args(["update", &task, "StartTime=now"]));
     pid::remote(&handles[0]).call().unwrap();
@@ -121,7 +119,7 @@ fn an_outside_cancel_says_so() {
     let error = cut_off(&handle, |_| {
         drop(succeed(Command::new("scancel").arg(&job)))
     });
-    assert_eq!(error.kind(), ErrorKind::WorkerLost, "{error}");
+    assert_eq!(error.kind(), WorkerLost, "{error}");
     says(&error, &["cancelled", &format!("job {job}")]);
     bed.all_leave(&SLURM, 1);
 }
@@ -143,7 +141,7 @@ fn a_call_cut_off_by_the_walltime_says_so() {
     let handle = worker(&bed.site(&GRID_ENGINE, "walltime = '6s'"));
     assert!(handle.time_left().unwrap().as_secs() <= 6);
     let error = cut_off(&handle, |_| {});
-    assert_eq!(error.kind(), ErrorKind::WorkerLost, "{error}");
+    assert_eq!(error.kind(), WorkerLost, "{error}");
     says(&error, &["time limit", &format!("job {}", bed.job())]);
     bed.all_leave(&GRID_ENGINE, 1);
 }
@@ -156,7 +154,7 @@ fn the_files_of_a_good_job_are_removed() {
     assert!(!bed.job_files().is_empty());
     drop(handle);
     bed.all_leave(&SLURM, 1);
-    assert_eq!(bed.job_files(), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!(bed.job_files(), [""; 0]);
 }
 
 #[test]
@@ -178,10 +176,9 @@ fn the_script_and_logs_of_a_failed_job_are_kept() {
     );
     drop(handle);
     bed.all_leave(&SLURM, 1);
-    let texts = bed.job_files().into_iter().map(fs::read_to_string);
-    let kept: String = texts
-        .map(|text| text.expect("no program is kept"))
-        .collect();
+    let texts = bed.job_files().into_iter().map(|name| bed.read(&name));
+    // A program that was kept would not be text.
+    let kept: String = texts.collect();
     says(&kept, &["#SBATCH", "the matrix is singular"]);
 }
 
@@ -190,10 +187,8 @@ fn the_script_and_logs_of_a_failed_job_are_kept() {
 fn a_dead_workers_children_end_with_it() {
     let bed = Bed::new();
     let handle = worker(&bed.site(&SLURM, ""));
-    let orphan = crate::routines::orphan::remote(&handle).call().unwrap();
-    crate::routines::die::remote(&handle, "")
-        .call()
-        .unwrap_err();
-    crate::support::ends(orphan);
+    let orphan = orphan::remote(&handle).call().unwrap();
+    die::remote(&handle, "").call().unwrap_err();
+    assert_ends(orphan);
     bed.all_leave(&SLURM, 1);
 }

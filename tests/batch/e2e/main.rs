@@ -1,6 +1,7 @@
 //! Workers in batch queues, against the schedulers of `tests/testbed/run`. Workers are this binary
 //! again, running the same test up to `init`, so every test starts with `Bed::new`.
 
+mod common;
 mod failures;
 mod order;
 mod polling;
@@ -9,6 +10,5 @@ mod resources;
 mod routines;
 mod scenarios;
 mod schedulers;
-mod support;
 mod systems;
 mod together;

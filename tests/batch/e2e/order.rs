@@ -3,9 +3,10 @@
 use std::fs;
 
 use ninf_runtime::{DataHandle, ErrorKind, PoolOptions, Site};
+use support::*;
 
+use crate::common::Bed;
 use crate::routines::{TotalHandle, die, sum};
-use crate::support::{Bed, says};
 use crate::systems::{SLURM, SLURM_BEHIND_A_LOGIN};
 
 fn sites(bed: &Bed) -> [Site; 3] {
@@ -47,9 +48,8 @@ fn a_sites_file_is_looked_at_with_no_job_and_refused_once_it_has_changed() {
         write(2).unwrap();
         let new = DataHandle::on_site(&watched, bed.path("x.bin"));
         let worker = site.handle().unwrap();
-        let error = sum::remote(&worker, &old).call().unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::File, "{error}");
-        says(&error, &["x.bin", "has changed"]);
+        let result = sum::remote(&worker, &old).call();
+        fails(result, ErrorKind::File, &["x.bin", "has changed"]);
         assert_eq!(sum::remote(&worker, &new).call().unwrap(), 2000);
     }
     bed.jobs(0);

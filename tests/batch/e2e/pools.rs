@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use ninf_runtime::{PoolOptions, ninf_remote};
+use support::*;
 
+use crate::common::{Bed, leave};
 use crate::routines::pid;
-use crate::support::{Bed, Owned, ends, eventually, leave, outer_folder, says};
 use crate::systems::{GRID_ENGINE, SLURM};
 
 const TASKS: usize = 100_000;
@@ -65,7 +65,7 @@ fn journalled(path: &Path) -> Vec<usize> {
     )
 }
 
-fn sweep(bed: &Bed, folder: &Path) {
+fn sweep(bed: &Bed, folder: &Folder) {
     let sites = bed.entry("queue", &SLURM, "") + &bed.entry("shut", &SLURM, "queue = 'none'");
     let client = bed.client(&sites);
     let site = |name| client.site(name).unwrap();
@@ -74,14 +74,13 @@ fn sweep(bed: &Bed, folder: &Path) {
         options = options.also(&site(name)).at_most(2);
     }
     let pool = site("local").pool_with(options).unwrap();
-    let is_up = || pool.sites()[..3].iter().all(|site| site.workers == 2);
-    eventually("every site's workers", is_up);
+    eventually(|| pool.sites()[..3].iter().all(|site| site.workers == 2));
 
-    let runs = folder.join("runs").display().to_string();
+    let runs = folder.at("runs");
     let map = pool.map(0..TASKS as u64, |x| {
         counted::remote(&pool, &runs, x).repeatable()
     });
-    let results = map.journal(folder.join("journal")).unwrap();
+    let results = map.journal(folder.path("journal")).unwrap();
     assert!(
         results
             .map(Result::unwrap)
@@ -99,7 +98,7 @@ fn sweep(bed: &Bed, folder: &Path) {
 #[ignore = "needs sshd and Slurm: tests/testbed/run"]
 fn a_sweep_survives_kills_of_its_workers_and_its_client() {
     let bed = Bed::new();
-    if let Some(folder) = outer_folder() {
+    if let Some(folder) = Folder::outer() {
         return sweep(&bed, &folder);
     }
     let (runs, journal) = (bed.path("runs"), bed.path("journal"));
@@ -107,24 +106,19 @@ fn a_sweep_survives_kills_of_its_workers_and_its_client() {
     let done = || fs::metadata(&journal).map_or(0, |it| it.len() as usize / RECORD);
     let (mut random, mut kills, mut settled) = (fastrand::Rng::with_seed(9), 0, Vec::new());
     for goal in [30_000, 60_000, TASKS] {
-        let mut client = Owned(bed.again(&[]).spawn().unwrap());
+        let mut client = Child::spawn(&mut bed.again(&[]));
         while done() < goal - 8000 {
             let next = done() + random.usize(1000..4000);
-            eventually("progress", || done() >= next);
-            let mut alive = counts(&runs).0;
-            alive.retain(|pid| Path::new(&format!("/proc/{pid}")).exists());
-            if let Some(victim) = random.choice(alive) {
-                let kill = Command::new("kill")
-                    .args(["-9", &victim.to_string()])
-                    .status();
-                kills += usize::from(kill.unwrap().success());
-            }
+            eventually(|| done() >= next);
+            let alive = Vec::from_iter(counts(&runs).0.into_iter().filter_map(Process::open));
+            let victim = random.choice(alive);
+            kills += usize::from(victim.is_some_and(|it| it.try_signal(Signal::KILL)));
         }
         if goal < TASKS {
-            client.0.kill().unwrap();
+            client.kill().unwrap();
         }
-        assert_eq!(client.0.wait().unwrap().success(), goal == TASKS);
-        counts(&runs).0.into_iter().for_each(ends);
+        assert_eq!(client.wait().unwrap().success(), goal == TASKS);
+        counts(&runs).0.into_iter().for_each(assert_ends);
         settled.push((journalled(&journal), counts(&runs).1));
     }
     assert!((TASKS..TASKS + 100).contains(&done()), "`RECORD` is wrong");
@@ -144,7 +138,7 @@ fn a_sweep_survives_kills_of_its_workers_and_its_client() {
 fn a_job_that_waits_too_long_moves_to_another_site() {
     let bed = Bed::new();
     let stuck = bed.site(&SLURM, SLURM.waits);
-    let local = ninf_runtime::init().unwrap().site("local").unwrap();
+    let local = site();
     let options = PoolOptions::new(1).queue_patience(Duration::from_secs(2));
     let pool = stuck.pool_with(options.also(&local)).unwrap();
     pid::remote(&pool)
@@ -168,7 +162,7 @@ fn workers_are_replaced_before_their_walltime_cuts_a_call_off() {
     let bed = Bed::new();
     let pool = bed.site(&GRID_ENGINE, "walltime = '12s'").pool(1).unwrap();
     let mut pids = Vec::new();
-    while pids.len() < 2 || Path::new(&format!("/proc/{}", pids[0])).exists() {
+    while pids.len() < 2 || exists(pids[0]) {
         pids.push(slow_pid::remote(&pool).call().unwrap());
         pids.dedup();
     }

@@ -4,14 +4,19 @@ use std::collections::HashMap;
 use std::process::Command;
 use std::time::Duration;
 
-use ninf_runtime::{ErrorKind, Handle, Resources};
+use ninf_runtime::{ErrorKind, Handle, Resources, Site};
+use support::*;
 
+use crate::common::{Bed, cannot_start, passes_under, worker};
 use crate::routines::{directory, variable};
-use crate::support::{Bed, cannot_start, outer_folder, says, succeed, worker};
 use crate::systems::{GLOBUS, SLURM};
 
 fn get(handle: &Handle, name: &str) -> String {
     variable::remote(handle, name).call().unwrap().expect(name)
+}
+
+fn srun(folder: &Folder) -> Site {
+    folder.site("here", "url = 'srun'\njob_directory = '$DIR/jobs'")
 }
 
 /// How many workers have each value of a variable, in ascending order.
@@ -30,7 +35,7 @@ fn shares(handles: &[Handle], name: &str) -> Vec<usize> {
 fn slurm_gets_the_resources_of_the_file_and_of_the_code() {
     let bed = Bed::new();
     let lines = "queue = 'main'\naccount = 'physics'\nwalltime = '5m'\nmemory = '300M'\ncpus = 1
-        directives = ['--comment=from-the-file']\nwork_directory = 'DIR'\nsetup = ['export A=set']";
+        directives = ['--comment=from-the-file']\nwork_directory = '$DIR'\nsetup = ['export A=set']";
     let site = bed.site(&SLURM, lines);
     let handle = worker(&site.with_resources(Resources::new().queue("short").cpus(3)));
     let job = succeed(Command::new("scontrol").args(["show", "job", &bed.job()]));
@@ -108,12 +113,11 @@ fn a_job_of_whole_nodes_spreads_its_workers() {
 #[ignore = "needs Slurm"]
 fn srun_uses_the_nodes_of_the_allocation_that_it_is_in() {
     let bed = Bed::new();
-    let site = bed.client("[sites.here]\nurl = 'srun'\njob_directory = 'DIR/jobs'");
-    let site = site.site("here").unwrap();
-    if outer_folder().is_none() {
+    let site = srun(&bed);
+    if Folder::outer().is_none() {
         cannot_start(&site, &["allocation"]);
         let salloc = ["salloc", "--nodes=2", "--ntasks-per-node=2"];
-        return says(&succeed(&mut bed.again(&salloc)), &["1 passed"]);
+        return passes_under(&bed, &salloc);
     }
     let handles = site.handles(4).unwrap();
     assert_eq!(shares(&handles, "SLURMD_NODENAME"), [2, 2]);
@@ -132,11 +136,10 @@ fn srun_uses_the_nodes_of_the_allocation_that_it_is_in() {
 #[ignore = "needs Slurm"]
 fn separate_steps_share_out_the_allocations_gpus_and_cores() {
     let bed = Bed::new();
-    let site = bed.client("[sites.here]\nurl = 'srun'\njob_directory = 'DIR/jobs'");
-    let site = site.site("here").unwrap();
-    if outer_folder().is_none() {
+    let site = srun(&bed);
+    if Folder::outer().is_none() {
         let salloc = ["salloc", "--nodes=1", "--ntasks=8", "--gpus=2"];
-        return says(&succeed(&mut bed.again(&salloc)), &["1 passed"]);
+        return passes_under(&bed, &salloc);
     }
     let with_gpu = site.with_resources(Resources::new().gpus(1));
     let gpu = |handle: &_| get(handle, "CUDA_VISIBLE_DEVICES");
@@ -158,7 +161,7 @@ fn a_resource_that_cannot_be_expressed_is_an_error() {
 
 #[test]
 fn a_site_without_a_scheduler_refuses_resources() {
-    let site = ninf_runtime::init().unwrap().site("local").unwrap();
+    let site = site();
     let asking = site.with_resources(Resources::new().cpus(2));
     assert_eq!(
         cannot_start(&asking, &["no scheduler"]).kind(),

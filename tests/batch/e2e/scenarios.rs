@@ -1,15 +1,14 @@
 //! What must work on every kind of batch site. Each scenario ends with its jobs out of the queue.
 
 use std::collections::HashSet;
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use ninf_runtime::{ErrorKind, Handle, wait_all};
+use ninf_runtime::ErrorKind::{Closed, Launch};
+use ninf_runtime::{Handle, wait_all};
+use support::*;
 
+use crate::common::{Bed, cannot_start, leave, worker};
 use crate::routines::{TotalHandle, hang, pid, sum, twice, variable};
-use crate::support::{
-    Bed, Owned, cannot_start, ends, leave, outer_folder, says, succeed, this_test_again, worker,
-};
 use crate::systems::{self, System};
 
 fn sixteen_workers_take_calls_and_callbacks(bed: &Bed, system: &System) {
@@ -38,7 +37,7 @@ fn sixteen_workers_take_calls_and_callbacks(bed: &Bed, system: &System) {
     // The client lives on, so it is the handles that end the job.
     drop(handles);
     bed.all_leave(system, 1);
-    pids.into_iter().for_each(ends);
+    pids.into_iter().for_each(assert_ends);
 }
 
 fn an_object_keeps_its_state(bed: &Bed, system: &System) {
@@ -57,60 +56,51 @@ fn closing_cancels_a_queued_job(bed: &Bed, system: &System) {
     assert!(system.holds(&bed.job()));
     assert!(!handles.iter().any(Handle::is_ready));
     handles.iter().for_each(|handle| handle.close().unwrap());
-    assert_eq!(session.wait().unwrap_err().kind(), ErrorKind::Closed);
+    assert_eq!(session.wait().unwrap_err().kind(), Closed);
     bed.all_leave(system, 1);
 }
 
 fn a_bad_executable_says_why(bed: &Bed, system: &System) {
     // It fails only as a worker, since over ssh it is also the invoke server on the login node.
-    let elsewhere = format!(
-        "[ -n \"$NINF_WORKER_INDEX\" ] || exec {}",
-        this_test_again().join(" ")
-    );
+    let elsewhere = format!("[ -n \"$NINF_WORKER_INDEX\" ] || exec {}", again_in_shell());
     bed.script(
         "broken",
         &format!("{elsewhere}\necho no licence for this node >&2; exit 7"),
     );
-    let site = bed.site(system, "executable = 'DIR/broken'");
+    let site = bed.site(system, "executable = '$DIR/broken'");
     let error = cannot_start(&site, &["status 7", "no licence for this node"]);
-    assert_eq!(error.kind(), ErrorKind::Launch);
+    assert_eq!(error.kind(), Launch);
     says(&error, &[&format!("job {}", bed.job())]);
     bed.all_leave(system, 1);
 
     let site = bed.site(system, "executable = '/no/such/solver'");
-    assert_eq!(
-        cannot_start(&site, &["/no/such/solver"]).kind(),
-        ErrorKind::Launch
-    );
+    assert_eq!(cannot_start(&site, &["/no/such/solver"]).kind(), Launch);
 }
 
 /// The client is a second run of the test, with one job queued and one in mid-call.
 fn a_killed_client_leaves_no_job(bed: &Bed, system: &System) {
-    if outer_folder().is_some() {
+    if Folder::outer().is_some() {
         let _queued = bed.site(system, system.waits).handles(2).unwrap();
         let busy = worker(&bed.site(system, ""));
         let jobs = bed.jobs(2).join(" ");
         let report = |pid| println!("\nbusy {pid} {jobs}");
         panic!("{:?}", hang::remote(&busy, report).call());
     }
-    let mut client = Owned(bed.again(&[]).stdout(Stdio::piped()).spawn().unwrap());
-    let mut lines = BufReader::new(client.0.stdout.take().unwrap()).lines();
-    let line = lines.find_map(|line| Some(line.unwrap().strip_prefix("busy ")?.to_owned()));
-    let words: Vec<_> = line.unwrap().split(' ').map(str::to_owned).collect();
+    let mut client = Child::spawn(bed.again(&[]).stdout(Stdio::piped()));
+    let words = client.words_after("busy ");
     let (busy, jobs) = words.split_first().unwrap();
     assert!(jobs.iter().all(|job| system.holds(job)));
     drop(client);
     leave(system, jobs);
-    ends(busy.parse().unwrap());
+    assert_ends(busy);
 }
 
 pub fn run(scenario: fn(&Bed, &System), system: &System) {
     let (bed, path) = (Bed::new(), std::env::var("PATH").unwrap());
     match system.commands.map(|name| std::env::var(name).expect(name)) {
         Some(folder) if !path.starts_with(&folder) => {
-            let mut again = Command::new("env");
-            again.arg(format!("PATH={folder}:{path}"));
-            says(&succeed(again.args(this_test_again())), &["1 passed"]);
+            let printed = succeed(again(&[]).env("PATH", path_with(folder.as_ref())));
+            says(&printed, &["1 passed"]);
         }
         _ => scenario(&bed, system),
     }

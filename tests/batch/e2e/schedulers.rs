@@ -2,8 +2,10 @@
 
 use std::process::Command;
 
+use support::*;
+
+use crate::common::{Bed, cannot_start, cut_off, worker};
 use crate::routines::variable;
-use crate::support::{Bed, cannot_start, cut_off, says, succeed, worker};
 use crate::systems::{DRMAA, GRID_ENGINE, HTCONDOR, OPENPBS as PBS, System};
 
 fn sticks(system: &System, line: &str, words: &[&str]) {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::succeed;
+use support::*;
 
 pub struct System {
     /// The site's lines in `ninf.toml`. `$TESTBED_...` stands for that variable.

@@ -1,9 +1,10 @@
 //! Workers on several kinds of site, and the ways by which they reach their client.
 
 use ninf_runtime::wait_all;
+use support::*;
 
+use crate::common::{Bed, cannot_start, leave, worker};
 use crate::routines::{machine, sum, variable};
-use crate::support::{Bed, cannot_start, leave, says, worker};
 use crate::systems::{DRMAA, GRID_ENGINE, SLURM, SLURM_BEHIND_A_LOGIN, System};
 
 #[test]
@@ -55,6 +56,6 @@ fn a_login_node_can_load_the_drmaa_library() {
         ..DRMAA
     };
     let library = std::env::var("DRMAA_LIBRARY_PATH").unwrap();
-    let lines = format!("drmaa_library = '{library}'\nsetup = ['export SGE_ROOT=DIR/no-cell']");
+    let lines = format!("drmaa_library = '{library}'\nsetup = ['export SGE_ROOT=$DIR/no-cell']");
     cannot_start(&bed.site(&system, &lines), &["cannot start", "DRMAA error"]);
 }

@@ -1,6 +1,6 @@
 //! What users of C and the shell are told, and when they are told nothing.
 
-use crate::support::Project;
+use support::*;
 
 /// It prints only the code of its first failure, unless it has a second argument.
 const CLIENT: &str = r#"#include "grpc.h"
@@ -40,7 +40,7 @@ fn configure(project: &Project, client: &str, server: &str, function: &str, path
 
 #[track_caller]
 fn assert_advice(error: &str, words: &str) {
-    assert!(error.contains(words), "{error}");
+    says(&error, &[words]);
     for rust in ["ninf_runtime", "mylib", "Site::", "Rust"] {
         assert!(!error.contains(rust), "{error}");
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Project, prefix, repository};
+use support::*;
 
 const CLIENTS: [&str; 4] = ["arguments", "handles", "misuse", "sessions"];
 /// The clients of the functions that Ninf-G lacks.
@@ -31,13 +31,14 @@ fn sessions_follow_ninf_gs_rules() {
 #[test]
 fn misuse_gives_ninf_gs_codes_and_perror_says_more() {
     let said = built("misuse").run("./client 2>&1");
-    for line in [
-        "object: Other error: session 2: `api/counter` has no method `absent`",
-        "function: Other error: session 5: api/gated_sum: parameter `IN int x[n]`",
-        "process: Other error: session 5",
-    ] {
-        assert!(said.contains(line), "{line} is not in\n{said}");
-    }
+    says(
+        &said,
+        &[
+            "object: Other error: session 2: `api/counter` has no method `absent`",
+            "function: Other error: session 5: api/gated_sum: parameter `IN int x[n]`",
+            "process: Other error: session 5",
+        ],
+    );
 }
 
 #[test]
@@ -96,36 +97,35 @@ fn a_tolerant_call_outlives_its_workers() {
 #[test]
 fn a_farm_gives_each_task_its_arguments_and_its_status() {
     let said = built("farm").run("./client 2>&1");
-    for line in [
-        "poison: Session failed: 3 of 24 tasks failed; task 2: api/fragile: parameter `INOUT double x[n]`",
-        "the pool has no worker for it, and cannot start one",
-        "shared: Other error: api/echo: parameter `OUT int same[1]`: every task would write",
-    ] {
-        assert!(said.contains(line), "{line} is not in\n{said}");
-    }
+    says(
+        &said,
+        &[
+            "poison: Session failed: 3 of 24 tasks failed; task 2: api/fragile: parameter `INOUT double x[n]`",
+            "the pool has no worker for it, and cannot start one",
+            "shared: Other error: api/echo: parameter `OUT int same[1]`: every task would write",
+        ],
+    );
 }
 
 #[test]
 fn data_handles_stand_for_arrays_and_files_and_misuse_is_explained() {
     let said = built("data").run("./client 2>&1");
-    for line in [
-        "freed: Invalid data handle: session",
-        "parameter `INOUT double x[n]`: the data handle has been freed",
-        "size: Other error: session",
-        "parameter `IN int n`: it gives an array's size",
-        "count: Other error: the data has 1000 elements, not 999",
-    ] {
-        assert!(said.contains(line), "{line} is not in\n{said}");
-    }
+    says(
+        &said,
+        &[
+            "freed: Invalid data handle: session",
+            "parameter `INOUT double x[n]`: the data handle has been freed",
+            "size: Other error: session",
+            "parameter `IN int n`: it gives an array's size",
+            "count: Other error: the data has 1000 elements, not 999",
+        ],
+    );
 }
 
 #[test]
 fn calls_with_data_handles_run_as_a_graph() {
     let said = built("dataflow").run("./client 2>&1");
-    assert!(
-        said.contains("lost: Data lost: a result of api/shift"),
-        "{said}"
-    );
+    says(&said, &["lost: Data lost: a result of api/shift"]);
 }
 
 #[test]
@@ -193,10 +193,9 @@ fn a_worker_can_be_a_client() {
                 grpc_perror_np("inner");
         }"#,
     );
-    let said = project.run(
+    let said = project.json(
         "ninf build api.idl -o . >&2; ninf build relay.idl -o . >&2
          ninf call ./relay twice value=21",
     );
-    let said: serde_json::Value = serde_json::from_str(&said).unwrap();
     assert_eq!(said["same"], 42);
 }

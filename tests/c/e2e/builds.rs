@@ -1,6 +1,6 @@
 //! Which build a site's workers run, and that a pool keeps to it.
 
-use crate::support::Project;
+use support::*;
 
 /// The first call whose `command` is not `-` runs that, and then ends its worker.
 const IDL: &str = r#"Module m;
@@ -74,7 +74,7 @@ fn sweep(site: &str, change: &str) -> (String, String) {
     project.write("in.csv", format!("command\n-\ncd {root} && {change}\n-\n"));
     let said =
         project.run("ninf map ./m build --params in.csv --out out.csv --on s -n 1 2>&1 || true");
-    assert!(project.path("mark").exists(), "{said}");
+    assert!(project.has("mark"), "{said}");
     (project.run("cut -d , -f 2 out.csv* | tr -cd 0-9"), said)
 }
 
@@ -140,11 +140,9 @@ fn a_pool_refuses_a_worker_whose_library_has_changed() {
     project.run("cc -shared -DN=1 n.c -o libn.so && cc -shared -DN=2 n.c -o new/libn.so");
     let change = format!("cd {} && mv new/libn.so .", project.root().display());
     project.write("in.csv", format!("command\n-\n{change}\n-\n"));
-    let said =
-        project.refuse("ninf build m.idl && ninf map ./m build --params in.csv --out o -n 1");
-    assert!(
-        said.contains("libn.so on the site `local` is not"),
-        "{said}"
+    project.refuses(
+        "ninf build m.idl && ninf map ./m build --params in.csv --out o -n 1",
+        &["libn.so on the site `local` is not"],
     );
 }
 

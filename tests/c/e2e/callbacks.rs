@@ -1,6 +1,6 @@
 //! Shell commands that answer the callbacks of `ninf call`.
 
-use crate::support::Project;
+use support::*;
 
 const ASKER: &str = r#"Module asker;
 Define twice(IN int n, INOUT double x[n], OUT int *flag,
@@ -26,10 +26,7 @@ Define large(IN int n, OUT int *last, h(INOUT int v[n]))
 "#;
 
 fn asker() -> Project {
-    let project = Project::new();
-    project.write("asker.idl", ASKER);
-    project.run("ninf build asker.idl");
-    project
+    Project::built("asker.idl", ASKER, "ninf build asker.idl")
 }
 
 #[test]
@@ -74,12 +71,11 @@ fn a_wrong_answer_fails_the_call() {
     ] {
         asker.write("g.json", printed);
         let error = asker.refuse("ninf call asker corner g='cat g.json'");
-        assert!(error.contains("the callback `g`"), "{error}");
+        says(&error, &["the callback `g`"]);
         assert!(error.contains(expected), "{printed}: {error}");
     }
     let error = asker.refuse("ninf call asker corner g='echo oh no >&2; exit 3'");
     assert!(error.starts_with("oh no\n"), "{error}");
-    assert!(error.contains("ended with exit status: 3"), "{error}");
-    let error = asker.refuse("ninf call asker corner");
-    assert!(error.contains("as in `g='python3 g.py'`"), "{error}");
+    says(&error, &["ended with exit status: 3"]);
+    asker.refuses("ninf call asker corner", &["as in `g='python3 g.py'`"]);
 }

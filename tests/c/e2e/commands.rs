@@ -1,11 +1,7 @@
 //! `ninf build`, `ninf describe` and `ninf call`.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
-
-use crate::support::{Project, prefix, succeed};
+use support::*;
 
 const KIT: &str = r#"Module kit;
 Define rows(IN int r, IN int c, IN double m[r][c], OUT double sums[r], OUT int *count)
@@ -50,24 +46,7 @@ fn kit() -> Project {
 
 #[track_caller]
 pub fn call(project: &Project, words: &str) -> Value {
-    serde_json::from_str(&project.run(&format!("ninf call {words}"))).unwrap()
-}
-
-#[track_caller]
-pub fn refused(project: &Project, command: &str, expected: &str) {
-    let error = project.refuse(command);
-    assert!(error.contains(expected), "{command}: {error}");
-}
-
-pub fn npy(dtype: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header =
-        format!("{{'descr': '{dtype}', 'fortran_order': {fortran_order}, 'shape': ({shape}), }}");
-    [
-        b"\x93NUMPY\x01\0\x76\0",
-        format!("{header:117}\n").as_bytes(),
-        data,
-    ]
-    .concat()
+    project.json(&format!("ninf call {words}"))
 }
 
 #[test]
@@ -135,7 +114,7 @@ fn json_arguments_give_json_results() {
         ("halves n=2 v=[1e39]", "does not fit float"),
         ("crash", "SIGABRT"),
     ] {
-        refused(&kit, &format!("ninf call bin/kit {words}"), expected);
+        kit.refuses(&format!("ninf call bin/kit {words}"), &[expected]);
     }
 }
 
@@ -147,38 +126,27 @@ fn npy_files_are_read_and_saved() {
         .map(f32::to_le_bytes)
         .concat();
     let by_columns = [1, -4, 2, -5, 3, -6].map(i16::to_be_bytes).concat();
-    kit.write("c.npy", npy("<f4", "False", "2, 3", &by_rows));
-    kit.write("f.npy", npy(">i2", "True", "2, 3", &by_columns));
+    kit.write("c.npy", npy("<f4", false, "2, 3", &by_rows));
+    kit.write("f.npy", npy(">i2", true, "2, 3", &by_columns));
     assert_eq!(call(&kit, "bin/kit rows m=@c.npy"), sums);
     assert_eq!(call(&kit, "bin/kit rows m=@f.npy"), sums);
 
     let saved = call(&kit, "bin/kit rows m=@c.npy --save out count=@n.npy");
     assert_eq!(saved, json!({"sums": "out/sums.npy", "count": "n.npy"}));
     let data = [6.0, -15.0].map(f64::to_le_bytes).concat();
-    assert_eq!(
-        fs::read(kit.path("out/sums.npy")).unwrap(),
-        npy("<f8", "False", "2,", &data)
-    );
-    assert_eq!(
-        fs::read(kit.path("n.npy")).unwrap(),
-        npy("<i4", "False", "", &[6, 0, 0, 0])
-    );
+    assert_eq!(kit.bytes("out/sums.npy"), npy("<f8", false, "2,", &data));
+    assert_eq!(kit.bytes("n.npy"), npy("<i4", false, "", &[6, 0, 0, 0]));
 
-    kit.write("v.npy", npy("<i8", "False", "1,", &5_i64.to_le_bytes()));
-    kit.write(
-        "big.npy",
-        npy("<i8", "False", "1,", &(1_i64 << 40).to_le_bytes()),
-    );
-    kit.write(
-        "tenth.npy",
-        npy("<f8", "False", "1,", &0.1_f64.to_le_bytes()),
-    );
-    kit.write(
-        "short.npy",
-        npy("<f8", "False", "99999999999, 99999999999", &[0; 8]),
-    );
-    kit.write("void.npy", npy("<f8", "False", "99999999999, 0", &[]));
-    kit.write("text.npy", npy("<U1", "False", "1,", &[0; 4]));
+    for (name, dtype, shape, data) in [
+        ("v.npy", "<i8", "1,", &5_i64.to_le_bytes()[..]),
+        ("big.npy", "<i8", "1,", &(1_i64 << 40).to_le_bytes()),
+        ("tenth.npy", "<f8", "1,", &0.1_f64.to_le_bytes()),
+        ("short.npy", "<f8", "99999999999, 99999999999", &[0; 8]),
+        ("void.npy", "<f8", "99999999999, 0", &[]),
+        ("text.npy", "<U1", "1,", &[0; 4]),
+    ] {
+        kit.write(name, npy(dtype, false, shape, data));
+    }
     assert_eq!(call(&kit, "bin/kit keep v=@v.npy")["v"], json!([5]));
     for (words, expected) in [
         (
@@ -193,7 +161,7 @@ fn npy_files_are_read_and_saved() {
         ("keep v=@v.npy --save .", "would replace the input"),
         ("keep v=@v.npy side=@none/x.npy", "cannot write none/x.npy"),
     ] {
-        refused(&kit, &format!("ninf call bin/kit {words}"), expected);
+        kit.refuses(&format!("ninf call bin/kit {words}"), &[expected]);
     }
 }
 
@@ -206,22 +174,17 @@ fn a_description_compiles_to_the_same_interface() {
     let describe = |folder| kit.run(&format!("ninf describe --json {folder}/kit | {bare}"));
     let [first, second] = ["bin", "again"].map(describe);
     assert_eq!(first, second);
-    assert!(
-        first.contains("broadcast") && first.contains("calc_order"),
-        "{first}"
-    );
+    says(&first, &["broadcast", "calc_order"]);
 
-    kit.write("script", "#!/bin/sh\ntouch ran\n");
-    fs::set_permissions(kit.path("script"), fs::Permissions::from_mode(0o755)).unwrap();
-    kit.run("mkfifo pipe");
+    kit.script("script", "touch ran");
+    kit.fifo("pipe");
     for program in ["script", "pipe", "bin", "kit.idl", "/bin/cat"] {
-        refused(
-            &kit,
+        kit.refuses(
             &format!("ninf describe {program}"),
-            "is not a Ninf server executable",
+            &["is not a Ninf server executable"],
         );
     }
-    assert!(!kit.path("ran").exists());
+    assert!(!kit.has("ran"));
 }
 
 #[test]
@@ -229,10 +192,7 @@ fn rust_executables_are_described_and_called() {
     let project = Project::new();
     // The `ninf` command is itself a Rust program with routines.
     let listing = project.run("ninf describe $NG_DIR/bin/ninf");
-    assert!(
-        listing.contains("Define echo(IN unsigned long number"),
-        "{listing}"
-    );
+    says(&listing, &["Define echo(IN unsigned long number"]);
     for (words, expected) in [
         (
             "echo number=18446744073709551615",
@@ -266,7 +226,7 @@ fn a_failed_build_says_why_and_keeps_the_old_executable() {
         ),
     ] {
         project.write("m.idl", format!("Module m;\n{entry}\n"));
-        refused(&project, "ninf build m.idl -o bin", expected);
+        project.refuses("ninf build m.idl -o bin", &[expected]);
     }
     assert_eq!(project.read("bin/m"), "old");
 }
@@ -274,13 +234,7 @@ fn a_failed_build_says_why_and_keeps_the_old_executable() {
 #[test]
 fn the_tree_works_after_a_move() {
     let project = Project::new();
-    succeed(
-        project
-            .command("cp")
-            .arg("-a")
-            .arg(prefix())
-            .arg("new place"),
-    );
+    project.run(r#"cp -a "$NG_DIR" 'new place'"#);
     project.write("m.idl", "Module m; Define f(OUT int *r) { *r = 5; }");
     let printed = project.run(
         r#"unset NG_DIR; PATH="$PWD/new place/bin:/usr/bin:/bin"

@@ -7,7 +7,7 @@ mod strict;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::support::{Project, repository};
+use support::*;
 
 /// The folder with `bin/client`, the stubs of `probe.idl`, and their records for the host `alpha`.
 fn built() -> &'static Path {
@@ -22,7 +22,7 @@ fn built() -> &'static Path {
             sed 's/Hostname: .*/Hostname: alpha/' probe.*.ngdef >probe.alpha.ngdef"#,
         );
         script.env("IN", repository().join("tests/c/configuration"));
-        crate::support::succeed(script.env("OUT", &folder));
+        succeed(script.env("OUT", &folder));
         folder
     })
 }
@@ -58,10 +58,4 @@ fn answers(project: &Project, script: &str) -> Vec<String> {
     let printed = project.run(script);
     let lines = printed.lines().filter(|line| line.contains(": "));
     lines.map(str::to_owned).collect()
-}
-
-#[track_caller]
-fn refused(project: &Project, script: &str, words: &[&str]) {
-    let printed = project.refuse(script);
-    assert!(words.iter().all(|word| printed.contains(word)), "{printed}");
 }

@@ -1,8 +1,7 @@
 //! The backtrace in the error of a routine that crashes.
 
 use ninf_runtime::{Arg, ErrorKind};
-
-use crate::support::Project;
+use support::*;
 
 const DEBUG: &str = "export CFLAGS=-g CXXFLAGS=-g FFLAGS=-g";
 
@@ -30,7 +29,7 @@ fn error_of(project: &Project, words: &str) -> String {
 
 #[track_caller]
 fn assert_frames(error: &str, signal: &str, places: &[String]) {
-    assert!(error.contains(signal), "{error}");
+    says(&error, &[signal]);
     let mut rest = error;
     for place in places {
         let end = rest.match_indices(place.as_str()).find_map(|(at, _)| {
@@ -65,7 +64,7 @@ fn each_kind_of_crash_names_its_line() {
         }
         let error = error_of(&project, &format!("crashes fault how={how}"));
         assert_frames(&error, signal, &[place(&project, "faults.c", how)]);
-        assert!(error.contains(words), "{error}");
+        says(&error, &[words]);
         assert!(error.lines().count() < 10, "{error}");
     }
 }
@@ -108,9 +107,10 @@ fn rust_and_c_clients_get_the_line_of_a_body() {
 fn a_heap_that_stays_locked_delays_the_error_but_does_not_stop_it() {
     let project = built("crashes");
     // With one arena, the backtrace needs the lock that the routine holds.
-    let error = project.refuse("MALLOC_ARENA_MAX=1 ninf call crashes fault how=heap");
-    assert!(error.contains("SIGABRT"), "{error}");
-    assert!(error.contains("there is no backtrace"), "{error}");
+    project.refuses(
+        "MALLOC_ARENA_MAX=1 ninf call crashes fault how=heap",
+        &["SIGABRT", "there is no backtrace"],
+    );
 }
 
 #[test]
@@ -123,14 +123,14 @@ fn fortran_and_cpp_have_their_own_names() {
         "SIGABRT",
         &[place(&project, "thrower.cpp", "throw")],
     );
-    assert!(error.contains("deep::check(int) at "), "{error}");
+    says(&error, &["deep::check(int) at "]);
 
     let places = ["cell", "poke"].map(|mark| place(&project, "poke.f90", mark));
     let error = error_of(&project, "languages poke k=2000000000");
     assert_frames(&error, "SIGSEGV", &places);
     project.run("FFLAGS='-g -O0' ninf build languages.idl");
     let error = error_of(&project, "languages poke k=2000000000");
-    assert!(error.contains("cells::set at "), "{error}");
+    says(&error, &["cells::set at "]);
     project.run("FFLAGS='-g -fbacktrace' ninf build languages.idl");
     let error = error_of(&project, "languages poke k=2000000000");
     assert_frames(&error, "SIGSEGV", &places);

@@ -1,11 +1,9 @@
 //! `ninf call --debug`, with the real gdb.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
-use crate::support::Project;
+use support::*;
 
 const SUBJECT: &str = r#"Module subject;
 Globals { int opened; void open_up(int by) { opened = by; } }
@@ -17,10 +15,11 @@ DefClass box {
 "#;
 
 fn subject() -> Project {
-    let project = Project::new();
-    project.write("subject.idl", SUBJECT);
-    project.run("CFLAGS='-g -O0' ninf build subject.idl");
-    project
+    Project::built(
+        "subject.idl",
+        SUBJECT,
+        "CFLAGS='-g -O0' ninf build subject.idl",
+    )
 }
 
 /// The number that follows `words` in `text`.
@@ -28,16 +27,6 @@ fn subject() -> Project {
 fn number_after(text: &str, words: &str) -> u32 {
     let rest = text.split_once(words).unwrap_or_else(|| panic!("{text}")).1;
     rest.split_whitespace().next().unwrap().parse().unwrap()
-}
-
-#[track_caller]
-fn ends(process: u32) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    let stat = || std::fs::read_to_string(format!("/proc/{process}/stat"));
-    while stat().is_ok_and(|text| !text.contains(") Z ")) {
-        assert!(Instant::now() < deadline, "{process} is still there");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 #[test]
@@ -56,10 +45,7 @@ fn a_stop_outlasts_every_time_limit() {
     let call = "ninf call subject box.add k=2 --on hasty --debug <commands 2>log";
     assert_eq!(project.run(call), "{\"sum\": 12}\n");
     let log = project.read("log");
-    assert!(
-        log.contains("Breakpoint 1, open_up (by=") && log.contains("=40)"),
-        "{log}"
-    );
+    says(&log, &["Breakpoint 1, open_up (by=", "=40)"]);
 }
 
 #[test]
@@ -72,7 +58,7 @@ fn leaving_gdb_ends_the_call_and_its_worker() {
         "{error}"
     );
     let worker = number_after(&error, "in process ");
-    assert!(!Path::new(&format!("/proc/{worker}")).exists());
+    assert!(!exists(worker));
 }
 
 #[test]
@@ -81,8 +67,7 @@ fn ctrl_c_is_for_gdb_and_a_killed_client_leaves_nothing() {
     let project = subject();
     let mut command = project.command("ninf");
     command.args(["call", "subject", "box.stay", "--debug"]);
-    let client = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut client = client.unwrap();
+    let mut client = Child::spawn(command.stdin(Stdio::piped()).stderr(Stdio::piped()));
     let mut commands = client.stdin.take().unwrap();
     let mut lines = BufReader::new(client.stderr.take().unwrap()).lines();
     let mut until = |words: &str| {
@@ -92,16 +77,15 @@ fn ctrl_c_is_for_gdb_and_a_killed_client_leaves_nothing() {
     let worker = number_after(&until("in process "), "in process ");
     writeln!(commands, "continue").unwrap();
     until("staying");
-    let status = std::fs::read_to_string(format!("/proc/{worker}/status")).unwrap();
-    let gdb = number_after(&status, "TracerPid:");
+    let gdb = status_field(worker, "TracerPid").unwrap();
     // A terminal sends it to both.
     project.run(&format!("kill -INT {} {gdb}", client.id()));
     until("received signal SIGINT");
     assert!(client.try_wait().unwrap().is_none());
 
-    client.kill().unwrap();
-    client.wait().unwrap();
-    [gdb, worker].into_iter().for_each(ends);
+    drop(client);
+    assert_ends(gdb);
+    assert_ends(worker);
 }
 
 #[test]
@@ -117,7 +101,6 @@ fn it_needs_gdb_and_this_machine() {
             "add `--on local`",
         ),
     ] {
-        let error = project.refuse(command);
-        assert!(error.contains(expected), "{error}");
+        project.refuses(command, &[expected]);
     }
 }

@@ -1,6 +1,6 @@
 //! The examples that need no Rust.
 
-use crate::support::Project;
+use support::*;
 
 /// Runs the commands of the example's README, with `options` after the last.
 fn solve_with_dgesv(options: &str) {

@@ -1,8 +1,6 @@
 //! `ninf map --journal`, after changes to the code, the rows and their files.
 
-use std::fs;
-
-use crate::support::Project;
+use support::*;
 
 /// What `ninf map` of format version 1 wrote for `f` of [`SCALE`], with `k` = 1, 2, 2, 3 and `FACTOR` = 2.
 const VERSION_1: &[u8] = include_bytes!("scale-version-1.journal");
@@ -24,17 +22,12 @@ fn sweep(project: &Project, table: &str, words: &str) -> (String, u32) {
 
 #[track_caller]
 fn is_refused_as_old(project: &Project, words: &str) {
-    let error = project.refuse(&format!("{MAP} {words}"));
     let offers = ["--old-results keep", "--old-results rerun"];
-    assert!(offers.iter().all(|it| error.contains(it)), "{error}");
+    project.refuses(&format!("{MAP} {words}"), &offers);
 }
 
 fn built(idl: &str) -> Project {
-    let project = Project::new();
-    project
-        .write("m.idl", idl)
-        .run("ninf build m.idl -DFACTOR=2");
-    project
+    Project::built("m.idl", idl, "ninf build m.idl -DFACTOR=2")
 }
 
 #[test]
@@ -179,7 +172,7 @@ fn files_count_by_their_content() {
     );
     let contents = ["kept", "a", "b", "c"].map(|name| project.read(name));
     assert_eq!(contents, ["precious", "7", "2", "2"]);
-    assert!(!project.path("never").exists());
+    assert!(!project.has("never"));
 }
 
 #[test]
@@ -207,8 +200,9 @@ fn a_resume_changes_no_inout_file_twice() {
 fn callbacks_are_skipped_only_on_request() {
     let project =
         built("Module m; Define f(IN int k, OUT int *y, tell(IN int *at)) { *y = k; tell(y); }");
-    let error = project.write("in.csv", "k\n1\n").refuse(MAP);
-    assert!(error.contains("--skip-callbacks"), "{error}");
+    project
+        .write("in.csv", "k\n1\n")
+        .refuses(MAP, &["--skip-callbacks"]);
     assert_eq!(sweep(&project, "k 1", "--skip-callbacks"), ("1".into(), 1));
 }
 
@@ -221,9 +215,9 @@ fn a_stored_value_that_no_reply_could_have_is_refused() {
         project
             .write("part", bytes)
             .run("gzip <part | tail -c 8 | head -c 4 >sum");
-        fs::read(project.path("sum")).unwrap()
+        project.bytes("sum")
     };
-    let mut bytes = fs::read(project.path("j")).unwrap();
+    let mut bytes = project.bytes("j");
     let start = bytes.len() - 29 - 40;
     let (head, body) = bytes[start..].split_at_mut(40);
     assert_eq!((head[8], body[28]), (29, 1));
@@ -231,11 +225,9 @@ fn a_stored_value_that_no_reply_could_have_is_refused() {
     head[32..36].copy_from_slice(&crc(body));
     let own = crc(&head[..36]);
     head[36..].copy_from_slice(&own);
-    let error = project.write("j", bytes).refuse(MAP);
-    assert!(
-        error.contains(&format!("damaged in the record at byte {start}")),
-        "{error}"
-    );
+    project
+        .write("j", bytes)
+        .refuses(MAP, &[&format!("damaged in the record at byte {start}")]);
 }
 
 #[test]
@@ -246,14 +238,13 @@ fn a_file_system_without_flock_works() {
     project.run("cc -shared -fPIC shim.c -o shim.so");
     let map = format!("LD_PRELOAD=$PWD/shim.so {MAP}");
     for holder in ["$$ on $(uname -n)", "1 on elsewhere"] {
-        let error = project.refuse(&format!("echo {holder} >j.lock; {map}"));
-        assert!(
-            error.contains("in use") && error.contains("j.lock"),
-            "{error}"
+        project.refuses(
+            &format!("echo {holder} >j.lock; {map}"),
+            &["in use", "j.lock"],
         );
     }
     project.run(&format!("sh -c 'echo $$ on $(uname -n)' >j.lock; {map}"));
-    assert!(!project.path("j.lock").exists());
+    assert!(!project.has("j.lock"));
     let again = project.run(&format!("{map} 2>&1"));
-    assert!(again.contains("1 from the journal"), "{again}");
+    says(&again, &["1 from the journal"]);
 }

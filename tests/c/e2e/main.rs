@@ -18,5 +18,4 @@ mod mpi;
 mod ninfg_programs;
 mod ninfg_tools;
 mod omnirpc;
-mod support;
 mod templates;

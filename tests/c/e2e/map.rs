@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::support::Project;
+use support::*;
 
 const SWEEP: &str = r#"Module sweep;
 Globals {
@@ -49,10 +49,7 @@ Define step(IN int k, OUT int *square)
 const MAP: &str = "ninf map bin/sweep --params in.csv --out out.csv";
 
 fn sweep() -> Project {
-    let project = Project::new();
-    project.write("sweep.idl", SWEEP);
-    project.run("ninf build sweep.idl -o bin");
-    project
+    Project::built("sweep.idl", SWEEP, "ninf build sweep.idl -o bin")
 }
 
 #[track_caller]
@@ -123,10 +120,7 @@ fn tables_are_read_as_spreadsheets_save_them() {
     assert!(output.ends_with("2;1.250;a;2.5;a;\n"), "{output}");
     project.write("in.csv", "who,k,x\na,1,2\nTotal,1,2\n");
     let notes = project.run(&format!("{MAP} scale 2>&1"));
-    assert!(
-        notes.contains("row 3 looks like a row of totals"),
-        "{notes}"
-    );
+    says(&notes, &["row 3 looks like a row of totals"]);
 }
 
 #[test]
@@ -148,9 +142,11 @@ fn no_encoding_is_guessed() {
     project.write("in.csv", b"k,x,who,\xe8\xec\xff\n2,1,a,\x93\xfa\x96\x7b\n");
     project.run(&format!("{MAP} scale"));
     let expected = b"k,x,who,\xe8\xec\xff,y,echo,error\n2,1,a,\x93\xfa\x96\x7b,2.0,a,\n";
-    assert_eq!(fs::read(project.path("out.csv")).unwrap(), expected);
-    let error = project.refuse("ninf map bin/sweep scale --params in.csv --out out.jsonl");
-    assert!(error.contains("--encoding"), "{error}");
+    assert_eq!(project.bytes("out.csv"), expected);
+    project.refuses(
+        "ninf map bin/sweep scale --params in.csv --out out.jsonl",
+        &["--encoding"],
+    );
 
     project.write("in.csv", b"k,x,who\n2,1,\xe8\xec\xff\n");
     for (option, expected) in [
@@ -160,8 +156,7 @@ fn no_encoding_is_guessed() {
         ),
         ("--encoding shift_jis", "row 2 is not Shift_JIS"),
     ] {
-        let error = project.refuse(&format!("{MAP} scale {option}"));
-        assert!(error.contains(expected), "{error}");
+        project.refuses(&format!("{MAP} scale {option}"), &[expected]);
     }
     project.run(&format!("{MAP} scale --encoding windows-1251"));
     assert!(project.read("out.csv").ends_with("2,1,имя,2.0,имя,\n"));
@@ -193,11 +188,7 @@ fn files_that_would_collide_are_refused_before_anything_runs() {
         let error = project.refuse(&format!("{MAP} copy --journal j"));
         assert!(error.contains(expected), "{rows}: {error}");
     }
-    assert!(
-        ["new", "j", "out.csv"]
-            .iter()
-            .all(|it| !project.path(it).exists())
-    );
+    assert!(["new", "j", "out.csv"].iter().all(|it| !project.has(it)));
     mapped(
         &project,
         "copy",
@@ -311,12 +302,16 @@ fn bad_tables_are_refused_before_anything_runs() {
         assert!(error.contains(expected), "{input:?}: {error}");
         assert_eq!(project.read("in.csv"), input);
     }
-    let error = project.refuse("ninf map bin/sweep step --params in.csv --out ./in.csv");
-    assert!(error.contains("would replace in.csv"), "{error}");
-    let error = project.refuse("ninf map bin/sweep step --params in.csv --out out.XLSX");
-    assert!(error.contains("name a .csv file"), "{error}");
+    project.refuses(
+        "ninf map bin/sweep step --params in.csv --out ./in.csv",
+        &["would replace in.csv"],
+    );
+    project.refuses(
+        "ninf map bin/sweep step --params in.csv --out out.XLSX",
+        &["name a .csv file"],
+    );
     assert_eq!(project.read("out.csv"), "earlier");
-    assert!(!project.path("runs").exists());
+    assert!(!project.has("runs"));
 }
 
 #[test]
@@ -330,10 +325,7 @@ fn a_row_that_crashes_its_worker_fails_alone() {
         let error = project.refuse(&format!(
             "RUNS=$PWD/runs {MAP} step -n 2 --retries {retries}"
         ));
-        assert!(
-            error.contains("row 151: ") && error.contains("\nlocal "),
-            "{error}"
-        );
+        says(&error, &["row 151: ", "\nlocal "]);
         let output = project.read("out.csv");
         assert_eq!(output.lines().count(), 301);
         assert_eq!(runs(&project, -1), retries + 1, "{error}");
@@ -361,24 +353,20 @@ fn a_killed_sweep_resumes_from_its_journal() {
 
     project.write("in.csv", table(5000));
     let mut held = project.shell(&format!("HOLD=4000 {command}"));
-    let mut held = held.stderr(Stdio::piped()).spawn().unwrap();
+    let mut held = Child::spawn(held.stderr(Stdio::piped()));
     let mut lines = BufReader::new(held.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("holding")));
     let second = project.refuse(&command);
     let so_far = project
         .run("ninf map bin/sweep step --params in.csv --out part.csv --journal j --partial 2>&1");
-    held.kill().unwrap();
-    held.wait().unwrap();
+    drop(held);
     lines.for_each(drop);
-    assert!(second.contains("in use"), "{second}");
+    says(&second, &["in use"]);
     assert_eq!(project.read("out.csv"), earlier);
 
-    assert!(so_far.contains("of 5000 rows not finished"), "{so_far}");
+    says(&so_far, &["of 5000 rows not finished"]);
     let part = project.read("part.csv");
-    assert!(
-        part.contains("\n10,100,\n") && part.contains("\n4000,,not finished\n"),
-        "{part}"
-    );
+    says(&part, &["\n10,100,\n", "\n4000,,not finished\n"]);
 
     // A task has a head, and a body with nothing for `k` and an array of one `int`.
     let kept = 10 + (journalled() - before) as usize / (40 + 2 + 30);

@@ -1,11 +1,9 @@
 //! Column-major arrays, bounded lengths and letters, from the shell and from C.
 
-use std::fs;
-
 use serde_json::{Value, json};
+use support::*;
 
-use crate::commands::{call, npy, refused};
-use crate::support::Project;
+use crate::commands::call;
 
 fn built() -> Project {
     let project = Project::copy_of("tests/c/api");
@@ -23,11 +21,11 @@ fn json_is_rows_and_a_file_has_either_order() {
     project
         .write(
             "c.npy",
-            npy("<f8", "False", "2, 3", &doubles([1., 2., 3., 4., 5., 6.])),
+            npy("<f8", false, "2, 3", &doubles([1., 2., 3., 4., 5., 6.])),
         )
         .write(
             "f.npy",
-            npy("<f8", "True", "2, 3", &doubles([1., 4., 2., 5., 3., 6.])),
+            npy("<f8", true, "2, 3", &doubles([1., 4., 2., 5., 3., 6.])),
         );
     for a in [
         "a=[[1,2,3],[4,5,6]]",
@@ -39,8 +37,8 @@ fn json_is_rows_and_a_file_has_either_order() {
         assert_eq!(b, json!({"b": [[1., 2., 3.], [8., 10., 12.]]}), "{a}");
     }
     project.run("ninf call ./matrices scale_rows a=@c.npy b=@b.npy");
-    let saved = npy("<f8", "True", "2, 3", &doubles([1., 8., 2., 10., 3., 12.]));
-    assert_eq!(fs::read(project.path("b.npy")).unwrap(), saved);
+    let saved = npy("<f8", true, "2, 3", &doubles([1., 8., 2., 10., 3., 12.]));
+    assert_eq!(project.bytes("b.npy"), saved);
 
     let said = project.run("ninf call ./matrices negate m=2 a=[1,2,3,4] 2>&1");
     assert_eq!(
@@ -50,7 +48,7 @@ fn json_is_rows_and_a_file_has_either_order() {
     let corner = |p| call(&project, &format!("./matrices corner p={p}"));
     assert_eq!(corner(2), json!({"rows": 2, "z": [[0, 1], [10, 11]]}));
     assert_eq!(corner(0), json!({"rows": 0, "z": []}));
-    refused(&project, "ninf call ./matrices corner p=4", "`rows` to 4");
+    project.refuses("ninf call ./matrices corner p=4", &["`rows` to 4"]);
 }
 
 #[test]
@@ -62,7 +60,7 @@ fn a_char_takes_a_letter_and_digits_stay_a_number() {
     }
     for text in ["No", "é"] {
         let command = format!("ninf call ./matrices code letter={text} doubles=false");
-        refused(&project, &command, "one ASCII character");
+        project.refuses(&command, &["one ASCII character"]);
     }
     project.write("in.csv", "letter,doubles\nN,true\n\",\",false\n7,false\n");
     project.run("ninf map ./matrices code --params in.csv --out out.jsonl");
@@ -114,15 +112,16 @@ fn a_matrix_in_brackets_is_refused_once_and_before_any_worker_starts() {
             "{error}"
         );
     }
-    assert!(!project.path("out.csv").exists());
+    assert!(!project.has("out.csv"));
 }
 
 #[test]
 fn a_c_client_has_the_routines_memory() {
     let said = built().run("ng_cc -Wall -Werror matrices.c -o client && ./client 2>&1");
-    for words in ["rows or columns; make it with the rank 1", "`rows` to 4"] {
-        assert!(said.contains(words), "{said}");
-    }
+    says(
+        &said,
+        &["rows or columns; make it with the rank 1", "`rows` to 4"],
+    );
 }
 
 #[test]
@@ -147,5 +146,5 @@ fn a_c_client_is_told_to_bound_an_allocatable_result() {
     }"#;
     (project.write("grow.f90", source).write("m.idl", idl)).write("client.c", client);
     let said = project.run("ninf build m.idl -o . && ng_cc client.c -o client && ./client 2>&1");
-    assert!(said.contains("`OUT double x(count <= bound)`"), "{said}");
+    says(&said, &["`OUT double x(count <= bound)`"]);
 }

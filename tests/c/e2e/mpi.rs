@@ -7,24 +7,19 @@ mod values;
 
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use ninf_runtime::{Arg, Client, Handle, Result, Site, Value};
-
-use crate::support::Project;
+use ninf_runtime::{Arg, Handle, Result, Site, Value};
+use support::*;
 
 /// `crew.idl`, built.
-struct Crew {
-    project: Project,
-    client: Client,
-}
+struct Crew(Project);
 
 impl Crew {
     fn new() -> Self {
-        let client = ninf_runtime::init().unwrap();
+        drop(client());
         let project = Project::copy_of("tests/c/mpi");
         project.run("ninf build crew.idl -o .");
-        Self { project, client }
+        Self(project)
     }
 
     /// A site of four ranks with these lines in `ninf.toml`, and the testbed's settings for MPI.
@@ -33,11 +28,9 @@ impl Crew {
         for (name, value) in std::env::vars().filter(|(name, _)| name.starts_with("OMPI_")) {
             config += &format!("{name} = '{value}'\n");
         }
-        let root = self.project.root().to_str().unwrap();
-        self.project.write("ninf.toml", config.replace("DIR", root));
-        let client = self.client.with_config(self.project.path("ninf.toml"));
+        let client = self.0.client(&config);
         let site = client.site("s").unwrap();
-        site.with_program(self.project.path("crew")).with_ranks(4)
+        site.with_program(self.0.path("crew")).with_ranks(4)
     }
 
     fn local(&self) -> Site {
@@ -75,17 +68,8 @@ fn is_alive(pid: i64) -> bool {
 }
 
 #[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-#[track_caller]
 fn all_end(pids: &[i64]) {
-    eventually("the ranks to end", || !pids.iter().copied().any(is_alive));
+    eventually(|| !pids.iter().copied().any(is_alive));
 }
 
 /// Starts a call in which every rank ignores all but SIGKILL, and waits until they are in it.
@@ -93,15 +77,7 @@ fn hang(handle: &Handle, news: &Path) -> ninf_runtime::Session<'static, Vec<Valu
     let args = vec![Value::from(news.to_str().unwrap().to_owned()).into()];
     let routine = handle.routine("crew/hang").unwrap();
     let session = routine.remote(handle, args).submit().unwrap();
-    eventually("the routine to start", || news.exists());
+    eventually(|| news.exists());
     fs::remove_file(news).unwrap();
     session
-}
-
-#[track_caller]
-fn fails<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) -> ninf_runtime::ErrorKind {
-    let error = result.unwrap_err();
-    let text = error.to_string();
-    assert!(words.iter().all(|word| text.contains(word)), "{text}");
-    error.kind()
 }

@@ -1,6 +1,6 @@
 //! What Ninf-G's projects take for granted of its tree and its stubs.
 
-use crate::support::{Project, prefix, succeed};
+use support::*;
 
 const CLIENT: &str = r#"#include "grpc.h"
 int main(int argc, char **argv)
@@ -55,21 +55,20 @@ fn a_stub_stands_in_for_the_one_that_it_replaced_if_they_agree() {
     let warnings = make("make -s -f early.mak install");
     assert_eq!(project.read("early.here.nrf"), nrf);
     assert_eq!(warnings.matches("warning: ").count(), 1, "{warnings}");
-    assert!(warnings.contains("calls of `early/differs` will be refused"));
+    says(&warnings, &["calls of `early/differs` will be refused"]);
 
     let printed = project.run("./client early/same add; ./client late/same add");
     assert_eq!(printed, "22\n22\n");
-    let error = project.refuse("./client early/differs __default__");
-    for words in [
-        "late/differs, as (IN short k, OUT int r[1])",
-        "`_stub_differs` may have replaced",
-    ] {
-        assert!(error.contains(words), "{error}");
-    }
+    project.refuses(
+        "./client early/differs __default__",
+        &[
+            "late/differs, as (IN short k, OUT int r[1])",
+            "`_stub_differs` may have replaced",
+        ],
+    );
     // A whole module's executable is never taken for another's.
     make("ninf build late.idl -o whole; mv whole/late other; sed -i s/_stub_same/other/ *.nrf");
-    let error = project.refuse("./client early/same add");
-    assert!(error.contains("another module's server"), "{error}");
+    project.refuses("./client early/same add", &["another module's server"]);
 }
 
 #[test]
@@ -113,13 +112,7 @@ fn the_tools_say_their_version_and_host() {
 /// Has each shell read `file` twice in a tree that has moved, under a stale `NG_DIR`.
 fn source_after_a_move(shells: &[&str], verb: &str, file: &str) {
     let project = Project::new();
-    succeed(
-        project
-            .command("cp")
-            .arg("-a")
-            .arg(prefix())
-            .arg("new place"),
-    );
+    project.run(r#"cp -a "$NG_DIR" 'new place'"#);
     let tree = project.path("new place").canonicalize().unwrap();
     let read = format!("{verb} './new place/etc/{file}'\n");
     project.write(

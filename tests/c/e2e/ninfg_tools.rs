@@ -1,6 +1,6 @@
 //! `ng_gen`, its makefile and `ng_cc`.
 
-use crate::support::{Project, repository, succeed};
+use support::*;
 
 const SHOP: &str = r#"Module shop;
 Globals { #include <math.h> }
@@ -40,20 +40,18 @@ fn a_module_builds_runs_and_cleans() {
 
     let inf = shop.read("_stub_twice.inf");
     assert_eq!(shop.run("./_stub_twice -i"), inf);
-    for part in [
-        "name=\"shop/twice\"",
-        "<rci:scalarref val=\"0\"/>",
-        "ioMode=\"none\" dataType=\"callback\"",
-    ] {
-        assert!(inf.contains(part), "{inf}");
-    }
+    says(
+        &inf,
+        &[
+            "name=\"shop/twice\"",
+            "<rci:scalarref val=\"0\"/>",
+            "ioMode=\"none\" dataType=\"callback\"",
+        ],
+    );
     let host = shop.run("uname -n").trim().to_owned();
     let path = shop.path("_stub_till").canonicalize().unwrap();
     let nrf = shop.read(&format!("shop.{host}.nrf"));
-    assert!(
-        nrf.contains(&format!("<rei:path>{}</rei:path>", path.display())),
-        "{nrf}"
-    );
+    says(&nrf, &[&format!("<rei:path>{}</rei:path>", path.display())]);
     assert!(
         nrf.contains(&inf) && nrf.contains(">a &lt;b&gt; &amp; c<"),
         "{nrf}"
@@ -88,7 +86,7 @@ fn a_users_makefile_includes_ours_and_compiles_with_ng_cc() {
     let printed = project
         .run("PATH=/usr/bin:/bin make >&2; ./hello; ninf call _stub_f f x=1.5; make -s clean");
     assert_eq!(printed, "hello\n{\"r\": 1.5}\n");
-    assert!(!project.path("hello").exists() && !project.path("_stub_f.o").exists());
+    assert!(!project.has("hello") && !project.has("_stub_f.o"));
     project.run(
         "cc hello.o -o hello -L$NG_DIR/lib -lnggrpc -lngclient -lngcommon -lngnet -lngutility",
     );
@@ -156,10 +154,7 @@ fn the_environment_chooses_compiler_and_linker() {
         "{linked}"
     );
     let plan = project.run(&format!("{tools} ng_gen m.idl; make -n -f m.mak"));
-    assert!(
-        plan.contains("echo compile") && plan.contains("echo link"),
-        "{plan}"
-    );
+    says(&plan, &["echo compile", "echo link"]);
     project.write("m.idl", "Module m; Compiler \"mycc\"; Define f() { }");
     let plan = project.run(&format!("{tools} ng_gen m.idl; make -n -f m.mak CC=thecc"));
     assert!(
@@ -269,5 +264,5 @@ fn mpi_entries_build_both_ways() {
     );
     assert_eq!(printed, "{\"n\": 2}\n".repeat(4));
     let refusal = project.run("! ninf call m size 2>&1");
-    assert!(refusal.contains("as in `--ranks 4`"), "{refusal}");
+    says(&refusal, &["as in `--ranks 4`"]);
 }

@@ -1,6 +1,6 @@
 //! Whose `dcomplex` and `scomplex` an OmniRPC module has.
 
-use crate::support::Project;
+use support::*;
 
 #[test]
 fn a_module_has_its_own_complex_types_or_ours() {

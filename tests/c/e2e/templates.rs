@@ -1,6 +1,6 @@
 //! The C and Fortran projects of `ninf new`, run by the commands that it and `--help` print.
 
-use crate::support::{Project, succeed};
+use support::*;
 
 const RESULTS: &str = "norm = 5.0\npi = 3.141592654\n";
 
@@ -18,16 +18,18 @@ fn start(language: &str) -> (Project, &'static str) {
 
 fn works_and_checks_itself(language: &str, source: &str) {
     let (project, inside) = start(language);
-    let error = project.refuse(&format!("{inside} NINF_SITE=nowhere make run"));
-    assert!(error.contains("nowhere"), "{error}");
+    project.refuses(
+        &format!("{inside} NINF_SITE=nowhere make run"),
+        &["nowhere"],
+    );
     let readme = project.read("it's new/README.md");
     let call = readme.lines().find(|line| line.starts_with("ninf call"));
     let printed = project.run(&format!("{inside} {}", call.unwrap()));
     assert_eq!(printed, "{\"length\": 5.0}\n");
-    let error = project.refuse(&format!(
-        "{inside} sed -i 's|4 / (|3 / (|' {source}; make run"
-    ));
-    assert!(error.contains("a result is wrong"), "{error}");
+    project.refuses(
+        &format!("{inside} sed -i 's|4 / (|3 / (|' {source}; make run"),
+        &["a result is wrong"],
+    );
 }
 
 #[test]
@@ -74,7 +76,7 @@ fn the_examples_in_help_work_in_the_project_that_the_first_one_makes() {
 fn the_example_of_bind_works() {
     let project = Project::new();
     let printed = project.run(&examples(&project, "bind"));
-    assert!(printed.contains("Calls \"Fortran\""), "{printed}");
+    says(&printed, &["Calls \"Fortran\""]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Arrays in brackets that go to Fortran: flat memory travels, and a matrix is refused.
 
+use ninf_runtime::ErrorKind::Argument;
 use ninf_runtime::ndarray::Array2;
 use ninf_runtime::{Arg, Value, ninf_remote};
 
@@ -23,7 +24,7 @@ fn list() -> Vec<i64> {
 
 #[test]
 fn flat_memory_travels_as_it_lies() {
-    let (worker, mut place) = (site().handle().unwrap(), [0; 6]);
+    let (worker, mut place) = (handle(), [0; 6]);
     assert_eq!(
         in_brackets::remote(&worker, 2, 3, FLAT).call().unwrap(),
         FLAT
@@ -53,45 +54,41 @@ fn flat_memory_travels_as_it_lies() {
 
 #[test]
 fn a_matrix_is_refused_with_both_rewrites() {
-    let (worker, mut a) = (site().handle().unwrap(), labelled((2, 3), true));
-    fails(
-        in_brackets::remote(&worker, 2, 3, &a).call(),
-        ErrorKind::Argument,
-        &IN,
-    );
+    let (worker, mut a) = (handle(), labelled((2, 3), true));
+    fails(in_brackets::remote(&worker, 2, 3, &a).call(), Argument, &IN);
     let flat = ["`IN long a(m * n)`", "`IN rowmajor long a[m * n]`"];
     fails(
         in_one_bracket::remote(&worker, 2, 3, &a).call(),
-        ErrorKind::Argument,
+        Argument,
         &flat,
     );
     let out = || out_brackets::remote(&worker, 2, 3, FLAT);
-    fails(out().call(), ErrorKind::Argument, &OUT);
-    fails(out().defer(), ErrorKind::Argument, &OUT);
-    fails(out().call_into(&mut a), ErrorKind::Argument, &OUT);
+    fails(out().call(), Argument, &OUT);
+    fails(out().defer(), Argument, &OUT);
+    fails(out().call_into(&mut a), Argument, &OUT);
     let shown = shows_brackets::remote(&worker, 2, 3, FLAT, |_| panic!("it ran"));
     let inner = ["`IN long x(m, n)`", "`IN rowmajor long x[m][n]`"];
-    fails(shown.call(), ErrorKind::Argument, &inner);
+    fails(shown.call(), Argument, &inner);
     assert_eq!(as_it_lies::remote(&worker, 2, 3, &a).call().unwrap(), a);
 }
 
 #[test]
 fn a_data_handle_is_refused_whenever_its_shape_becomes_known() {
     let (site, folder) = (site(), Folder::new());
-    for target in [site.handle().unwrap(), (*site.pool(1).unwrap()).clone()] {
+    for target in targets(&site, 1) {
         for (m, n) in [(2, 3), (200, 300)] {
             let own = DataHandle::new(labelled((m, n), false)).unwrap();
             let call =
                 |x: &DataHandle<i64>| in_brackets::remote(&target, m as i32, n as i32, x).call();
             own.fetch_to(folder.path("a.npy")).unwrap();
-            fails(call(&own), ErrorKind::Argument, &IN);
+            fails(call(&own), Argument, &IN);
             fails(
                 call(&DataHandle::on_site(&site, folder.path("a.npy"))),
-                ErrorKind::Argument,
+                Argument,
                 &IN,
             );
             let made = matrix::remote(&target, m, n).defer().unwrap();
-            fails(call(&made), ErrorKind::Argument, &IN);
+            fails(call(&made), Argument, &IN);
             assert!(made.fetch::<Array2<i64>>().unwrap() == labelled((m, n), false));
         }
     }

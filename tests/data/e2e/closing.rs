@@ -1,27 +1,16 @@
 //! What becomes of deferred calls and their errors at a close, a drop and the program's end.
 
-use std::process::Command;
+use ninf_runtime::ErrorKind::Routine;
 
-use ninf_runtime::{ErrorKind, Handle};
-
-use crate::routines::{add, gated, logged, refuse};
-use crate::{Folder, fails, ones, site};
-
-/// A pool and a plain handle.
-fn targets() -> [Handle; 2] {
-    let site = site();
-    [
-        Handle::clone(&site.pool(2).unwrap()),
-        site.handle().unwrap(),
-    ]
-}
+use crate::routines::{add, held_at, logged, refuse};
+use crate::*;
 
 #[test]
 fn a_close_waits_for_deferred_calls() {
-    for target in targets() {
+    for target in targets(&site(), 2) {
         let (folder, mut x) = (Folder::new(), ones());
         for word in ["a", "b", "c"] {
-            logged::remote(&target, &mut x, folder.path("log"), word)
+            logged::remote(&target, &mut x, folder.at("log"), word)
                 .defer()
                 .unwrap();
         }
@@ -32,48 +21,39 @@ fn a_close_waits_for_deferred_calls() {
 
 #[test]
 fn a_close_gives_an_error_that_nobody_collected_once() {
-    for target in targets() {
-        let (mut seen, mut unseen) = (
-            ones(),
-            ninf_runtime::DataHandle::new(vec![1u64; 7]).unwrap(),
-        );
+    for target in targets(&site(), 2) {
+        let (mut seen, mut unseen) = (ones(), DataHandle::new(vec![1u64; 7]).unwrap());
         refuse::remote(&target, &mut seen).defer().unwrap();
-        fails(seen.wait(), ErrorKind::Routine, &["1000 is too many"]);
+        fails(seen.wait(), Routine, &["1000 is too many"]);
         refuse::remote(&target, &mut unseen).defer().unwrap();
-        fails(target.close(), ErrorKind::Routine, &["7 is too many"]);
+        fails(target.close(), Routine, &["7 is too many"]);
         target.close().unwrap();
     }
 }
 
 #[test]
 fn an_error_counts_as_collected_from_a_dependant_or_a_wait() {
-    for target in targets() {
+    for target in targets(&site(), 2) {
         let (mut x, mut y) = (ones(), ones());
         refuse::remote(&target, &mut y).defer().unwrap();
-        fails(target.wait_deferred(), ErrorKind::Routine, &[]);
+        fails(target.wait_deferred(), Routine, &[]);
         refuse::remote(&target, &mut x).defer().unwrap();
         add::remote(&target, &mut x, 1).defer().unwrap();
-        fails(
-            add::remote(&target, &mut x, 1).call(),
-            ErrorKind::Routine,
-            &[],
-        );
+        fails(add::remote(&target, &mut x, 1).call(), Routine, &[]);
         target.close().unwrap();
     }
 }
 
 #[test]
 fn a_drop_and_an_exit_say_what_is_lost() {
-    let targets = targets();
-    if let Ok(folder) = std::env::var("ENDS_IN") {
+    let targets = targets(&site(), 2);
+    if let Some(folder) = Folder::outer() {
         for target in &targets {
             let mut x = ones();
             refuse::remote(target, &mut x).defer().unwrap();
-            crate::eventually(|| x.info().outcome.is_some());
+            eventually(|| x.info().outcome.is_some());
             for _ in 0..2 {
-                gated::remote(target, ones(), format!("{folder}/never"))
-                    .defer()
-                    .unwrap();
+                held_at(folder.at("never"), target);
             }
         }
         if std::env::var("ENDS_BY").unwrap() == "exit" {
@@ -82,18 +62,7 @@ fn a_drop_and_an_exit_say_what_is_lost() {
         return;
     }
     for (how, words) in [("drop", "ended early"), ("exit", "the program ended")] {
-        let (folder, mut again) = (
-            Folder::new(),
-            Command::new(std::env::current_exe().unwrap()),
-        );
-        again.args(["--exact", std::thread::current().name().unwrap()]);
-        let output = again
-            .env("ENDS_IN", folder.path(""))
-            .env("ENDS_BY", how)
-            .output()
-            .unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.success(), "{said}");
+        let (_, said) = exits(Folder::new().again(&[]).env("ENDS_BY", how), 0);
         for words in [
             words,
             "dropped 2 deferred calls",

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use ninf_runtime::ErrorKind::Argument;
 use ninf_runtime::ndarray::{Array2, array};
 use ninf_runtime::{Complex64, Value};
 
@@ -12,21 +13,11 @@ fn raw(values: &[u64]) -> Vec<u8> {
     values.iter().flat_map(|it| it.to_le_bytes()).collect()
 }
 
-fn npy(descr: &str, fortran: &str, shape: &str, values: &[u64]) -> Vec<u8> {
-    let text = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}");
-    [
-        b"\x93NUMPY\x01\x00\x76\x00",
-        format!("{text:117}\n").as_bytes(),
-        &raw(values),
-    ]
-    .concat()
-}
-
 #[test]
 fn a_file_is_read_on_the_side_where_it_is() {
     let (site, folder) = (site(), Folder::new());
     let (pool, values) = (site.pool(2).unwrap(), Vec::from_iter(0..200_000));
-    let npy = npy("'<u8'", "False", "(200000,)", &values);
+    let npy = npy("<u8", false, "200000,", &raw(&values));
     for path in [
         folder.file("x.bin", raw(&values)),
         folder.file("x.npy", npy),
@@ -45,13 +36,13 @@ fn a_file_is_read_on_the_side_where_it_is() {
             assert_eq!(x.info().traffic.sent, sent);
         }
     }
-    assert_eq!(fs::read(folder.path("x.bin")).unwrap(), raw(&values));
+    assert_eq!(folder.bytes("x.bin"), raw(&values));
 }
 
 #[test]
 fn a_fortran_ordered_file_gives_the_same_array() {
     let (site, folder) = (site(), Folder::new());
-    let path = folder.file("f.npy", npy("'<u8'", "True", "(2, 3)", &[1, 4, 2, 5, 3, 6]));
+    let path = folder.file("f.npy", npy("<u8", true, "2, 3", &raw(&[1, 4, 2, 5, 3, 6])));
     for x in [
         DataHandle::<Value>::from_file(&path).unwrap(),
         DataHandle::on_site(&site, &path),
@@ -67,27 +58,16 @@ fn a_fortran_ordered_file_gives_the_same_array() {
 fn an_unusable_file_is_named_with_its_cause() {
     let (site, folder) = (site(), Folder::new());
     let worker = site.handle().unwrap();
+    let one = |dtype, shape| npy(dtype, false, shape, &raw(&[1]));
     for (name, content, cause) in [
-        ("a.npy", npy("'>u8'", "False", "(1,)", &[1]), "big-endian"),
-        (
-            "b.npy",
-            npy("'<f8'", "False", "(1,)", &[1]),
-            "it has double",
-        ),
-        ("c.npy", npy("'|O'", "False", "(1,)", &[1]), "`|O`"),
-        (
-            "d.npy",
-            npy("[('a', '<u8')]", "False", "(1,)", &[1]),
-            "records",
-        ),
-        (
-            "e.npy",
-            npy("'<u8'", "False", "(3,)", &[1]),
-            "takes 24 bytes, but it has 8",
-        ),
+        ("a.npy", one(">u8", "1,"), "big-endian"),
+        ("b.npy", one("<f8", "1,"), "it has double"),
+        ("c.npy", one("|O", "1,"), "`|O`"),
+        ("d.npy", one("[('a', '<u8')]", "1,"), "records"),
+        ("e.npy", one("<u8", "3,"), "takes 24 bytes, but it has 8"),
         (
             "f.npy",
-            npy("'<u8'", "False", "(9999999999, 9999999999)", &[]),
+            npy("<u8", false, "9999999999, 9999999999", &raw(&[])),
             "overflows",
         ),
         ("g.npy", b"1,2,3,4\n".to_vec(), "numpy.save"),
@@ -157,10 +137,10 @@ fn a_file_that_changes_under_a_routine_fails_its_call() {
     // It is big enough to be mapped.
     let path = folder.file("x.bin", raw(&vec![1; 1 << 18]));
     let (worker, x) = (site.handle().unwrap(), DataHandle::on_site(&site, &path));
-    let call = crate::routines::gated::remote(&worker, &x, folder.path("gate"))
+    let call = crate::routines::gated::remote(&worker, &x, folder.at("gate"))
         .submit()
         .unwrap();
-    crate::eventually(|| !folder.read("gate.started").is_empty());
+    started(&folder, "gate");
     folder.file("x.bin", raw(&vec![2; 1 << 18]));
     folder.file("gate", "");
     fails(call.wait(), ErrorKind::File, &["x.bin", "has changed"]);
@@ -196,11 +176,7 @@ fn a_result_is_written_on_its_site_and_found_by_another_client() {
     let (x, _) = filled::remote(&site.pool(1).unwrap(), LEN, 9)
         .defer()
         .unwrap();
-    fails(
-        x.save(folder.path("x.ref")),
-        ErrorKind::Argument,
-        &["`store`"],
-    );
+    fails(x.save(folder.path("x.ref")), Argument, &["`store`"]);
     fails(
         x.store(&site, folder.path("no/x")),
         ErrorKind::File,
@@ -221,7 +197,7 @@ fn a_result_is_written_on_its_site_and_found_by_another_client() {
     let other = site_with("").handle().unwrap();
     assert_eq!(total::remote(&other, &x).call().unwrap().0, 9 * LEN as u64);
     let wrong = DataHandle::<f32>::load(&client, folder.path("x.ref"));
-    fails(wrong, ErrorKind::Argument, &["x.ref", "float"]);
+    fails(wrong, Argument, &["x.ref", "float"]);
 }
 
 #[test]
@@ -231,10 +207,7 @@ fn the_clients_data_is_written_in_either_format_on_either_side() {
     let x = DataHandle::new(&values).unwrap();
     x.fetch_to(folder.path("x.npy")).unwrap();
     let stored = x.store(&site, folder.path("x.raw")).unwrap();
-    assert_eq!(
-        fs::read(folder.path("x.npy")).unwrap()[128..],
-        fs::read(folder.path("x.raw")).unwrap()
-    );
+    assert_eq!(folder.bytes("x.npy")[128..], folder.bytes("x.raw"));
     for x in [DataHandle::from_file(folder.path("x.npy")).unwrap(), stored] {
         assert_eq!(x.fetch::<Array2<Complex64>>().unwrap(), values);
     }
@@ -249,7 +222,7 @@ fn a_reference_of_version_1_is_read_however_it_was_saved() {
     let path = folder.file("x.raw", raw(&[1, 2, 3, 4]));
     let time = std::time::UNIX_EPOCH + Duration::new(1000, 5);
     fs::File::open(&path).unwrap().set_modified(time).unwrap();
-    let text = VERSION_1.replace("PATH", &folder.path("x.raw"));
+    let text = VERSION_1.replace("PATH", &folder.at("x.raw"));
     let load = |text: &[u8]| DataHandle::<u64>::load(&client, folder.file("x.ref", text));
     let edited = format!("\u{feff}\r\n{}\r\n", text.replace(',', ",\r\n"));
     for text in [&text, &edited] {
@@ -286,14 +259,10 @@ fn a_reference_of_version_1_is_read_however_it_was_saved() {
 fn a_slip_of_the_name_destroys_no_file() {
     let (site, folder, x) = (site(), Folder::new(), ones());
     let archive = folder.file("keep.npz", "PK");
-    fails(x.fetch_to(&archive), ErrorKind::Argument, &["archive"]);
-    fails(x.store(&site, &archive), ErrorKind::Argument, &["archive"]);
+    fails(x.fetch_to(&archive), Argument, &["archive"]);
+    fails(x.store(&site, &archive), Argument, &["archive"]);
     assert_eq!(folder.read("keep.npz"), "PK");
     let stored = x.store(&site, folder.path("x.bin")).unwrap();
-    fails(
-        stored.save(folder.path("x.bin")),
-        ErrorKind::Argument,
-        &["reference"],
-    );
+    fails(stored.save(folder.path("x.bin")), Argument, &["reference"]);
     assert_eq!(level(&stored), 1);
 }

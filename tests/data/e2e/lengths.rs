@@ -1,5 +1,6 @@
 //! OUT arrays whose lengths are OUT values, as in `x(count <= bound)`.
 
+use ninf_runtime::ErrorKind::Argument;
 use ninf_runtime::ndarray::{Array2, ShapeBuilder, s};
 
 use crate::matrices::*;
@@ -18,8 +19,7 @@ const CASES: [[i32; 4]; 6] = [
 
 #[test]
 fn only_the_counted_part_comes_back() {
-    let site = site();
-    for target in [site.handle().unwrap(), (*site.pool(1).unwrap()).clone()] {
+    for target in targets(&site(), 1) {
         for [m, n, p, q] in CASES {
             let call = || corner::remote(&target, m, n, p, q);
             let expected = labelled((p as usize, q as usize), false);
@@ -50,7 +50,7 @@ fn only_the_counted_part_comes_back() {
 
 #[test]
 fn the_rest_does_not_travel() {
-    let (worker, (sender, received)) = (site().handle().unwrap(), std::sync::mpsc::channel());
+    let (worker, (sender, received)) = (handle(), std::sync::mpsc::channel());
     let call = corner::remote(&worker, 1000, 1000, 2, 2);
     let call = call.with_stats(move |stats| sender.send(stats.bytes_received).unwrap());
     assert_eq!(call.call().unwrap().0, labelled((2, 2), false));
@@ -59,7 +59,7 @@ fn the_rest_does_not_travel() {
 
 #[test]
 fn a_count_outside_its_bound_fails_the_call() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     for count in [-1, 5] {
         let call = || corner::remote(&worker, 3, 4, 1, count);
         let words = [
@@ -67,20 +67,16 @@ fn a_count_outside_its_bound_fails_the_call() {
             &format!("`cols` to {count}"),
             "bound, 4",
         ];
-        fails(call().call(), ErrorKind::Argument, &words);
-        fails(
-            call().defer().unwrap().0.wait(),
-            ErrorKind::Argument,
-            &words,
-        );
+        fails(call().call(), Argument, &words);
+        fails(call().defer().unwrap().0.wait(), Argument, &words);
         let mut place = vec![-1; 12];
         fails(
             call().call_into((&mut place, &mut 0, &mut 0)),
-            ErrorKind::Argument,
+            Argument,
             &words,
         );
         assert_eq!(place, [-1; 12]);
     }
     let short = corner::remote(&worker, 3, 4, 1, 1).call_into((&mut [0], &mut 0, &mut 0));
-    fails(short, ErrorKind::Argument, &["expected 12 elements"]);
+    fails(short, Argument, &["expected 12 elements"]);
 }

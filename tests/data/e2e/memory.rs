@@ -86,9 +86,7 @@ fn copies_are_evicted_first_and_the_rest_goes_to_the_disk() {
 
 #[ninf_runtime::ninf_remote]
 fn fill_the_disk() {
-    use rustix::process::{Resource, Rlimit, setrlimit};
-    let (current, maximum) = (Some(1 << 20), None);
-    setrlimit(Resource::Fsize, Rlimit { current, maximum }).unwrap();
+    set_limit(Resource::Fsize, 1 << 20);
 }
 
 #[test]
@@ -123,7 +121,7 @@ fn workers_that_ask_for_a_result_at_once_share_one_block() {
     let (pool, folder) = (pool(&site(), 6), Folder::new());
     let (x, _) = filled::remote(&pool, 32 * BIG, 2).defer().unwrap();
     x.wait().unwrap();
-    let met = pool.map(0..6, |_| meet::remote(&pool, &x, folder.path(""), 6));
+    let met = pool.map(0..6, |_| meet::remote(&pool, &x, folder.at(""), 6));
     let links = met.flat_map(|it| fs::read_dir(format!("/proc/{}/fd", it.unwrap().1)));
     let is_data =
         |it: &PathBuf| fs::read_link(it).is_ok_and(|it| it.to_string_lossy().contains("ninf-data"));

@@ -7,10 +7,7 @@ use crate::*;
 
 #[test]
 fn volatile_data_is_gone_after_its_use() {
-    let (worker, x) = (
-        site().handle().unwrap(),
-        ones().with_mode(DataMode::Volatile),
-    );
+    let (worker, x) = (handle(), ones().with_mode(DataMode::Volatile));
     let y = plus::remote(&worker, &x, &x)
         .defer()
         .unwrap()
@@ -31,7 +28,7 @@ fn volatile_data_is_gone_after_its_use() {
 fn sticky_data_is_changed_where_it_is_whatever_the_scheduler_likes() {
     let options = PoolOptions::new(3).scheduler(RoundRobin::default());
     let pool = site().pool_with(options).unwrap();
-    eventually(|| pool.sites()[0].workers == 3);
+    has_workers(&pool, &[3]);
     let places = |mode| {
         let mut x = ones().with_mode(mode);
         let mut pids =
@@ -57,7 +54,7 @@ fn spread(site: &Site, len: usize) -> Traffic {
     let (pool, folder) = (pool(site, 4), Folder::new());
     let (x, _) = filled::remote(&pool, len, 2).defer().unwrap();
     x.wait().unwrap();
-    for sum in pool.map(0..4, |_| meet::remote(&pool, &x, folder.path(""), 4)) {
+    for sum in pool.map(0..4, |_| meet::remote(&pool, &x, folder.at(""), 4)) {
         assert_eq!(sum.unwrap().0, 2 * len as u64);
     }
     assert_eq!(x.info().copies.len(), 4);
@@ -93,5 +90,5 @@ fn a_result_outlives_its_pool_and_goes_to_another() {
     let (pid, worker) = ({ pid }.fetch::<u32>().unwrap(), site.handle().unwrap());
     let y = plus::remote(&worker, x, ones()).defer().unwrap();
     assert_eq!((level(&y), worker.traffic().copied), (6, BYTES));
-    eventually(|| !std::path::Path::new(&format!("/proc/{pid}")).exists());
+    eventually(|| !exists(pid));
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use ninf_runtime::ErrorKind::Argument;
 use ninf_runtime::model::Order;
 use ninf_runtime::ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, ShapeBuilder, array, s};
 use ninf_runtime::{Arg, Value, ninf_remote};
@@ -55,8 +56,7 @@ fn standard(a: ArrayView2<'_, i64>) -> Vec<i64> {
 
 #[test]
 fn the_routine_sees_columns_on_a_handle_and_a_pool() {
-    let site = site();
-    for target in [site.handle().unwrap(), (*site.pool(1).unwrap()).clone()] {
+    for target in targets(&site(), 1) {
         for a in cases() {
             let (m, n) = sizes(&a);
             assert!(seen::remote(&target, m, n, &a).call().unwrap() == columns(&a));
@@ -84,7 +84,7 @@ fn the_routine_sees_columns_on_a_handle_and_a_pool() {
 
 #[test]
 fn a_view_with_steps_changes_only_its_own_elements() {
-    let (worker, mut a) = (site().handle().unwrap(), labelled((1402, 909), false));
+    let (worker, mut a) = (handle(), labelled((1402, 909), false));
     let (mut expected, part) = (a.clone(), s![..;-2, 1..;3]);
     let changed = with_row_numbers(&a.slice(part).to_owned());
     expected.slice_mut(part).assign(&changed);
@@ -94,7 +94,7 @@ fn a_view_with_steps_changes_only_its_own_elements() {
 
 #[test]
 fn callbacks_and_rust_routines_have_the_same_indices() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     for a in cases() {
         let (m, n) = sizes(&a);
         let answer = |x: ArrayView2<'_, i64>, mut y: ArrayViewMut2<'_, i64>| {
@@ -110,7 +110,7 @@ fn callbacks_and_rust_routines_have_the_same_indices() {
 
 #[test]
 fn a_column_major_value_is_a_list_only_on_request() {
-    let (worker, a) = (site().handle().unwrap(), labelled((2, 3), false));
+    let (worker, a) = (handle(), labelled((2, 3), false));
     let routine = worker.routine("matrices/add_row_numbers").unwrap();
     let changed = |value: Value| {
         let args = vec![Arg::input(2), Arg::input(3), value.into()];
@@ -128,10 +128,10 @@ fn a_column_major_value_is_a_list_only_on_request() {
         columns(&expected)
     );
     let advice = ["column-major", "into_flat"];
-    fails(matrix().as_slice::<i64>(), ErrorKind::Argument, &advice);
-    fails(matrix().as_mut_slice::<i64>(), ErrorKind::Argument, &advice);
-    fails(matrix().get::<Vec<i64>>(), ErrorKind::Argument, &advice);
-    fails(matrix().get::<Array1<i64>>(), ErrorKind::Argument, &advice);
+    fails(matrix().as_slice::<i64>(), Argument, &advice);
+    fails(matrix().as_mut_slice::<i64>(), Argument, &advice);
+    fails(matrix().get::<Vec<i64>>(), Argument, &advice);
+    fails(matrix().get::<Array1<i64>>(), Argument, &advice);
     assert_eq!(
         changed(columns(&a).into()).get::<Vec<i64>>().unwrap(),
         columns(&expected)
@@ -164,21 +164,9 @@ fn a_data_handle_keeps_its_indices_in_parameters_of_either_order() {
                     .t()
                     .is_standard_layout()
             );
-            fails(
-                result.fetch::<Vec<i64>>(),
-                ErrorKind::Argument,
-                &["column-major"],
-            );
-            fails(
-                result.fetch_to(path("raw")),
-                ErrorKind::Argument,
-                &["`.npy`"],
-            );
-            fails(
-                result.store(&site, path("raw")),
-                ErrorKind::Argument,
-                &["`.npy`"],
-            );
+            fails(result.fetch::<Vec<i64>>(), Argument, &["column-major"]);
+            fails(result.fetch_to(path("raw")), Argument, &["`.npy`"]);
+            fails(result.store(&site, path("raw")), Argument, &["`.npy`"]);
         }
         for mut x in [
             own,
@@ -220,8 +208,8 @@ fn a_column_major_source_is_still_counted_row_by_row() {
     ] {
         x.fetch_to(folder.path("here.bin")).unwrap();
         let stored = x.store(&site, folder.path("there.bin")).unwrap();
-        assert_eq!(fs::read(folder.path("here.bin")).unwrap(), raw);
-        assert_eq!(fs::read(folder.path("there.bin")).unwrap(), raw);
+        assert_eq!(folder.bytes("here.bin"), raw);
+        assert_eq!(folder.bytes("there.bin"), raw);
         assert_eq!(stored.fetch::<Array2<i64>>().unwrap(), a);
         assert_eq!(
             x.fetch::<Value>().unwrap().as_slice::<i64>().unwrap(),
@@ -245,7 +233,7 @@ fn a_matrix_that_is_made_again_or_journaled_is_the_same() {
         .defer())
     .unwrap();
     x.wait().unwrap();
-    kill(pid.fetch::<i32>().unwrap() as u32);
+    kill(pid.fetch::<i32>().unwrap());
     assert_eq!(x.fetch::<Array2<i64>>().unwrap(), with_row_numbers(&a));
 
     let sweep = || {
@@ -264,7 +252,7 @@ fn a_matrix_that_is_made_again_or_journaled_is_the_same() {
 
 #[test]
 fn a_char_takes_one_letter_or_its_number() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     assert_eq!(
         codes::remote(&worker, 'N', "T", true).call().unwrap(),
         78_084
@@ -276,15 +264,11 @@ fn a_char_takes_one_letter_or_its_number() {
     );
     for text in ["", "No", "é"] {
         let refused = codes::remote(&worker, text, 'T', true).call();
-        fails(
-            refused,
-            ErrorKind::Argument,
-            &["`IN char a`", "one ASCII character"],
-        );
+        fails(refused, Argument, &["`IN char a`", "one ASCII character"]);
     }
     fails(
         codes::remote(&worker, 'N', 'é', true).call(),
-        ErrorKind::Argument,
+        Argument,
         &["\"é\""],
     );
 }

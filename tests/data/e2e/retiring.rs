@@ -14,7 +14,7 @@ fn an_idle_worker_is_given_back_only_once_its_data_is_safe() {
             .idle_timeout(Duration::from_millis(150));
         let (pool, folder) = (site.pool_with(options).unwrap(), Folder::new());
         let start = |at: u64| {
-            let (gate, x) = (folder.path(&at.to_string()), vec![at; LEN]);
+            let (gate, x) = (folder.at(&at.to_string()), vec![at; LEN]);
             let x = DataHandle::new(x).unwrap();
             gated::remote(&pool, &x, gate)
                 .defer()
@@ -23,14 +23,14 @@ fn an_idle_worker_is_given_back_only_once_its_data_is_safe() {
                 .with_mode(mode)
         };
         let results = [0, 1, 2].map(start);
-        eventually(|| (0..3).all(|at| !folder.read(&format!("{at}.started")).is_empty()));
+        _ = ["0", "1", "2"].map(|gate| started(&folder, gate));
         (0..3).for_each(|at| drop(folder.file(&at.to_string(), "")));
         pool.wait_deferred().unwrap();
-        eventually(|| pool.sites()[0].workers == left);
+        has_workers(&pool, &[left]);
         assert_eq!(results.each_ref().map(level), [0, 1, 2]);
         assert_eq!(pool.traffic().copied > 0, mode == DataMode::Persistent);
         drop(results);
-        eventually(|| pool.sites()[0].workers == 0);
+        has_workers(&pool, &[0]);
     }
 }
 
@@ -38,10 +38,8 @@ fn an_idle_worker_is_given_back_only_once_its_data_is_safe() {
 fn on_each_worker(pool: &Pool, folder: &Folder) -> [DataHandle<u64>; 2] {
     let start = |at: usize| {
         let gate = at.to_string();
-        let (x, _) = gated::remote(pool, ones(), folder.path(&gate))
-            .defer()
-            .unwrap();
-        eventually(|| !folder.read(&format!("{gate}.started")).is_empty());
+        let x = held_at(folder.at(&gate), pool);
+        started(folder, &gate);
         x
     };
     [0, 1].map(start)
@@ -57,10 +55,10 @@ fn a_worker_is_given_back_when_the_one_that_was_to_take_its_data_has_gone() {
     drop(first);
     _ = ["0", "1"].map(|gate| folder.file(gate, ""));
     pool.wait_deferred().unwrap();
-    eventually(|| pool.sites()[0].workers == 1);
+    has_workers(&pool, &[1]);
     assert_eq!(level(&second), 1);
     drop(second);
-    eventually(|| pool.sites()[0].workers == 0);
+    has_workers(&pool, &[0]);
 }
 
 #[ninf_remote]
@@ -90,7 +88,7 @@ fn stocked(site: &Site, most: usize, count: usize, len: usize) -> (Pool, Vec<Dat
 #[test]
 fn data_is_moved_once_to_a_worker_that_must_spill_it() {
     let (pool, results) = stocked(&site_with("data_memory = '7M'"), 2, 6, 1 << 18);
-    eventually(|| pool.sites()[0].workers == 1);
+    has_workers(&pool, &[1]);
     assert!(pool.traffic().copied + pool.traffic().shared <= 7 << 21);
     assert!(results.iter().all(|it| level(it) == 1));
 }
@@ -99,7 +97,7 @@ fn data_is_moved_once_to_a_worker_that_must_spill_it() {
 fn moving_data_off_an_idle_worker_starts_no_others() {
     let (pool, _results) = stocked(&site(), 4, 500, LEN);
     let started = pool.sites()[0].started;
-    eventually(|| pool.sites()[0].workers == 1);
+    has_workers(&pool, &[1]);
     assert_eq!(pool.sites()[0].started, started);
 }
 
@@ -109,7 +107,7 @@ fn the_client_saves_data_that_no_worker_can_take_in_time() {
         std::process::exit(1);
     }
     let (site, folder) = (site(), Folder::new());
-    let site = site.with_env("ONLY_ONE", folder.path("mark"));
+    let site = site.with_env("ONLY_ONE", folder.at("mark"));
     // As a job script tells its workers.
     let end = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 4;
     let pool = site

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use ninf_runtime::{is_cancelled, ninf_remote};
+use ninf_runtime::{DataHandle, Handle, is_cancelled, ninf_remote};
+use support::*;
 
 /// Gives its process.
 #[ninf_remote]
@@ -29,7 +30,7 @@ pub fn filled(len: usize, value: u64) -> (Vec<u64>, u32) {
 }
 
 pub fn wait_for(gate: &str) {
-    crate::eventually(|| Path::new(gate).exists() || is_cancelled());
+    eventually(|| Path::new(gate).exists() || is_cancelled());
 }
 
 /// Copies its input once `gate` exists. It has started when `gate.started` does.
@@ -38,6 +39,14 @@ pub fn gated(x: &[u64], gate: String) -> (Vec<u64>, u32) {
     std::fs::write(format!("{gate}.started"), std::process::id().to_string()).unwrap();
     wait_for(&gate);
     (x.to_vec(), std::process::id())
+}
+
+/// Defers `gated` on an array of ones, and gives its copy.
+pub fn held_at(gate: String, target: &Handle) -> DataHandle<u64> {
+    gated::remote(target, crate::ones(), gate)
+        .defer()
+        .unwrap()
+        .0
 }
 
 /// Adds one, and appends `word` to the file `log`.
@@ -52,7 +61,7 @@ pub fn logged(x: &mut [u64], log: String, word: String) {
 #[ninf_remote]
 pub fn meet(x: &[u64], folder: String, count: usize) -> (u64, u32) {
     std::fs::write(format!("{folder}/{}", std::process::id()), "").unwrap();
-    crate::eventually(|| std::fs::read_dir(&folder).unwrap().count() >= count);
+    eventually(|| std::fs::read_dir(&folder).unwrap().count() >= count);
     total(x)
 }
 

@@ -1,9 +1,9 @@
 //! A task sees exactly the calls on every worker that were made before it.
 
-use ninf_runtime::{DataHandle, DataMode, ErrorKind, Pool, PoolOptions, ninf_remote};
+use ninf_runtime::{DataMode, PoolOptions, ninf_remote};
 
 use crate::routines::wait_for;
-use crate::{Folder, LEN, eventually, fails, kill, level, ones, site};
+use crate::*;
 
 struct Dial(u64);
 
@@ -17,7 +17,7 @@ impl Dial {
         self.0 = value;
     }
 
-    fn set_and_fail(&mut self, value: u64) -> Result<(), String> {
+    fn set_and_fail(&mut self, value: u64) -> std::result::Result<(), String> {
         self.0 = value;
         Err("too late".to_owned())
     }
@@ -73,7 +73,7 @@ fn tasks_that_are_queued_recalled_copied_or_repeated_see_the_calls_before_them()
                 }
                 _ => {
                     let micros = if random.u8(..40) == 0 { 60_000 } else { 50 };
-                    let mark = (random.u8(..50) == 0).then(|| folder.path(&step.to_string()));
+                    let mark = (random.u8(..50) == 0).then(|| folder.at(&step.to_string()));
                     let call = pool.get(micros, mark.unwrap_or_default()).repeatable();
                     calls.push((value, call.submit().unwrap()));
                 }
@@ -92,13 +92,13 @@ fn a_task_that_loses_its_worker_after_a_later_call_does_not_see_that() {
     let (pool, folder) = (dials(PoolOptions::new(2)), Folder::new());
     pool.set(1).on_every_worker().call().unwrap();
     let slow = pool
-        .get_after(folder.path("gate"))
+        .get_after(folder.at("gate"))
         .repeatable()
         .submit()
         .unwrap();
-    eventually(|| !folder.read("gate.started").is_empty());
+    let worker = started(&folder, "gate");
     pool.set(2).on_every_worker().call().unwrap();
-    kill(folder.read("gate.started").parse().unwrap());
+    kill(worker);
     folder.file("gate", "");
     assert_eq!(pool.get(0, "").call().unwrap(), 2);
     assert_eq!(slow.wait().unwrap(), 1);
@@ -122,7 +122,7 @@ fn lost_data_is_made_again_as_it_was_when_every_worker_has_moved_on() {
     assert_eq!(level(&x), 1234);
     pool.append(&mut y).call().unwrap();
     assert_eq!(level(&y), 599);
-    eventually(|| pool.sites()[0].workers == 1);
+    has_workers(&pool, &[1]);
 }
 
 #[test]
@@ -135,10 +135,7 @@ fn a_call_that_fails_halfway_leaves_every_worker_the_same() {
     );
     assert_eq!(pool.get(0, "").call().unwrap(), 7);
     assert_eq!(
-        pool.get(0, folder.path("mark"))
-            .repeatable()
-            .call()
-            .unwrap(),
+        pool.get(0, folder.at("mark")).repeatable().call().unwrap(),
         7
     );
 }

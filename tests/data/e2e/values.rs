@@ -1,7 +1,8 @@
 //! What a handle can stand for, and where it is accepted.
 
+use ninf_runtime::ErrorKind::Argument;
 use ninf_runtime::ndarray::{Array2, ArrayView2, array};
-use ninf_runtime::{Arg, Data, DataHandle, ErrorKind, PoolOptions, Serde, Value, ninf_remote};
+use ninf_runtime::{Arg, Data, DataHandle, PoolOptions, Serde, Value, ninf_remote};
 use serde::{Deserialize, Serialize};
 
 use crate::routines::*;
@@ -9,8 +10,7 @@ use crate::*;
 
 #[test]
 fn a_handle_stands_for_in_inout_and_out() {
-    let site = site();
-    for target in [site.handle().unwrap(), (*site.pool(2).unwrap()).clone()] {
+    for target in targets(&site(), 2) {
         let mut x = ones();
         add::remote(&target, &mut x, 2).call().unwrap();
         assert_eq!(total::remote(&target, &x).call().unwrap().0, 3 * LEN as u64);
@@ -30,7 +30,7 @@ fn a_handle_stands_for_in_inout_and_out() {
 
 #[test]
 fn a_clone_keeps_the_value_that_it_was_made_with() {
-    let (worker, mut x) = (site().handle().unwrap(), ones());
+    let (worker, mut x) = (handle(), ones());
     let mut versions = Vec::new();
     for _ in 0..4 {
         add::remote(&worker, &mut x, 1).defer().unwrap();
@@ -41,7 +41,7 @@ fn a_clone_keeps_the_value_that_it_was_made_with() {
 
 #[test]
 fn a_routine_that_writes_to_its_input_changes_nothing() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     for len in [0, 8, 5000, 300_000] {
         let x = DataHandle::new(vec![1.0; len]).unwrap();
         for _ in 0..2 {
@@ -58,15 +58,11 @@ fn corner(a: ArrayView2<f64>) -> f64 {
 
 #[test]
 fn shapes_are_kept_and_checked_and_a_refused_call_loses_nothing() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     let mut a = DataHandle::new(array![[1.0, 2.0], [3.0, 4.0]].t()).unwrap();
     native::negate::remote(&worker, 2, &mut a).defer().unwrap();
     let wrong = native::negate::remote(&worker, 3, &mut a).defer();
-    fails(
-        wrong,
-        ErrorKind::Argument,
-        &["`INOUT double x", "[9]", "[2, 2]"],
-    );
+    fails(wrong, Argument, &["`INOUT double x", "[9]", "[2, 2]"]);
     assert_eq!(
         a.fetch::<Array2<f64>>().unwrap(),
         array![[-1.0, -3.0], [-2.0, -4.0]]
@@ -83,7 +79,7 @@ fn shapes_are_kept_and_checked_and_a_refused_call_loses_nothing() {
     let flat = DataHandle::new(vec![0.0, 1.0, 2.0, 3.0]).unwrap();
     fails(
         corner::remote(&worker, &flat).call(),
-        ErrorKind::Argument,
+        Argument,
         &["a 2-D array"],
     );
     assert_eq!(
@@ -92,28 +88,16 @@ fn shapes_are_kept_and_checked_and_a_refused_call_loses_nothing() {
             .unwrap(),
         2.0
     );
-    fails(
-        ones().with_shape(&[3, 3]),
-        ErrorKind::Argument,
-        &["[1000]", "[3, 3]"],
-    );
-    fails(
-        ones().erase().cast::<f32>(),
-        ErrorKind::Argument,
-        &["float"],
-    );
-    fails(
-        DataHandle::<u64>::empty().wait(),
-        ErrorKind::Argument,
-        &["empty"],
-    );
+    fails(ones().with_shape(&[3, 3]), Argument, &["[1000]", "[3, 3]"]);
+    fails(ones().erase().cast::<f32>(), Argument, &["float"]);
+    fails(DataHandle::<u64>::empty().wait(), Argument, &["empty"]);
     let plain = add::remote(&worker, &mut vec![1], 1).defer();
-    fails(plain, ErrorKind::Argument, &["`submit`"]);
+    fails(plain, Argument, &["`submit`"]);
 }
 
 #[test]
 fn sections_give_the_results_of_an_ordinary_call() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     let (input, mut inout): (Vec<i32>, Vec<i32>) = ((1..=12).collect(), (21..=32).collect());
     let (held_in, mut held) = (
         DataHandle::new(&input).unwrap(),
@@ -169,7 +153,7 @@ fn numbers_text_and_serde_values_can_be_left_and_passed_on() {
 
 #[test]
 fn a_dynamic_call_gives_a_handle_for_each_result() {
-    let worker = site().handle().unwrap();
+    let worker = handle();
     let negate = worker.routine("native/negate").unwrap();
     let args = vec![Arg::input(1), Value::from(vec![2.5]).into()];
     let mut x = negate
@@ -182,11 +166,11 @@ fn a_dynamic_call_gives_a_handle_for_each_result() {
     let sized = negate
         .remote(&worker, vec![size, Arg::inout(&mut x)])
         .call();
-    fails(sized, ErrorKind::Argument, &["`IN int n`", "size"]);
+    fails(sized, Argument, &["`IN int n`", "size"]);
     let shared = negate
         .remote(&worker, vec![Arg::input(1), Arg::input(&x)])
         .call();
-    fails(shared, ErrorKind::Argument, &["`&mut`"]);
+    fails(shared, Argument, &["`&mut`"]);
     assert_eq!(x.fetch::<f64>().unwrap(), -2.5);
     negate
         .remote(&worker, vec![Arg::input(1), Arg::inout(&mut x)])
@@ -214,7 +198,7 @@ fn a_constructor_gets_its_data_on_every_worker_and_it_is_sent_once() {
     let pool = site
         .object_pool(PoolOptions::new(3), |it| TableHandle::new(it, &rows))
         .unwrap();
-    let sizes = pool.map(0..3, |_| pool.size(folder.path("")));
+    let sizes = pool.map(0..3, |_| pool.size(folder.at("")));
     assert_eq!(sizes.sum::<Result<u64>>().unwrap(), 3 * LEN as u64);
     assert_eq!(rows.info().traffic.sent, BYTES);
 }
@@ -231,25 +215,18 @@ fn a_map_takes_handles_but_its_journal_does_not() {
     assert_eq!(pool.traffic().sent, BYTES);
     let sums = pool
         .map(0..1, |_| total::remote(&pool, &x))
-        .journal(folder.path("journal"));
-    fails(
-        sums.unwrap().next().unwrap(),
-        ErrorKind::Argument,
-        &["journal"],
-    );
+        .journal(folder.at("journal"));
+    fails(sums.unwrap().next().unwrap(), Argument, &["journal"]);
 }
 
 #[test]
 fn an_out_section_is_refused_where_it_would_lose_a_handles_other_elements() {
-    let (worker, mut held) = (
-        site().handle().unwrap(),
-        DataHandle::new(vec![7; 10]).unwrap(),
-    );
+    let (worker, mut held) = (handle(), DataHandle::new(vec![7; 10]).unwrap());
     let (mut inout, mut a, mut b) = (vec![0; 10], vec![0; 10], vec![0; 10]);
     let call = shrink::stepped::remote(&worker, vec![1; 10], &mut inout);
     fails(
         call.call_into((&mut held, &mut a, &mut b)),
-        ErrorKind::Argument,
+        Argument,
         &["section"],
     );
     assert_eq!(held.fetch::<Vec<i32>>().unwrap(), [7; 10]);

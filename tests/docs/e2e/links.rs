@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
+use support::*;
+
 use crate::markdown::{self, Page};
-use crate::support::{Project, repository};
 
 fn broken_links(file: &Path) -> Vec<String> {
     let mut broken = Vec::new();

@@ -4,6 +4,3 @@ mod links;
 mod markdown;
 mod pages;
 mod reader;
-#[allow(dead_code, reason = "the C tests use the rest")]
-#[path = "../../c/e2e/support.rs"]
-mod support;

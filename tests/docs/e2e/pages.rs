@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use support::*;
+
 use crate::markdown::{self, Page};
 use crate::reader::{Reader, commands};
-use crate::support::repository;
 
 /// Their commands build or measure the checkout, or need the wheel. Only the syntax is checked.
 const NOT_FOLLOWED: [&str; 3] = ["docs/install.md", "docs/performance.md", PYTHON];

@@ -4,8 +4,9 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use support::*;
+
 use crate::markdown::{Block, Page};
-use crate::support::{Project, prefix};
 
 /// Makes `cd` and `export` last from one command to the next.
 const PRELUDE: &str = r#"exec 2>&1
@@ -107,7 +108,7 @@ impl Reader {
     fn run(&self, command: &str, fails: bool) -> Result<String, String> {
         let mut shell = self.home.command("bash");
         shell.args(["-eo", "pipefail", "-c", &format!("{PRELUDE}{command}")]);
-        shell.env("REPOSITORY", crate::support::repository());
+        shell.env("REPOSITORY", repository());
         // A page that needs it must say so.
         shell.env_remove("NG_DIR").env_remove("NINF_TRACE");
         let output = shell.stdin(Stdio::null()).output().unwrap();
@@ -199,5 +200,5 @@ fn wrong_pages_are_refused() {
     let stale = Reader::new()
         .leaving_out(&["cargo"])
         .follow(&Page::default());
-    assert!(stale.unwrap_err().contains("no `cargo`"));
+    says(&stale.unwrap_err(), &["no `cargo`"]);
 }

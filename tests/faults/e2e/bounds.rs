@@ -4,12 +4,13 @@ use std::fs;
 
 use ninf_runtime::ErrorKind::{File, Resource, Timeout};
 use ninf_runtime::{InFile, OutFile, ninf_remote, wait_all};
-use rustix::process::Resource::{As, Fsize, Nofile};
+use support::Resource::{As, Fsize, Nofile};
+use support::*;
 
+use crate::common::{SHORT, big};
 use crate::native;
 use crate::scenario::{scenario, transport};
 use crate::subject::subject;
-use crate::support::{SHORT, big, fails, set_limit};
 
 #[ninf_remote]
 fn restrict(what: &str) {

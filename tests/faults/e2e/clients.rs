@@ -3,16 +3,16 @@
 use std::os::unix::process::ExitStatusExt;
 
 use ninf_runtime::ErrorKind::ObjectLost;
-use rustix::process::{Pid, Signal, kill_process_group};
+use support::*;
 
+use crate::common::stop_at;
 use crate::scenario::{Bed, Client, scenario, watched};
 use crate::subject::{SubjectHandle, subject};
-use crate::support::{Process, fails, stop_at};
 
 /// One worker is idle, and the other is in a routine that has a temporary file.
 fn stay_in_a_call(bed: &Bed) {
     let subjects = SubjectHandle::new_many(&bed.site(), 2).unwrap();
-    let (gate, file) = (bed.path("outside"), bed.file("input", "data"));
+    let (gate, file) = (bed.outside(), bed.file("input", "data"));
     subjects[0].hold_file(gate, &file).call().unwrap();
 }
 
@@ -32,7 +32,7 @@ fn to_the_client(client: &Client, signal: Signal) {
 
 /// As a terminal sends it.
 fn to_its_group(client: &Client, signal: Signal) {
-    kill_process_group(Pid::from_raw(client.process.pid as i32).unwrap(), signal).unwrap();
+    signal_group(client.process.pid, signal);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_panic() {
             let _session = subject.hold_file(&gate.path, &file).submit().unwrap();
             // The routine must not be let go by the unwinding.
             std::mem::forget(gate.reached());
-            stop_at(&bed.path("outside"));
+            stop_at(&bed.outside());
             panic!("on purpose");
         },
         |client| {
@@ -83,7 +83,7 @@ fn a_killed_invoke_server_costs_only_its_own_jobs() {
         let (gate, file) = (bed.gate("gate"), bed.file("input", "data"));
         let session = busy.hold_file(&gate.path, &file).submit().unwrap();
         let (worker, _latch) = gate.reached();
-        Process::open(server).unwrap().signal(Signal::KILL);
+        kill(server);
         fails(session.wait(), ObjectLost, &["hold_file", "invoke server"]);
         assert!(worker.ends() && idler.ends());
         fails(idle.count().call(), ObjectLost, &["invoke server"]);

@@ -5,11 +5,11 @@ use std::time::Duration;
 use ninf_runtime::ErrorKind::{HeartbeatTimeout, Launch, ObjectLost, StartTimeout};
 use ninf_runtime::ErrorKind::{Timeout, WorkerLost};
 use ninf_runtime::{Result, Site, Timeouts};
-use rustix::process::Signal;
+use support::*;
 
+use crate::common::{SHORT, big};
 use crate::scenario::{Bed, EARLY_GATE, LAST_WORDS, scenario, watched};
 use crate::subject::{SubjectHandle, subject};
-use crate::support::{Process, SHORT, big, eventually, fails, poll_once};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -115,7 +115,7 @@ fn idle(fault: Fault) {
         fault.strike(&worker);
         // It is noticed and ended without any call.
         assert!(worker.ends());
-        eventually("the loss is seen", || !subject.is_ready());
+        eventually(|| !subject.is_ready());
         let words = ["worker bed:", fault.cause(), "MiB of memory", LAST_WORDS];
         fails(subject.count().call(), ObjectLost, &words);
         stays_lost(&subject, fault.cause());
@@ -132,7 +132,7 @@ fn receiving(fault: Fault) {
         worker.signal(Signal::CONT);
         fault.strike(&worker);
         let mut result = None;
-        eventually("the call ends", || {
+        eventually(|| {
             if let std::task::Poll::Ready(ended) = poll_once(&mut call) {
                 result = Some(ended);
             }
@@ -174,7 +174,7 @@ fn replying(fault: Fault) {
     watched(
         |bed| {
             let (subject, worker) = subject(&fault.site(bed));
-            let result = subject.iota_in_view(bed.path("outside")).call();
+            let result = subject.iota_in_view(bed.outside()).call();
             fault.check(result, "Subject.iota_in_view", &subject, &worker);
         },
         |client| {

@@ -6,13 +6,13 @@ use std::sync::mpsc::channel;
 use std::time::Instant;
 
 use ninf_runtime::Stats;
-use rustix::process::Signal;
+use support::*;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber, field::Field};
 
+use crate::common::{SHORT, big};
 use crate::scenario::scenario;
 use crate::subject::subject;
-use crate::support::{SHORT, big, eventually};
 
 static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -48,8 +48,7 @@ pub fn record() {
 #[track_caller]
 pub fn expect(words: &[&str]) {
     let fits = |line: &String| words.iter().all(|word| line.contains(word));
-    let what = format!("an event says {words:?}");
-    eventually(&what, || LINES.lock().unwrap().iter().any(fits));
+    eventually(|| LINES.lock().unwrap().iter().any(fits));
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::time::Duration;
 use ninf_runtime::ErrorKind::{Cancelled, HeartbeatTimeout, ObjectLost, StartTimeout};
 use ninf_runtime::ErrorKind::{Timeout, TransferTimeout};
 use ninf_runtime::{Handle, Timeouts, ninf_remote};
+use support::*;
 
+use crate::common::{SHORT, big};
 use crate::scenario::{Bed, EARLY_GATE, scenario, transport};
 use crate::subject::{SubjectHandle, subject};
-use crate::support::{PATIENCE, Process, SHORT, big, eventually, fails, poll_once};
 
 /// Long enough for a loaded machine to schedule a heartbeat.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -228,10 +229,10 @@ fn heartbeats_pass_a_long_transfer() {
             worker.stop();
             let polled = poll_once(&mut call);
             assert!(polled.is_pending(), "{polled:?}");
-            worker.signal(rustix::process::Signal::CONT);
+            worker.signal(Signal::CONT);
             std::thread::sleep(SILENCE / 4);
         }
-        eventually("the call ends", || {
+        eventually(|| {
             let check =
                 |sum: ninf_runtime::Result<u64>| assert_eq!(sum.unwrap(), x.iter().sum::<u64>());
             poll_once(&mut call).map(check).is_ready()

@@ -3,6 +3,7 @@
 
 mod bounds;
 mod clients;
+mod common;
 mod crashes;
 mod events;
 mod limits;
@@ -11,5 +12,4 @@ mod partitions;
 mod routines;
 mod scenario;
 mod subject;
-mod support;
 mod transports;

@@ -4,11 +4,12 @@ use std::process::Command;
 
 use ninf_runtime::ErrorKind::{HeartbeatTimeout, ObjectLost};
 use ninf_runtime::Result;
+use support::*;
 
+use crate::common::big;
 use crate::events;
 use crate::scenario::{Bed, scenario};
 use crate::subject::{SubjectHandle, subject};
-use crate::support::{big, eventually, fails};
 
 const DIRECT: &str = "url = 'ssh://plain'\npath = 'direct'";
 /// The worker dials again after three of eight heartbeats in this time.
@@ -50,7 +51,7 @@ impl Partition {
     /// Heals once the old connection has been given up, and a new one has been tried in vain.
     fn heal(self) {
         let dials = format!("list counter {} dials", self.0);
-        eventually("somebody dials", || !nft(&dials).contains("packets 0 "));
+        eventually(|| !nft(&dials).contains("packets 0 "));
     }
 }
 
@@ -63,10 +64,7 @@ impl Drop for Partition {
 fn nft(commands: &str) -> String {
     let is_inside = std::env::var_os("TESTBED_SSH_DIR").is_some();
     assert!(is_inside, "run under tests/testbed/run");
-    let output = Command::new("nft").arg(commands).output().unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{errors}");
-    String::from_utf8(output.stdout).unwrap()
+    succeed(Command::new("nft").arg(commands))
 }
 
 /// `call` makes one call across a partition. It must run once, on the object as it was.

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use ninf_runtime::ErrorKind::WorkerLost;
 use ninf_runtime::ninf_remote;
+use support::*;
 
 use crate::native;
 use crate::scenario::scenario;
 use crate::subject::subject;
-use crate::support::{eventually, fails};
 
 #[ninf_remote]
 fn fork() -> Option<i32> {
@@ -23,7 +23,7 @@ fn set_alarm() {
 
 #[ninf_remote]
 fn has_rung(wait: bool) -> bool {
-    eventually("it rings", || !wait || native::ALARM_RANG.load(SeqCst));
+    eventually(|| !wait || native::ALARM_RANG.load(SeqCst));
     native::ALARM_RANG.swap(false, SeqCst)
 }
 
@@ -60,7 +60,7 @@ fn an_alarm_may_ring_in_a_call_or_between_calls() {
         assert!(has_rung::remote(&handle, true).call().unwrap());
         set_alarm::remote(&handle).call().unwrap();
         let rang = || has_rung::remote(&handle, false).call().unwrap();
-        eventually("it rings", rang);
+        eventually(rang);
     });
 }
 
@@ -70,7 +70,7 @@ fn one_that_closes_every_descriptor_ends_its_worker() {
         let handle = bed.site().handle().unwrap();
         // Its reply may still get through shared memory.
         let _ = close_everything::remote(&handle).call();
-        eventually("it is lost", || !handle.is_ready());
+        eventually(|| !handle.is_ready());
         let result = close_everything::remote(&handle).call();
         fails(result, WorkerLost, &["close_everything", "worker bed:"]);
     });

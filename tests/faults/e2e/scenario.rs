@@ -2,17 +2,17 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::{env, fs, thread};
 
 use ninf_runtime::Site;
-use rustix::process::{Resource, Signal};
+use support::*;
 
+use crate::common::{Gate, stop_at};
 use crate::native;
-use crate::support::{Gate, Process, eventually, set_limit, stop_at};
 
-/// The scenario's folder. Every process of the scenario has it, which is how they are found.
-const FOLDER: &str = "FAULTS_FOLDER";
+/// This variable holds the scenario's folder. Every process of the scenario has it.
+const MARK: &str = "FAULTS_FOLDER";
 /// A gate at which a worker stops before it connects.
 pub const EARLY_GATE: &str = "FAULTS_EARLY_GATE";
 /// What every worker prints first.
@@ -20,13 +20,7 @@ pub const LAST_WORDS: &str = "famous last words";
 
 /// The lines of a site whose workers use the transport that `$FAULTS_TRANSPORT` names.
 pub fn transport() -> String {
-    let server = env!("CARGO_BIN_EXE_faults-invoke-server");
-    let tcp = |more| {
-        format!(
-            "url = 'own://localhost'\ninvoke_server = ['{server}']\n\
-             client_addresses = ['127.0.0.1']\n{more}"
-        )
-    };
+    let tcp = |more| tcp_site(&[env!("CARGO_BIN_EXE_faults-invoke-server")]) + more;
     match env::var("FAULTS_TRANSPORT").as_deref().unwrap_or("memory") {
         "memory" => "url = 'local'".to_owned(),
         "socket" => "url = 'local'\nshared_memory = false".to_owned(),
@@ -36,20 +30,20 @@ pub fn transport() -> String {
     }
 }
 
-pub struct Bed(PathBuf);
+pub struct Bed(Folder);
 
 impl Bed {
-    pub fn path(&self, name: &str) -> String {
-        self.0.join(name).to_str().unwrap().to_owned()
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        self.0.file(name, content)
     }
 
-    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        fs::write(self.path(name), content).unwrap();
-        self.path(name)
+    /// The path of the gate at which the test outside the client waits.
+    pub fn outside(&self) -> String {
+        self.0.at("outside")
     }
 
     pub fn gate(&self, name: &str) -> Gate {
-        Gate::new(self.path(name))
+        Gate::new(self.0.at(name))
     }
 
     pub fn site(&self) -> Site {
@@ -58,26 +52,20 @@ impl Bed {
 
     /// The site `bed` of a new client, from these lines of configuration.
     pub fn site_with(&self, lines: &str) -> Site {
-        let config = self.file("ninf.toml", format!("[sites.bed]\n{lines}\n"));
-        let client = ninf_runtime::init().unwrap().with_config(config);
-        let site = client.site("bed").unwrap();
-        site.with_env(FOLDER, &self.0).with_env(native::TRAPS, "1")
+        let site = self.0.site("bed", lines).with_env(MARK, self.0.root());
+        site.with_env(native::TRAPS, "1")
     }
 
-    pub fn temporary_files(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.path("tmp")).unwrap();
-        entries.map(|entry| entry.unwrap().path()).collect()
+    pub fn temporary_files(&self) -> Vec<String> {
+        self.0.names("tmp")
     }
 
     fn processes(&self) -> Vec<Process> {
-        let mark = format!("{FOLDER}={}\0", self.0.display());
-        let ours = |entry: fs::DirEntry| {
-            let process = Process::open(entry.file_name().to_str()?.parse().ok()?)?;
-            let variables = fs::read(entry.path().join("environ")).ok()?;
-            (String::from_utf8_lossy(&variables).contains(&mark)).then_some(process)
-        };
-        let entries = fs::read_dir("/proc").unwrap();
-        entries.flatten().filter_map(ours).collect()
+        let is_ours = |it: &Process| variable_of(it.pid, MARK).as_deref() == self.0.root().to_str();
+        all_processes()
+            .filter_map(Process::open)
+            .filter(is_ours)
+            .collect()
     }
 }
 
@@ -102,11 +90,11 @@ impl Drop for Client {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if thread::panicking() {
-            let log = fs::read(self.bed.path("log")).unwrap();
+            let log = self.bed.0.bytes("log");
             println!("the client printed:\n{}", String::from_utf8_lossy(&log));
             for process in self.bed.processes() {
                 println!("process {} was left", process.pid);
-                let _ = process.try_signal(Signal::KILL);
+                process.try_signal(Signal::KILL);
             }
         }
     }
@@ -124,37 +112,30 @@ pub fn watched(inside: impl FnOnce(&Bed), outside: impl FnOnce(&mut Client)) {
         eprintln!("{LAST_WORDS}");
         env::var(EARLY_GATE).iter().for_each(|gate| stop_at(gate));
     }
-    if let Some(folder) = env::var_os(FOLDER) {
+    if env::var_os(MARK).is_some() {
         set_limit(Resource::Core, 0);
         // A shell's background job starts with it ignored.
         native::set_default(libc::SIGINT);
-        drop(ninf_runtime::init().unwrap());
-        return inside(&Bed(folder.into()));
+        drop(client());
+        return inside(&Bed(Folder::outer().unwrap()));
     }
-    let folder = tempfile::tempdir().unwrap();
-    let bed = Bed(folder.path().to_owned());
-    fs::create_dir(bed.path("tmp")).unwrap();
-    let (gate, log) = (bed.gate("outside"), fs::File::create(bed.path("log")));
-    let log = log.unwrap();
-    let child = Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap()])
-        .args(["--include-ignored", "--nocapture", "--quiet"])
-        .env(FOLDER, folder.path())
-        .env("TMPDIR", bed.path("tmp"))
-        .env("XDG_RUNTIME_DIR", bed.path("tmp"))
-        .stdin(Stdio::null())
-        .stdout(log.try_clone().unwrap())
-        .stderr(log)
-        .process_group(0)
-        .spawn()
-        .unwrap();
+    let folder = Folder::new();
+    fs::create_dir(folder.path("tmp")).unwrap();
+    let log = fs::File::create(folder.path("log")).unwrap();
+    let mut command = folder.again(&[]);
+    command.envs(["TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, folder.path("tmp"))));
+    command.env(MARK, folder.root()).process_group(0);
+    command.stdout(log.try_clone().unwrap()).stderr(log);
+    let bed = Bed(folder);
+    let gate = bed.gate("outside");
+    let child = Child::spawn(command.stdin(Stdio::null()));
     let mut client = Client {
-        process: Process::open(child.id()).unwrap(),
+        process: Process::new(child.id()),
         bed,
         gate,
         child,
     };
     outside(&mut client);
-    eventually("no process is left", || client.bed.processes().is_empty());
-    assert_eq!(client.bed.temporary_files(), [] as [PathBuf; 0]);
+    eventually(|| client.bed.processes().is_empty());
+    assert_eq!(client.bed.temporary_files(), [""; 0]);
 }

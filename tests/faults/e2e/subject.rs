@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use ninf_runtime::{InFile, Site, is_cancelled, ninf_remote};
+use support::*;
 
+use crate::common::stop_at;
 use crate::native;
-use crate::support::{Process, eventually, stop_at};
 
 #[derive(Default)]
 pub struct Subject {
@@ -42,7 +43,7 @@ impl Subject {
     }
 
     pub fn until_cancelled(&mut self) -> u32 {
-        eventually("it is cancelled", is_cancelled);
+        eventually(is_cancelled);
         self.count()
     }
 
@@ -60,7 +61,7 @@ impl Subject {
     pub fn iota_in_view(&mut self, gate: String) -> Vec<u8> {
         stop_at(&gate);
         std::thread::spawn(move || {
-            eventually("results leave", native::is_sending);
+            eventually(native::is_sending);
             stop_at(&gate);
         });
         vec![1; 32 << 20]
@@ -101,6 +102,6 @@ impl Drop for Subject {
 /// A new object, and its worker.
 pub fn subject(site: &Site) -> (SubjectHandle, Process) {
     let subject = SubjectHandle::new(site).unwrap();
-    let worker = Process::open(subject.pids().call().unwrap().0).unwrap();
+    let worker = Process::new(subject.pids().call().unwrap().0);
     (subject, worker)
 }

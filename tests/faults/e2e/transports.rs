@@ -4,12 +4,12 @@ use std::sync::mpsc;
 
 use ninf_runtime::ErrorKind::{Protocol, WorkerLost};
 use ninf_runtime::{Route, Site, ninf_remote};
-use rustix::process::Resource;
+use support::*;
 
+use crate::common::{SHORT, big};
 use crate::native;
 use crate::scenario::{scenario, transport};
 use crate::subject::subject;
-use crate::support::{PATIENCE, SHORT, big, set_limit};
 
 const LOCAL: &str = "url = 'local'";
 /// If each had to wait for a heartbeat, they would outlast the scenario's patience.
@@ -43,7 +43,7 @@ fn the_chosen_transport_is_the_one_in_use() {
             _ => "shared memory",
         };
         let route = working_route(&bed.site_with(&transport())).to_string();
-        assert!(route.contains(expected), "{route}");
+        says(&route, &[expected]);
     });
 }
 
@@ -78,8 +78,7 @@ fn a_routine_that_overwrites_the_shared_memory_is_told_so() {
             let error = overwrite::remote(&handle, byte, late).call().unwrap_err();
             // Either end may be the first to notice.
             assert!(matches!(error.kind(), Protocol | WorkerLost), "{error}");
-            let message = error.to_string();
-            assert!(message.contains("memory was overwritten"), "{message}");
+            says(&error, &["memory was overwritten"]);
             assert!(!handle.is_ready());
         }
     });

@@ -2,10 +2,10 @@
 
 use std::sync::mpsc::channel;
 
+use ninf_runtime::ErrorKind::{Callback, Cancelled};
 use ninf_runtime::ndarray::{Array1, Array2, ArrayView1, ArrayViewMut2, array};
-use ninf_runtime::{ErrorKind, is_cancelled, ninf_remote};
-
-use crate::{fails, handle};
+use ninf_runtime::{is_cancelled, ninf_remote};
+use support::*;
 
 #[ninf_remote]
 fn descend(
@@ -75,7 +75,7 @@ fn a_panic_in_a_callback_does_not_strand_the_worker() {
     assert_eq!(panic.downcast_ref(), Some(&"no gradient"));
     fails(
         call().submit().unwrap().wait(),
-        ErrorKind::Callback,
+        Callback,
         &["descend", "gradient", "no gradient"],
     );
     let end = descend::remote(&handle, |_| (array![1.0], false), vec![3.0], |_, _| {}).call();
@@ -99,7 +99,7 @@ fn a_routine_can_ask_whether_it_was_cancelled() {
         .unwrap();
     started.recv().unwrap();
     session.cancel();
-    fails(session.wait(), ErrorKind::Cancelled, &["until_cancelled"]);
+    fails(session.wait(), Cancelled, &["until_cancelled"]);
     assert!(ninf_plain_tests::pid::remote(&handle).call().is_ok());
     assert!(!is_cancelled());
 }
@@ -119,10 +119,10 @@ impl Keeper {
 
 #[test]
 fn a_kept_callback_does_not_reach_a_later_calls_closure() {
-    let keeper = KeeperHandle::new(&crate::site(), || 1).unwrap();
-    crate::fails(
+    let keeper = KeeperHandle::new(&site(), || 1).unwrap();
+    fails(
         keeper.ask(|| 2, true).call(),
-        ninf_runtime::ErrorKind::Callback,
+        Callback,
         &["outside its call"],
     );
     assert_eq!(keeper.ask(|| 2, false).call().unwrap(), 2);

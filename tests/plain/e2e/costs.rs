@@ -1,8 +1,7 @@
 //! Declared costs, as a worker publishes them.
 
 use ninf_runtime::{Handle, ninf_remote};
-
-use crate::{handle, site};
+use support::*;
 
 #[ninf_remote(module = "costs")]
 #[calc_order(steps * (n ^ 2) + 1)]

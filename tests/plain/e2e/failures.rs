@@ -1,9 +1,9 @@
 //! Errors and panics of routines.
 
-use ninf_runtime::{Arg, Data, ErrorKind, ninf_remote};
+use ninf_runtime::ErrorKind::{Argument, Panicked, Routine};
+use ninf_runtime::{Arg, Data, ninf_remote};
 use serde::{Deserialize, Serialize};
-
-use crate::{fails, handle, site};
+use support::*;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum Trouble {
@@ -29,7 +29,7 @@ fn an_err_reaches_the_caller_with_its_type_and_changes_nothing() {
     let handle = handle();
     let mut x = [4.0, -1.0];
     let error = roots::remote(&handle, &mut x).call().unwrap_err();
-    assert_eq!((error.kind(), x), (ErrorKind::Routine, [4.0, -1.0]));
+    assert_eq!((error.kind(), x), (Routine, [4.0, -1.0]));
     assert_eq!(
         error.to_string(),
         "plain::failures/roots: the routine failed: Negative { at: 1 }"
@@ -45,7 +45,7 @@ fn an_err_reaches_the_caller_with_its_type_and_changes_nothing() {
         untyped
             .remote(&handle, vec![Arg::inout(&mut x), Arg::none()])
             .call(),
-        ErrorKind::Routine,
+        Routine,
         &["Negative { at: 1 }"],
     );
 }
@@ -62,7 +62,7 @@ fn a_panic_comes_back_with_its_message_and_place() {
     let place = format!("failures.rs:{PANIC_LINE}:5");
     fails(
         element::remote(&handle, vec![1], 9).call(),
-        ErrorKind::Panicked,
+        Panicked,
         &["element", "the index is 9", &place],
     );
     assert_eq!(element::remote(&handle, vec![1], 0).call().unwrap(), 1);
@@ -91,12 +91,12 @@ fn a_value_that_serde_refuses_fails_only_its_call() {
     let chain = |links| (0..links).fold(Chain::End, |rest, _| Chain::Link(rest.into()));
     fails(
         depth::remote(&handle, Chain::Local).call(),
-        ErrorKind::Argument,
+        Argument,
         &["depth", "chain", "cannot encode"],
     );
     fails(
         depth::remote(&handle, chain(400)).call(),
-        ErrorKind::Argument,
+        Argument,
         &["depth", "chain", "256 levels"],
     );
     assert_eq!(depth::remote(&handle, chain(80)).call().unwrap(), 80);

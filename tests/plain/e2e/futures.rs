@@ -1,13 +1,11 @@
 //! Calls as futures.
 
-use std::task::Poll;
-
 use futures_util::future::join_all;
 use ninf_plain_tests::{CounterHandle, pid};
 use ninf_runtime::ninf_remote;
+use support::*;
 
 use crate::callbacks::until_cancelled;
-use crate::{handle, site};
 
 #[ninf_remote]
 fn add(x: &[u8], to: &mut [u8]) -> usize {
@@ -60,16 +58,7 @@ async fn a_big_call_moves_in_many_polls_and_can_be_dropped_between_them() {
     let handle = handle();
     handle.wait_ready().unwrap();
     let (x, mut to) = (vec![3u8; 64 << 20], vec![1u8; 64 << 20]);
-    {
-        let mut call = add::remote(&handle, &x, &mut to);
-        assert!(
-            std::future::poll_fn(|context| Poll::Ready(
-                std::pin::Pin::new(&mut call).poll(context)
-            ))
-            .await
-            .is_pending()
-        );
-    }
+    assert!(poll_once(&mut add::remote(&handle, &x, &mut to)).is_pending());
     let (mut call, mut polls) = (add::remote(&handle, &x, &mut to), 0);
     let counted = std::future::poll_fn(move |context| {
         polls += 1;

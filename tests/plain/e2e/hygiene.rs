@@ -38,7 +38,7 @@ impl Sum {
 
 #[::core::prelude::v1::test]
 fn it_expands_with_the_prelude_off() {
-    let site = crate::site();
+    let site = ::support::site();
     let (handle, sums) = (
         site.handle().unwrap(),
         SumHandle::new_many(&site, 1, 4).unwrap(),

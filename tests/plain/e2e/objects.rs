@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use ninf_runtime::{Arg, ErrorKind, ninf_remote};
-
-use crate::{fails, site};
+use support::*;
 
 /// Neither `Send` nor serialisable.
 struct Ledger {
@@ -109,13 +108,12 @@ fn a_constructor_can_fail_or_call_back() {
 #[test]
 fn drop_runs_on_the_worker_when_the_handle_closes() {
     let site = site();
-    let folder = tempfile::tempdir().unwrap();
-    let epitaph = folder.path().join("epitaph");
-    let ledger = LedgerHandle::open(&site, epitaph.to_str().unwrap()).unwrap();
+    let folder = Folder::new();
+    let ledger = LedgerHandle::open(&site, folder.at("epitaph")).unwrap();
     ledger.add(42).call().unwrap();
-    assert!(!epitaph.exists());
+    assert!(!folder.has("epitaph"));
     ledger.close().unwrap();
-    assert_eq!(std::fs::read_to_string(epitaph).unwrap(), "42");
+    assert_eq!(folder.read("epitaph"), "42");
 }
 
 #[test]

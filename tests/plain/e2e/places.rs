@@ -1,8 +1,7 @@
 //! Items in modules, functions and libraries, and beside an IDL module.
 
 use ninf_runtime::{ErrorKind, ninf_remote};
-
-use crate::{fails, handle};
+use support::*;
 
 ninf_runtime::include_idl!("linalg");
 

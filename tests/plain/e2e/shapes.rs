@@ -1,9 +1,9 @@
 //! Declared shapes.
 
+use ninf_runtime::ErrorKind::Argument;
 use ninf_runtime::ndarray::{Array2, ArrayView2};
-use ninf_runtime::{ErrorKind, ninf_remote};
-
-use crate::{fails, handle, site};
+use ninf_runtime::ninf_remote;
+use support::*;
 
 #[ninf_remote]
 fn apply(
@@ -23,24 +23,16 @@ fn shapes_are_checked_before_the_call_leaves() {
     let call = |handle, x: &[f64], rows, cols| apply::remote(handle, &a, x, rows, cols).call();
     fails(
         call(&absent, &[0.0; 4], 3, 3),
-        ErrorKind::Argument,
+        Argument,
         &["apply", "a[rows][cols]", "[3, 3]", "[2, 3]"],
     );
     fails(
         call(&absent, &[0.0; 3], 2, 3),
-        ErrorKind::Argument,
+        Argument,
         &["x[cols + 1]", "expected 4", "got 3"],
     );
-    fails(
-        call(&absent, &[], 2, -1),
-        ErrorKind::Argument,
-        &["`cols`", "-1"],
-    );
-    fails(
-        call(&absent, &[], usize::MAX, 1),
-        ErrorKind::Argument,
-        &["overflows"],
-    );
+    fails(call(&absent, &[], 2, -1), Argument, &["`cols`", "-1"]);
+    fails(call(&absent, &[], usize::MAX, 1), Argument, &["overflows"]);
     assert_eq!(
         call(&site.handle().unwrap(), &[1.0; 4], 2, 3).unwrap(),
         15.0

@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use ninf_runtime::ErrorKind::{Argument, File};
 use ninf_runtime::model::Type;
 use ninf_runtime::ndarray::{
     Array, Array1, Array2, ArrayD, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2, IxDyn, array,
     s,
 };
-use ninf_runtime::{
-    Complex32, Complex64, Data, ErrorKind, InFile, InOutFile, OutFile, Serde, ninf_remote,
-};
+use ninf_runtime::{Complex32, Complex64, Data, InFile, InOutFile, OutFile, Serde, ninf_remote};
 use serde::{Deserialize, Serialize};
-
-use crate::{fails, handle};
+use support::*;
 
 macro_rules! every_mode {
     ($($test:ident: $ty:ty = $a:expr, $b:expr;)*) => {$(
@@ -149,7 +147,7 @@ fn aliases_and_views_of_any_layout_give_the_local_result() {
     let wrong_rank = scaled::remote(&handle, vec![1.0], 1.0, vec![1.0]).call();
     fails(
         wrong_rank,
-        ErrorKind::Argument,
+        Argument,
         &["scaled", " a[", "2 dimensions", "[1]"],
     );
 }
@@ -271,7 +269,7 @@ fn results_can_go_into_the_callers_buffers() {
         .unwrap();
     assert_eq!((values, count), ([0, 1, 4, 9], 4));
     let too_many = squares::remote(&handle, 5).call_into((&mut values, &mut count));
-    fails(too_many, ErrorKind::Argument, &["result0", "5", "4"]);
+    fails(too_many, Argument, &["result0", "5", "4"]);
 }
 
 #[ninf_remote]
@@ -292,20 +290,17 @@ fn concatenate(parts: &[InFile], title: InFile, whole: &OutFile, log: InOutFile)
 #[test]
 fn files_travel_in_their_modes() {
     let handle = handle();
-    let folder = tempfile::tempdir().unwrap();
-    let [a, b, whole, log] = ["a", "b", "whole", "log.txt"].map(|name| folder.path().join(name));
-    let big = "b".repeat(1 << 20);
-    for (path, text) in [(&a, "a"), (&b, &big), (&log, "begun ")] {
-        fs::write(path, text).unwrap();
-    }
+    let (folder, big) = (Folder::new(), "b".repeat(1 << 20));
+    let (a, b) = (folder.file("a", "a"), folder.file("b", &big));
+    let (whole, log) = (folder.path("whole"), folder.file("log.txt", "begun "));
     concatenate::remote(&handle, [&b, &a], &a, &whole, &log)
         .call()
         .unwrap();
-    assert!(fs::read_to_string(&whole).unwrap() == format!("a{big}a"));
-    assert_eq!(fs::read_to_string(&log).unwrap(), "begun done");
+    assert!(folder.read("whole") == format!("a{big}a"));
+    assert_eq!(folder.read("log.txt"), "begun done");
     fails(
         concatenate::remote(&handle, [&a], "absent", &whole, &log).call(),
-        ErrorKind::File,
+        File,
         &["title", "absent"],
     );
 }

@@ -4,10 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use ninf_runtime::{DataHandle, Handle, Site, ninf_remote};
+use support::*;
 
+use crate::common::{noise, worker};
 use crate::reconnection::{kill_ssh, noted_ssh};
 use crate::routines::{echo, until_cancelled};
-use crate::support::{Bed, eventually, noise, succeed, worker};
 
 fn number_after(word: &str, text: &str) -> u64 {
     let rest = text.split_once(word).map_or("0", |it| it.1.trim_start());
@@ -48,7 +49,7 @@ fn an_input_of_16_workers_crosses_the_link_once_and_is_in_memory_once() {
     const SIZE: u64 = 256 << 20;
     let bed = Bed::new();
     let pool = bed
-        .site("plain", "path = 'direct'\ndata_memory = '1G'")
+        .ssh("plain", "path = 'direct'\ndata_memory = '1G'")
         .pool(16)
         .unwrap();
     eventually(|| pool.sites()[0].workers == 16);
@@ -78,7 +79,7 @@ fn an_input_of_16_workers_crosses_the_link_once_and_is_in_memory_once() {
 
 /// `open` and `inner` reach each other, and neither reaches `walled`.
 fn sites(bed: &Bed) -> [Site; 3] {
-    let config = bed.config(
+    let config = bed.ssh_config(
         "plain",
         "[sites.inner]\nurl = 'ssh://inner'\n[sites.walled]\nurl = 'ssh://walled'",
     );
@@ -113,12 +114,12 @@ fn workers_fetch_from_each_other_where_they_can_and_through_the_client_elsewhere
 #[ignore = "needs sshd"]
 fn a_file_is_written_and_read_on_its_site() {
     let (bed, bytes) = (Bed::new(), noise(2 << 20));
-    let site = bed.site("walled", "");
+    let site = bed.ssh("walled", "");
     let x = echo::remote(&worker(&site), &bytes).defer().unwrap();
     let stored = x.store(&site, "~/kept.npy").unwrap();
     assert_eq!(
         stored.info().file.unwrap().1,
-        bed.testbed().join("home/kept.npy")
+        bed.sshd().join("home/kept.npy")
     );
     let reader = worker(&site);
     assert!(echo::remote(&reader, &stored).call().unwrap() == bytes);
@@ -132,7 +133,7 @@ fn a_file_is_written_and_read_on_its_site() {
 #[ignore = "needs sshd"]
 fn fetches_from_a_busy_worker_outlast_their_login() {
     let (bed, bytes) = (Bed::new(), noise(4 << 20));
-    let site = bed.site("plain", &format!("{}\npath = 'relay'", noted_ssh(&bed)));
+    let site = bed.ssh("plain", &format!("{}\npath = 'relay'", noted_ssh(&bed)));
     let (handle, (running, is_running)) = (worker(&site), std::sync::mpsc::channel());
     let x = echo::remote(&handle, &bytes).defer().unwrap();
     x.wait().unwrap();

@@ -1,10 +1,10 @@
 //! Workers that cannot start, and what the user is told.
 
 use ninf_runtime::ErrorKind;
+use support::*;
 
-use crate::examples::example;
+use crate::common::{cannot_start, quoted, worker};
 use crate::routines::pid;
-use crate::support::{Bed, cannot_start, quoted, says, this_test, worker};
 
 /// Builds a program that needs a library, which is then deleted.
 fn needing(bed: &Bed, library: &str, version: &str) -> std::path::PathBuf {
@@ -14,7 +14,7 @@ fn needing(bed: &Bed, library: &str, version: &str) -> std::path::PathBuf {
         "int answer(void); int main() { return answer(); }",
     );
     bed.file("versions", format!("{version} {{ global: answer; }};"));
-    bed.shell(&format!(
+    bed.run(&format!(
         "cc -shared -fPIC -Wl,-soname,{library},--version-script,versions -o library.so library.c
          cc -o program main.c ./library.so
          rm library.so"
@@ -34,14 +34,14 @@ fn a_failing_setup_line_is_shown_with_its_output() {
     let bed = Bed::new();
     let lines = "setup = ['true', 'module load openblas', 'true']";
     let words = ["plain", "module load openblas", "not found", "127"];
-    launch_fails(&bed.site("plain", lines), &words);
+    launch_fails(&bed.ssh("plain", lines), &words);
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn the_end_of_a_talkative_login_is_kept_for_the_message() {
     let bed = Bed::new();
-    let site = bed.site("talkative", "setup = ['exit 3']");
+    let site = bed.ssh("talkative", "setup = ['exit 3']");
     let error = cannot_start(&site, &["talkative", "Notice 2000"]).to_string();
     assert!(error.len() < 10_000, "{} bytes", error.len());
 }
@@ -51,7 +51,7 @@ fn the_end_of_a_talkative_login_is_kept_for_the_message() {
 fn a_missing_shared_library_is_named() {
     let bed = Bed::new();
     let program = needing(&bed, "libgone.so.1", "GONE_1");
-    let site = bed.site("plain", "").with_program(program);
+    let site = bed.ssh("plain", "").with_program(program);
     launch_fails(&site, &["plain", "libgone.so.1", "setup"]);
 }
 
@@ -60,7 +60,7 @@ fn a_missing_shared_library_is_named() {
 fn too_old_a_c_library_is_named() {
     let bed = Bed::new();
     let program = needing(&bed, "libm.so.6", "GLIBC_2.999");
-    let site = bed.site("plain", "").with_program(program);
+    let site = bed.ssh("plain", "").with_program(program);
     launch_fails(&site, &["plain", "GLIBC_2.999", "C library"]);
 }
 
@@ -68,11 +68,11 @@ fn too_old_a_c_library_is_named() {
 #[ignore = "needs sshd"]
 fn a_wrong_architecture_is_named() {
     let bed = Bed::new();
-    bed.shell("echo 'int main() {}' | cc -x c -o program -");
-    let mut program = std::fs::read(bed.path("program")).unwrap();
+    bed.run("echo 'int main() {}' | cc -x c -o program -");
+    let mut program = bed.bytes("program");
     program[18] = 243; // The ELF header's processor: RISC-V.
     let program = bed.file("program", program);
-    let site = bed.site("plain", "").with_program(program);
+    let site = bed.ssh("plain", "").with_program(program);
     let words = ["plain", "riscv", std::env::consts::ARCH, "builds"];
     launch_fails(&site, &words);
 }
@@ -81,9 +81,9 @@ fn a_wrong_architecture_is_named() {
 #[ignore = "needs sshd"]
 fn wrong_paths_are_named() {
     let bed = Bed::new();
-    let site = bed.site("plain", "executable = '/no/such/program'");
+    let site = bed.ssh("plain", "executable = '/no/such/program'");
     launch_fails(&site, &["plain", "/no/such/program"]);
-    let site = bed.site("plain", "");
+    let site = bed.ssh("plain", "");
     let lost = site.with_work_directory("/no/such/folder");
     launch_fails(&lost, &["plain", "/no/such/folder"]);
     worker(&site);
@@ -96,24 +96,26 @@ fn a_death_before_the_first_message_has_host_status_and_last_words() {
     let dying = "echo no licence left >&2; exit 7";
     let script = bed.script("program", dying);
     let words = ["inner", "status 7", "no licence left"];
-    launch_fails(&bed.site("inner", "").with_program(&script), &words);
+    launch_fails(&bed.ssh("inner", "").with_program(&script), &words);
     let there = format!("executable = {}", quoted(script));
-    launch_fails(&bed.site("inner", &there), &words);
+    launch_fails(&bed.ssh("inner", &there), &words);
 
     // This one lets the login finish, and dies only as a worker.
-    let lines = format!("[ -n \"$NINF_WORKER\" ] || exec {}\n{dying}", this_test());
+    let lines = format!(
+        "[ -n \"$NINF_WORKER\" ] || exec {}\n{dying}",
+        again_in_shell()
+    );
     let there = format!("executable = {}", quoted(bed.script("worker", &lines)));
-    launch_fails(&bed.site("inner", &there), &words);
+    launch_fails(&bed.ssh("inner", &there), &words);
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn a_mismatched_build_costs_only_its_own_worker() {
     let bed = Bed::new();
-    let site = bed.site("walled", "");
+    let site = bed.ssh("walled", "");
     let other = site.with_program(example("pi")).handle().unwrap();
-    let error = pid::remote(&other).call().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::UnknownEntry, "{error}");
-    says(&error.to_string(), &["pid", "hits"]);
+    let result = pid::remote(&other).call();
+    fails(result, ErrorKind::UnknownEntry, &["pid", "hits"]);
     worker(&site);
 }

@@ -7,12 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 
 use ninf_runtime::{ErrorKind, Site, wait_all};
+use support::*;
 
-use crate::examples::example;
+use crate::common::{cannot_start, quoted, watched, worker};
 use crate::routines::{executable, machine, pid};
-use crate::support::{
-    Bed, Owned, cannot_start, eventually, quoted, says, succeed, watched, worker,
-};
 
 /// Starts 64 workers in several requests, and gives the file that they run.
 fn start_64(site: &Site) -> String {
@@ -29,16 +27,16 @@ fn start_64(site: &Site) -> String {
 fn many_workers_take_one_login_and_a_second_run_copies_nothing() {
     let bed = Bed::new();
     let mut sshd = Command::new("/usr/sbin/sshd");
-    let limits = succeed(sshd.arg("-Tf").arg(bed.testbed().join("strict.config")));
+    let limits = succeed(sshd.arg("-Tf").arg(bed.sshd().join("strict.config")));
     says(&limits, &["maxstartups 3:", "maxsessions 2\n"]);
-    let home = bed.testbed().join("strict-home");
-    bed.shell(&format!(
+    let home = bed.sshd().join("strict-home");
+    bed.run(&format!(
         "find {} -mindepth 1 ! -name .bashrc -delete",
         home.display()
     ));
     let run = || {
         let logins = bed.logged("strict", "Accepted publickey");
-        let (site, statuses) = watched(&bed.site("strict", ""));
+        let (site, statuses) = watched(&bed.ssh("strict", ""));
         let copy = start_64(&site);
         drop(site);
         assert_eq!(bed.logged("strict", "Accepted publickey"), logins + 1);
@@ -51,7 +49,7 @@ fn many_workers_take_one_login_and_a_second_run_copies_nothing() {
     assert_eq!(run(), (false, inode, copy.clone()));
 
     // A copy that a full disk or a crash has damaged is replaced.
-    bed.shell(&format!(
+    bed.run(&format!(
         "head -c 99999 {copy} >cut; chmod 700 cut; mv cut {copy}"
     ));
     assert!(run().0);
@@ -64,7 +62,7 @@ fn a_dropped_login_is_tried_again() {
     let mut unfinished = TcpStream::connect("198.18.1.2:2205").unwrap();
     unfinished.read_exact(&mut [0; 4]).unwrap();
     let dropped = bed.logged("crowded", "past MaxStartups");
-    let handle = bed.site("crowded", "").handle().unwrap();
+    let handle = bed.ssh("crowded", "").handle().unwrap();
     eventually(|| bed.logged("crowded", "past MaxStartups") > dropped);
     drop(unfinished);
     assert_eq!(machine::remote(&handle).call().unwrap(), "open");
@@ -76,7 +74,7 @@ fn a_refused_login_is_reported_and_not_repeated() {
     let bed = Bed::new();
     let attempts = || bed.logged("refusing", "Connection closed by authenticating user");
     let before = attempts();
-    let site = bed.site("refusing", "");
+    let site = bed.ssh("refusing", "");
     let error = cannot_start(&site, &["refusing", "Permission denied"]);
     assert_eq!(error.kind(), ErrorKind::Launch);
     eventually(|| attempts() > before);
@@ -91,11 +89,11 @@ fn a_connection_that_is_already_authenticated_is_shared() {
     let socket = bed.path("master");
     let mut master = Command::new("ssh");
     master.args(["-N", "-M", "-S"]).arg(&socket).arg("walled");
-    let _master = Owned(master.stdin(Stdio::null()).spawn().unwrap());
+    let _master = Child::spawn(master.stdin(Stdio::null()));
     eventually(|| socket.exists());
     // With no key to show, the shared connection is the only way in.
     let options = format!("['-S', {}, '-oPubkeyAuthentication=no']", quoted(&socket));
-    let handle = worker(&bed.site("walled", &format!("ssh_options = {options}")));
+    let handle = worker(&bed.ssh("walled", &format!("ssh_options = {options}")));
     assert_eq!(machine::remote(&handle).call().unwrap(), "walled");
 }
 
@@ -106,11 +104,8 @@ fn a_question_that_nobody_can_see_is_not_waited_for() {
     let unknown = "ssh_options = ['-oUserKnownHostsFile=/dev/null', '-oStrictHostKeyChecking=ask']";
     let mut pi = Command::new("setsid");
     pi.arg("--wait").arg(example("pi")).env("NINF_SITE", "far");
-    pi.env("NINF_CONFIG", bed.config("plain", unknown));
-    let output = pi.output().unwrap();
-    assert!(!output.status.success());
-    let errors = String::from_utf8_lossy(&output.stderr);
-    says(&errors, &["plain", "Host key verification failed"]);
+    pi.env("NINF_CONFIG", bed.ssh_config("plain", unknown));
+    says(&fail(&mut pi), &["plain", "Host key verification failed"]);
 }
 
 #[test]
@@ -119,6 +114,6 @@ fn a_silent_server_meets_the_login_timeout() {
     let bed = Bed::new();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = silent.local_addr().unwrap().to_string();
-    let site = bed.site(&host, "login_timeout = '1s'");
+    let site = bed.ssh(&host, "login_timeout = '1s'");
     cannot_start(&site, &["127.0.0.1", "login_timeout"]);
 }

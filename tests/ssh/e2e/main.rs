@@ -2,6 +2,7 @@
 //! running the same test up to `init`, so every test starts with `Bed::new`.
 
 mod addresses;
+mod common;
 mod data;
 mod examples;
 mod failures;
@@ -12,4 +13,3 @@ mod reconnection;
 mod routines;
 mod security;
 mod staging;
-mod support;

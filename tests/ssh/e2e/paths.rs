@@ -4,10 +4,10 @@ use std::fs;
 use std::sync::mpsc::channel;
 
 use ninf_runtime::{ErrorKind, Handle, Site, wait_all};
-use rustix::process::Signal;
+use support::*;
 
+use crate::common::{noise, worker};
 use crate::routines::{copy, die, echo, machine, pid, print, twice, until_cancelled};
-use crate::support::{Bed, PATIENCE, Process, noise, says, worker};
 
 macro_rules! on_each_path {
     ($($test:ident: $host:literal, $lines:literal, relayed: $relayed:literal;)*) => {$(
@@ -30,7 +30,7 @@ on_each_path! {
 
 fn everything_travels(host: &str, lines: &str, relayed: bool) {
     let bed = Bed::new();
-    let site = bed.site(host, lines);
+    let site = bed.ssh(host, lines);
     let handle = worker(&site);
     let route = handle.route().unwrap();
     assert_eq!(route.is_relayed(), relayed, "{route}");
@@ -49,9 +49,12 @@ fn everything_travels(host: &str, lines: &str, relayed: bool) {
     a_cancel_arrives(&handle);
     output_is_labelled(&site);
 
-    let error = die::remote(&handle, "out of cheese").call().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::WorkerLost, "{error}");
-    says(&error.to_string(), &["status 9", "out of cheese"]);
+    let result = die::remote(&handle, "out of cheese").call();
+    fails(
+        result,
+        ErrorKind::WorkerLost,
+        &["status 9", "out of cheese"],
+    );
 }
 
 fn sessions_keep_their_order(handle: &Handle) {
@@ -91,32 +94,25 @@ fn a_cancel_arrives(handle: &Handle) {
 }
 
 fn output_is_labelled(site: &Site) {
-    let (sender, printed) = channel();
-    let handle = worker(&site.with_output(move |output| {
-        let text = String::from_utf8_lossy(output.bytes).into_owned();
-        let _ = sender.send((output.worker.to_owned(), output.is_stderr, text));
-    }));
+    let (site, printed) = Printed::by(site);
+    let handle = worker(&site);
     // More than a pipe holds, and lines that look like the invoke server's own.
     let many: String = (0..3000).map(|n| format!("{n:050}\n")).collect();
     let expected = [many + "EXIT\n", "STATS_NOTIFY 1 DONE\nS 1\n".to_owned()];
     let [out, err] = &expected;
     print::remote(&handle, out, err).call().unwrap();
-    let mut streams = [String::new(), String::new()];
     // libtest prints first.
-    while !(streams[0].ends_with(out) && streams[1].ends_with(err)) {
-        let (label, is_stderr, text) = printed.recv_timeout(PATIENCE).unwrap();
-        assert!(label.starts_with("far:"), "{label}");
-        streams[usize::from(is_stderr)] += &text;
-    }
+    let label = printed.until(|streams| streams[0].ends_with(out) && streams[1].ends_with(err));
+    assert!(label.starts_with("far:"), "{label}");
 }
 
 #[test]
 #[ignore = "needs sshd"]
 fn a_stalled_worker_does_not_hold_up_its_neighbours() {
     let bed = Bed::new();
-    let site = bed.site("walled", "");
+    let site = bed.ssh("walled", "");
     let [stalled, neighbour]: [Handle; 2] = site.handles(2).unwrap().try_into().unwrap();
-    let process = Process::open(pid::remote(&stalled).call().unwrap()).unwrap();
+    let process = Process::new(pid::remote(&stalled).call().unwrap());
     let big = noise(48 << 20);
     process.signal(Signal::STOP);
     std::thread::scope(|scope| {

@@ -1,13 +1,11 @@
 //! Calls and objects that outlast their login.
 
-use std::fs;
-
 use ninf_runtime::{ErrorKind, ninf_remote};
-use rustix::process::Signal;
+use support::*;
 
+use crate::common::{noise, quoted, worker};
 use crate::processes::{all_end, family, login_of};
 use crate::routines::{hang, pid};
-use crate::support::{Bed, Process, noise, quoted, says, worker};
 
 struct Tally(u32);
 
@@ -34,8 +32,7 @@ pub fn noted_ssh(bed: &Bed) -> String {
 }
 
 pub fn kill_ssh(bed: &Bed) {
-    let pid = fs::read_to_string(bed.path("pid")).unwrap();
-    let ssh = Process::open(pid.trim().parse().unwrap()).unwrap();
+    let ssh = Process::new(bed.read("pid"));
     ssh.signal(Signal::KILL);
     assert!(ssh.ends());
 }
@@ -48,7 +45,7 @@ fn a_call_outlasts_ssh(host: &str, path: &str) {
         noted_ssh(&bed),
         quoted(setup)
     );
-    let site = bed.site(host, &lines);
+    let site = bed.ssh(host, &lines);
     let tally = TallyHandle::new(&site).unwrap();
     let (mut seen, bytes) = (Vec::new(), noise(1 << 20));
     let each = |step| {
@@ -63,7 +60,7 @@ fn a_call_outlasts_ssh(host: &str, path: &str) {
     assert_eq!(tally.count(8, each).call().unwrap(), 8);
     assert_eq!(seen, [1, 2, 3, 4, 5, 6, 7, 8]);
     assert_eq!(tally.count(1, |_| bytes.clone()).call().unwrap(), 9);
-    assert_eq!(fs::read_to_string(bed.path("setup")).unwrap(), "ran\n");
+    assert_eq!(bed.read("setup"), "ran\n");
 }
 
 #[test]
@@ -83,7 +80,7 @@ fn a_direct_call_outlasts_ssh() {
 fn a_far_end_whose_client_never_returns_goes_away() {
     let bed = Bed::new();
     let lines = format!("{}\nreconnect_timeout = '3s'", noted_ssh(&bed));
-    let handle = worker(&bed.site("walled", &lines));
+    let handle = worker(&bed.ssh("walled", &lines));
     let login = login_of(pid::remote(&handle).call().unwrap());
     let mut far = Vec::new();
     let cut = |_| {
@@ -91,8 +88,11 @@ fn a_far_end_whose_client_never_returns_goes_away() {
         bed.file("down", "");
         kill_ssh(&bed);
     };
-    let error = hang::remote(&handle, cut).call().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::WorkerLost, "{error}");
-    says(&error.to_string(), &["no new login", "reconnect_timeout"]);
+    let result = hang::remote(&handle, cut).call();
+    fails(
+        result,
+        ErrorKind::WorkerLost,
+        &["no new login", "reconnect_timeout"],
+    );
     all_end(far);
 }

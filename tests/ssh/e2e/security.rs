@@ -7,22 +7,19 @@ use std::net::{TcpStream, UdpSocket};
 use std::process::{Command, Stdio};
 
 use ninf_runtime::Handle;
+use support::*;
 
+use crate::common::{CLIENT, holds, noise, quoted, watched, worker};
 use crate::routines::{echo, pid, variable};
-use crate::support::{
-    Bed, CLIENT, Owned, PATIENCE, all_processes, holds, noise, quoted, this_test, watched, worker,
-};
 
 const MARKER: &str = "the marker that only the two ends may read";
 
 /// The run's secret, from the environment that a worker was started with.
 fn secret_of(handle: &Handle) -> String {
     let pid = pid::remote(handle).call().unwrap();
-    let environment = fs::read_to_string(format!("/proc/{pid}/environ")).unwrap();
-    let mut variables = environment.split('\0');
-    let secret = variables.find_map(|variable| variable.strip_prefix("NINF_SECRET="));
-    assert!(secret.unwrap().len() >= 32);
-    secret.unwrap().to_owned()
+    let secret = variable_of(pid, "NINF_SECRET").unwrap();
+    assert!(secret.len() >= 32);
+    secret
 }
 
 /// Whether a part of the secret is in there, as text or as the bytes that it spells.
@@ -40,12 +37,12 @@ fn eavesdrop(port: u16, encrypt: bool) -> (Vec<u8>, String) {
     tcpdump.args("-i open -n -U --immediate-mode -B 32768 -Z root -w - port".split(' '));
     tcpdump.arg(port.to_string());
     tcpdump.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut tcpdump = Owned(tcpdump.spawn().unwrap());
-    let mut notes = BufReader::new(tcpdump.0.stderr.take().unwrap()).lines();
+    let mut tcpdump = Child::spawn(&mut tcpdump);
+    let mut notes = BufReader::new(tcpdump.stderr.take().unwrap()).lines();
     assert!(notes.any(|line| line.unwrap().contains("listening on")));
 
     let lines = format!("path = 'direct'\nports = {port}\nencrypt = {encrypt}");
-    let handle = worker(&bed.site("plain", &lines));
+    let handle = worker(&bed.ssh("plain", &lines));
     assert_eq!(handle.route().unwrap().is_encrypted(), encrypt);
     let sent = MARKER.repeat(100).into_bytes();
     assert_eq!(echo::remote(&handle, &sent).call().unwrap(), sent);
@@ -54,7 +51,7 @@ fn eavesdrop(port: u16, encrypt: bool) -> (Vec<u8>, String) {
         .send_to(END.as_bytes(), ("198.18.1.2", port))
         .unwrap();
 
-    let (mut packets, mut stream) = (Vec::new(), tcpdump.0.stdout.take().unwrap());
+    let (mut packets, mut stream) = (Vec::new(), tcpdump.stdout.take().unwrap());
     while !holds(&packets, END) {
         let mut part = [0; 1 << 16];
         let length = stream.read(&mut part).unwrap();
@@ -89,14 +86,14 @@ fn an_impostor_is_refused(lines: &str) {
             echo "status $?" >>'{report}'
         fi
         exec {program}"#,
-        program = this_test(),
+        program = again_in_shell(),
         report = bed.path("report").display(),
     );
     let script = quoted(bed.script("worker", &script));
-    let handle = worker(&bed.site("plain", &format!("executable = {script}\n{lines}")));
+    let handle = worker(&bed.ssh("plain", &format!("executable = {script}\n{lines}")));
     assert_eq!(variable::remote(&handle, "IMPOSTOR").call().unwrap(), None);
-    let report = fs::read_to_string(bed.path("report")).unwrap();
-    assert!(report.contains("secret"), "{report}");
+    let report = bed.read("report");
+    says(&report, &["secret"]);
     assert!(!report.contains("status 0"), "{report}");
 }
 
@@ -121,7 +118,7 @@ fn a_wrong_secret_is_refused_on_the_relay() {
 fn strangers_hold_up_nobody(port: u16, encrypt: bool) {
     let bed = Bed::new();
     let lines = format!("path = 'direct'\nports = {port}\nencrypt = {encrypt}");
-    let site = bed.site("plain", &lines);
+    let site = bed.ssh("plain", &lines);
     let first = worker(&site);
     let stranger = |words: &[u8]| {
         let mut stream = TcpStream::connect((CLIENT, port)).unwrap();
@@ -164,7 +161,7 @@ fn idle_and_babbling_connections_hold_up_nobody_without_tls() {
 #[ignore = "needs sshd"]
 fn no_command_line_status_log_or_file_holds_the_secret() {
     let bed = Bed::new();
-    let (site, statuses) = watched(&bed.site("inner", ""));
+    let (site, statuses) = watched(&bed.ssh("inner", ""));
     let mut seen = HashSet::new();
     let mut look = || {
         let command_line = |pid| fs::read(format!("/proc/{pid}/cmdline")).ok();
@@ -190,7 +187,7 @@ fn no_command_line_status_log_or_file_holds_the_secret() {
     // The far side's home, with all that was staged, and the servers' logs.
     let files_with = |text: &str| {
         let mut grep = Command::new("grep");
-        grep.args(["-rlsFf", "-"]).arg(bed.testbed());
+        grep.args(["-rlsFf", "-"]).arg(bed.sshd());
         let grep = grep.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut grep = grep.unwrap();
         writeln!(grep.stdin.take().unwrap(), "{text}").unwrap();

@@ -4,8 +4,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
+use support::*;
+
+use crate::common::{quoted, watched, worker};
 use crate::routines::{directory, executable, staged, variable};
-use crate::support::{Bed, quoted, this_program, this_test, watched, worker};
 
 /// Text that a shell or a line protocol would change.
 const AWKWARD: &str = "-a  b 'c' \"d\" $HOME $(echo e) `echo f` \\n \\ * ; & # %s ! é\r\n\tend\n";
@@ -25,7 +27,7 @@ fn awkward_paths_and_values_arrive_exactly() {
         quoted(AWKWARD),
     );
     let not_text = b"\xff\n'\xc3";
-    let site = bed.site("plain", &lines);
+    let site = bed.ssh("plain", &lines);
     let handle = worker(&site.with_env("BYTES", OsStr::from_bytes(not_text)));
     let value = |name| variable::remote(&handle, name).call().unwrap().unwrap();
     assert_eq!(value("AWKWARD"), AWKWARD.as_bytes());
@@ -41,11 +43,11 @@ fn awkward_paths_and_values_arrive_exactly() {
 #[ignore = "needs sshd"]
 fn an_executable_on_the_site_is_not_copied() {
     let bed = Bed::new();
-    let there = bed.script(AWKWARD, &format!("exec {}", this_test()));
-    let site = bed.site("walled", &format!("executable = {}", quoted(&there)));
+    let there = bed.script(AWKWARD, &format!("exec {}", again_in_shell()));
+    let site = bed.ssh("walled", &format!("executable = {}", quoted(&there)));
     let (site, statuses) = watched(&site);
     let running = executable::remote(&worker(&site)).call().unwrap();
-    assert_eq!(OsStr::new(&running), this_program());
+    assert_eq!(OsStr::new(&running), std::env::current_exe().unwrap());
     let statuses: Vec<_> = statuses.try_iter().collect();
     let seen = |start| statuses.iter().any(|text| text.starts_with(start));
     assert!(seen("logging in") && !seen("copying"), "{statuses:?}");
@@ -55,12 +57,12 @@ fn an_executable_on_the_site_is_not_copied() {
 #[ignore = "needs sshd"]
 fn a_build_for_the_sites_processor_is_preferred() {
     let bed = Bed::new();
-    let mut program = fs::read(this_program()).unwrap();
+    let mut program = fs::read(std::env::current_exe().unwrap()).unwrap();
     program.extend(b"another build");
     bed.file("build", &program);
-    bed.shell("chmod +x build");
+    bed.run("chmod +x build");
     let (processor, build) = (std::env::consts::ARCH, quoted(bed.path("build")));
-    let site = bed.site("plain", &format!("builds = {{ {processor} = {build} }}"));
+    let site = bed.ssh("plain", &format!("builds = {{ {processor} = {build} }}"));
     let running = executable::remote(&worker(&site)).call().unwrap();
     assert!(fs::read(running).unwrap() == program);
 }
@@ -71,7 +73,7 @@ fn a_changed_file_is_staged_again() {
     let bed = Bed::new();
     for text in ["one", "two"] {
         let lines = format!("stage = [{}]", quoted(bed.file("table", text)));
-        let handle = worker(&bed.site("plain", &lines));
+        let handle = worker(&bed.ssh("plain", &lines));
         assert_eq!(staged::remote(&handle, "table").call().unwrap(), text);
     }
 }
@@ -81,7 +83,7 @@ fn a_changed_file_is_staged_again() {
 fn setup_lines_run_first_and_may_print() {
     let bed = Bed::new();
     let lines = "setup = ['printf loading', 'export MODULE=$(hostname)/blas', 'cat']";
-    let handle = worker(&bed.site("walled", lines));
+    let handle = worker(&bed.ssh("walled", lines));
     let value = variable::remote(&handle, "MODULE").call().unwrap();
     assert_eq!(value.unwrap(), b"walled/blas");
 }

@@ -1,6 +1,8 @@
 //! Sources in C and C++.
 
-use super::{assert_has, assert_refused, project, result};
+use support::*;
+
+use super::{assert_refused, project, result};
 
 #[test]
 fn a_mismatch_with_a_c_definition_is_refused_with_the_line_to_write() {
@@ -127,7 +129,7 @@ fn ng_gen_takes_what_a_build_refuses() {
     let idl = r#"Define f(IN int n, OUT int *r) Required "a.o" { *r = twice(n); }
         Define g(IN long n, IN double a[n][n]) Required "a.o" Calls "Fortran" twice(n, a);"#;
     let project = project(idl, "a.c", "int twice(int n) { return 2 * n; }");
-    assert_has(&project.run("ninf check m.idl"), &["ok, 2 entries\n"]);
+    says(&project.run("ninf check m.idl"), &["ok, 2 entries\n"]);
     let printed = project.run("ng_gen m.idl >&2; make -s -f m.mak >&2; ninf call ./_stub_f f n=21");
     assert_eq!(printed, "{\"r\": 42}\n");
 }
@@ -178,14 +180,11 @@ fn a_call_fails_where_a_sign_or_the_rows_of_a_matrix_would_change() {
     let source = "double f(unsigned i, double a[][3]) { return a[i][0]; }";
     let rows = project(idl, "a.c", source);
     assert_eq!(result(&rows, "f i=1 a=[[1,2,3],[4,5,6]]"), r#"{"r": 4.0}"#);
-    assert_has(
-        &rows.refuse("ninf call ./m f i=1 a=[[1,2],[3,4],[5,6]]"),
+    rows.refuses(
+        "ninf call ./m f i=1 a=[[1,2],[3,4],[5,6]]",
         &["is 2, but the one that `f` in a.c declares is 3"],
     );
-    assert_has(
-        &rows.refuse("ninf call ./m f i=-1 a=[[1,2,3]]"),
-        &["`IN int i` is -1"],
-    );
+    rows.refuses("ninf call ./m f i=-1 a=[[1,2,3]]", &["`IN int i` is -1"]);
     assert_refused(
         &project(&idl.replace("a[m][n]", "a(m, n)"), "a.c", source),
         &["write each size in brackets"],

@@ -1,7 +1,8 @@
 //! Fortran sources, with any of the compilers whose declarations a build can read.
 
-use super::{WITH_FC, assert_has, assert_refused, project, result};
-use crate::support::Project;
+use support::*;
+
+use super::{WITH_FC, assert_refused, project, result};
 
 fn kit() -> Project {
     let project = Project::copy_of("tests/c/bindings");
@@ -113,7 +114,7 @@ fn each_kind_of_procedure_gives_its_own_answer() {
             answering(answer)
         ));
         assert_eq!(printed.trim_end(), expected, "{call}");
-        assert_has(&project.read("seen"), &[seen]);
+        says(&project.read("seen"), &[seen]);
     }
 }
 
@@ -148,10 +149,7 @@ fn a_call_whose_sizes_do_not_fit_the_routine_fails() {
             "is 2, but that of the routine's array is 3",
         ),
     ] {
-        assert_has(
-            &project.refuse(&format!("ninf call ./kit {arguments}")),
-            &[reason],
-        );
+        project.refuses(&format!("ninf call ./kit {arguments}"), &[reason]);
     }
 }
 
@@ -289,7 +287,7 @@ fn a_callback_follows_the_intents_and_sizes_of_a_module_s_interface() {
         real(8), intent(out) :: y(n, 2)\ncall fcn(used, [(1d0, i = 1, n)], y)\nend subroutine\nend\n";
     let project = project("", "a.f90", source);
     let text = project.run(&format!("{WITH_FC} ninf bind --module m a.f90 | tee m.idl"));
-    assert_has(
+    says(
         &text,
         &["fcn(IN int n, IN double x(n), OUT double y(n, 2))"],
     );
@@ -303,9 +301,8 @@ fn a_callback_follows_the_intents_and_sizes_of_a_module_s_interface() {
         result(&project, &call(2)),
         r#"{"y": [[1.0, 2.0], [3.0, 4.0]]}"#
     );
-    let refused = project.refuse(&format!("ninf call ./m {}", call(1)));
-    assert_has(
-        &refused,
+    project.refuses(
+        &format!("ninf call ./m {}", call(1)),
         &["is 2, but the one that the routine passes to it is 1"],
     );
     project.write("m.idl", text.replace("x(n), OUT", "x(n), IN"));
@@ -347,10 +344,7 @@ fn the_compiler_compares_a_call_of_a_module_that_is_already_built() {
     );
     assert_eq!(project.run(&script), "{\"y\": [4.0, 6.0]}\n");
     project.write("m.idl", format!("Module m; {}", idl("float")));
-    assert_has(
-        &project.refuse(&script),
-        &["the Fortran compiler refuses this call"],
-    );
+    project.refuses(&script, &["the Fortran compiler refuses this call"]);
 }
 
 #[test]
@@ -373,7 +367,7 @@ fn flags_of_the_main_program_take_effect() {
 fn bind_writes_what_the_declarations_say_and_leaves_gaps_for_the_rest() {
     let project = Project::copy_of("tests/c/bindings");
     let text = project.run(&format!("{WITH_FC} ninf bind kit.f90"));
-    assert_has(
+    says(
         &text,
         &[
             "Define weigh(IN int n1_a, IN int n2_a, IN double a(n1_a, n2_a), OUT double w(n1_a))",
@@ -388,10 +382,7 @@ fn bind_writes_what_the_declarations_say_and_leaves_gaps_for_the_rest() {
         ],
     );
     project.write("all.idl", &text);
-    assert_has(
-        &project.refuse("ninf check all.idl"),
-        &["this gap must be filled"],
-    );
+    project.refuses("ninf check all.idl", &["this gap must be filled"]);
 
     let whole: Vec<_> = text
         .split("\n\n")
@@ -426,14 +417,14 @@ fn bind_follows_kinds_modules_and_fixed_form_and_renames_reserved_words() {
         .write("new.f90", new)
         .write("kinds.f90", kinds);
     let text = project.run(&format!("{WITH_FC} ninf bind --module m old.f kinds.f90"));
-    assert_has(
+    says(
         &text,
         &["Define old(<MODE> int n, <MODE> double x(n), <MODE> double w(<SIZE>))"],
     );
     let text = project.run(&format!(
         "{WITH_FC} ninf bind --module m new.f90 kinds.f90 | tee m.idl"
     ));
-    assert_has(
+    says(
         &text,
         &["shaped is left out: the IDL cannot pass `type(point) :: p`"],
     );
@@ -441,12 +432,9 @@ fn bind_follows_kinds_modules_and_fixed_form_and_renames_reserved_words() {
         result(&project, "double_ string_=[[1],[2],[3]]"),
         r#"{"string_": [[2.0], [4.0], [6.0]]}"#
     );
-    assert_has(
-        &project.refuse(&format!("{WITH_FC} ninf bind new.f90")),
+    project.refuses(
+        &format!("{WITH_FC} ninf bind new.f90"),
         &["add the file that defines the module"],
     );
-    assert_has(
-        &project.refuse("ninf bind m.idl"),
-        &["m.idl: its name must end"],
-    );
+    project.refuses("ninf bind m.idl", &["m.idl: its name must end"]);
 }

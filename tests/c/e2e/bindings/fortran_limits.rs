@@ -1,7 +1,9 @@
 //! Fortran whose calls the declaration of one routine does not settle.
 
+use support::*;
+
 use super::fortran::answering;
-use super::{WITH_FC, assert_has, assert_refused, project, result};
+use super::{WITH_FC, assert_refused, project, result};
 
 fn define(params: &str, call: &str) -> String {
     format!("Define f({params}) Required \"a.o\" Calls \"Fortran\" {call};")
@@ -24,14 +26,13 @@ fn a_callback_is_compared_with_the_routine_that_it_is_passed_on_to() {
         project
     };
     for argument in ["x", "x**2", "sqrt(x)"] {
-        let refused = with("double", argument).refuse("ninf build m.idl");
-        assert_has(&refused, &["double g(IN float x)"]);
+        with("double", argument).refuses("ninf build m.idl", &["double g(IN float x)"]);
     }
     let project = with("float", "sqrt(x)");
     let answer = answering(r#"{"g": 7}"#);
     let printed = project.run(&format!("ninf build m.idl >&2; ninf call ./m f g={answer}"));
     assert_eq!(printed, "{\"r\": 7.0}\n");
-    assert_has(&project.read("seen"), &[r#""x": 2.0"#]);
+    says(&project.read("seen"), &[r#""x": 2.0"#]);
 }
 
 #[test]
@@ -49,8 +50,10 @@ fn a_callback_s_array_must_have_the_size_in_its_interface() {
     );
     let call = |n, y| format!("f n={n} g={}", answering(&format!("{{\"y\": {y}}}")));
     assert_eq!(result(&project, &call(3, "[1, 2, 3]")), r#"{"r": 6.0}"#);
-    let refused = project.refuse(&format!("ninf call ./m {}", call(2, "[1, 2]")));
-    assert_has(&refused, &["is 2, but that in its interface is 3"]);
+    project.refuses(
+        &format!("ninf call ./m {}", call(2, "[1, 2]")),
+        &["is 2, but that in its interface is 3"],
+    );
 }
 
 #[test]
@@ -58,11 +61,8 @@ fn a_callback_s_array_must_have_the_size_in_its_interface() {
 fn a_routine_that_loops_on_a_failed_callback_is_ended() {
     let source = "subroutine s(g)\nreal(8) g\ndo while (g(1d0) == 0)\nend do\nend\n";
     let project = project(&define("double g(IN double x)", "s(g)"), "a.f90", source);
-    let refused = project.refuse(&format!(
-        "{WITH_FC} ninf build m.idl; ninf call ./m f g=false"
-    ));
-    assert_has(
-        &refused,
+    project.refuses(
+        &format!("{WITH_FC} ninf build m.idl; ninf call ./m f g=false"),
         &["the callback `g` has failed, but the routine keeps calling it"],
     );
 }
@@ -113,14 +113,11 @@ fn results_that_share_a_length_must_agree_on_it() {
         "s(m, x, y)",
     );
     let project = project(&idl, "a.f90", source);
-    assert_has(
+    says(
         &result(&project, "f m=2"),
         &[r#""x": [1.0, 2.0], "y": [3.0, 3.0]"#],
     );
-    assert_has(
-        &project.refuse("ninf call ./m f m=1"),
-        &["the length `k` is 2, but"],
-    );
+    project.refuses("ninf call ./m f m=1", &["the length `k` is 2, but"]);
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! LAPACK and MINPACK from the shell, with no wrapper.
 
 use serde_json::{Value, json};
-
-use crate::support::Project;
+use support::*;
 
 fn call(project: &Project, arguments: &str) -> Value {
-    serde_json::from_str(&project.run(&format!("ninf call ./lapack {arguments}"))).unwrap()
+    project.json(&format!("ninf call ./lapack {arguments}"))
 }
 
 fn numbers(value: &Value) -> Vec<f64> {
@@ -30,24 +29,12 @@ fn assert_near(actual: &[f64], expected: &[f64]) {
 /// Writes a.npy with these rows, in either memory order.
 fn save(project: &Project, rows: &[&[f64]], is_fortran: bool) {
     let (m, n) = (rows.len(), rows[0].len());
-    let order = if is_fortran { "True" } else { "False" };
-    let header = format!("{{'descr': '<f8', 'fortran_order': {order}, 'shape': ({m}, {n})}}");
-    let mut bytes = [
-        b"\x93NUMPY\x01\x00\x76\x00",
-        format!("{header:117}\n").as_bytes(),
-    ]
-    .concat();
-    for at in 0..m * n {
-        bytes.extend(
-            if is_fortran {
-                rows[at % m][at / m]
-            } else {
-                rows[at / n][at % n]
-            }
-            .to_le_bytes(),
-        );
-    }
-    project.write("a.npy", bytes);
+    let element = |at: usize| match is_fortran {
+        true => rows[at % m][at / m],
+        false => rows[at / n][at % n],
+    };
+    let data = Vec::from_iter((0..m * n).map(element).flat_map(f64::to_le_bytes));
+    project.write("a.npy", npy("<f8", is_fortran, &format!("{m}, {n}"), &data));
 }
 
 #[test]
@@ -90,8 +77,7 @@ fn minpack_finds_a_root_of_a_function_in_the_shell() {
     let project = Project::copy_of("examples/dgesv");
     let circle_and_line = r#"BEGIN { FS = "[][,]" } { printf "{\"fvec\": [%.17g, %.17g]}", $3^2 + $4^2 - 25, 4 * $3 - 3 * $4 }"#;
     project.write("f.awk", circle_and_line);
-    let printed = project.run("ninf build minpack.idl >&2; ninf call ./minpack hybrd1 x=[1,1] tol=1e-10 fcn='awk -f f.awk'");
-    let root: Value = serde_json::from_str(&printed).unwrap();
+    let root = project.json("ninf build minpack.idl >&2; ninf call ./minpack hybrd1 x=[1,1] tol=1e-10 fcn='awk -f f.awk'");
     assert_near(&numbers(&root["x"]), &[3., 4.]);
     assert_eq!(root["info"], 1);
 }

@@ -9,7 +9,7 @@ mod libraries;
 mod random;
 mod toolchains;
 
-use crate::support::Project;
+use support::*;
 
 /// A project whose m.idl has this text after its `Module`, beside one source.
 fn project(idl: &str, name: &str, source: &str) -> Project {
@@ -32,15 +32,5 @@ fn result(project: &Project, arguments: &str) -> String {
 
 #[track_caller]
 fn assert_refused(project: &Project, parts: &[&str]) {
-    assert_has(
-        &project.refuse(&format!("{WITH_FC} ninf build m.idl")),
-        parts,
-    );
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "no `{part}` in:\n{text}");
-    }
+    project.refuses(&format!("{WITH_FC} ninf build m.idl"), parts);
 }

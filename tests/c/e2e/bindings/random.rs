@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use serde_json::Value;
+use support::*;
 
-use super::{WITH_FC, assert_has};
-use crate::support::Project;
+use super::WITH_FC;
 
 /// Fortran's type and the IDL's.
 const TYPES: [(&str, &str); 8] = [
@@ -298,7 +298,7 @@ fn right_pairs_give_a_plain_program_s_values_and_wrong_pairs_are_refused() {
 
     project.run(&format!("{WITH_FC} ninf build m.idl"));
     for (routine, expected) in routines.iter().zip(expected) {
-        let result: Value = serde_json::from_str(&project.run(&routine.call())).unwrap();
+        let result: Value = project.json(&routine.call());
         assert_eq!(
             result["r"],
             expected,
@@ -312,7 +312,9 @@ fn right_pairs_give_a_plain_program_s_values_and_wrong_pairs_are_refused() {
         project
             .write("a.f90", routine.source())
             .write("m.idl", "Module m;\n".to_owned() + &wrong.idl());
-        let message = project.refuse(&format!("{WITH_FC} ninf build m.idl; {}", wrong.call()));
-        assert_has(&message, &[&format!("`f{}` in a.f90", routine.number)]);
+        project.refuses(
+            &format!("{WITH_FC} ninf build m.idl; {}", wrong.call()),
+            &[&format!("`f{}` in a.f90", routine.number)],
+        );
     }
 }

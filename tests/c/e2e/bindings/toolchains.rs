@@ -1,6 +1,8 @@
 //! What is particular to one compiler.
 
-use super::{assert_has, project};
+use support::*;
+
+use super::project;
 
 const DIVIDE: &str =
     r#"Define f(IN double x, OUT double *y) Required "a.o" Calls "Fortran" y = inverse(x);"#;
@@ -14,10 +16,10 @@ fn gfortran_traps_and_prints_its_own_backtrace_when_asked() {
         |flags| format!("FC=gfortran FFLAGS='{flags}' ninf build m.idl >&2; ninf call ./m f x=0");
     assert_eq!(project.run(&call("")), "{\"y\": \"Infinity\"}\n");
     let trapped = project.refuse(&call("-ffpe-trap=zero"));
-    assert_has(&trapped, &["SIGFPE", "a.f90:3"]);
+    says(&trapped, &["SIGFPE", "a.f90:3"]);
     assert!(!trapped.contains("Backtrace for this error"), "{trapped}");
-    assert_has(
-        &project.refuse(&call("-ffpe-trap=zero -fbacktrace")),
+    project.refuses(
+        &call("-ffpe-trap=zero -fbacktrace"),
         &["Backtrace for this error"],
     );
 }
@@ -32,7 +34,7 @@ fn gfortran_s_flags_change_what_is_compared() {
     );
     let call =
         |flags| format!("FC=gfortran FFLAGS='{flags}' ninf build m.idl >&2; ninf call ./m f x=4");
-    assert_has(&project.refuse(&call("")), &["declare `IN float x`"]);
+    project.refuses(&call(""), &["declare `IN float x`"]);
     for flags in [
         "-fdefault-real-8 -fdefault-integer-8 -std=f95 -ffixed-form -g0",
         "-freal-4-real-8 -fno-underscoring -fcheck=all",
@@ -62,10 +64,7 @@ fn gfortran_shows_how_a_procedure_without_an_interface_is_called() {
         let idl = format!(
             r#"Define f(IN double a(3), g({params})) Required "a.o" Calls "Fortran" f(g, a);"#
         );
-        assert_has(
-            &project(&idl, "a.f90", source).refuse("FC=gfortran ninf build m.idl"),
-            &[fix],
-        );
+        project(&idl, "a.f90", source).refuses("FC=gfortran ninf build m.idl", &[fix]);
     }
 }
 
@@ -104,7 +103,7 @@ case $last in */main/ninf.o) objcopy --redefine-sym main={main} "$last" ;; esac
             .run("chmod +x fc");
         let call =
             |flags| format!("FC=$PWD/fc FFLAGS={flags} ninf build m.idl >&2; ninf call ./m f x=4");
-        assert_has(&project.refuse(&call("")), &["declare `IN float x`"]);
+        project.refuses(&call(""), &["declare `IN float x`"]);
         assert_eq!(project.run(&call("-r8")), "{\"y\": 0.25}\n");
     }
 }
@@ -124,8 +123,5 @@ fn a_cuda_source_is_compiled_compared_and_linked() {
         project(&idl("long"), "a.cu", source).run(call),
         "{\"v\": 42}\n"
     );
-    assert_has(
-        &project(&idl("float"), "a.cu", source).refuse(call),
-        &["declare `IN long k`"],
-    );
+    project(&idl("float"), "a.cu", source).refuses(call, &["declare `IN long k`"]);
 }

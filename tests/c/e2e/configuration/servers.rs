@@ -1,6 +1,8 @@
 //! What a C client gets from its configuration, on this machine.
 
-use super::{NRF, answers, built, configured, function, refused, server, write};
+use support::*;
+
+use super::{NRF, answers, built, configured, function, server, write};
 
 const LOCAL: &str = "<SERVER_DEFAULT>;invoke_server Local;environment A=default;</SERVER_DEFAULT>;";
 const STUB: &str = "path BUILT/_stub_ask";
@@ -42,13 +44,9 @@ fn names_are_tags_hosts_contacts_or_unlisted() {
         "for the host `gamma`",
         "recorded for the host `beta`",
     ];
-    refused(&project, "./client client.conf gamma :", &words);
+    project.refuses("./client client.conf gamma :", &words);
     let words = ["init gave 18", "did you mean `probe/ask`?"];
-    refused(
-        &project,
-        "./client client.conf function probe/aks one :",
-        &words,
-    );
+    project.refuses("./client client.conf function probe/aks one :", &words);
 }
 
 #[test]
@@ -64,8 +62,7 @@ fn a_ninf_site_finds_the_executable() {
         answers(&project, script),
         ["mine: toml", "local: x", "mine: toml"]
     );
-    refused(
-        &project,
+    project.refuses(
         "./client /dev/null local :",
         &["init gave 18", "/_stub_ask"],
     );
@@ -82,7 +79,7 @@ fn a_default_handle_stays_among_the_servers() {
     std::os::unix::fs::symlink(built().join("_stub_ask"), project.path("_stub_ask")).unwrap();
     project.write("ninf.toml", "[sites.mine]\nurl = 'local'");
     let words = ["init gave 18", "/absent/probe.alpha.nrf", "`NINF_SITE`"];
-    refused(&project, "./client client.conf - :", &words);
+    project.refuses("./client client.conf - :", &words);
     write(&project, "site", &server("mine", ""));
     let script = "NINF_SITE=local ./client client.conf - 'echo x'; ./client site - 'echo y'";
     assert_eq!(answers(&project, script), ["local: x", "mine: y"]);
@@ -107,16 +104,8 @@ fn a_later_file_changes_new_handles() {
     );
     let script = "./client client.conf a 'echo $A' read later a 'echo $A'";
     assert_eq!(answers(&project, script), ["a: default", "a: later"]);
-    refused(
-        &project,
-        "./client client.conf read /dev/null a :",
-        &["init gave 18"],
-    );
-    refused(
-        &project,
-        "./client client.conf read absent",
-        &["read gave 3"],
-    );
+    project.refuses("./client client.conf read /dev/null a :", &["init gave 18"]);
+    project.refuses("./client client.conf read absent", &["read gave 3"]);
 }
 
 #[test]
@@ -135,17 +124,15 @@ fn what_is_lacking_is_named_when_it_is_used() {
         ("other", ["needs MDS", "foreign invoke server"]),
         ("mpi", ["init gave 18", "`mpi_runNoOfCPUs`"]),
     ] {
-        refused(&project, &format!("./client client.conf {name} :"), &words);
+        project.refuses(&format!("./client client.conf {name} :"), &words);
     }
     write(&project, "lost", &(NRF.replace("BUILT", "/absent") + LOCAL));
-    refused(
-        &project,
+    project.refuses(
         "./client lost alpha :",
         &["init gave 18", "/absent/probe.alpha.nrf"],
     );
     write(&project, "typo", &server("a", "invoke_server Bogus"));
-    refused(
-        &project,
+    project.refuses(
         "./client typo",
         &["initialize gave 18", "ng_invoke_server.Bogus"],
     );
@@ -159,9 +146,7 @@ fn time_limits_end_calls() {
         + &function("frozen", STUB)
         + &function("slow", "path BUILT/_stub_ask;session_timeout 1s");
     let project = configured(&(text + LOCAL));
-    project
-        .write("mute", "#!/bin/sh\nexec sleep 600\n")
-        .run("chmod +x mute");
+    project.script("mute", "exec sleep 600");
     let cases = [
         ("mute :", "call gave 16"),
         ("frozen 'kill -STOP $PPID'", "cause 16"),
@@ -170,7 +155,7 @@ fn time_limits_end_calls() {
     std::thread::scope(|scope| {
         for (step, words) in cases {
             let (project, script) = (&project, format!("./client client.conf {step}"));
-            scope.spawn(move || refused(project, &script, &[words]));
+            scope.spawn(move || project.refuses(&script, &[words]));
         }
     });
 }
@@ -209,7 +194,7 @@ fn workers_obey_the_server_side_file() {
     let text = "tmp_dir HERE/tmp;save_stdout HERE/saved;save_stderr HERE/saved;log_nFiles 2";
     write(&project, "rc", text);
     let client = "NG_STUBRC=$PWD/rc ./client client.conf alpha :";
-    refused(&project, client, &["call gave 18", "rc:1: `tmp_dir`"]);
+    project.refuses(client, &["call gave 18", "rc:1: `tmp_dir`"]);
     let printed = project.run(&format!(
         "mkdir tmp; {client} function probe/where alpha rc 2>&1"
     ));
@@ -218,15 +203,11 @@ fn workers_obey_the_server_side_file() {
         printed.contains(&kept) && !printed.contains("worker "),
         "{printed}"
     );
-    assert!(
-        printed.contains("rc:4: `log_nFiles` has no effect"),
-        "{printed}"
-    );
+    says(&printed, &["rc:4: `log_nFiles` has no effect"]);
     assert_eq!(project.read("saved"), "worker out\nworker err\n");
     assert_eq!(project.run("ls -A tmp"), "");
     project.write("rc", "\ntmpdir /tmp");
-    refused(
-        &project,
+    project.refuses(
         client,
         &["call gave 18", "rc:2:", "did you mean `tmp_dir`?"],
     );

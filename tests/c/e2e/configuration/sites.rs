@@ -1,6 +1,6 @@
 //! The same C client on real sites.
 
-use super::{NRF, answers, configured, function, refused, server};
+use super::{NRF, answers, configured, function, server};
 
 const STUB: &str = "path BUILT/_stub_ask";
 const JOBS: &str = "invoke_server_option \"ninf_job_directory HERE/jobs\"";
@@ -28,8 +28,7 @@ fn over_ssh() {
         "ssh://plain: 198.18.1.1",
     ];
     assert_eq!(answers(&project, script), expected);
-    refused(
-        &project,
+    project.refuses(
         "./client client.conf closed :",
         &["call gave 18", "198.18.1.2 port 1"],
     );
@@ -47,7 +46,7 @@ fn on_slurm() {
             queue short slurm 'echo $SLURM_JOB_PARTITION'";
     let expected = ["alpha: short 5:00", "alpha: main 5:00", "slurm: short"];
     assert_eq!(answers(&project, script), expected);
-    refused(&project, "./client client.conf held :", &["call gave 16"]);
+    project.refuses("./client client.conf held :", &["call gave 16"]);
 }
 
 #[test]

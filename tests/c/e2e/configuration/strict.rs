@@ -1,14 +1,7 @@
 //! The installed invoke servers, driven as Ninf-G's client drives them, launching a shell script.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use support::*;
 
-use crate::support::Project;
-
-/// Reached only by a failing test.
-const PATIENCE: Duration = Duration::from_secs(90);
 const SCRIPT: &str = r#"#!/bin/sh
 [ "$1" = stay ] && exec sleep 600
 echo "$1|$2|$A|$PWD|$(cat "${3#--authNumberFile=}")|${SSH_CLIENT:+ssh}|$SLURM_JOB_PARTITION"
@@ -16,64 +9,25 @@ echo complaint >&2
 exit 3
 "#;
 
-struct Server {
-    child: Child,
-    replies: Receiver<String>,
-    notifications: Receiver<String>,
+/// Gives the job's id.
+fn create(server: &Dialogue, request: u32, attributes: &str) -> String {
+    let lines = format!("JOB_CREATE {request}\n{attributes}\nJOB_CREATE_END");
+    assert_eq!(server.ask(&lines.replace('\n', "\r\n")), "S");
+    let created = server.notification();
+    let id = created.strip_prefix(&format!("CREATE_NOTIFY {request} S "));
+    id.expect(&created).to_owned()
 }
 
-fn lines(stream: impl Read + Send + 'static) -> Receiver<String> {
-    let (sender, lines) = mpsc::channel();
-    std::thread::spawn(move || {
-        for line in BufReader::new(stream).split(b'\n') {
-            let _ = sender.send(String::from_utf8(line.unwrap()).unwrap());
+/// Only the protocol's own lines may come first.
+fn wait_for(server: &Dialogue, job: &str, state: &str) {
+    loop {
+        let line = server.notification();
+        let rest = line.strip_prefix(&format!("STATUS_NOTIFY {job} "));
+        match rest.and_then(|rest| rest.split(' ').next()) {
+            Some(word) if word == state => return,
+            Some("PENDING" | "ACTIVE") => {}
+            _ => panic!("{line}"),
         }
-    });
-    lines
-}
-
-fn next(lines: &Receiver<String>) -> String {
-    let line = lines.recv_timeout(PATIENCE).unwrap();
-    line.strip_suffix('\r').expect("no CR LF").to_owned()
-}
-
-impl Server {
-    fn ask(&mut self, request: &str) -> String {
-        let request = request.replace('\n', "\r\n") + "\r\n";
-        let mut input = self.child.stdin.as_ref().unwrap();
-        input.write_all(request.as_bytes()).unwrap();
-        next(&self.replies)
-    }
-
-    /// Gives the job's id.
-    fn create(&mut self, request: u32, attributes: &str) -> String {
-        let reply = self.ask(&format!(
-            "JOB_CREATE {request}\n{attributes}\nJOB_CREATE_END"
-        ));
-        let created = next(&self.notifications);
-        let id = created.strip_prefix(&format!("CREATE_NOTIFY {request} S "));
-        assert_eq!(reply, "S");
-        id.unwrap_or_else(|| panic!("{created}")).to_owned()
-    }
-
-    /// Only the protocol's own lines may come first.
-    fn wait_for(&self, job: &str, state: &str) {
-        loop {
-            let line = next(&self.notifications);
-            let rest = line.strip_prefix(&format!("STATUS_NOTIFY {job} "));
-            match rest.and_then(|rest| rest.split(' ').next()) {
-                Some(word) if word == state => return,
-                Some("PENDING" | "ACTIVE") => {}
-                _ => panic!("{line}"),
-            }
-        }
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // Closes the server's input first, which ends it.
-        let _ = self.child.wait();
     }
 }
 
@@ -84,19 +38,8 @@ fn two_jobs(project: &Project, kind: &str, options: &str, place: &str) {
         .write("script", SCRIPT)
         .run("chmod +x script; : >out; : >err");
     let mut command = project.command(format!("ng_invoke_server.{kind}"));
-    command.args(["-l", "log"]).stdin(Stdio::piped());
-    let mut child = command
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut server = Server {
-        replies: lines(child.stdout.take().unwrap()),
-        notifications: lines(child.stderr.take().unwrap()),
-        child,
-    };
-    assert_eq!(server.ask("QUERY_FEATURES"), "SM");
-    while next(&server.replies) != "REPLY_END" {}
+    let mut server = Dialogue::start(command.args(["-l", "log"]));
+    server.features();
 
     let here = project.root().display();
     let job = |staging, first: &str| {
@@ -108,18 +51,18 @@ fn two_jobs(project: &Project, kind: &str, options: &str, place: &str) {
              environment UNSET\ntmp_dir /tmp\nstatus_polling 1\nrefresh_credential 0"
         )
     };
-    let id = server.create(1, &job(true, "--contextID=1"));
-    server.wait_for(&id, "DONE");
+    let id = create(&server, 1, &job(true, "--contextID=1"));
+    wait_for(&server, &id, "DONE");
     let line = format!("--contextID=1| a 'b' $c%41|b \"c\"|/usr|734|{place}\n");
     assert_eq!(project.read("out"), line.repeat(2));
     assert_eq!(project.read("err"), "complaint\n".repeat(2));
     assert_eq!(server.ask(&format!("JOB_DESTROY {id}")), "S");
 
-    let id = server.create(2, &job(false, "stay"));
-    server.wait_for(&id, "ACTIVE");
+    let id = create(&server, 2, &job(false, "stay"));
+    wait_for(&server, &id, "ACTIVE");
     assert_eq!(server.ask(&format!("JOB_STATUS {id}")), "S ACTIVE");
     assert_eq!(server.ask(&format!("JOB_DESTROY {id}")), "S");
-    server.wait_for(&id, "DONE");
+    wait_for(&server, &id, "DONE");
     assert_eq!(server.ask("EXIT"), "S");
     assert!(server.child.wait().unwrap().success());
 }

@@ -2,7 +2,7 @@
 
 mod random;
 
-use crate::support::Project;
+use support::*;
 
 fn project(idl: &str) -> Project {
     let project = Project::new();
@@ -53,10 +53,10 @@ fn describe_tells_which_entries_are_isolated() {
     ] {
         let mut parts = described.split("Define ");
         let part = parts.find(|it| it.starts_with(name)).unwrap();
-        assert!(part.contains(verdict), "{part}");
+        says(&part, &[verdict]);
     }
-    let error = self::project("Define f() Isolate \"never\" { }").refuse("ninf build m.idl");
-    assert!(error.contains("`Isolate` takes"), "{error}");
+    self::project("Define f() Isolate \"never\" { }")
+        .refuses("ninf build m.idl", &["`Isolate` takes"]);
 }
 
 #[test]

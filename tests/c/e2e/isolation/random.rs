@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::process::{Child, Stdio};
 
+use support::*;
+
 use super::project;
-use crate::support::Project;
 
 const ROUTINE: &str = "
 subroutine f(k, y)

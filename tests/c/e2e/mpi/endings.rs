@@ -1,21 +1,13 @@
 //! However a job ends, no call hangs and no rank is left.
 
 use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
-use ninf_runtime::{Arg, ErrorKind, Timeouts};
+use ninf_runtime::ErrorKind::{Closed, Timeout, WorkerLost};
+use ninf_runtime::{Arg, Timeouts};
+use support::*;
 
-use super::{Crew, all_end, call, eventually, fails, hang, roll, stat};
-use crate::support::succeed;
-
-fn kill(pids: &[&str]) {
-    succeed(
-        Command::new("sh")
-            .args(["-c", r#"kill -9 "$@""#, "sh"])
-            .args(pids),
-    );
-}
+use super::{Crew, all_end, call, hang, roll, stat};
 
 #[test]
 #[ignore = "needs Open MPI"]
@@ -34,10 +26,7 @@ fn a_rank_that_dies_fails_the_call_and_ends_the_rest() {
         let pids = roll(&handle);
         let args = [victim, how, is_awaited].map(Arg::input).into();
         let words = format!("last words of {victim}");
-        assert_eq!(
-            fails(call(&handle, "crew/die", args), &[&words]),
-            ErrorKind::WorkerLost
-        );
+        fails(call(&handle, "crew/die", args), WorkerLost, &[&words]);
         all_end(&pids);
     }
 }
@@ -46,25 +35,25 @@ fn a_rank_that_dies_fails_the_call_and_ends_the_rest() {
 #[ignore = "needs Open MPI"]
 fn ranks_that_ignore_the_end_are_killed() {
     let crew = Crew::new();
-    let (news, moment) = (crew.project.path("news"), Duration::from_millis(50));
+    let (news, moment) = (crew.0.path("news"), Duration::from_millis(50));
     let site = crew.local().with_timeouts(Timeouts::new().grace(moment));
     let [closed, late, orphaned] = site.handles(3).unwrap().try_into().unwrap();
 
     let (pids, session) = (roll(&closed), hang(&closed, &news));
     closed.close().unwrap();
-    assert_eq!(fails(session.wait(), &[]), ErrorKind::Closed);
+    fails(session.wait(), Closed, &[]);
     all_end(&pids);
 
     let pids = roll(&late);
     let args = vec![ninf_runtime::Value::from("/dev/null".to_owned()).into()];
     let routine = late.routine("crew/hang").unwrap();
     let result = routine.remote(&late, args).timeout(moment).call();
-    assert_eq!(fails(result, &[]), ErrorKind::Timeout);
+    fails(result, Timeout, &[]);
     all_end(&pids);
 
     let (pids, session) = (roll(&orphaned), hang(&orphaned, &news));
-    kill(&[&stat(pids[0])[1]]);
-    assert_eq!(fails(session.wait(), &["SIGKILL"]), ErrorKind::WorkerLost);
+    kill(&stat(pids[0])[1]);
+    fails(session.wait(), WorkerLost, &["SIGKILL"]);
     all_end(&pids);
 }
 
@@ -73,23 +62,13 @@ fn ranks_that_ignore_the_end_are_killed() {
 fn a_killed_client_leaves_no_rank() {
     let crew = Crew::new();
     let script = "exec ninf call ./crew hang news=news --ranks 4";
-    let mut client = crew.project.shell(script).spawn().unwrap();
-    eventually("the routine to start", || {
-        crew.project.path("news").exists()
-    });
-    let program = crew.project.path("crew").canonicalize().unwrap();
-    let pids = fs::read_dir("/proc").unwrap().flatten();
-    let pids = pids.filter(|it| {
-        it.path()
-            .join("exe")
-            .read_link()
-            .is_ok_and(|exe| exe == program)
-    });
-    let pids: Vec<i64> = pids
-        .filter_map(|it| it.file_name().to_str()?.parse().ok())
-        .collect();
-    client.kill().unwrap();
-    client.wait().unwrap();
+    let client = Child::spawn(&mut crew.0.shell(script));
+    eventually(|| crew.0.has("news"));
+    let program = crew.0.path("crew").canonicalize().unwrap();
+    let is_rank =
+        |pid: &i64| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|it| it == program);
+    let pids = Vec::from_iter(all_processes().map(i64::from).filter(is_rank));
+    drop(client);
     assert!(pids.len() >= 4, "{pids:?}");
     all_end(&pids);
 }
@@ -105,12 +84,10 @@ fn idle_ranks_sleep_and_no_command_line_has_the_secret() {
     let pids = roll(&handle);
     // One that spins or yields is always runnable.
     for &pid in &pids {
-        eventually("a rank to sleep", || (0..20).all(|_| stat(pid)[0] == "S"));
+        eventually(|| (0..20).all(|_| stat(pid)[0] == "S"));
     }
-    let read = |file| fs::read_to_string(format!("/proc/{}/{file}", stat(pids[0])[1])).unwrap();
-    let (line, variables) = (read("cmdline"), read("environ"));
-    let secret = variables
-        .split('\0')
-        .find_map(|it| it.strip_prefix("NINF_SECRET="));
-    assert!(line.contains("-x\0NINF_SECRET\0") && !line.contains(secret.unwrap()));
+    let launcher = &stat(pids[0])[1];
+    let line = fs::read_to_string(format!("/proc/{launcher}/cmdline")).unwrap();
+    let secret = variable_of(launcher, "NINF_SECRET");
+    assert!(line.contains("-x\0NINF_SECRET\0") && !line.contains(&secret.unwrap()));
 }

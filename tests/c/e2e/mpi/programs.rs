@@ -1,6 +1,6 @@
 //! Whole programs, built as their users would.
 
-use crate::support::Project;
+use support::*;
 
 #[test]
 #[ignore = "needs Open MPI and gfortran"]
@@ -8,8 +8,7 @@ fn fortran_and_cpp_get_their_bindings() {
     let project = Project::copy_of("tests/c/mpi");
     project.run("ninf build languages.idl -o .");
     for (entry, total) in [("in_fortran", 15), ("in_cpp", 125)] {
-        let printed = project.run(&format!("ninf call ./languages {entry} n=5 --ranks 3"));
-        let results: serde_json::Value = serde_json::from_str(&printed).unwrap();
+        let results = project.json(&format!("ninf call ./languages {entry} n=5 --ranks 3"));
         assert_eq!(results["total"], total);
     }
 }
@@ -17,8 +16,10 @@ fn fortran_and_cpp_get_their_bindings() {
 #[test]
 fn a_build_without_mpi_says_what_to_install() {
     let project = Project::copy_of("examples/mpi");
-    let message = project.refuse("MPICC=/absent/mpicc ninf build integral.idl -o .");
-    assert!(message.contains("cannot run `/absent/mpicc`") && message.contains("libopenmpi-dev"));
+    project.refuses(
+        "MPICC=/absent/mpicc ninf build integral.idl -o .",
+        &["cannot run `/absent/mpicc`", "libopenmpi-dev"],
+    );
 }
 
 #[test]
@@ -31,8 +32,7 @@ fn the_mpi_example() {
 #[test]
 #[ignore = "needs Open MPI and ScaLAPACK"]
 fn the_scalapack_example() {
-    let printed = Project::copy_of("examples/scalapack").run("make -s run");
-    let results: serde_json::Value = serde_json::from_str(&printed).unwrap();
+    let results = Project::copy_of("examples/scalapack").json("make -s run");
     let x: Vec<f64> = serde_json::from_value(results["b"].clone()).unwrap();
     assert_eq!((x.len(), &results["info"]), (5, &0.into()));
     assert!(

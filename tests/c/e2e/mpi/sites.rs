@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use ninf_runtime::{Arg, ErrorKind, Resources, Timeouts};
+use support::*;
 
-use super::{Crew, all_end, call, fails, hang, roll};
+use super::{Crew, all_end, call, hang, roll};
 
-const BATCH: &str = "job_directory = 'DIR/jobs'\nstatus_interval = '500ms'";
+const BATCH: &str = "job_directory = '$DIR/jobs'\nstatus_interval = '500ms'";
 
 /// One job ends in order, one loses a rank, and one has to be killed.
 fn three_jobs(lines: &str) {
@@ -16,8 +17,8 @@ fn three_jobs(lines: &str) {
     let pids: Vec<_> = handles.iter().flat_map(roll).collect();
     handles[0].close().unwrap();
     let died = call(&handles[1], "crew/die", [2, 3, 1].map(Arg::input).into());
-    assert_eq!(fails(died, &["last words of 2"]), ErrorKind::WorkerLost);
-    let _session = hang(&handles[2], &crew.project.path("news"));
+    fails(died, ErrorKind::WorkerLost, &["last words of 2"]);
+    let _session = hang(&handles[2], &crew.0.path("news"));
     handles[2].close().unwrap();
     all_end(&pids);
 }
@@ -78,12 +79,11 @@ fn on_htcondor() {
 #[ignore = "needs Open MPI and Slurm"]
 fn in_the_clients_allocation() {
     let crew = Crew::new();
-    let printed = crew
-        .project
-        .run("salloc --quiet --ntasks=4 ninf call ./crew roll ranks=4 --ranks 4 --on srun");
-    let results: serde_json::Value = serde_json::from_str(&printed).unwrap();
+    let results = crew
+        .0
+        .json("salloc --quiet --ntasks=4 ninf call ./crew roll ranks=4 --ranks 4 --on srun");
     let pids: Vec<i64> = serde_json::from_value(results["pids"].clone()).unwrap();
-    assert!(pids.len() == 4 && !pids.contains(&0), "{printed}");
+    assert!(pids.len() == 4 && !pids.contains(&0), "{results}");
     all_end(&pids);
 }
 
@@ -98,37 +98,47 @@ fn a_launcher_that_cannot_serve_is_named() {
     ] {
         let missing = start(&format!("{site}\nmpi_command = ['no such run']"));
         let words = ["MPI launcher `no such run` was not found", "`mpi_command`"];
-        assert_eq!(fails(missing, &words), ErrorKind::Launch);
+        fails(missing, ErrorKind::Launch, &words);
     }
     // As another MPI's launcher does, this starts processes that know nothing of each other.
     let stranger = "url = 'local'\nmpi_command = ['sh', '-c', 'exec \"$2\"']";
-    fails(start(stranger), &["4 ranks found itself alone"]);
+    says(
+        &start(stranger).unwrap_err(),
+        &["4 ranks found itself alone"],
+    );
 }
 
 /// This needs no MPI.
 #[test]
 fn a_job_asks_for_a_cpu_for_each_rank() {
-    let client = ninf_runtime::init().unwrap();
+    let client = client();
     let site = |name| client.site(name).unwrap().with_ranks(6);
     let resources = Resources::new().cpus(2).memory(4 << 30);
     let script = site("slurm")
         .with_resources(resources)
         .job_script(1)
         .unwrap();
-    for line in [
-        "--ntasks=6\n",
-        "--mem-per-cpu=2048M\n",
-        "launcher: mpirun -np 6\n",
-    ] {
-        assert!(script.contains(line), "{script}");
-    }
+    says(
+        &script,
+        &[
+            "--ntasks=6\n",
+            "--mem-per-cpu=2048M\n",
+            "launcher: mpirun -np 6\n",
+        ],
+    );
     assert!(
         !script.contains("--nodes") && !script.contains("--array"),
         "{script}"
     );
     for name in ["drmaa", "globus://localhost"] {
-        fails(site(name).job_script(1), &["the CPUs of an MPI job"]);
+        says(
+            &site(name).job_script(1).unwrap_err(),
+            &["the CPUs of an MPI job"],
+        );
     }
     let placed = site("srun").with_resources(Resources::new().nodes(2));
-    fails(placed.job_script(1), &["no resource but `cpus`"]);
+    says(
+        &placed.job_script(1).unwrap_err(),
+        &["no resource but `cpus`"],
+    );
 }

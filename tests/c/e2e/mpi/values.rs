@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use ninf_runtime::ndarray::array;
 use ninf_runtime::{Arg, ErrorKind, Value};
+use support::*;
 
-use super::{Crew, all_end, call, fails, gathered, roll};
+use super::{Crew, all_end, call, gathered, roll};
 
 fn texts(texts: &[Option<&str>]) -> Arg<'static, 'static> {
     let bytes = texts
@@ -46,10 +47,7 @@ fn values_are_broadcast_or_allocated_as_declared() {
         call(&handle, "crew/texts", args)
     };
     // Only rank 0 could notice this, and the others must not be left in the routine.
-    assert_eq!(
-        fails(with_private(Some("\0")), &["NUL"]),
-        ErrorKind::Argument
-    );
+    fails(with_private(Some("\0")), ErrorKind::Argument, &["NUL"]);
     let joined: String = with_private(Some("mine")).unwrap().remove(3).get().unwrap();
     let lines: Vec<_> = joined.split('.').filter(|it| !it.is_empty()).collect();
     assert_eq!(lines[0], "word a,,NULL mine");
@@ -112,11 +110,10 @@ fn each_rank_of_each_object_has_its_own_state() {
 #[ignore = "needs Open MPI"]
 fn without_ranks_mpi_is_never_started() {
     let crew = Crew::new();
-    let site = crew.client.site("local").unwrap();
-    let site = site.with_program(crew.project.path("crew"));
+    let site = site().with_program(crew.0.path("crew"));
     let object = site.with_entry("crew/tally").handle().unwrap();
-    fails(
-        call(&object, "add", vec![Arg::input(1), Arg::none()]),
+    says(
+        &call(&object, "add", vec![Arg::input(1), Arg::none()]).unwrap_err(),
         &["crew/tally", "with_ranks", "GRPC_HANDLE_ATTR_MPI_NCPUS"],
     );
     let has_mpi = |handle| {
@@ -129,7 +126,10 @@ fn without_ranks_mpi_is_never_started() {
     let ranks = crew.local().handle().unwrap();
     assert_eq!(has_mpi(&ranks), 1);
     roll(&ranks);
-    fails(site.with_ranks(0).handle(), &["1 to 65536 ranks"]);
+    says(
+        &site.with_ranks(0).handle().unwrap_err(),
+        &["1 to 65536 ranks"],
+    );
 }
 
 #[test]

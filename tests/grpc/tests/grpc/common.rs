@@ -1,12 +1,12 @@
 //! Taking turns at the process-wide state, and calls that end when the test says so.
 
 use std::fs::File;
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ninf_runtime::grpc::*;
 use ninf_runtime::{Arg, Value};
-use rustix::fs::{CWD, Mode, mkfifoat};
+pub use support::{Folder, exists};
+use support::{Gate, says};
 
 /// One test's use of GridRPC, which is finalized at its end.
 pub struct Turn(#[expect(dead_code, reason = "it is only held")] MutexGuard<'static, ()>);
@@ -40,15 +40,11 @@ pub fn code<T>(result: Result<T>) -> i32 {
 pub fn assert_fails<T: std::fmt::Debug>(result: Result<T>, code: i32, words: &str) {
     let error = result.unwrap_err();
     assert_eq!(i32::from(error.code()), code, "{error}");
-    assert!(error.to_string().contains(words), "{error}");
+    says(&error, &[words]);
 }
 
 pub fn last(values: Result<Vec<Value>>) -> i32 {
     values.unwrap().pop().unwrap().get().unwrap()
-}
-
-pub fn exists(pid: i32) -> bool {
-    Path::new(&format!("/proc/{pid}")).exists()
 }
 
 pub fn echoes<const N: usize>() -> [FunctionHandle; N] {
@@ -83,11 +79,8 @@ pub struct Held {
 }
 
 pub fn held(handle: FunctionHandle, value: i32) -> Held {
-    let folder = tempfile::tempdir().unwrap();
-    let fifo = folder.path().join("gate");
-    mkfifoat(CWD, &fifo, Mode::RWXU).unwrap();
-    let (id, results) = grpc_call_async(handle, gated(value, fifo.to_str().unwrap())).unwrap();
-    // This blocks until the routine has opened the other end.
-    let gate = File::options().write(true).open(&fifo).unwrap();
+    let gate = Gate::new();
+    let (id, results) = grpc_call_async(handle, gated(value, &gate.path())).unwrap();
+    let gate = gate.reached();
     Held { id, results, gate }
 }

@@ -47,11 +47,11 @@ fn objects_keep_their_own_state_and_are_finalised() {
     assert_eq!(code(grpc_get_handle(id)), 8);
     assert_eq!(code(grpc_object_handle_is_ready(objects[0])), 0);
 
-    let will = tempfile::NamedTempFile::new().unwrap();
-    let path = Arg::input::<String>(will.path().to_str().unwrap());
+    let folder = Folder::new();
+    let path = Arg::input::<String>(folder.at("will"));
     grpc_invoke(objects[0], "bequeath", vec![path]).unwrap();
     grpc_object_handle_array_destruct(&objects).unwrap();
-    assert_eq!(std::fs::read_to_string(&will).unwrap(), "5");
+    assert_eq!(folder.read("will"), "5");
     assert_eq!(code(grpc_invoke(objects[0], "add", add(1))), 14);
     assert_eq!(code(grpc_object_handle_is_ready(objects[0])), 14);
     assert_eq!(code(grpc_object_handle_destruct(objects[1])), 14);

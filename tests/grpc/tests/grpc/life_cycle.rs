@@ -52,9 +52,9 @@ fn a_bad_configuration_file_is_refused() {
     let _turn = Turn::uninitialized();
     let missing = "no-such-client.conf".as_ref();
     assert_fails(grpc_initialize(Some(missing)), 3, "no-such-client.conf");
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "<SERVER>\nhostnam a\n</SERVER>\n").unwrap();
-    assert_fails(grpc_initialize(Some(file.path())), 4, ":2: `hostnam`");
+    let folder = Folder::new();
+    let file = folder.file("client.conf", "<SERVER>\nhostnam a\n</SERVER>\n");
+    assert_fails(grpc_initialize(Some(&file)), 4, ":2: `hostnam`");
     assert_eq!(code(grpc_wait_all()), 1);
     assert_eq!(code(grpc_initialize(None)), 0);
 }

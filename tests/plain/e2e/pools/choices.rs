@@ -2,12 +2,11 @@
 
 use std::sync::mpsc::{Sender, channel};
 
-use ninf_runtime::{
-    Candidate, ErrorKind, Needs, PoolOptions, RoundRobin, Scheduler, Waiting, ninf_remote,
-};
+use ninf_runtime::ErrorKind::{Argument, Config, Panicked};
+use ninf_runtime::{Candidate, Needs, PoolOptions, RoundRobin, Scheduler, Waiting, ninf_remote};
+use support::*;
 
-use super::{eventually, has_workers, square, whereabouts};
-use crate::{fails, site};
+use super::{square, whereabouts};
 
 #[test]
 fn a_call_runs_only_where_its_needs_are_met() {
@@ -22,14 +21,14 @@ fn a_call_runs_only_where_its_needs_are_met() {
         let is_tagged = |place: &(u32, String)| place.1 == "tagged";
         assert_eq!(places.flatten().filter(is_tagged).count(), 50);
         let unknown = call(Needs::new().tag("fpga")).call();
-        fails(unknown, ErrorKind::Config, &["whereabouts", "`fpga`"]);
+        fails(unknown, Config, &["whereabouts", "`fpga`"]);
     }
     let handle = plain.handle().unwrap();
     let unpooled = square::remote(&handle, 1).requiring(Needs::new().tag("gpu"));
-    fails(unpooled.call(), ErrorKind::Argument, &["only a pool"]);
+    fails(unpooled.call(), Argument, &["only a pool"]);
     let pool = plain.pool(1).unwrap();
     let greedy = square::remote(&pool, 1).requiring(Needs::new().cores(1 << 20));
-    fails(greedy.call(), ErrorKind::Config, &["1048576 cores"]);
+    fails(greedy.call(), Config, &["1048576 cores"]);
 }
 
 #[test]
@@ -69,10 +68,9 @@ fn a_scheduler_sees_costs_and_forecasts_and_may_panic() {
     let pool = pool.unwrap();
     cubic::remote(&pool, 10).call().unwrap();
     let unlucky = cubic::remote(&pool, 10).cost(13.0).call();
-    fails(unlucky, ErrorKind::Panicked, &["scheduler", "unlucky"]);
+    fails(unlucky, Panicked, &["scheduler", "unlucky"]);
     cubic::remote(&pool, 20).call().unwrap();
     assert!(seen.try_iter().eq([(1000.0, false), (8000.0, true)]));
     drop(pool);
-    let is_dropped = || seen.try_recv() == Err(std::sync::mpsc::TryRecvError::Disconnected);
-    eventually("the scheduler's end", is_dropped);
+    eventually(|| seen.try_recv() == Err(std::sync::mpsc::TryRecvError::Disconnected));
 }

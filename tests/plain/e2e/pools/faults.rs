@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use ninf_runtime::{ErrorKind, PoolOptions, Result, ninf_remote};
+use ninf_runtime::ErrorKind::{Launch, Panicked, Timeout, WorkerLost};
+use ninf_runtime::{PoolOptions, Result, ninf_remote};
+use support::*;
 
-use super::{Folder, after, eventually, has_workers, is_first, square};
-use crate::{fails, site};
+use super::{after, is_first, square};
 
 #[ninf_remote]
 fn bump(values: &mut [u64], mark: &str) {
@@ -19,9 +20,9 @@ fn bump(values: &mut [u64], mark: &str) {
 fn only_a_repeatable_call_runs_again_and_its_inputs_are_intact() {
     let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
     let mut values = vec![1; 300_000];
-    let lost = bump::remote(&pool, &mut values, folder.path("a")).call();
-    fails(lost, ErrorKind::WorkerLost, &["bump", "3"]);
-    let mark = folder.path("b");
+    let lost = bump::remote(&pool, &mut values, folder.at("a")).call();
+    fails(lost, WorkerLost, &["bump", "3"]);
+    let mark = folder.at("b");
     let call = bump::remote(&pool, &mut values, &mark);
     call.repeatable().call().unwrap();
     assert_eq!(values, vec![2; 300_000]);
@@ -51,8 +52,8 @@ fn an_input_that_kills_workers_fails_alone() {
         assert_eq!(results.len(), 3000);
         for (x, result) in (0..).zip(results) {
             match x {
-                500 | 1500 | 2500 => fails(result, ErrorKind::WorkerLost, words),
-                77 => fails(result, ErrorKind::Panicked, &["a mere panic"]),
+                500 | 1500 | 2500 => fails(result, WorkerLost, words),
+                77 => fails(result, Panicked, &["a mere panic"]),
                 _ => assert_eq!(result.unwrap(), x),
             }
         }
@@ -62,14 +63,14 @@ fn an_input_that_kills_workers_fails_alone() {
 #[test]
 fn a_failing_site_is_left_alone_and_tried_again() {
     let (good, folder) = (site(), Folder::new());
-    let bad = good.with_work_directory(folder.path("later"));
+    let bad = good.with_work_directory(folder.at("later"));
     let options = PoolOptions::new(2).at_most(1).also(&bad);
     let pool = good.pool_with(options).unwrap();
     assert_eq!(square::remote(&pool, 4).call().unwrap(), 16);
-    eventually("two refusals", || pool.sites()[1].refusals >= 2);
+    eventually(|| pool.sites()[1].refusals >= 2);
     let error = pool.sites()[1].last_error.clone().unwrap();
-    assert!(error.to_string().contains("later"), "{error}");
-    std::fs::create_dir(folder.path("later")).unwrap();
+    says(&error, &["later"]);
+    std::fs::create_dir(folder.at("later")).unwrap();
     has_workers(&pool, &[1, 1]);
 }
 
@@ -78,20 +79,20 @@ fn a_map_ends_with_one_error_when_no_site_works() {
     let pool = site().with_program("/no/such/program").pool(4).unwrap();
     let results: Vec<Result<_>> = pool.map(0.., |x| square::remote(&pool, x)).collect();
     let [only] = results.try_into().unwrap();
-    fails(only, ErrorKind::Launch, &["/no/such/program"]);
+    fails(only, Launch, &["/no/such/program"]);
 }
 
 #[test]
 fn a_timeout_counts_from_the_submission_and_spares_other_calls() {
     let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
     let brief = Duration::from_millis(50);
-    let first = after::remote(&pool, folder.path("gate")).submit().unwrap();
+    let first = after::remote(&pool, folder.at("gate")).submit().unwrap();
     let queued = square::remote(&pool, 1).timeout(brief).call();
-    fails(queued, ErrorKind::Timeout, &["square"]);
-    folder.create("gate");
+    fails(queued, Timeout, &["square"]);
+    folder.file("gate", "");
     first.wait().unwrap();
-    let running = after::remote(&pool, folder.path("never")).timeout(brief);
-    fails(running.call(), ErrorKind::Timeout, &["after"]);
+    let running = after::remote(&pool, folder.at("never")).timeout(brief);
+    fails(running.call(), Timeout, &["after"]);
     assert_eq!(square::remote(&pool, 2).call().unwrap(), 4);
 }
 
@@ -99,7 +100,7 @@ fn a_timeout_counts_from_the_submission_and_spares_other_calls() {
 #[ninf_remote]
 fn straggler(mark: &str, x: u64) -> u64 {
     if x == 5 && is_first(mark) {
-        eventually("the cancellation", ninf_runtime::is_cancelled);
+        eventually(ninf_runtime::is_cancelled);
         std::fs::remove_file(mark).unwrap();
         return 0;
     }
@@ -110,10 +111,10 @@ fn straggler(mark: &str, x: u64) -> u64 {
 fn a_straggler_runs_twice_and_the_first_result_wins() {
     let pool = site().pool_with(PoolOptions::new(2).speculate(true));
     let (pool, folder) = (pool.unwrap(), Folder::new());
-    let mark = folder.path("mark");
+    let mark = folder.at("mark");
     let results = pool.map(0..20, |x| straggler::remote(&pool, &mark, x).repeatable());
     assert!(results.map(Result::unwrap).eq(0..20));
-    eventually("the loser's end", || !std::fs::exists(&mark).unwrap());
+    eventually(|| !std::fs::exists(&mark).unwrap());
 }
 
 #[ninf_remote]

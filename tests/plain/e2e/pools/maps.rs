@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ninf_runtime::{ErrorKind, PoolOptions, ninf_remote, wait_all};
+use ninf_runtime::ErrorKind::{Callback, Cancelled, Closed, Config};
+use ninf_runtime::{PoolOptions, ninf_remote, wait_all};
+use support::*;
 
-use super::{Folder, after, eventually, has_workers, is_first, square};
-use crate::{fails, site};
+use super::{after, is_first, square};
 
 #[ninf_remote]
 fn scaled(values: &mut [f64], mut factor: impl FnMut(usize) -> f64) -> usize {
@@ -38,7 +39,7 @@ fn a_pool_takes_calls_as_a_handle_does() {
     assert_eq!(pool.sites()[0].calls, 53);
     pool.close().unwrap();
     let late = square::remote(&pool, 1).call();
-    fails(late, ErrorKind::Closed, &["square", "pool"]);
+    fails(late, Closed, &["square", "pool"]);
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn a_map_writes_inout_arguments_and_answers_callbacks() {
 fn short_tasks_are_not_held_behind_a_long_one() {
     let (pool, folder) = (site().pool(2).unwrap(), Folder::new());
     let gate = |at| match at {
-        2500 => folder.path("gate"),
+        2500 => folder.at("gate"),
         _ => String::new(),
     };
     let map = pool.map(0..5000, |at| after::remote(&pool, gate(at)).cost(1.0));
@@ -81,7 +82,7 @@ fn short_tasks_are_not_held_behind_a_long_one() {
     let mut seen: Vec<_> = results.by_ref().take(4999).map(|(at, _)| at).collect();
     seen.sort_unstable();
     assert!(seen.into_iter().eq((0..5000).filter(|&at| at != 2500)));
-    folder.create("gate");
+    folder.file("gate", "");
     let rest: Vec<_> = results.map(|(at, result)| (at, result.is_ok())).collect();
     assert_eq!(rest, [(2500, true)]);
 }
@@ -89,14 +90,14 @@ fn short_tasks_are_not_held_behind_a_long_one() {
 #[test]
 fn dropping_a_map_or_a_session_frees_the_workers() {
     let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
-    let gate = |at| [String::new(), folder.path("never")][usize::from(at > 0)].clone();
+    let gate = |at| [String::new(), folder.at("never")][usize::from(at > 0)].clone();
     let mut map = pool.map(0..100, |at| after::remote(&pool, gate(at)));
     map.next().unwrap().unwrap();
     drop(map);
     let sessions = [1, 2].map(|at| after::remote(&pool, gate(at)).submit().unwrap());
     for session in sessions.into_iter().rev() {
         session.cancel();
-        fails(session.wait(), ErrorKind::Cancelled, &["after"]);
+        fails(session.wait(), Cancelled, &["after"]);
     }
     assert_eq!(square::remote(&pool, 3).call().unwrap(), 9);
 }
@@ -134,7 +135,7 @@ fn a_callback_that_waits_for_its_own_pool_is_refused() {
         0.0
     });
     call.call().unwrap();
-    fails(inner.unwrap(), ErrorKind::Callback, &["its own pool"]);
+    fails(inner.unwrap(), Callback, &["its own pool"]);
 }
 
 #[ninf_remote]
@@ -146,17 +147,17 @@ fn noted(folder: &str, x: u64) -> Result<u64, String> {
 #[test]
 fn a_journal_resumes_its_own_sweep_only() {
     let (pool, folder) = (site().pool(2).unwrap(), Folder::new());
-    let (marks, journal) = (folder.path(""), folder.path("journal"));
+    let (marks, journal) = (folder.at(""), folder.at("journal"));
     let sweep = |items: std::ops::Range<u64>| {
         let map = pool.map(items, |x| noted::remote(&pool, &marks, x));
         map.journal(&journal)
     };
     assert_eq!(sweep(0..20).unwrap().flatten().count(), 19);
     let mut resumed = sweep(0..40).unwrap();
-    fails(sweep(0..40), ErrorKind::Config, &["in use"]);
+    fails(sweep(0..40), Config, &["in use"]);
     for (x, result) in (0..).zip(&mut resumed) {
         match x {
-            7 => assert!(result.unwrap_err().to_string().contains("unlucky")),
+            7 => says(&result.unwrap_err(), &["unlucky"]),
             _ => assert_eq!(result.unwrap(), x + 1),
         }
     }
@@ -167,7 +168,7 @@ fn a_journal_resumes_its_own_sweep_only() {
     let other = pool.map(0..40, |x| square::remote(&pool, x));
     let results: Vec<_> = other.journal(&journal).unwrap().collect();
     let [only] = results.try_into().unwrap();
-    fails(only, ErrorKind::Config, &["noted", "square"]);
+    fails(only, Config, &["noted", "square"]);
 }
 
 struct Table {
@@ -209,10 +210,10 @@ fn every_object_of_a_pool_gets_the_constructor_and_the_setups_once() {
         });
         assert!(found.map(Result::unwrap).eq(5..2005));
         assert!(tables.quit().call().is_err());
-        eventually("a replacement", || tables.sites()[0].started == 2 + round);
+        eventually(|| tables.sites()[0].started == 2 + round);
     }
     let refused = make(Vec::new()).err().unwrap();
-    assert!(refused.to_string().contains("it is empty"), "{refused}");
+    says(&refused, &["it is empty"]);
 }
 
 #[test]
@@ -223,7 +224,7 @@ fn a_journal_counts_shared_input_as_input() {
         let tables = site.object_pool(PoolOptions::new(1), make).unwrap();
         tables.shift(shift).on_every_worker().call().unwrap();
         let map = tables.map([0], |at| tables.look_up(at));
-        let result = map.journal(folder.path("journal")).unwrap().next();
+        let result = map.journal(folder.at("journal")).unwrap().next();
         result.unwrap().map(|sum| (sum, tables.sites()[0].calls))
     };
     assert_eq!(sweep(1, 2).unwrap(), (3, 1));
@@ -242,20 +243,20 @@ fn lengthen(file: ninf_runtime::InOutFile, gate: String) {
 #[test]
 fn an_inout_file_is_replaced_only_once_its_task_is_in_the_journal() {
     let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
-    let files = ["a", "b", "c"].map(|name| folder.path(name));
+    let files = ["a", "b", "c"].map(|name| folder.at(name));
     files.iter().for_each(|it| std::fs::write(it, "").unwrap());
-    let gates = [String::new(), folder.path("gate"), String::new()];
+    let gates = [String::new(), folder.at("gate"), String::new()];
     let sweep = |journal| {
         let tasks = files.iter().zip(gates.clone());
         let map = pool.map(tasks, |(file, gate)| lengthen::remote(&pool, file, gate));
-        map.journal(folder.path(journal)).unwrap()
+        map.journal(folder.at(journal)).unwrap()
     };
     // The first map stands still, as if its program had been killed, while its tasks end.
     let mut first = sweep("journal");
     first.next().unwrap().unwrap();
-    folder.create("gate");
+    folder.file("gate", "");
     square::remote(&pool, 0).call().unwrap();
-    std::fs::copy(folder.path("journal"), folder.path("copy")).unwrap();
+    std::fs::copy(folder.at("journal"), folder.at("copy")).unwrap();
     sweep("copy").for_each(Result::unwrap);
     for file in &files {
         assert_eq!(std::fs::read_to_string(file).unwrap(), "x");
@@ -270,7 +271,7 @@ fn weigh_all(weights: std::collections::HashMap<String, u64>) -> u64 {
 #[test]
 fn a_journal_finds_a_hash_map_again_until_its_version_changes() {
     let (pool, folder) = (site().pool(1).unwrap(), Folder::new());
-    let version = |name| ninf_runtime::JournalOptions::new(folder.path("journal")).version(name);
+    let version = |name| ninf_runtime::JournalOptions::new(folder.at("journal")).version(name);
     let sweep = |options| {
         let weights = std::collections::HashMap::from_iter((0..100).map(|k| (k.to_string(), k)));
         let map = pool.map([weights], |it| weigh_all::remote(&pool, it));
@@ -279,11 +280,7 @@ fn a_journal_finds_a_hash_map_again_until_its_version_changes() {
     };
     assert_eq!(sweep(version("1")).unwrap(), (4950, 1));
     assert_eq!(sweep(version("1")).unwrap(), (4950, 1));
-    fails(
-        sweep(version("2")),
-        ErrorKind::Config,
-        &["OldResults::Rerun"],
-    );
+    fails(sweep(version("2")), Config, &["OldResults::Rerun"]);
     let rerun = version("2").old_results(ninf_runtime::OldResults::Rerun);
     assert_eq!(sweep(rerun).unwrap(), (4950, 2));
 }
