@@ -29,10 +29,7 @@ pub fn finish_deferred(handle: &Handle) -> Result<()> {
 
 /// As [`Handle::close`], without any wait.
 pub fn start_closing(handle: &Handle) {
-    match handle.pool() {
-        Some(pool) => pool.start_closing(),
-        None => handle.start_closing(),
-    }
+    handle.start_closing();
 }
 
 /// Gives the handle for as long as something else keeps it.
@@ -71,12 +68,12 @@ pub fn check_cycle<R>(session: &Session<'_, R>) -> Result<()> {
     let Some(tracker) = session.tracker() else {
         return Ok(());
     };
-    crate::call::cycle::check(tracker.blockers()).map_err(|error| error.within(tracker.routine()))
+    crate::client::cycle::check(tracker.blockers()).map_err(|error| error.within(tracker.routine()))
 }
 
 /// Whether this thread is running a callback.
 pub fn is_in_callback() -> bool {
-    crate::call::is_in_callback()
+    crate::client::callback::is_in_callback()
 }
 
 /// An argument's value, which no longer borrows.

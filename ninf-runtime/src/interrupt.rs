@@ -1,6 +1,10 @@
 //! Lets an interpreter that hosts the client break off a wait, as on Ctrl-C.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Wake, Waker};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use crate::{Error, ErrorKind, Result};
@@ -30,10 +34,10 @@ pub fn with_interrupts<T>(hook: Option<Hook>, body: impl FnOnce() -> T) -> T {
 }
 
 /// `limit`, or less if the hook must be asked sooner, or a callback must look for a
-/// [cycle](crate::call::cycle).
+/// [cycle](crate::client::cycle).
 #[inline]
 pub(crate) fn shorten(limit: Option<Duration>) -> Option<Duration> {
-    match HOOK.get().is_some() || crate::call::is_in_callback() {
+    match HOOK.get().is_some() || crate::client::callback::is_in_callback() {
         true => Some(limit.map_or(PERIOD, |limit| limit.min(PERIOD))),
         false => limit,
     }
@@ -60,4 +64,23 @@ pub(crate) fn check() -> Result<()> {
 pub(crate) fn park() -> Result<()> {
     shorten(None).map_or_else(std::thread::park, std::thread::park_timeout);
     check()
+}
+
+/// A number for this thread, and what unparks it.
+pub(crate) fn thread_waker() -> (u64, Waker) {
+    thread_local!(static WAITER: (u64, Waker) = waiter());
+    WAITER.try_with(Clone::clone).unwrap_or_else(|_| waiter())
+}
+
+fn waiter() -> (u64, Waker) {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let waker = Arc::new(Unpark(std::thread::current())).into();
+    (NEXT.fetch_add(1, Ordering::Relaxed), waker)
 }

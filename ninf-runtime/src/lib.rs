@@ -49,19 +49,20 @@ mod worker;
 use std::any::Any;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use call::{Call, Routine, Session, Stats, Target, wait_all, wait_any};
-pub use client::{Client, Handle, Machine, Output, Route, Site, init, serve};
+pub use call::{
+    AsCompleted, Call, Deferrable, Handle, Map, Pool, Routine, Session, Stats, Target, wait_all,
+    wait_any,
+};
+pub use client::{Client, Machine, Output, Route, Site, init, serve};
 pub use config::Resources;
 pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Letter, Value};
 pub use error::{Error, ErrorKind, Result};
-pub use flow::{DataHandle, DataInfo, DataMode, DataType, Deferrable, Traffic};
+pub use flow::{DataHandle, DataInfo, DataMode, DataType, Traffic};
 pub use journal::{JournalOptions, OldResults};
 pub use ninf_macros::{Data, ninf_remote};
+pub use ninf_scheduler::Needs;
 pub use num_complex::{Complex32, Complex64};
-pub use pool::{
-    AsCompleted, Candidate, Map, Needs, Pool, PoolOptions, RoundRobin, Scheduler, SiteSummary,
-    Soonest, Waiting,
-};
+pub use pool::{Candidate, PoolOptions, RoundRobin, Scheduler, SiteSummary, Soonest, Waiting};
 pub use stub::plain::{Argument, InFile, InOutFile, OutFile, Serde};
 pub use timeouts::Timeouts;
 pub use worker::is_cancelled;

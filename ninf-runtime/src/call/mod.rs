@@ -1,12 +1,15 @@
 //! The call value that stubs build, and its endings.
 
-mod callback;
-pub(crate) mod cycle;
+mod defer;
+mod handle;
 mod lookout;
+mod map;
+mod passing;
+mod pool;
+mod progress;
 mod routine;
 mod session;
 mod stats;
-pub(crate) mod ticket;
 mod tracker;
 
 use std::convert::Infallible;
@@ -16,20 +19,22 @@ use std::time::Duration;
 
 use ninf_model::{Mode, Type};
 
-pub(crate) use callback::{CallbackId, answer, is_answering, is_in_callback};
+pub use defer::{Deferrable, Gather};
+pub use handle::Handle;
 pub(crate) use lookout::Lookout;
+pub use map::{AsCompleted, Map};
+pub use pool::Pool;
 pub use routine::Routine;
 pub(crate) use routine::no_such_entry;
-pub(crate) use session::{Answerer, answerer, bind, thread_waker};
 pub use session::{Session, wait_all, wait_any};
 pub use stats::Stats;
-pub(crate) use ticket::describe;
 
-use self::ticket::{Draft, Loan, Options, Outcome};
-pub(crate) use self::tracker::Tracker;
+pub(crate) use self::tracker::{Tracker, Watch};
+use crate::client::callback::{Answerer, answerer};
+use crate::client::ticket::{self, Draft, Loan, Options, Outcome};
 use crate::data::Seal;
 use crate::stub::plain::split_raised;
-use crate::{Arg, Destinations, Error, ErrorKind, Handle, Needs, Result, Timeouts, Value};
+use crate::{Arg, Destinations, Error, ErrorKind, Needs, Result, Timeouts, Value};
 
 /// Where a call can be made: a [`Handle`], or anything that dereferences to one, as a
 /// [`Pool`](crate::Pool) does.
@@ -77,10 +82,11 @@ pub struct Call<'i, 'o, R, E = Infallible, C = ()> {
     dispatch: Dispatch<C>,
 }
 
+type Parts<'i, 'o, R, E> = (Handle, Draft<'i, 'o>, Option<Answerer>, Decode<R, E>);
 type Dispatch<C> = fn(&mut C, usize, &mut [Value]) -> Result<()>;
 
 enum Stage<'i, 'o> {
-    Draft(Draft<'i, 'o>),
+    Draft(Handle, Draft<'i, 'o>),
     Started(Tracker<'o>),
     Ended,
 }
@@ -105,12 +111,14 @@ impl<'i, 'o, R> Call<'i, 'o, R> {
             )
         };
         Self {
-            stage: Stage::Draft(Draft {
-                handle: target.handle(),
-                routine: routine.clone(),
-                args,
-                options: Options::default(),
-            }),
+            stage: Stage::Draft(
+                target.handle(),
+                Draft {
+                    routine: routine.clone(),
+                    args,
+                    options: Options::default(),
+                },
+            ),
             decode: Decode { extract, raise },
             callbacks: (),
             dispatch: |(), _, _| {
@@ -194,7 +202,7 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
-        if let Stage::Draft(draft) = &mut self.stage {
+        if let Stage::Draft(_, draft) = &mut self.stage {
             change(&mut draft.options);
         }
         self
@@ -217,7 +225,7 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
     /// As [`call`](Self::call), but writes the result into the caller's buffers: `&mut c` for one
     /// OUT parameter, or a tuple with one place for each. Elements outside a section are kept.
     pub fn call_into<'d>(self, destinations: impl Destinations<'d, R>) -> Result<(), E> {
-        let Stage::Draft(mut draft) = self.stage else {
+        let Stage::Draft(handle, mut draft) = self.stage else {
             return Err(already_started().widen());
         };
         let mut places = Vec::new();
@@ -229,7 +237,7 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
             .filter(|(param, _)| param.mode == Mode::Out && param.ty != Type::File);
         outs.zip(places).for_each(|((_, arg), place)| *arg = place);
         let (stage, decode) = (
-            Stage::Draft(Draft { args, ..draft }),
+            Stage::Draft(handle, Draft { args, ..draft }),
             Decode {
                 extract: |_| Ok(()),
                 raise: self.decode.raise,
@@ -253,18 +261,19 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
     where
         C: Send + 'static,
     {
-        let (draft, answerer, decode) = self.into_parts().map_err(Error::widen)?;
-        let tracker = Tracker::start(draft, Loan::Submit, answerer).map_err(Error::widen)?;
+        let (handle, draft, answerer, decode) = self.into_parts().map_err(Error::widen)?;
+        let tracker =
+            Tracker::start(handle, draft, Loan::Submit, answerer).map_err(Error::widen)?;
         Ok(Session::new(tracker, decode))
     }
 
     /// With what runs its callbacks on a thread of the library.
     #[inline]
-    pub(crate) fn into_parts(self) -> Result<(Draft<'i, 'o>, Option<Answerer>, Decode<R, E>)>
+    pub(crate) fn into_parts(self) -> Result<Parts<'i, 'o, R, E>>
     where
         C: Send + 'static,
     {
-        let (Stage::Draft(draft), mut callbacks, dispatch) =
+        let (Stage::Draft(handle, draft), mut callbacks, dispatch) =
             (self.stage, self.callbacks, self.dispatch)
         else {
             return Err(already_started());
@@ -272,7 +281,7 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
         let answerer = answerer(&draft.routine, move |position, values| {
             dispatch(&mut callbacks, position, values)
         });
-        Ok((draft, answerer, self.decode))
+        Ok((handle, draft, answerer, self.decode))
     }
 }
 
@@ -306,7 +315,7 @@ impl<R, E, C> Future for Call<'_, '_, R, E, C> {
 impl<'o> Stage<'_, 'o> {
     fn start(self, loan: Loan) -> Result<Tracker<'o>> {
         match self {
-            Self::Draft(draft) => Tracker::start(draft, loan, None),
+            Self::Draft(handle, draft) => Tracker::start(handle, draft, loan, None),
             Self::Started(ticket) => Ok(ticket),
             Self::Ended => Err(already_started()),
         }

@@ -158,7 +158,7 @@ impl Routine {
     }
 
     /// Why a worker with this interface does not know the routine.
-    pub(super) fn explain_unknown(&self, theirs: &Interface) -> Error {
+    pub(crate) fn explain_unknown(&self, theirs: &Interface) -> Error {
         let Some(entry) = theirs.entry(self.entry()) else {
             return no_such_entry(theirs, self.entry());
         };

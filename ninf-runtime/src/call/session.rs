@@ -1,18 +1,16 @@
 //! Submitted calls, and waiting for one or several.
 
 use std::convert::Infallible;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::Thread;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
 
 use super::tracker::Tracker;
-use super::{Decode, Lookout, already_started, answer, cycle, is_in_callback};
-use crate::client::connection::Connection;
-use crate::client::machine::{CallId, Runner};
-use crate::{Error, ErrorKind, Handle, Result, Value, interrupt, lock};
+use super::{Decode, Lookout, already_started};
+use crate::client::callback::is_in_callback;
+use crate::client::cycle;
+use crate::interrupt::{self, thread_waker};
+use crate::{Handle, Result};
 
 /// A call that has been submitted and not yet collected. It borrows INOUT arguments for `'o`.
 ///
@@ -145,57 +143,4 @@ pub fn wait_all<'o, R, E>(
     // A lazy iterator that submits must get to its end before the first wait.
     let sessions: Vec<_> = sessions.into_iter().collect();
     sessions.into_iter().map(Session::wait).collect()
-}
-
-/// A number for this thread, and what unparks it.
-pub(crate) fn thread_waker() -> (u64, Waker) {
-    thread_local!(static WAITER: (u64, Waker) = waiter());
-    WAITER.try_with(Clone::clone).unwrap_or_else(|_| waiter())
-}
-
-fn waiter() -> (u64, Waker) {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    let waker = Arc::new(Unpark(std::thread::current())).into();
-    (NEXT.fetch_add(1, Ordering::Relaxed), waker)
-}
-
-/// Runs the callback of the call with this id and sequence number, on whichever connection it is.
-pub(crate) type Answerer = Arc<dyn Fn(&Arc<Connection>, CallId, u64) + Send + Sync>;
-
-pub(crate) fn bind(answerer: Answerer, handle: &Handle) -> Runner {
-    let connection = Arc::downgrade(handle.connection());
-    Arc::new(move |id, seq| {
-        Weak::upgrade(&connection).inspect(|connection| answerer(connection, id, seq));
-    })
-}
-
-/// What runs a submitted call's callbacks, if its routine has any.
-pub(crate) fn answerer(
-    routine: &crate::Routine,
-    callbacks: impl FnMut(usize, &mut [Value]) -> Result<()> + Send + 'static,
-) -> Option<Answerer> {
-    let routine = routine.has_callbacks().then(|| routine.clone())?;
-    let callbacks = Mutex::new(callbacks);
-    Some(Arc::new(move |connection, id, seq| {
-        let Some(ask) = connection.lock().machine.take_ask(id, Some(seq)) else {
-            return;
-        };
-        answer(connection, &routine, id, *ask, &mut |position, values| {
-            catch_unwind(AssertUnwindSafe(|| lock(&callbacks)(position, values))).unwrap_or_else(
-                |panic| {
-                    Err(Error::new(
-                        ErrorKind::Callback,
-                        format!("it panicked: {}", crate::panic_message(&*panic)),
-                    ))
-                },
-            )
-        });
-    }))
 }

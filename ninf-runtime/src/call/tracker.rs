@@ -2,22 +2,35 @@
 
 use std::task::{Context, Poll, Waker};
 
-use super::ticket::{Callbacks, Draft, Loan, Outcome, Ticket};
-use super::{Answerer, CallbackId, Routine, bind};
-use crate::pool::Claim;
-use crate::{Handle, Result};
+use crate::client::callback::{Answerer, CallbackId};
+use crate::client::machine::Standing;
+use crate::client::ticket::{self, Callbacks, Draft, Loan, Outcome, Ticket};
+use crate::pool::{self, Claim};
+use crate::{ErrorKind, Handle, Result, Routine, Stats};
 
-pub(crate) enum Tracker<'o> {
-    Direct(Ticket<'o>),
-    Pooled(Claim<'o>),
+/// Dropping it cancels the call.
+pub(crate) struct Tracker<'o> {
+    call: Either<Ticket<'o>, Claim<'o>>,
+    /// This keeps the workers open, so it is dropped after the call.
+    handle: Handle,
 }
 
-/// The same method of either.
+/// Lets other threads probe and cancel a call, until it is collected.
+pub(crate) struct Watch(Either<ticket::Watch, pool::Watch>);
+
+enum Either<D, P> {
+    Direct(D),
+    Pooled(P),
+}
+
+use Either::{Direct, Pooled};
+
+/// Calls the method that both kinds have.
 macro_rules! either {
-    ($tracker:expr, $it:ident => $call:expr) => {
-        match $tracker {
-            Tracker::Direct($it) => $call,
-            Tracker::Pooled($it) => $call,
+    ($either:expr, $it:ident => $call:expr) => {
+        match $either {
+            Direct($it) => $call,
+            Pooled($it) => $call,
         }
     };
 }
@@ -25,29 +38,78 @@ macro_rules! either {
 impl<'o> Tracker<'o> {
     /// With [`Loan::Submit`], the inputs are free when this returns.
     #[inline]
-    pub fn start(draft: Draft<'_, 'o>, loan: Loan, answerer: Option<Answerer>) -> Result<Self> {
-        if let Some(engine) = draft.handle.engine_for(&draft.args)? {
-            return Claim::start(engine, draft, answerer, loan == Loan::Submit).map(Self::Pooled);
-        }
-        let runner = answerer.map(|answerer| bind(answerer, &draft.handle));
-        let mut ticket = draft.start(loan, runner)?;
-        if loan == Loan::Submit {
+    pub fn start(
+        handle: Handle,
+        draft: Draft<'_, 'o>,
+        loan: Loan,
+        answerer: Option<Answerer>,
+    ) -> Result<Self> {
+        let mut this = Self::queue(handle, draft, loan, answerer, loan == Loan::Submit)?;
+        if let (Loan::Submit, Some(ticket)) = (loan, this.direct()) {
             ticket.wait_accepted(true)?;
         }
-        Ok(Self::Direct(ticket))
+        Ok(this)
+    }
+
+    /// Does not wait for a worker. If it `may_wait`, it waits for room in a pool's queue.
+    #[inline]
+    pub fn queue(
+        handle: Handle,
+        draft: Draft<'_, 'o>,
+        loan: Loan,
+        answerer: Option<Answerer>,
+        may_wait: bool,
+    ) -> Result<Self> {
+        let call = match handle.direct_for(&draft.args) {
+            Some(worker) => Direct(draft.start(&worker.connection, loan, answerer)?),
+            None => {
+                let (engine, keeper) = (handle.engine()?.clone(), || handle.keeper());
+                Pooled(Claim::start(engine, &keeper, draft, answerer, may_wait)?)
+            }
+        };
+        Ok(Self { call, handle })
+    }
+
+    /// `None` for a pool's call, whose inputs have been copied.
+    #[inline]
+    pub fn direct(&mut self) -> Option<&mut Ticket<'o>> {
+        match &mut self.call {
+            Direct(ticket) => Some(ticket),
+            Pooled(_) => None,
+        }
     }
 
     pub fn handle(&self) -> &Handle {
-        either!(self, it => it.handle())
+        &self.handle
     }
 
     pub fn routine(&self) -> &Routine {
-        either!(self, it => it.routine())
+        either!(&self.call, it => it.routine())
+    }
+
+    pub fn watch(&self) -> Watch {
+        Watch(match &self.call {
+            Direct(ticket) => Direct(ticket.watch()),
+            Pooled(claim) => Pooled(claim.watch()),
+        })
     }
 
     #[inline]
     pub fn wait(&mut self, callbacks: Callbacks<'_>) -> Result<Outcome> {
-        either!(self, it => it.wait(callbacks))
+        either!(&mut self.call, it => it.wait(callbacks))
+    }
+
+    /// Waits, and leaves the outcome to be collected. Figures mean that the routine returned.
+    pub fn wait_end(&self, callbacks: Callbacks<'_>) -> Result<Option<Stats>> {
+        match &self.call {
+            Direct(ticket) => ticket.wait_end(callbacks),
+            Pooled(claim) => claim.wait_end(callbacks).map(|()| None),
+        }
+    }
+
+    /// Writes the results of a call that has ended to the caller's memory.
+    pub fn collect(&mut self) -> Result<Outcome> {
+        self.wait(&mut |_, _| Ok(()))
     }
 
     pub fn poll(
@@ -55,40 +117,73 @@ impl<'o> Tracker<'o> {
         context: &mut Context<'_>,
         callbacks: Callbacks<'_>,
     ) -> Poll<Result<Outcome>> {
-        either!(self, it => it.poll(context, callbacks))
+        either!(&mut self.call, it => it.poll(context, callbacks))
+    }
+
+    /// Fails if the call ended because no worker ever took it.
+    pub fn check_taken(&self) -> Result<()> {
+        let error = match &self.call {
+            Direct(ticket) => (ticket.probe(None).and_then(Result::err))
+                .filter(|error| error.kind() != ErrorKind::Cancelled && !ticket.has_left()),
+            Pooled(claim) => (claim.watch().probe(None).0.and_then(Result::err))
+                .filter(|error| error.kind() == ErrorKind::Launch),
+        };
+        error.map_or(Ok(()), Err)
     }
 
     pub fn is_nested(&self) -> bool {
-        either!(self, it => it.is_nested())
+        either!(&self.call, it => it.is_nested())
     }
 
-    /// The running callbacks of which one must end before this call can, if that is certain.
     pub fn blockers(&self) -> Vec<CallbackId> {
-        match self {
-            Self::Direct(ticket) => Vec::from_iter(ticket.blocker()),
-            Self::Pooled(claim) => claim.watch().blockers(),
-        }
+        self.watch().blockers()
     }
 
     pub fn has_ended(&self, waker: Option<&Waker>) -> bool {
-        match self {
-            Self::Direct(ticket) => ticket.probe(waker).is_some(),
-            Self::Pooled(claim) => claim.has_ended(waker),
+        match &self.call {
+            Direct(ticket) => ticket.probe(waker).is_some(),
+            Pooled(claim) => claim.has_ended(waker),
         }
     }
 
     pub fn cancel(&self, forced: bool) {
-        match self {
-            Self::Direct(ticket) if forced => ticket.force_cancel(),
-            Self::Direct(ticket) => ticket.cancel(),
-            Self::Pooled(claim) => claim.cancel(forced),
+        match &self.call {
+            Direct(ticket) if forced => ticket.force_cancel(),
+            Direct(ticket) => ticket.cancel(),
+            Pooled(claim) => claim.cancel(forced),
         }
     }
 
     pub fn recall(&self) {
-        match self {
-            Self::Direct(ticket) => ticket.recall(),
-            Self::Pooled(claim) => claim.recall(),
+        either!(&self.call, it => it.recall())
+    }
+}
+
+impl Watch {
+    pub fn probe(&self, waker: Option<&Waker>) -> (Option<Result<()>>, Stats) {
+        either!(&self.0, it => it.probe(waker))
+    }
+
+    pub fn standing(&self) -> Standing {
+        match &self.0 {
+            Direct(watch) => watch.standing(),
+            Pooled(watch) if watch.is_sent() => Standing::Running,
+            Pooled(_) => Standing::Unconnected,
+        }
+    }
+
+    /// The running callbacks of which one must end before the call can, if that is certain.
+    pub fn blockers(&self) -> Vec<CallbackId> {
+        match &self.0 {
+            Direct(watch) => Vec::from_iter(watch.blocker()),
+            Pooled(watch) => watch.blockers(),
+        }
+    }
+
+    pub fn cancel(&self) {
+        match &self.0 {
+            Direct(watch) => watch.cancel(),
+            Pooled(watch) => watch.cancel(false),
         }
     }
 }

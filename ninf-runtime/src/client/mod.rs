@@ -1,8 +1,9 @@
 //! The client: sites, the workers started on them, and the connection to each.
 
 pub(crate) mod build;
+pub(crate) mod callback;
 pub(crate) mod connection;
-mod handle;
+pub(crate) mod cycle;
 mod hardware;
 mod job;
 mod launcher;
@@ -16,16 +17,19 @@ mod site;
 pub(crate) mod stderr;
 pub(crate) mod streams;
 pub(crate) mod supervisor;
+pub(crate) mod ticket;
+mod worker;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-pub use handle::Handle;
 pub use hardware::Machine;
 pub use output::Output;
 pub use route::Route;
+pub(crate) use site::Crowd;
 pub use site::Site;
+pub(crate) use worker::Worker;
 
 use self::launcher::Launcher;
 use self::relaunch::Relaunch;

@@ -1,18 +1,18 @@
 //! A site, with the choices that handles are made with.
 
+use std::any::Any;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::build::Build;
 use super::job::StatusHook;
 use super::launcher::Launcher;
 use super::output::OutputHook;
-use super::{Handle, Output};
+use super::{Output, Worker};
 use crate::config::Settings;
-use crate::pool::Crowd;
 use crate::wire::MAX_MESSAGE;
-use crate::{Error, PoolOptions, Resources, Result, Timeouts, lock};
+use crate::{Resources, Result, Timeouts};
 
 /// Where and how workers start.
 ///
@@ -46,8 +46,17 @@ pub(super) struct Choices {
     pub tags: Vec<String>,
     /// For a pool's workers.
     pub crowd: Option<Crowd>,
-    /// The next handle is a pool with these.
-    pub pool: Option<Arc<Mutex<Option<PoolOptions>>>>,
+    /// What its workers will belong to, if that exists before the site's last choices are made.
+    pub owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// The workers that a pool will have at its full size. A thread count cannot be changed later, so
+/// a pool that may grow leaves room for those to come.
+#[derive(Clone, Copy)]
+pub(crate) struct Crowd {
+    pub on_site: usize,
+    /// This also counts the workers of the pool's other sites on the same host.
+    pub on_host: usize,
 }
 
 /// What workers run, unless the site has a build for their processor.
@@ -86,20 +95,8 @@ impl Site {
         self.launcher.name()
     }
 
-    /// Starts one worker, without waiting for it. If it cannot start, its first call says why.
-    pub fn handle(&self) -> Result<Handle> {
-        self.handles(1).map(|mut handles| handles.remove(0))
-    }
-
     /// Starts `count` workers with one request to the invoke server, without waiting for them.
-    pub fn handles(&self, count: usize) -> Result<Vec<Handle>> {
-        if let Some(options) = &self.choices.pool {
-            let why = "a pool's closure must make exactly one object, which stands for all";
-            let options = lock(options).take().filter(|_| count == 1);
-            let plain = self.with(|choices| choices.pool = None);
-            let pool = plain.pool_with(options.ok_or_else(|| Error::argument(why))?)?;
-            return Ok(vec![Handle::clone(&pool)]);
-        }
+    pub(crate) fn start_workers(&self, count: usize) -> Result<Vec<Worker>> {
         let share = self
             .choices
             .resources
@@ -109,15 +106,12 @@ impl Site {
         let connections = self.launcher.launch(&self.choices, count);
         let connections =
             connections.map_err(|error| error.within(format_args!("site `{}`", self.name())))?;
-        let handle = |connection| {
-            Handle::new(
-                connection,
-                self.choices.entry.clone(),
-                share,
-                self.launcher.clone(),
-            )
+        let worker = |connection| Worker {
+            connection,
+            share,
+            launcher: self.launcher.clone(),
         };
-        Ok(connections.into_iter().map(handle).collect())
+        Ok(connections.into_iter().map(worker).collect())
     }
 
     /// What [`handles`](Self::handles) would submit to the site's scheduler for `count` workers.
@@ -243,8 +237,12 @@ impl Site {
         chosen.unwrap_or(MAX_MESSAGE).min(MAX_MESSAGE)
     }
 
-    pub(crate) fn pooling(&self, options: PoolOptions) -> Self {
-        self.with(|choices| choices.pool = Some(Arc::new(Some(options).into())))
+    pub(crate) fn owner(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.choices.owner.clone()
+    }
+
+    pub(crate) fn with_owner(&self, owner: Option<Arc<dyn Any + Send + Sync>>) -> Self {
+        self.with(|choices| choices.owner = owner)
     }
 
     pub(crate) fn shared_among(&self, crowd: Crowd) -> Self {

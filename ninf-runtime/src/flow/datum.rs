@@ -68,7 +68,7 @@ impl SiteFile {
 
 /// Told once, of a datum's next change.
 pub(crate) enum Waiter {
-    Task(Arc<Inbox>, usize),
+    Task(Arc<Inbox>, ninf_scheduler::TaskId),
     Wake(Waker),
 }
 
@@ -145,6 +145,19 @@ impl Datum {
     /// 0 until it is known.
     pub fn bytes(&self) -> u64 {
         lock(&self.state).form.as_ref().map_or(0, |form| form.bytes)
+    }
+
+    /// The worker that has had it longest.
+    pub fn home(&self) -> Option<Arc<Depot>> {
+        let state = self.lock();
+        Some(
+            state
+                .replicas
+                .iter()
+                .find(|it| !it.is_taken())?
+                .depot
+                .clone(),
+        )
     }
 
     /// Has it made again if it has been lost. The number is for [`watch`](Self::watch).

@@ -7,17 +7,20 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
+use ninf_scheduler::WorkerId;
 use serde_json::json;
 
 use super::{Counters, Datum, Move, Payload};
-use crate::call::thread_waker;
-use crate::call::ticket::{Outcome, Ticket};
+use crate::client::Worker;
+use crate::client::connection::Connection;
+use crate::client::ticket::{Outcome, Ticket};
 use crate::data::{Buffer, Region};
+use crate::interrupt::thread_waker;
 use crate::marshal::caller::Plan;
 use crate::store::order::{self, Address, Errand, Key, Order, Reach, SMALL};
 use crate::trace::Track;
 use crate::wire::{Outgoing, STORE, Source};
-use crate::{Error, ErrorKind, Handle, Result, Routine, Site, Timeouts, interrupt, lock};
+use crate::{Error, ErrorKind, Result, Routine, Site, Timeouts, interrupt, lock};
 
 /// Less than this waits for more before the worker is told to free it.
 const BATCH_BYTES: u64 = 64 << 10;
@@ -34,12 +37,12 @@ pub(crate) struct Depot {
     pub address: OnceLock<Address>,
     /// Its pool's counters, and its id there.
     pub pool: Arc<Counters>,
-    pub member: u64,
+    pub member: WorkerId,
     pub track: Option<Track>,
     pub max_size: u64,
     limit: u64,
     /// `None` once it has gone. It does not keep the worker.
-    handle: Mutex<Option<Handle>>,
+    connection: Mutex<Option<Arc<Connection>>>,
     fault: OnceLock<Error>,
     /// Its pool is moving its data away, so its copies are no reason to drop others.
     pub is_leaving: AtomicBool,
@@ -66,14 +69,14 @@ impl Tenancy {
     /// For a worker that has connected.
     pub fn new(
         site: &Site,
-        worker: &Handle,
+        worker: &Worker,
         pool: Arc<Counters>,
-        member: u64,
+        member: WorkerId,
         waker: Waker,
     ) -> Self {
         let (settings, machine) = (site.settings(), worker.machine().unwrap_or_default());
         let share = machine.memory / u64::from(machine.cores.max(2));
-        let track = worker.connection().lock().machine.trace.clone();
+        let track = worker.connection.lock().machine.trace.clone();
         Self(Arc::new(Depot {
             id: super::serial(),
             site: site.name().to_owned(),
@@ -87,9 +90,9 @@ impl Tenancy {
             pool,
             member,
             track,
-            max_size: worker.connection().max_size,
+            max_size: worker.connection.max_size,
             limit: settings.data_memory.unwrap_or(share.max(64 << 20)),
-            handle: Mutex::new(Some(worker.alias())),
+            connection: Mutex::new(Some(worker.connection.clone())),
             fault: OnceLock::new(),
             is_leaving: AtomicBool::new(false),
             waker,
@@ -120,7 +123,7 @@ impl Depot {
 
     pub fn bury(&self, cause: &Error) {
         self.fault.get_or_init(|| cause.clone());
-        lock(&self.handle).take();
+        lock(&self.connection).take();
         *lock(&self.ledger) = Ledger::default();
     }
 
@@ -156,12 +159,12 @@ impl Depot {
             },
         });
         message.sources.extend(source.filter(|it| it.len() > 0));
-        let handle = lock(&self.handle).clone();
-        let handle = handle.ok_or_else(|| self.fault().expect("the fault is set first"))?;
+        let connection = lock(&self.connection).clone();
+        let connection = connection.ok_or_else(|| self.fault().expect("the fault is set first"))?;
         // That limit is meant for routines.
         let timeouts = Some(Timeouts::new().execution(Duration::MAX).into());
         Ticket::again(
-            &handle,
+            &connection,
             &ROUTINE,
             (message, Plan::default()),
             None,

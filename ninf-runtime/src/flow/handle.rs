@@ -9,9 +9,10 @@ use ninf_model::Type;
 use super::datum::{SiteFile, Want};
 use super::{Counters, Datum, Payload, Traffic};
 use crate::data::{Data, Repr};
+use crate::pool::Engine;
 use crate::store::file::{FileSpec, reshape};
 use crate::store::{Form, Kind};
-use crate::{Arg, Element, Error, ErrorKind, Handle, Input, Result, Site, Value, lock};
+use crate::{Arg, Element, Error, ErrorKind, Input, Result, Site, Value, lock};
 
 /// An array or a file that stays where it is used. `T` is its element type, `PathBuf` for a file,
 /// `String` for text, or [`Value`] if the type is known only at run time.
@@ -109,11 +110,32 @@ impl sealed::Typed for Value {
     const KIND: Option<Kind> = None;
 }
 
+/// A data handle as an argument. Its value is taken when the call starts.
+pub(crate) struct Passed {
+    pub(super) cell: Arc<Mutex<Cell>>,
+    pub(super) is_mutable: bool,
+}
+
+impl<T> DataHandle<T> {
+    pub(crate) fn pass(&self, is_mutable: bool) -> Arg<'static, 'static> {
+        let cell = self.cell.clone();
+        Arg::new(Data::Handle(Passed { cell, is_mutable }))
+    }
+}
+
+/// This keeps a pool or a worker open, for as long as a result is there.
+pub(crate) type Keeper = Arc<dyn Keeps>;
+
+pub(crate) trait Keeps: Send + Sync {
+    /// What schedules the calls with data handles, once there has been one.
+    fn engine(&self) -> Option<&Arc<Engine>>;
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Cell {
     /// Dropped before the keeper, which may end the workers.
     want: Option<Want>,
-    pub(super) keeper: Option<Handle>,
+    pub(super) keeper: Option<Keeper>,
     pub(super) mode: DataMode,
     /// What it may hold.
     pub(super) kind: Option<Kind>,
@@ -139,7 +161,7 @@ impl Cell {
         }
     }
 
-    pub(super) fn rebind(&mut self, mut datum: Datum, keeper: &Handle) -> Arc<Datum> {
+    pub(super) fn rebind(&mut self, mut datum: Datum, keeper: &Keeper) -> Arc<Datum> {
         datum.counters = self
             .counters
             .get_or_insert_with(|| datum.counters.clone())
@@ -148,7 +170,7 @@ impl Cell {
         self.want
             .insert(Want::new(datum.clone()))
             .set_sticky(self.mode == DataMode::Sticky);
-        if self.keeper.as_ref() != Some(keeper) {
+        if !(self.keeper.as_ref()).is_some_and(|it| Arc::ptr_eq(it, keeper)) {
             self.keeper = Some(keeper.clone());
         }
         datum
@@ -230,6 +252,11 @@ impl<T> DataHandle<T> {
     pub(super) fn sharing(cell: Arc<Mutex<Cell>>) -> Self {
         let element = PhantomData;
         Self { cell, element }
+    }
+
+    /// The same handle with any type, or an empty one.
+    pub(crate) fn typed(handle: Option<DataHandle<Value>>) -> Self {
+        handle.map_or_else(|| Self::of(Cell::default()), |it| Self::sharing(it.cell))
     }
 
     /// Unlike a clone, it follows this handle to its later values.

@@ -6,11 +6,9 @@
 //! [`route`] says how one gets to a worker. The pool does the scheduling, for plain handles too.
 
 mod datum;
-mod defer;
 mod depot;
 mod handle;
 mod lineage;
-mod passing;
 mod reference;
 mod replica;
 mod route;
@@ -19,11 +17,10 @@ mod traffic;
 mod transfer;
 
 pub(crate) use datum::{Datum, Outlook, Waiter};
-pub use defer::{Deferrable, Gather};
 pub(crate) use depot::{Depot, Tenancy};
 pub use handle::{DataHandle, DataInfo, DataMode, DataType};
+pub(crate) use handle::{Keeper, Keeps, Passed};
 pub(crate) use lineage::Recipe;
-pub(crate) use passing::Passed;
 pub(crate) use replica::{Incoming, Replica, Use};
 pub(crate) use route::{Payload, Route, Way};
 pub use stake::refuse_size;

@@ -9,11 +9,11 @@ use ninf_model::{Method, Mode, Order, Shape, Type};
 use super::datum::Want;
 use super::handle::Cell;
 use super::lineage::{Chain, Charge};
-use super::{DataMode, Datum, Recipe};
+use super::{DataMode, Datum, Keeper, Recipe};
 use crate::data::Data;
 use crate::marshal::{Bound, Signature};
 use crate::store::{Kind, fit};
-use crate::{Arg, Error, ErrorKind, Handle, Result, Routine, lock};
+use crate::{Arg, Error, ErrorKind, Result, Routine, lock};
 
 /// Dropping it fails the outputs that have not been made.
 pub(crate) struct Stake {
@@ -22,7 +22,7 @@ pub(crate) struct Stake {
     pub reads: Vec<Input>,
     pub writes: Vec<Output>,
     /// The other pools and workers that have its inputs. Dropping one may close it.
-    pub keepers: Vec<Handle>,
+    pub keepers: Vec<Keeper>,
     pub charge: Charge,
 }
 
@@ -146,7 +146,7 @@ impl Bid {
         self,
         routine: &Routine,
         scalars: &[Option<i64>],
-        target: &Handle,
+        target: &Keeper,
         recipe_size: Option<u64>,
     ) -> Result<Stake> {
         let shapes = self.check(Signature::of(routine.method()), scalars)?;
@@ -174,7 +174,7 @@ impl Bid {
         for ((bound, (cell, want)), shape) in self.bound.iter().zip(self.cells).zip(shapes) {
             let (position, mut cell) = (bound.position, lock(&cell));
             if let Some(datum) = want {
-                let keeper = cell.keeper.as_ref().filter(|&it| it != target);
+                let keeper = cell.keeper.as_ref().filter(|it| !Arc::ptr_eq(it, target));
                 stake.keepers.extend(keeper.cloned());
                 cell.spend(&datum);
                 stake.reads.push(Input {

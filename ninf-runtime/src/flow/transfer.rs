@@ -9,15 +9,18 @@ use std::time::Instant;
 use ninf_model::Order;
 
 use super::datum::{SiteFile, Want};
-use super::{DataHandle, Datum, Depot, Incoming, Move, Outlook, Payload, Replica, Tenancy, Waiter};
-use crate::call::thread_waker;
+use super::{
+    DataHandle, Datum, Depot, Incoming, Keeper, Move, Outlook, Payload, Replica, Tenancy, Waiter,
+};
+use crate::client::Worker;
 use crate::data::Buffer;
+use crate::interrupt::thread_waker;
 use crate::pool::is_loss;
 use crate::store::file::{self, Draft, FileSpec, Stamp};
 use crate::store::order::{self, Errand, Key};
 use crate::store::{Form, Kind};
 use crate::wire::file_error;
-use crate::{Error, ErrorKind, FromValue, Handle, Result, Site, interrupt, lock};
+use crate::{Error, ErrorKind, FromValue, Result, Site, interrupt, lock};
 
 /// The most that is fetched in one reply.
 const PIECE: u64 = 32 << 20;
@@ -114,11 +117,11 @@ impl<T> DataHandle<T> {
         unseen.map_or(Ok(()), |file| want.open(&file).map(drop))
     }
 
-    fn settled(&self) -> Result<(Want, Option<Handle>)> {
+    fn settled(&self) -> Result<(Want, Option<Keeper>)> {
         let cell = lock(&self.cell);
         let (want, keeper) = (cell.want()?, cell.keeper.clone());
         drop(cell);
-        let engine = keeper.as_ref().and_then(Handle::started_engine);
+        let engine = keeper.as_ref().and_then(|it| it.engine());
         if let (Outlook::Pending(_), Some(engine)) = (want.outlook().0, engine) {
             engine.refuse_nesting()?;
             engine.attend();
@@ -338,15 +341,21 @@ pub(super) fn stamp(SiteFile { site, spec }: &SiteFile) -> Result<Option<Stamp>>
 /// A worker that is started only to reach a site's disk.
 pub(super) struct Visit {
     depot: Tenancy,
-    _worker: Handle,
+    _worker: Worker,
 }
 
 impl Visit {
     fn begin(site: &Site) -> Result<Self> {
-        let worker = site.handle()?;
+        let worker = site.start_workers(1)?.remove(0);
         worker.wait_ready()?;
         Ok(Self {
-            depot: Tenancy::new(site, &worker, Arc::default(), 0, Waker::noop().clone()),
+            depot: Tenancy::new(
+                site,
+                &worker,
+                Arc::default(),
+                Default::default(),
+                Waker::noop().clone(),
+            ),
             _worker: worker,
         })
     }

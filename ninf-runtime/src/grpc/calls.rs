@@ -4,12 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::foreign::Request;
 use super::session::{Claim, Return};
-use super::started::Started;
 use super::worker::Key;
 use super::{FunctionHandle, ObjectHandle, Result, Results, SessionId, Transfer, state};
-use crate::call::ticket::{Draft, Loan, Options};
-use crate::call::{Answerer, answerer};
-use crate::pool::Wishes;
+use crate::call::Tracker;
+use crate::client::callback::{Answerer, answerer};
+use crate::client::ticket::{Draft, Loan, Options, Wishes};
 use crate::{Arg, ErrorKind, Timeouts, Value};
 
 /// Calls the handle's function with one argument per declared parameter, and waits for it.
@@ -157,7 +156,6 @@ pub(super) fn begin<'i, 'o>(
             _ => limit.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64)),
         });
         let mut draft = Draft {
-            handle: handle.clone(),
             routine,
             args: Vec::new(),
             options: Options {
@@ -172,7 +170,7 @@ pub(super) fn begin<'i, 'o>(
             },
         };
         let answerer = fill(&mut draft)?;
-        Ok(Started::new(draft, loan, answerer)?)
+        Ok(Tracker::queue(handle.clone(), draft, loan, answerer, true)?)
     })
 }
 

@@ -16,7 +16,7 @@ pub use super::worker::{
 
 use super::calls::{Manner, begin};
 use super::{Error, ErrorCode, HandleAttributes, Result, SessionId, state, worker};
-use crate::call::ticket::Draft;
+use crate::client::ticket::Draft;
 use crate::data::{Repr, Scalar};
 use crate::{Arg, ErrorKind, Routine, Site, Value};
 
@@ -119,7 +119,7 @@ impl Request<'_> {
     ) -> Result<SessionId> {
         let claim = begin(self, Manner::Configured, |draft| {
             let mut callbacks = fill(draft, pack)?;
-            Ok(crate::call::answerer(
+            Ok(crate::client::callback::answerer(
                 &draft.routine,
                 move |position, values| run(&mut callbacks, position, values),
             ))

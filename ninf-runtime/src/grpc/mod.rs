@@ -34,7 +34,6 @@ pub mod foreign;
 mod handles;
 mod info;
 mod session;
-mod started;
 mod state;
 mod table;
 mod wait;

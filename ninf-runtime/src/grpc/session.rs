@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::info::{Facts, Status};
-use super::started::{Started, Watch};
 use super::table::Progress;
 use super::worker::Worker;
 use super::{Error, ErrorCode, Result, state, wait};
-use crate::call::ticket::{Callbacks, Outcome};
-use crate::call::{CallbackId, Lookout};
+use crate::call::{Lookout, Tracker, Watch};
+use crate::client::callback::CallbackId;
 use crate::client::machine::Standing;
+use crate::client::ticket::{Callbacks, Outcome};
 use crate::{Stats, Value, lock};
 
 /// A call's number. They count up from 1 after each [`grpc_initialize`](super::grpc_initialize),
@@ -73,7 +73,7 @@ struct Inner {
     parked: Option<Parked>,
 }
 
-type Parked = (Started<'static>, Arc<Slot>);
+type Parked = (Tracker<'static>, Arc<Slot>);
 
 enum Phase {
     Starting,
@@ -251,7 +251,7 @@ pub(super) enum Return {
 /// the ticket, even when a callback panics.
 pub(super) struct Claim<'o> {
     session: Arc<Session>,
-    ticket: Option<Started<'o>>,
+    ticket: Option<Tracker<'o>>,
     returns: Return,
     is_open: bool,
 }
@@ -261,7 +261,7 @@ impl<'o> Claim<'o> {
     pub fn start(
         session: Arc<Session>,
         returns: Return,
-        start: impl FnOnce(&Worker) -> Result<Started<'o>>,
+        start: impl FnOnce(&Worker) -> Result<Tracker<'o>>,
     ) -> Result<Self> {
         let mut claim = Self {
             session,
@@ -294,12 +294,12 @@ impl<'o> Claim<'o> {
         self.collect(returned).map_err(Error::into_failure)
     }
 
-    fn ticket(&mut self) -> &mut Started<'o> {
+    fn ticket(&mut self) -> &mut Tracker<'o> {
         self.ticket.as_mut().expect("an open claim has its ticket")
     }
 
     /// Delivers the results of a call that has ended, or gives the cause of its failure.
-    /// `returned` is as [`Started::wait_end`] gave it.
+    /// `returned` is as [`Tracker::wait_end`] gave it.
     fn collect(mut self, returned: Option<Stats>) -> Result<Vec<Value>> {
         let progress = self.seal(returned);
         if let Some(cause) = progress.cause {
@@ -339,10 +339,13 @@ impl<'o> Claim<'o> {
     fn fail(&mut self, cause: Error) -> Error {
         let cause = self.session.explain_loss(cause).of(self.session.id);
         let stats = self.seal(None).stats;
-        let was_pooled = matches!(self.ticket.take(), Some(Started::Pooled(_)));
+        let was_pooled = self
+            .ticket
+            .take()
+            .is_some_and(|mut it| it.direct().is_none());
         // In Ninf-G any timeout is the end of the handle, and programs start a new one.
         if cause.code() == ErrorCode::Timeout && !was_pooled {
-            self.session.worker.handle.give_up(&cause.to_string());
+            (self.session.worker.handle.worker()).inspect(|it| it.give_up(&cause.to_string()));
         }
         self.retire(Progress {
             has_ended: true,
@@ -367,10 +370,10 @@ impl Claim<'static> {
     pub fn park(mut self) -> Result<(SessionId, Results)> {
         let returns = self.returns;
         let started = self.ticket();
-        let accepted = match (&mut *started, returns) {
-            (Started::Pooled(_), _) | (_, Return::AtOnce) => None,
-            (Started::Direct(ticket), Return::WhenSent) => Some(ticket.wait_accepted(false)),
-            (Started::Direct(ticket), Return::InTurn) => Some(ticket.wait_turn()),
+        let accepted = match (started.direct(), returns) {
+            (None, _) | (_, Return::AtOnce) => None,
+            (Some(ticket), Return::WhenSent) => Some(ticket.wait_accepted(false)),
+            (Some(ticket), Return::InTurn) => Some(ticket.wait_turn()),
         };
         let accepted = accepted.map_or(Ok(()), |it| it.and_then(|()| started.check_taken()));
         accepted.map_err(|error| self.fail(error.into()))?;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::session::Session;
 use super::{Error, ErrorCode, Result, SessionId, state};
-use crate::call::{cycle, is_in_callback};
+use crate::client::callback::is_in_callback;
+use crate::client::cycle;
 use crate::{interrupt, lock};
 
 /// Waits for a live session and retires it. If it failed, the code is

@@ -8,7 +8,7 @@ use ninf_model::EntryKind;
 
 use super::directory::{HeldOutput, Resolved};
 use super::{Error, ErrorCode, HandleAttributes, Result, SessionAttributes, SessionId, state};
-use crate::call::{describe, no_such_entry};
+use crate::call::no_such_entry;
 use crate::{Handle, Pool, PoolOptions, Routine, Site, Timeouts, lock};
 
 /// Never restarts, so that a handle from before a `grpc_finalize` stays invalid.
@@ -111,7 +111,11 @@ impl Worker {
         if let Some(pool) = self.pool.get() {
             return Ok(pool);
         }
-        let pool = site.pool_with(PoolOptions::new(1).adopting(self.handle.clone()))?;
+        let worker = self
+            .handle
+            .worker()
+            .expect("a handle of several workers has its pool");
+        let pool = site.pool_with(PoolOptions::new(1).adopting(worker.clone()))?;
         Ok(self.pool.get_or_init(|| pool))
     }
 
@@ -119,7 +123,14 @@ impl Worker {
     #[inline]
     pub fn current(&self) -> &Handle {
         match self.pool.get() {
-            Some(pool) if self.handle.refusal().is_some() => pool,
+            Some(pool)
+                if self
+                    .handle
+                    .worker()
+                    .is_some_and(|it| it.refusal().is_some()) =>
+            {
+                pool
+            }
             _ => &self.handle,
         }
     }
@@ -154,7 +165,7 @@ impl Worker {
 
     /// How long it took to connect, or zero if it has not.
     pub fn launch_time(&self) -> Duration {
-        let measure = || Some(self.handle.launch_time()).filter(|time| !time.is_zero());
+        let measure = || Some(self.handle.worker()?.launch_time()).filter(|time| !time.is_zero());
         let known = self.launch.get().copied();
         known
             .or_else(|| measure().map(|time| *self.launch.get_or_init(|| time)))
@@ -177,7 +188,7 @@ impl Worker {
         let methods = match self.entry.methods.get() {
             Some(methods) => methods,
             None => {
-                let (interface, path) = (describe(handle, limit)?, &self.entry.path);
+                let (interface, path) = (handle.describe(limit)?, &self.entry.path);
                 let unknown = || no_such_entry(&interface, path);
                 self.entry.learn(interface.entry(path).ok_or_else(unknown)?)
             }

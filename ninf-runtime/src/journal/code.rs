@@ -12,7 +12,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
 
 use super::digest::{Digest, Hasher};
-use crate::call::ticket::{Outcome, Ticket};
+use crate::client::ticket::{Outcome, Ticket};
 use crate::marshal::caller::Plan;
 use crate::store::order::{self, Errand, Order};
 use crate::wire::{Outgoing, STORE, file_error};
@@ -67,7 +67,7 @@ fn of_site(site: &Site) -> Result<Option<Digest>> {
 
 /// `None` if the worker's release of Ninf cannot tell.
 fn ask_a_worker(site: &Site) -> Result<Option<Digest>> {
-    let worker = site.handle()?;
+    let worker = site.start_workers(1)?.remove(0);
     worker.wait_ready()?;
     let message = Outgoing {
         tag: STORE,
@@ -76,7 +76,9 @@ fn ask_a_worker(site: &Site) -> Result<Option<Digest>> {
     };
     let routine = Routine::built_in("asking for the code", STORE);
     let call = (message, Plan::default());
-    match Ticket::again(&worker, &routine, call, None, None, None)?.wait(&mut |_, _| Ok(())) {
+    match Ticket::again(&worker.connection, &routine, call, None, None, None)?
+        .wait(&mut |_, _| Ok(()))
+    {
         Ok(Outcome::Bytes(answer)) => Ok(answer.bytes().try_into().ok().map(Digest)),
         Err(error) if error.kind() != ErrorKind::Protocol => Err(error),
         _ => Ok(None),

@@ -26,7 +26,7 @@ use self::record::{Head, Window};
 use self::refusals::{damaged, failed, refused};
 pub(crate) use self::writer::Appender;
 use self::writer::Writer;
-use crate::call::ticket::Outcome;
+use crate::client::ticket::Outcome;
 use crate::{Result, Routine};
 
 const MAGIC: [u8; 12] = *b"\x89NINFJOURNAL";

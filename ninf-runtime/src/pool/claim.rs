@@ -3,17 +3,22 @@
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
+use ninf_scheduler::TaskId;
+
 use super::Engine;
-use super::task::{Delivery, Job, Owner, Task, TaskId};
-use crate::call::ticket::{Callbacks, Draft, Outcome};
-use crate::call::{self, Answerer, CallbackId, cycle, thread_waker};
+use super::job::{Delivery, Job};
+use super::task::Owner;
+use crate::client::callback::{self, Answerer, CallbackId};
 use crate::client::connection::Connection;
+use crate::client::cycle;
 use crate::client::machine::CallId;
-use crate::{Error, ErrorKind, Handle, Result, Routine, Stats, interrupt, lock};
+use crate::client::ticket::{Callbacks, Draft, Outcome};
+use crate::flow::Keeper;
+use crate::interrupt::thread_waker;
+use crate::{Error, ErrorKind, Result, Routine, Stats, interrupt, lock};
 
 /// Dropping it cancels the call.
 pub(crate) struct Claim<'o> {
-    handle: Handle,
     watch: Watch,
     delivery: Delivery<'o>,
 }
@@ -69,15 +74,16 @@ impl<'o> Claim<'o> {
     /// joins the queue however long that is.
     pub fn start(
         engine: Arc<Engine>,
+        keeper: &dyn Fn() -> Keeper,
         draft: Draft<'_, 'o>,
         answerer: Option<Answerer>,
         may_wait: bool,
     ) -> Result<Self> {
-        let (handle, mailbox) = (draft.handle.clone(), Arc::<Mailbox>::default());
+        let mailbox = Arc::<Mailbox>::default();
         let answerer =
             answerer.or_else(|| draft.routine.has_callbacks().then(|| mailbox.answerer()));
-        let (job, delivery) = Job::new(draft, answerer, &engine)?;
-        let mut state = match may_wait && !call::is_in_callback() {
+        let (job, delivery) = Job::new(draft, answerer, &engine, keeper)?;
+        let mut state = match may_wait && !callback::is_in_callback() {
             true => engine.lock_with_room(job.deadline)?,
             false => engine.lock(),
         };
@@ -85,7 +91,6 @@ impl<'o> Claim<'o> {
         state.drive();
         drop(state);
         Ok(Self {
-            handle,
             watch: Watch {
                 engine,
                 id,
@@ -93,10 +98,6 @@ impl<'o> Claim<'o> {
             },
             delivery,
         })
-    }
-
-    pub fn handle(&self) -> &Handle {
-        &self.handle
     }
 
     pub fn routine(&self) -> &Routine {
@@ -118,7 +119,7 @@ impl<'o> Claim<'o> {
         loop {
             match self.poll_end(&mut Context::from_waker(&waker), callbacks) {
                 Poll::Ready(waited) => return waited,
-                Poll::Pending if call::is_in_callback() => {
+                Poll::Pending if callback::is_in_callback() => {
                     cycle::check(self.watch.blockers()).map_err(|it| it.within(self.routine()))?;
                 }
                 Poll::Pending => {}
@@ -159,7 +160,7 @@ impl<'o> Claim<'o> {
             drop(mail);
             let ask = connection.lock().machine.take_ask(id, Some(seq));
             if let Some(ask) = ask {
-                call::answer(&connection, self.routine(), id, *ask, callbacks);
+                callback::answer(&connection, self.routine(), id, *ask, callbacks);
             }
         }
     }
@@ -175,7 +176,7 @@ impl<'o> Claim<'o> {
 
     /// Whether this thread is in a callback from one of the pool's workers.
     pub fn is_nested(&self) -> bool {
-        call::is_in_callback() && self.watch.engine.has_member(call::is_answering)
+        callback::is_in_callback() && self.watch.engine.has_member(callback::is_answering)
     }
 
     pub fn cancel(&self, forced: bool) {
@@ -184,11 +185,9 @@ impl<'o> Claim<'o> {
 
     pub fn recall(&self) {
         let mut state = self.watch.engine.lock();
-        let is_untried = |task: &Task| {
-            task.attempts == 0 && !task.job.wishes.is_setup && task.history.is_empty()
-        };
-        if !self.has_ended(None) && is_untried(&state.tasks[self.watch.id]) {
-            state.cancel(self.watch.id, false);
+        if state.schedule.is_untried(self.watch.id) {
+            state.schedule.cancel(self.watch.id, false);
+            state.drive();
         }
     }
 }
@@ -224,18 +223,13 @@ impl Watch {
 
     /// Whether a worker has it now.
     pub fn is_sent(&self) -> bool {
-        let state = self.engine.lock();
-        !self.has_ended() && state.tasks[self.id].attempts > 0
+        !self.has_ended() && self.engine.lock().schedule.is_sent(self.id)
     }
 
     pub fn cancel(&self, forced: bool) {
-        if self.has_ended() {
-            return;
-        }
-        let mut state = self.engine.lock();
-        // Only under the pool's lock is it certain that the id is still this call's.
         if !self.has_ended() {
-            state.cancel(self.id, forced);
+            let mut state = self.engine.lock();
+            state.schedule.cancel(self.id, forced);
             state.drive();
         }
     }

@@ -1,309 +1,276 @@
-//! How many workers a pool has, and where: starting them, replacing them and giving them back.
+//! A pool's sites, and its workers as they are started, inspected and lost.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::SiteSummary;
-use super::crowd::Crowd;
-use super::engine::State;
-use super::member::{Member, Purpose};
-use super::place::Place;
-use crate::client::build::changed;
-use crate::worker::POOL_VARIABLE;
-use crate::{Error, ErrorKind, Handle, Result, Site};
+use ninf_scheduler::{Fate, Hardware, Launch, Loss, Schedule, SiteSpec, WorkerId, WorkerSpec};
 
-/// A request for workers, which is made without the pool's lock.
-pub(super) struct Launch {
+use super::Engine;
+use super::member::Member;
+use super::state::State;
+use crate::client::build::{changed, is_change};
+use crate::client::{Crowd, Worker};
+use crate::worker::{POOL_VARIABLE, RANK_STOPPED};
+use crate::{Error, ErrorKind, Machine, Result, Site, Stats, lock};
+
+/// What one of a pool's sites has done so far.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SiteSummary {
+    /// The name that the site was asked for by.
+    pub name: String,
+    /// The workers that it has now, but for those that are still starting.
+    pub workers: usize,
+    /// All that have started.
+    pub started: u64,
+    /// Those of them that were lost.
+    pub lost: u64,
+    /// The launches that failed.
+    pub refusals: u64,
+    /// The calls that its workers have answered.
+    pub calls: u64,
+    /// The time in those calls' routines.
+    pub busy: Duration,
+    /// Why a worker was last lost, or could not be started.
+    pub last_error: Option<Error>,
+}
+
+/// One of the pool's sites.
+pub(super) struct Place {
     pub site: Site,
-    pub count: usize,
-    /// See [`Member::is_after_change`].
-    pub is_after_change: bool,
-    place: usize,
-    refusals: u64,
+    pub spec: SiteSpec,
+    pub summary: SiteSummary,
+    /// The checksum of each file that its workers have loaded, by that of the file's path.
+    build: HashMap<u32, u32>,
+}
+
+impl Place {
+    pub fn new(site: Site, most: usize) -> Self {
+        let spec = SiteSpec {
+            name: site.name().to_owned(),
+            tags: site.tags(),
+            is_local: site.settings().is_local,
+            most,
+        };
+        Self {
+            site,
+            spec,
+            summary: SiteSummary::default(),
+            build: HashMap::new(),
+        }
+    }
+}
+
+impl Engine {
+    pub fn summaries(&self) -> Vec<SiteSummary> {
+        let state = self.lock();
+        let started = || state.members.values().filter(|it| it.host.is_some());
+        let summary = |(at, place): (usize, &Place)| SiteSummary {
+            name: place.spec.name.clone(),
+            workers: started().filter(|it| it.site == at).count(),
+            refusals: state.schedule.refusals(at),
+            ..place.summary.clone()
+        };
+        state.places.iter().enumerate().map(summary).collect()
+    }
 }
 
 impl State {
-    pub(super) fn summaries(&self) -> Vec<SiteSummary> {
-        let summary = |(at, place): (usize, &Place)| SiteSummary {
-            workers: self
-                .members
-                .iter()
-                .filter(|it| it.site == at && it.host.is_some())
-                .count(),
-            ..place.summary.clone()
-        };
-        self.places.iter().enumerate().map(summary).collect()
-    }
-
-    /// Takes in a worker as if the first site had launched it.
-    pub(super) fn adopt(&mut self, worker: Handle) {
-        let launch = Launch {
-            site: self.places[0].site.clone(),
-            count: 0,
-            is_after_change: self.places[0].site.has_build_changed(),
-            place: 0,
-            refusals: 0,
-        };
-        self.launched(&launch, Ok(vec![worker]));
-    }
-
-    pub(super) fn launched(&mut self, launch: &Launch, handles: Result<Vec<Handle>>) {
-        let (place, now) = (&mut self.places[launch.place], Instant::now());
-        place.requested -= launch.count;
-        self.is_fleet_stale = true;
-        let handles = handles.unwrap_or_else(|error| {
-            place.failed(launch.refusals, error, now);
-            Vec::new()
-        });
-        for handle in handles {
-            self.last_member += 1;
-            let mut member = Member::new(
-                self.last_member,
-                handle,
-                launch.place,
-                launch.refusals,
-                &self.signal,
-            );
-            member.is_after_change = launch.is_after_change;
-            member.handle.set_timeouts(self.timeouts);
-            let sent = member.send(Purpose::Probe, &self.probe, None, now);
-            self.members.push(member);
-            sent.unwrap_or_else(|error| self.lose(self.members.len() - 1, error, now));
+    /// Gives the pool its sites, and the worker that it adopts.
+    pub(super) fn open(&mut self, places: Vec<Place>) {
+        self.schedule = Schedule::new(self.options.config, places.iter().map(|it| it.spec.clone()));
+        self.places = places;
+        if let Some(worker) = self.options.adopted.take() {
+            let id = self.schedule.add_worker(0, self.now);
+            self.add_member(id, worker, 0, self.places[0].site.has_build_changed());
         }
     }
 
-    /// Refuses a new member that may run another build than the pool started with.
-    pub(super) fn check_build(&mut self, at: usize) -> Result<()> {
-        let member = &self.members[at];
-        let place = &mut self.places[member.site];
+    /// Leaves a launch to the pool's thread, which makes it without the lock.
+    pub(super) fn launch(&mut self, launch: Launch) {
+        let site = &self.places[launch.site].site;
+        let is_near = |other: &Place| other.site.settings().shares_host(site.settings());
+        let near = self
+            .places
+            .iter()
+            .zip(&launch.planned)
+            .filter(|it| is_near(it.0));
+        let crowd = Crowd {
+            on_site: launch.planned[launch.site],
+            on_host: (near.map(|it| it.1).sum::<usize>()).min(self.options.config.most),
+        };
+        let run = lock(&self.labels).setup().run.to_string();
+        let site = site.shared_among(crowd).with_env(POOL_VARIABLE, run);
+        self.launches.push((launch, site));
+    }
+
+    pub(super) fn launched(
+        &mut self,
+        launch: &Launch,
+        workers: Result<Vec<Worker>>,
+        is_after_change: bool,
+    ) {
+        let (result, now) = (
+            workers.as_ref().map(drop).map_err(loss_of),
+            self.seconds(Instant::now()),
+        );
+        let ids = self.schedule.launched(launch, result, now);
+        match workers {
+            Ok(workers) => (ids.into_iter().zip(workers))
+                .for_each(|(id, it)| self.add_member(id, it.into(), launch.site, is_after_change)),
+            Err(error) => self.note_error(launch.site, error),
+        }
+    }
+
+    fn add_member(
+        &mut self,
+        id: WorkerId,
+        worker: Arc<Worker>,
+        site: usize,
+        is_after_change: bool,
+    ) {
+        worker.set_timeouts(self.timeouts);
+        self.last_member += 1;
+        let mut member = Member::new(id, worker, &self.signal);
+        (member.number, member.site, member.is_after_change) =
+            (self.last_member, site, is_after_change);
+        self.members.insert(id, member);
+    }
+
+    fn note_error(&mut self, site: usize, error: Error) {
+        let place = &mut self.places[site];
+        tracing::warn!(site = place.spec.name, %error, "a pool has one worker less");
+        place.summary.last_error = Some(error);
+    }
+
+    /// Takes in a worker that has first answered. It is refused if it may run another build than
+    /// the pool started with.
+    pub(super) fn welcome(&mut self, id: WorkerId) -> Result<()> {
+        let member = &mut self.members[id];
+        let (place, worker) = (&mut self.places[member.site], &member.worker);
         if !member.is_after_change && place.site.has_build_changed() {
             let why = "the program changed while a worker was starting";
             return Err(Error::new(ErrorKind::Launch, why));
         }
-        for part in member.handle.route().into_iter().flat_map(|it| it.build) {
+        let route = worker.route();
+        for part in route.iter().flat_map(|it| &it.build) {
             if *place.build.entry(part.path).or_insert(part.content) != part.content {
-                let (file, site) = (part.name, &place.summary.name);
+                let (file, site) = (&part.name, &place.spec.name);
                 return Err(changed(format_args!("{file} on the site `{site}`")));
             }
         }
+        place.summary.started += 1;
+        member.machine = worker.machine().unwrap_or_default();
+        let spec = WorkerSpec {
+            host: route.map(|it| it.host().to_owned()).unwrap_or_default(),
+            hardware: hardware(member.machine),
+            slots: 1,
+            launch_time: worker.launch_time().as_secs_f64(),
+            end: worker.time_left().map(|it| self.now + it.as_secs_f64()),
+        };
+        member.host = Some(spec.host.clone());
+        self.schedule.connected(id, spec, self.now);
         Ok(())
     }
 
-    /// A member has first answered. Gives the position of its host's forecasts.
-    pub(super) fn welcome(&mut self, at: usize, now: Instant) -> usize {
-        let member = &mut self.members[at];
-        let (place, name) = (
-            &mut self.places[member.site],
-            member.handle.route().map(|it| it.host().to_owned()),
-        );
-        member.machine = member.handle.machine().unwrap_or_default();
-        member.allocation = member.handle.time_left().map(|left| (now, now + left));
-        place.summary.started += 1;
-        place.launch_time = member.handle.launch_time();
-        let best = place.machine.get_or_insert(member.machine);
-        best.cores = best.cores.max(member.machine.cores);
-        best.memory = best.memory.max(member.machine.memory);
-        // Two sites on one host may differ in their program or their share of it.
-        let key = (member.site, name.unwrap_or_default());
-        let host = self
-            .hosts
-            .iter()
-            .position(|(it, _)| *it == key)
-            .unwrap_or_else(|| {
-                self.hosts.push((key, Default::default()));
-                self.hosts.len() - 1
-            });
-        *member.host.insert(host)
-    }
-
-    /// Whether a replacement should be on its way, since it is outdated or will soon be ended.
-    pub(super) fn is_ending(&self, member: &Member, now: Instant) -> bool {
-        member.is_outdated
-            || member.allocation.is_some_and(|(start, end)| {
-                let next = self.ready().next().map(|id| &*self.tasks[id].job);
-                let call = next
-                    .and_then(|job| self.predict(member, job))
-                    .unwrap_or(0.0);
-                let soon = 2 * self.places[member.site].launch_time
-                    + 2 * member.moving_time()
-                    + Duration::from_secs(5);
-                // One that has a long call to finish still counts, or the pool would outgrow its size.
-                let lead = match self.remaining(member, now) < soon.as_secs_f64() {
-                    true => soon + Duration::from_secs_f64(1.25 * call),
-                    false => soon,
-                };
-                end.saturating_duration_since(now) < lead.min((end - start) / 2)
-                    || (member.flight.is_empty()
-                        && next.is_some_and(|job| !self.has_time(member, job, now)))
-            })
-    }
-
-    /// Whether more calls are waiting than an elastic pool has workers for.
-    pub(super) fn is_short(&self) -> bool {
-        let requested: usize = self.places.iter().map(|it| it.requested).sum();
-        self.members.len() + requested < self.options.most.min(self.demand())
-    }
-
-    /// Moving data off a member is no reason to start another.
-    fn demand(&self) -> usize {
-        let is_busy = |it: &&Member| {
-            let is_staging = it.staging.as_ref().is_some_and(|it| !it.is_escape);
-            it.has_served && (is_staging || it.first_call() < it.flight.len())
-        };
-        let escapes = self.members.iter().map(Member::escapes).sum();
-        self.queue.len()
-            + self.graph.ready.len().saturating_sub(escapes)
-            + self.members.iter().filter(is_busy).count()
-    }
-
-    pub(super) fn upkeep(&mut self, now: Instant) {
-        self.inspect(now);
+    /// Finds the workers that have died while idle or lost their connection, and frees their data.
+    pub(super) fn inspect(&mut self) {
+        let mut dead = Vec::new();
+        for (id, member) in self.members.iter_mut().filter(|it| it.1.host.is_some()) {
+            let is_away = !member.worker.is_ready();
+            member.machine = member.worker.machine().unwrap_or(member.machine);
+            (self.schedule).update_worker(id, hardware(member.machine), is_away);
+            member.free(true);
+            if is_away && member.flight.is_empty() {
+                dead.extend(member.worker.refusal().map(|it| (id, it)));
+            }
+        }
+        dead.into_iter()
+            .for_each(|(id, error)| self.lose(id, error));
         self.warn_of_stall();
-        self.members.iter_mut().for_each(|it| it.free(true));
-        if self.is_lane {
+    }
+
+    pub(super) fn abandon(&mut self, id: WorkerId) {
+        let member = &self.members[id];
+        let reason = member.worker.pending_reason().unwrap_or_default();
+        let patience = Duration::from_secs_f64(self.options.config.queue_patience);
+        let why = format!("a job was moved to another site, after waiting {patience:?} ({reason})");
+        self.lose_as(id, Error::new(ErrorKind::StartTimeout, why), Loss::Queued);
+    }
+
+    pub(super) fn lose(&mut self, id: WorkerId, error: Error) {
+        // Calls that it answered before it went are neither blamed nor run again.
+        let error = self.take_in(id).err().unwrap_or(error);
+        let loss = loss_of(&error);
+        self.lose_as(id, error, loss);
+    }
+
+    fn lose_as(&mut self, id: WorkerId, cause: Error, loss: Loss) {
+        let Some(mut member) = self.members.remove(id) else {
             return;
-        }
-        let wanted =
-            (self.demand() + self.open_setups()).clamp(self.options.least, self.options.most);
-        let wanted =
-            wanted.max((wanted == 0 && self.members.iter().any(Member::has_only_copies)).into());
-        self.retire(wanted, now);
-        self.rescue(now);
-        let favoured = self.review_needs(now);
-        let mut counts: Vec<usize> = self.places.iter().map(|it| it.requested).collect();
-        for member in self.members.iter().filter(|it| !self.is_ending(it, now)) {
-            counts[member.site] += 1;
-        }
-        let (before, mut total) = (counts.clone(), counts.iter().sum::<usize>());
-        if let Some(place) = favoured.filter(|&at| counts[at] == 0) {
-            let spare = self.members.iter().rposition(Member::is_idle);
-            if let Some(at) = spare.filter(|_| total >= self.options.most) {
-                total -= usize::from(!self.is_ending(&self.members[at], now));
-                // One that has data stays until that has been moved.
-                if !self.members[at].has_only_copies() {
-                    self.dismiss(at, None);
-                }
+        };
+        member.depot.take().inspect(|it| it.bury(&cause));
+        self.places[member.site].summary.lost += u64::from(member.host.is_some());
+        self.note_error(member.site, cause.clone());
+        let ticket = |at: usize| member.flight.get(at).map(|it| &it.ticket);
+        let has_left = |at| ticket(at).is_some_and(|it| it.has_left());
+        let fates = self.schedule.lose(id, loss, has_left, self.now);
+        let error = |at| ticket(at).and_then(|it| it.probe(None)?.err());
+        let fates = fates
+            .into_iter()
+            .map(|(at, task, fate)| (task, fate, error(at)));
+        let fates = Vec::from_iter(fates);
+        drop(member);
+        for (task, fate, error) in fates {
+            let error = error.unwrap_or_else(|| cause.clone());
+            let is_pool = !self.options.config.is_ordered;
+            match fate != Fate::Waits && is_pool && error.to_string().contains(RANK_STOPPED) {
+                true => self.finish(
+                    task,
+                    Err(error.with_kind(ErrorKind::Stopped)),
+                    Stats::default(),
+                ),
+                false => self.meet_fate(task, fate, Err(error), Stats::default()),
             }
-            if total < self.options.most {
-                (counts[place], total) = (1, total + 1);
-            }
         }
-        for _ in total..wanted {
-            let open = self
-                .places
-                .iter()
-                .enumerate()
-                .filter(|(at, it)| it.is_open(now) && counts[*at] < it.most);
-            // A site that has been failing is tried with one job before it gets more.
-            let trusted = open.filter(|(at, it)| {
-                it.failures == 0 || (counts[*at] == before[*at] && !self.is_starting(*at))
-            });
-            let Some((at, _)) = trusted.min_by_key(|(at, _)| counts[*at]) else {
-                break;
-            };
-            counts[at] += 1;
-        }
-        let run = crate::lock(&self.labels).setup().run;
-        let crowds = Crowd::of_each(&self.places, &counts, self.options.most);
-        for (at, place) in self
-            .places
-            .iter_mut()
-            .enumerate()
-            .filter(|(at, _)| counts[*at] > before[*at])
-        {
-            let count = counts[at] - before[at];
-            place.requested += count;
-            self.launches.push(Launch {
-                site: (place.site.shared_among(crowds[at]))
-                    .with_env(POOL_VARIABLE, run.to_string()),
-                count,
-                is_after_change: false,
-                place: at,
-                refusals: place.summary.refusals,
-            });
-        }
-        self.renew(now);
     }
+}
 
-    /// Finds the members that have died while idle, lost their connection, or queued too long.
-    fn inspect(&mut self, now: Instant) {
-        for at in (0..self.members.len()).rev() {
-            let member = &mut self.members[at];
-            let site = member.site;
-            if member.host.is_some() {
-                member.is_away = !member.handle.is_ready();
-                member.machine = member.handle.machine().unwrap_or(member.machine);
-                if member.is_away
-                    && member.flight.is_empty()
-                    && let Some(error) = member.handle.refusal()
-                {
-                    self.lose(at, error, now);
-                }
-            } else if member.elapsed(now) > self.options.queue_patience && !self.is_lane {
-                let reason = member.handle.pending_reason().unwrap_or_default();
-                let count = |at| self.members.iter().filter(|it| it.site == at).count();
-                let has_space = |(at, it): (usize, &Place)| {
-                    at != site
-                        && it.failures == 0
-                        && it.is_open(now)
-                        && count(at) + it.requested < it.most
-                };
-                if self.places.iter().enumerate().any(has_space) {
-                    let why = format!(
-                        "a job was moved to another site, after waiting {:?} ({reason})",
-                        self.options.queue_patience
-                    );
-                    self.lose(at, Error::new(ErrorKind::StartTimeout, why), now);
-                    // Or the next job would go straight back into the same queue.
-                    let place = &mut self.places[site];
-                    place.failures = 0;
-                    place.not_before = place
-                        .not_before
-                        .max(now.checked_add(self.options.queue_patience));
-                }
-            }
-        }
+fn hardware(
+    Machine {
+        cores,
+        memory,
+        load,
+    }: Machine,
+) -> Hardware {
+    Hardware {
+        cores,
+        memory,
+        load,
     }
+}
 
-    /// Gives back the members that are not wanted, or whose allocation has no use left.
-    fn retire(&mut self, wanted: usize, now: Instant) {
-        let mut kept = self
-            .members
-            .iter()
-            .filter(|it| !self.is_ending(it, now))
-            .count();
-        let ready = self
-            .members
-            .iter()
-            .filter(|it| it.has_served && !self.is_ending(it, now))
-            .count();
-        for at in (0..self.members.len()).rev() {
-            let member = &self.members[at];
-            let (is_idle, is_ending) = (member.is_idle(), self.is_ending(member, now));
-            let goes = if is_ending {
-                let next = self
-                    .ready()
-                    .next()
-                    .map_or(&self.probe, |id| &self.tasks[id].job);
-                is_idle
-                    && (member.is_outdated || ready >= wanted || !self.has_time(member, next, now))
-            } else {
-                let is_surplus = kept > wanted && member.elapsed(now) >= self.options.idle_timeout;
-                let goes = is_surplus
-                    && (is_idle || (member.host.is_none() && self.waiting() == 0))
-                    && !member.is_anchored();
-                kept -= usize::from(goes);
-                goes
-            };
-            if !goes && !is_ending {
-                self.stay(at);
-            } else if goes && self.vacate(at) {
-                self.dismiss(at, None);
-            }
-        }
+fn loss_of(error: &Error) -> Loss {
+    match error.kind() {
+        ErrorKind::WorkerLost | ErrorKind::ObjectLost => Loss::Died,
+        _ if is_change(error) => Loss::ForGood,
+        _ => Loss::Failed,
     }
+}
 
-    pub(super) fn is_starting(&self, site: usize) -> bool {
-        let is_new = |it: &Member| it.site == site && !it.has_served;
-        self.places[site].requested > 0 || self.members.iter().any(is_new)
-    }
+/// Whether a call's error is the end of its worker.
+pub(crate) fn is_loss(error: &Error) -> bool {
+    use ErrorKind::*;
+    matches!(
+        error.kind(),
+        WorkerLost
+            | ObjectLost
+            | HeartbeatTimeout
+            | TransferTimeout
+            | Protocol
+            | Launch
+            | StartTimeout
+            | Closed
+    )
 }

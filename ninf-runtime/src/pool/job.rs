@@ -6,24 +6,15 @@ use std::time::Instant;
 
 use ninf_model::Role;
 
+use super::Engine;
 use super::graph::Flow;
-use super::{Engine, Needs};
-use crate::call::Answerer;
-use crate::call::ticket::{Draft, Outcome, StatsHook, blame};
-use crate::flow::{Bid, has_handles};
+use crate::client::callback::Answerer;
+use crate::client::ticket::{Draft, Outcome, StatsHook, Wishes, blame};
+use crate::flow::{Bid, Keeper, has_handles};
 use crate::marshal::Signature;
 use crate::marshal::caller::{self, Places, Plan, Stores};
 use crate::wire::{Label, Outgoing, Role as LabelRole};
 use crate::{Error, Result, Routine, Stats, Timeouts};
-
-/// What a call says that matters only to a pool.
-#[derive(Clone, Default)]
-pub(crate) struct Wishes {
-    pub is_repeatable: bool,
-    pub is_setup: bool,
-    pub cost: Option<f64>,
-    pub needs: Option<Box<Needs>>,
-}
 
 /// All that is needed to send a call, any number of times. It refers to none of the caller's memory.
 pub(crate) struct Job {
@@ -48,12 +39,10 @@ pub(crate) struct Job {
     pub has_recipe: bool,
     /// The site whose files it reads.
     pub site: Option<String>,
-    /// It takes data to a member that stays, and runs nothing.
-    pub is_escape: bool,
 }
 
 /// What the caller does with the outcome.
-pub(super) struct Delivery<'o> {
+pub(crate) struct Delivery<'o> {
     pub routine: Routine,
     places: Places,
     stores: Stores<'o>,
@@ -62,53 +51,52 @@ pub(super) struct Delivery<'o> {
 
 impl Job {
     /// Checks the arguments and copies the inputs.
-    pub(super) fn new<'o>(
+    pub fn new<'o>(
         draft: Draft<'_, 'o>,
         answerer: Option<Answerer>,
         engine: &Engine,
+        keeper: &dyn Fn() -> Keeper,
     ) -> Result<(Self, Delivery<'o>)> {
         let Draft {
-            handle,
             routine,
             args,
             options,
         } = draft;
         let (method, mut wishes) = (routine.method(), options.wishes);
+        let (max_size, sites) = engine.limits();
         let setups = engine.setups_made.load(Acquire);
         let marshal = || {
             wishes.is_setup =
-                (wishes.is_setup || method.role == Role::Constructor) && !engine.is_lane;
+                (wishes.is_setup || method.role == Role::Constructor) && !engine.is_ordered;
             if wishes.is_setup && answerer.is_some() {
                 let why = "a call that runs on every worker of a pool cannot have callbacks";
                 return Err(Error::argument(why));
             }
-            if engine.is_lane && wishes.needs.is_some() {
-                return Err(crate::call::ticket::needs_a_pool());
+            if engine.is_ordered && wishes.needs.is_some() {
+                return Err(crate::client::ticket::needs_a_pool());
             }
             let signature = Signature::of(method);
             let bid = has_handles(&args)
                 .then(|| Bid::new(method, &args))
                 .transpose()?;
             let signature = signature.with(bid.as_ref().map_or(&[], |it| &it.bound));
-            let mut request =
-                caller::request(signature, routine.fingerprint(), args, engine.max_size)?;
+            let mut request = caller::request(signature, routine.fingerprint(), args, *max_size)?;
             request.message.make_shareable()?;
             let has_recipe = wishes.is_repeatable
-                && !engine.is_lane
+                && !engine.is_ordered
                 && answerer.is_none()
                 && !request.plan.writes_files();
             let Some(bid) = bid else {
                 return Ok((request, None, None, false));
             };
             let site = match wishes.is_setup {
-                true => (engine
-                    .refuse_nesting()
-                    .and_then(|()| bid.secure(&engine.sites)))
-                .map(|()| None)?,
-                false => bid.choose_site(&engine.sites)?,
+                true => {
+                    (engine.refuse_nesting().and_then(|()| bid.secure(sites))).map(|()| None)?
+                }
+                false => bid.choose_site(sites)?,
             };
             let recipe_size = has_recipe.then(|| request.message.size());
-            let stake = bid.commit(&routine, &request.plan.scalars, &handle, recipe_size)?;
+            let stake = bid.commit(&routine, &request.plan.scalars, &keeper(), recipe_size)?;
             Ok((request, Some(Flow::new(stake).into()), site, has_recipe))
         };
         let (mut request, flow, site, has_recipe) =
@@ -130,7 +118,7 @@ impl Job {
             stores: request.stores,
             report: options.stats,
         };
-        let is_plain = engine.is_lane
+        let is_plain = engine.is_ordered
             || routine.is_built_in()
             || (engine.keeps_plain_calls && !wishes.is_repeatable);
         let label = (!is_plain).then(|| match wishes.is_setup {
@@ -159,7 +147,6 @@ impl Job {
             flow,
             has_recipe,
             site,
-            is_escape: false,
         };
         Ok((job, delivery))
     }
@@ -195,7 +182,6 @@ impl Job {
             flow: None,
             has_recipe: false,
             site: None,
-            is_escape: false,
         }
     }
 

@@ -1,161 +1,35 @@
-//! Workers on one or many sites behind one handle.
+//! Drives a [schedule](ninf_scheduler) with real workers.
 //!
-//! A call on a pool becomes a [`task`], whose inputs are kept until it has ended. Each attempt at
-//! it is an ordinary call on a [`member`]'s handle. [`dispatch`] chooses the member, [`fleet`]
-//! starts and ends members, and [`engine`] has the lock and the thread. Tasks with data handles
-//! wait in the [`graph`] instead of the queue.
+//! A call on a pool is marshalled into a [`job`], which is kept until its [`task`] has ended. Each
+//! attempt at it is an ordinary call on a [`member`]'s connection. [`state`] does what the schedule
+//! decides, [`fleet`] starts and loses members, and [`engine`] has the lock and the thread. Tasks
+//! with data handles also have a part in the [`graph`].
 
 mod burst;
 mod claim;
-mod crowd;
-mod dispatch;
+mod context;
 mod engine;
 mod fleet;
-mod forecast;
 mod graph;
 mod job;
 mod labels;
-mod lane;
-mod loss;
-mod map;
 mod member;
-mod needs;
 mod options;
-mod place;
-mod progress;
 mod resume;
 mod scheduler;
 mod setup;
 mod stall;
+mod state;
+mod sweep;
 mod task;
 
-use std::time::Duration;
-
 pub(crate) use claim::{Claim, Watch};
-pub(crate) use crowd::Crowd;
 pub(crate) use engine::Engine;
+pub use fleet::SiteSummary;
+pub(crate) use fleet::is_loss;
 pub(crate) use graph::{Inbox, Note};
-pub(crate) use job::{Job, Wishes};
-pub(crate) use loss::is_loss;
-pub use map::{AsCompleted, Map};
-pub use options::{Needs, PoolOptions};
+pub(crate) use job::{Delivery, Job};
+pub use options::PoolOptions;
+pub(crate) use resume::{Resume, Resumed, Unrecorded};
 pub use scheduler::{Candidate, RoundRobin, Scheduler, Soonest, Waiting};
-
-use crate::{Call, Error, ErrorKind, Handle, Result, Site};
-
-/// Workers that take calls through the same stubs as a handle does, each call on whichever suits.
-///
-/// It dereferences to that handle or, for a pool of objects, to the object's. Clones share the
-/// workers, which end when the last is dropped.
-///
-/// ```standalone_crate
-/// #[ninf_runtime::ninf_remote]
-/// fn square(x: u64) -> u64 {
-///     x * x
-/// }
-///
-/// fn main() -> ninf_runtime::Result<()> {
-///     let pool = ninf_runtime::init()?.site("local")?.pool(2)?;
-///     let squares = pool.map(1..=100, |x| square::remote(&pool, x).repeatable());
-///     assert_eq!(squares.sum::<ninf_runtime::Result<u64>>()?, 338_350);
-///     Ok(())
-/// }
-/// ```
-#[derive(Clone, Debug)]
-pub struct Pool<H = Handle> {
-    face: H,
-    handle: Handle,
-}
-
-/// What one of a pool's sites has done so far.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct SiteSummary {
-    /// The name that the site was asked for by.
-    pub name: String,
-    /// The workers that it has now, but for those that are still starting.
-    pub workers: usize,
-    /// All that have started.
-    pub started: u64,
-    /// Those of them that were lost.
-    pub lost: u64,
-    /// The launches that failed.
-    pub refusals: u64,
-    /// The calls that its workers have answered.
-    pub calls: u64,
-    /// The time in those calls' routines.
-    pub busy: Duration,
-    /// Why a worker was last lost, or could not be started.
-    pub last_error: Option<Error>,
-}
-
-impl Site {
-    /// Starts a pool of `size` workers, without waiting for them.
-    pub fn pool(&self, size: usize) -> Result<Pool> {
-        self.pool_with(PoolOptions::new(size))
-    }
-
-    /// Starts a pool on this site and any others that `options` name.
-    pub fn pool_with(&self, options: PoolOptions) -> Result<Pool> {
-        let handle = Handle::pooled(Engine::start(self, options)?, self.entry());
-        let face = handle.clone();
-        Ok(Pool { face, handle })
-    }
-
-    /// Starts a pool of objects. `make` must make one object on the site that it is given, as in
-    /// `|site| SolverHandle::new(site, &a)`. Every worker then runs that constructor.
-    pub fn object_pool<H, E>(
-        &self,
-        options: PoolOptions,
-        make: impl FnOnce(&Site) -> Result<H, E>,
-    ) -> Result<Pool<H>, E>
-    where
-        H: std::ops::Deref<Target = Handle>,
-    {
-        let face = make(&self.pooling(options))?;
-        let handle = Handle::clone(&face);
-        if handle.pool().is_none() {
-            let why = "a pool's object must be made on the site that its closure is given";
-            return Err(Error::new(ErrorKind::Argument, why).widen());
-        }
-        Ok(Pool { face, handle })
-    }
-}
-
-impl<H> Pool<H> {
-    /// Makes one call for each item, and gives the results in the items' order.
-    ///
-    /// Nothing happens until the result is iterated, and items are taken only a little ahead of
-    /// the workers. Callbacks run on threads of the library. Dropping it cancels what is left.
-    pub fn map<'i, 'o, I, F, R, E, C>(&self, items: I, call: F) -> Map<'o, I::IntoIter, F, R, E>
-    where
-        I: IntoIterator,
-        F: FnMut(I::Item) -> Call<'i, 'o, R, E, C>,
-        C: Send + 'static,
-    {
-        Map::new(self.handle.clone(), self.engine(), items.into_iter(), call)
-    }
-
-    /// What each site has done, in the order that they were named.
-    pub fn sites(&self) -> Vec<SiteSummary> {
-        self.engine().lock().summaries()
-    }
-
-    /// Waits for the deferred calls, fails the others that have not ended, ends the workers, and
-    /// waits until they have gone. It gives a deferred call's error that the program has not had.
-    pub fn close(&self) -> Result<()> {
-        self.handle.close()
-    }
-
-    fn engine(&self) -> &std::sync::Arc<Engine> {
-        self.handle.pool().expect("a pool's handle has its engine")
-    }
-}
-
-impl<H> std::ops::Deref for Pool<H> {
-    type Target = H;
-
-    fn deref(&self) -> &H {
-        &self.face
-    }
-}
+pub(crate) use sweep::Ended;

@@ -5,14 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::engine::Engine;
-use super::task::Job;
-use crate::call::ticket::Outcome;
+use super::job::Job;
+use crate::client::ticket::Outcome;
 use crate::journal::{Code, Digest, Journal, JournalOptions, Key};
 use crate::marshal::Replacement;
 use crate::marshal::caller::Drafts;
-use crate::{Error, ErrorKind, Result, Routine, Site, Stats};
+use crate::{Error, ErrorKind, Result, Routine, Site};
 
-pub(super) struct Resume {
+pub(crate) struct Resume {
     options: JournalOptions,
     journal: Journal,
     /// The pool's sites, whose programs make the results.
@@ -26,7 +26,7 @@ pub(super) struct Resume {
     seen: HashMap<Digest, u64>,
 }
 
-pub(super) enum Resumed {
+pub(crate) enum Resumed {
     Ended(Result<Outcome>),
     /// It must run, and the pool records it as it ends.
     Runs(Key),
@@ -34,7 +34,7 @@ pub(super) enum Resumed {
     Writes(Unrecorded),
 }
 
-pub(super) struct Unrecorded {
+pub(crate) struct Unrecorded {
     key: Key,
     files: Vec<PathBuf>,
     drafts: Option<Drafts>,
@@ -115,7 +115,7 @@ impl Resume {
 
     /// Writes the records that the pool has queued, and gives the `ended` tasks their big outcomes
     /// back. Call it before those tasks' results are used, and not under the pool's lock.
-    pub fn flush(&self, ended: &mut [(usize, Result<Outcome>, Stats)]) -> Result<()> {
+    pub fn flush(&self, ended: &mut [super::Ended]) -> Result<()> {
         let flushed = self.journal.flush();
         for (slot, result, _) in ended {
             if let Some(outcome) = self.journal.take_back(*slot) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use ninf_scheduler::{Offer, soonest};
+
 use crate::{Machine, Routine};
 
 /// Chooses a pool's worker for each call. It runs under the pool's lock, so it must be quick and
@@ -59,23 +61,14 @@ pub struct Soonest;
 
 impl Scheduler for Soonest {
     fn choose(&mut self, call: &Waiting<'_>, workers: &[Candidate<'_>]) -> Option<usize> {
-        // An untried host comes first, so that it gets measured.
-        let end = |it: &Candidate<'_>| it.backlog + it.staging + it.predicted.unwrap_or_default();
-        let free = workers.iter().enumerate().filter(|(_, it)| it.has_room);
-        let (at, best) = free.min_by_key(|(_, it)| end(it))?;
-        let Some(others) = call.others else {
-            return Some(at);
+        let offer = |it: &Candidate<'_>| Offer {
+            has_room: it.has_room,
+            backlog: it.backlog.as_secs_f64(),
+            predicted: it.predicted.map(|it| it.as_secs_f64()),
+            staging: it.staging.as_secs_f64(),
+            ..Offer::default()
         };
-        // All the work, in calls like this one, over the rate at which all would do such calls.
-        let (mut work, mut rate, mut soonest) = (1.0 + others / call.cost, 0.0, end(best));
-        for worker in workers {
-            if let Some(time) = worker.predicted.filter(|time| !time.is_zero()) {
-                work += worker.backlog.div_duration_f64(time);
-                rate += 1.0 / time.as_secs_f64();
-                soonest = soonest.min(end(worker));
-            }
-        }
-        (end(best) <= soonest || end(best).as_secs_f64() <= work / rate).then_some(at)
+        soonest(call.cost, call.others, workers.iter().map(offer))
     }
 }
 

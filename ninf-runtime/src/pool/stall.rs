@@ -1,17 +1,19 @@
 //! A pool whose work is all held up by callbacks.
 
-use super::engine::State;
-use super::member::Purpose;
+use ninf_scheduler::Purpose;
+
+use super::state::State;
 use crate::Result;
-use crate::call::{CallbackId, cycle, is_in_callback};
+use crate::client::callback::{CallbackId, is_in_callback};
+use crate::client::cycle;
 
 impl State {
     /// The callbacks of which one must end before any of the pool's calls can. There are none if
     /// anything else may still move.
     pub(super) fn blockers(&self) -> Vec<CallbackId> {
         let (mut blockers, mut tasks) = (Vec::new(), 0);
-        let mut has_room = self.members.len() < self.options.most;
-        for member in &self.members {
+        let mut has_room = self.members.len() < self.options.config.most;
+        for member in self.members.values() {
             if member.staging.is_some() {
                 return Vec::new();
             }
@@ -25,7 +27,7 @@ impl State {
                 }
             }
         }
-        let has_more = tasks < self.tasks.len() || self.options.speculates;
+        let has_more = tasks < self.tasks.len() || self.options.config.speculates;
         match has_room && has_more {
             true => Vec::new(),
             false => blockers,
@@ -42,14 +44,14 @@ impl State {
 
     /// A call in the pool's queue is on no worker, so none would know that it waits.
     pub(super) fn warn_of_stall(&self) {
-        let Some(next) = self.ready().next() else {
+        let Some(next) = self.schedule.next_ready() else {
             return;
         };
-        let mut workers = self.members.iter().map(|it| it.handle.connection());
+        let mut workers = self.members.values().map(|it| &it.worker.connection);
         if workers.all(|it| it.lock().machine.is_long_in_callback())
-            && let Some(first) = self.members.first()
+            && let Some(first) = self.members.values().next()
         {
-            let mut state = first.handle.connection().lock();
+            let mut state = first.worker.connection.lock();
             state.machine.warn_of_wait(&self.tasks[next].job.routine);
         }
     }

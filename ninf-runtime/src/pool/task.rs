@@ -1,142 +1,171 @@
-//! A call on a pool, from its submission to its end.
+//! A call on a pool, from its submission until its owner has the outcome.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ninf_scheduler::{Failure, Fate, TaskId, TaskSpec};
 
 use super::claim::Mailbox;
-use super::engine::State;
 use super::graph::Flow;
-pub(super) use super::job::{Delivery, Job};
-use crate::call::ticket::{Outcome, StatsHook};
-use crate::journal::{Appender, Key};
+use super::job::Job;
+use super::state::State;
+use crate::client::ticket::{Outcome, StatsHook, blame};
+use crate::journal::Key;
 use crate::stub::plain::split_raised;
 use crate::{Error, ErrorKind, Result, Stats};
 
-pub(super) type TaskId = usize;
-
 pub(super) struct Task {
     pub job: Arc<Job>,
-    /// `None` once it has ended.
+    /// It is `None` once the task has ended.
     pub owner: Option<Owner>,
-    pub is_queued: bool,
-    pub is_cancelled: bool,
-    /// The members that have it now.
-    pub attempts: u32,
-    /// How each worker that was running it was lost.
-    pub history: Vec<Error>,
-    /// Orders it among all tasks.
-    pub serial: u64,
-    /// Until it has ended, if it has data handles.
+    /// How each worker or process that was running it was lost.
+    losses: Vec<Error>,
+    /// Its data handles, until it has ended.
     pub flow: Option<Box<Flow>>,
 }
 
+/// Who gets a task's outcome.
 pub(super) enum Owner {
     Claim(Arc<Mailbox>),
     Deferred(Option<StatsHook>),
-    /// It makes lost data again, or moves some.
+    /// The task makes lost data again, or moves some.
     Pool,
     Sweep {
         sweep: usize,
-        /// The map's own key for it.
+        /// The map's own key for the task.
         slot: usize,
         /// What the journal is to have it under.
         record: Option<Key>,
     },
 }
 
-/// A `map`, as the pool sees it.
-#[derive(Default)]
-pub(super) struct Sweep {
-    pub ended: Vec<(usize, Result<Outcome>, Stats)>,
-    pub journal: Option<Appender>,
-    pub has_more: bool,
-    /// Why it cannot go on.
-    pub fault: Option<Error>,
-}
-
 impl State {
     pub(super) fn submit(&mut self, mut job: Job, owner: Owner) -> TaskId {
-        let (flow, job) = (job.flow.take(), Arc::new(job));
-        let id = self.tasks.insert(Task {
-            job: job.clone(),
-            owner: Some(owner),
-            is_queued: false,
-            is_cancelled: false,
-            attempts: 0,
-            history: Vec::new(),
-            serial: crate::flow::serial(),
-            flow,
-        });
-        self.next_deadline = self.next_deadline.into_iter().chain(job.deadline).min();
-        if self.is_closed {
-            self.abort(id, self.closed());
-        } else if job.wishes.is_setup {
-            self.add_setup(job, id);
-        } else if self.enter(id) {
-            let is_ahead = |it: &TaskId| self.tasks[*it].job.setups <= job.setups;
-            match self.queue.back().is_none_or(is_ahead) {
-                true => self.queue.push_back(id),
-                false => self.queue.insert(self.queue.partition_point(is_ahead), id),
-            }
+        let flow = job.flow.take();
+        let spec = TaskSpec {
+            serial: (flow.as_ref()).map_or_else(crate::flow::serial, |it| it.stake.serial),
+            routine: job.routine.fingerprint(),
+            cost: job.cost,
+            bytes: job.size,
+            setups: job.setups,
+            deadline: job.deadline.map(|it| self.seconds(it)),
+            needs: job.wishes.needs.clone(),
+            site: job.site.clone(),
+            is_repeatable: job.wishes.is_repeatable,
+            has_callbacks: job.answerer.is_some(),
+            has_data: flow.is_some(),
+            // Whatever waits for the pool's own tasks is older than they are.
+            rank: matches!(owner, Owner::Pool).then_some(u64::MAX),
+            moves_from: flow.as_ref().and_then(|it| it.moves_from),
+        };
+        let (job, has_data) = (Arc::new(job), flow.is_some());
+        let refusal = job.wishes.is_setup.then(|| self.refuse_setup()).flatten();
+        let id = match job.wishes.is_setup && refusal.is_none() {
+            true => self.add_setup(spec, &job, flow.as_deref()),
+            false => self.schedule.add_task(spec),
+        };
+        let (owner, losses) = (Some(owner), Vec::new());
+        self.tasks.insert(
+            id,
+            Task {
+                job,
+                owner,
+                losses,
+                flow,
+            },
+        );
+        match refusal {
+            _ if self.is_closed => self.abort(id, self.closed()),
+            Some(error) => self.end(id, error),
+            None if has_data => self.place(id),
+            None => {}
         }
         id
     }
 
-    /// It goes before the calls that have its setups and have not been tried.
-    pub(super) fn requeue(&mut self, id: TaskId) {
-        let task = &self.tasks[id];
-        match &task.owner {
-            _ if task.attempts > 0 => {}
-            None => self.forget_if_unused(id),
-            Some(_) if task.is_cancelled => self.end(id, cancelled()),
-            Some(_) => {
-                self.next_deadline = self
-                    .next_deadline
-                    .into_iter()
-                    .chain(task.job.deadline)
-                    .min();
-                if self.enter(id) {
-                    // In a lane, a task may wait for any that is older.
-                    let is_older = |it: &&TaskId| {
-                        let (other, task) = (&self.tasks[**it], &self.tasks[id]);
-                        other.job.setups < task.job.setups
-                            || (self.is_lane && other.serial < task.serial)
-                    };
-                    let at = self.queue.iter().take_while(is_older).count();
-                    self.queue.insert(at, id);
-                }
+    /// Does what the schedule has decided after an attempt at the task ended with this outcome.
+    pub(super) fn meet_fate(
+        &mut self,
+        id: TaskId,
+        fate: Fate,
+        outcome: Result<Outcome>,
+        stats: Stats,
+    ) {
+        let Some(task) = self.tasks.get_mut(id) else {
+            return;
+        };
+        let (error, what) = match outcome {
+            Ok(outcome) => return self.finish(id, Ok(outcome), stats),
+            Err(error) if error.kind() == ErrorKind::Crashed => {
+                (error.with_kind(ErrorKind::WorkerLost), "processes")
+            }
+            Err(error) => (error, "workers"),
+        };
+        // The next attempt gets a process of its own, in case it crashes again.
+        task.job.is_suspect.fetch_or(fate == Fate::Repeats, Relaxed);
+        match (fate, task.losses.len() + 1) {
+            (Fate::Waits, _) => {}
+            (Fate::Repeats, _) => task.losses.push(error),
+            (Fate::Ends, _) | (Fate::GivenUp, 1) => self.finish(id, Err(error), stats),
+            (Fate::GivenUp, count) => {
+                let each = task.losses.iter().chain([&error]).zip(1..);
+                let lines = String::from_iter(each.map(|(it, at)| format!("\n  {at}. {it}")));
+                let why = format!(
+                    "{count} {what} were lost while they ran it; look at its inputs, or raise `retries`{lines}"
+                );
+                self.end(id, Error::new(error.kind(), why));
             }
         }
+        self.forget_if_unused(id);
     }
 
-    /// Counts a task as waiting. Returns whether it must be put in the queue.
-    fn enter(&mut self, id: TaskId) -> bool {
-        if self.tasks[id].flow.is_some() && !self.is_lane {
-            self.hold(id);
-            return false;
-        }
-        let task = &mut self.tasks[id];
-        task.is_queued = true;
-        self.queued_bytes += task.job.size;
-        self.queued_cost += task.job.cost;
-        true
-    }
-
-    pub(super) fn unqueue(&mut self, at: usize) -> Option<TaskId> {
-        let id = self.queue.remove(at)?;
-        let task = &mut self.tasks[id];
-        task.is_queued = false;
-        self.queued_bytes -= task.job.size;
-        self.queued_cost = match self.queue.is_empty() {
-            true => 0.0,
-            false => (self.queued_cost - task.job.cost).max(0.0),
-        };
-        Some(id)
-    }
-
-    /// Gives the owner its outcome, unless it has one. Other attempts at it are cancelled.
-    pub(super) fn finish(&mut self, id: TaskId, outcome: Result<Outcome>, stats: Stats) {
+    /// Puts one of the schedule's reasons into words.
+    pub(super) fn fail(&mut self, id: TaskId, failure: Failure) {
         let task = &self.tasks[id];
+        let needs = task.job.wishes.needs.as_deref();
+        let last_error = |site: usize| self.places[site].summary.last_error.clone();
+        let (kind, why) = match failure {
+            Failure::Cancelled => (ErrorKind::Cancelled, "the call was cancelled".to_owned()),
+            Failure::Deadline => {
+                let with = needs.map_or_else(String::new, |it| format!(" with {it}"));
+                let inputs = (task.flow.as_ref()).map_or("", |_| "its inputs were not ready, or ");
+                let advice = crate::advice::execution_limit();
+                let why =
+                    format!("{inputs}no worker{with} was free for it within its timeout{advice}");
+                (ErrorKind::Timeout, why)
+            }
+            Failure::Needs => {
+                let needs = needs.cloned().unwrap_or_default();
+                let why = format!("it needs {needs}, which no worker of the pool's sites has");
+                (ErrorKind::Config, why)
+            }
+            Failure::Sites(sites) => {
+                let errors = sites.into_iter().filter_map(last_error);
+                let lines = String::from_iter(errors.map(|error| format!("\n  {error}")));
+                let why = format!("the pool has no worker for it, and cannot start one{lines}");
+                return self.abort(id, Error::new(ErrorKind::Launch, why));
+            }
+            Failure::NoWorker => {
+                let error = blame(
+                    &task.job.routine,
+                    last_error(0).unwrap_or_else(|| self.closed()),
+                );
+                return self.finish(id, Err(error), Stats::default());
+            }
+            Failure::Choice => {
+                let error = self.panic.take().expect("a failed choice leaves its error");
+                return self.end(id, error);
+            }
+        };
+        self.end(id, Error::new(kind, why));
+    }
+
+    /// Gives the owner its outcome, unless it has one. Other attempts at the task are cancelled.
+    pub(super) fn finish(&mut self, id: TaskId, mut outcome: Result<Outcome>, stats: Stats) {
+        let Some(task) = self.tasks.get(id) else {
+            return;
+        };
+        let is_awaited = matches!(task.owner, Some(Owner::Claim(_) | Owner::Sweep { .. }));
         let mut failure = None;
         if task.flow.is_some() || matches!(task.owner, Some(Owner::Deferred(_))) {
             failure = match &outcome {
@@ -147,15 +176,14 @@ impl State {
                 }
                 Err(error) => Some(error.clone()),
             };
-            failure = failure.map(match task.owner {
-                Some(Owner::Claim(_) | Owner::Sweep { .. }) => Error::collected,
-                _ => Error::tracked,
+            failure = failure.map(if is_awaited {
+                Error::collected
+            } else {
+                Error::tracked
             });
             self.release(id, failure.as_ref());
-        } else if let (Err(error), Some(Owner::Claim(_) | Owner::Sweep { .. })) =
-            (&outcome, &task.owner)
-        {
-            // It may be a deferred call's failure, which this task has inherited.
+        } else if let (Err(error), true) = (&outcome, is_awaited) {
+            // The error may be a deferred call's, which this task has inherited.
             error.clone().collected();
         }
         match self.tasks[id].owner.take() {
@@ -166,102 +194,58 @@ impl State {
                 slot,
                 record,
             }) => {
-                let (sweep, mut outcome) = (&mut self.sweeps[sweep], outcome);
+                let sweep = &mut self.sweeps[sweep];
                 if let (Some(journal), Some(key), Ok(outcome)) =
                     (&sweep.journal, record, &mut outcome)
                 {
                     journal.append(key, slot, outcome);
                 }
                 sweep.ended.push((slot, outcome, stats));
-                self.has_news = true;
+                self.has_results = true;
             }
             Some(Owner::Pool) | None => {}
         }
-        if self.tasks[id].attempts > 0 {
-            self.cancel_attempts(id, false);
-        }
+        self.schedule.end(id);
         self.forget_if_unused(id);
     }
 
     pub(super) fn closed(&self) -> Error {
-        let what = if self.is_lane { "handle" } else { "pool" };
+        let what = if self.options.config.is_ordered {
+            "handle"
+        } else {
+            "pool"
+        };
         Error::new(ErrorKind::Closed, format!("the {what} has been closed"))
     }
 
     /// Fails a task with an error of the pool's own.
     pub(super) fn end(&mut self, id: TaskId, error: Error) {
-        let error = error.within(&self.tasks[id].job.routine);
-        self.finish(id, Err(error), Stats::default());
+        if let Some(task) = self.tasks.get(id) {
+            self.finish(id, Err(error.within(&task.job.routine)), Stats::default());
+        }
     }
 
     /// As `end`, for a cause that would fail all the rest of a sweep too.
     pub(super) fn abort(&mut self, id: TaskId, error: Error) {
-        if let Some(Owner::Sweep { sweep, .. }) = self.tasks[id].owner {
-            self.sweeps[sweep]
-                .fault
-                .get_or_insert_with(|| error.clone());
-            (self.tasks[id].owner, self.has_news) = (None, true);
+        let owner = self.tasks.get_mut(id).map(|it| &mut it.owner);
+        if let Some(owner @ &mut Some(Owner::Sweep { sweep, .. })) = owner {
+            (self.sweeps[sweep].fault).get_or_insert_with(|| error.clone());
+            (*owner, self.has_results) = (None, true);
         }
         self.end(id, error);
     }
 
-    /// One that is running ends when its routine does, unless it is `forced`.
-    pub(super) fn cancel(&mut self, id: TaskId, forced: bool) {
-        let task = &mut self.tasks[id];
-        task.is_cancelled = true;
-        match task.attempts {
-            0 => self.end(id, cancelled()),
-            _ => self.cancel_attempts(id, forced),
-        }
-    }
-
     pub(super) fn forget_if_unused(&mut self, id: TaskId) {
-        let task = &self.tasks[id];
-        if task.owner.is_none() && !task.is_queued && task.attempts == 0 {
-            self.release(id, None);
-            let job = self.tasks.remove(id).job;
-            if job.answerer.is_some() {
-                self.graveyard.push(Box::new(job));
-            }
+        if self.schedule.forget(id)
+            && let Some(task) = self.tasks.remove(id).filter(|it| it.job.answerer.is_some())
+        {
+            self.to_drop.push(Box::new(task.job));
         }
     }
 
-    /// The tasks that have not ended and that `wanted` accepts.
-    pub(super) fn live(&self, wanted: impl Fn(&Task) -> bool) -> Vec<TaskId> {
-        let is_wanted = |(_, task): &(_, &Task)| task.owner.is_some() && wanted(task);
-        self.tasks
-            .iter()
-            .filter(is_wanted)
-            .map(|(id, _)| id)
-            .collect()
+    /// The tasks that have not ended, and whose owner `wanted` accepts.
+    pub(super) fn live(&self, wanted: impl Fn(&Owner) -> bool) -> Vec<TaskId> {
+        let tasks = (self.tasks.iter()).filter(|it| it.1.owner.as_ref().is_some_and(&wanted));
+        tasks.map(|it| it.0).collect()
     }
-
-    /// Fails the calls whose timeout has passed before any worker had them.
-    pub(super) fn expire(&mut self, now: Instant) {
-        if self.next_deadline.take_if(|next| *next <= now).is_none() {
-            return;
-        }
-        for id in self.live(|task| task.attempts == 0 && task.job.deadline.is_some()) {
-            match self.tasks[id].job.deadline {
-                Some(deadline) if deadline <= now => {
-                    let needs = self.tasks[id].job.wishes.needs.as_ref();
-                    let with = needs.map_or_else(String::new, |it| format!(" with {it}"));
-                    let inputs = self.tasks[id]
-                        .flow
-                        .as_ref()
-                        .map_or("", |_| "its inputs were not ready, or ");
-                    let why = format!(
-                        "{inputs}no worker{with} was free for it within its timeout{}",
-                        crate::advice::execution_limit()
-                    );
-                    self.end(id, Error::new(ErrorKind::Timeout, why));
-                }
-                later => self.next_deadline = self.next_deadline.into_iter().chain(later).min(),
-            }
-        }
-    }
-}
-
-fn cancelled() -> Error {
-    Error::new(ErrorKind::Cancelled, "the call was cancelled")
 }

@@ -6,9 +6,10 @@ use std::sync::MutexGuard;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Engine, State};
+use super::Engine;
 use crate::lock;
 use crate::pool::burst::Pace;
+use crate::pool::state::State;
 
 /// With more calls than this in flight, a member's calls are so short that a `map` polls for them.
 const BRISK: usize = 32;
@@ -68,13 +69,8 @@ impl Guard<'_> {
         *lock(&engine.signal.driver) = Some(this.clone());
         self.wake_sleepers();
         self.sleepers.push(this.clone());
-        let polled = self.members.iter_mut().filter(|it| it.is_polled);
-        polled.for_each(|it| _ = it.watch());
-        let has_news = self
-            .members
-            .iter()
-            .any(|it| it.has_news() || it.has_summons())
-            || self.graph.inbox.has_notes();
+        let has_news =
+            self.watch(usize::MAX) || self.signal.has_news() || self.graph.inbox.has_notes();
         self.unlock();
         if !has_news {
             thread::park_timeout(limit);
@@ -94,7 +90,7 @@ impl Guard<'_> {
         state.wake_sleepers();
         let (wakers, dead) = (
             std::mem::take(&mut state.wakers),
-            std::mem::take(&mut state.graveyard),
+            std::mem::take(&mut state.to_drop),
         );
         drop(state);
         // These are the user's code, and this may be the pool's own thread.

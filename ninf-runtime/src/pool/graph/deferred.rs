@@ -5,14 +5,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::Waker;
 
-use crate::call::ticket::{Draft, StatsHook};
-use crate::call::{self, Answerer, thread_waker};
+use ninf_scheduler::TaskId;
+
+use crate::client::callback::{self, Answerer};
 use crate::client::supervisor;
+use crate::client::ticket::{Draft, StatsHook};
+use crate::flow::Keeper;
+use crate::interrupt::thread_waker;
 use crate::pool::Engine;
 use crate::pool::burst::Burst;
 use crate::pool::claim::deadlock;
-use crate::pool::engine::State;
-use crate::pool::task::{Job, Owner, TaskId};
+use crate::pool::job::Job;
+use crate::pool::state::State;
+use crate::pool::task::Owner;
 use crate::{Error, ErrorKind, Result, Stats, interrupt, lock, parting};
 
 /// The pools that have had deferred calls.
@@ -55,20 +60,25 @@ impl Drop for Report {
 }
 
 impl Engine {
-    pub fn defer(self: Arc<Self>, draft: Draft<'_, '_>, answerer: Option<Answerer>) -> Result<()> {
+    pub fn defer(
+        self: &Arc<Self>,
+        keeper: &dyn Fn() -> Keeper,
+        draft: Draft<'_, '_>,
+        answerer: Option<Answerer>,
+    ) -> Result<()> {
         // Before any handle changes, since an interrupt may end the wait.
-        if self.was_full.load(Relaxed) && !call::is_in_callback() {
+        if self.was_full.load(Relaxed) && !callback::is_in_callback() {
             self.attend();
             drop(self.lock_with_room(None)?);
         }
-        let (job, delivery) = Job::new(draft, answerer, &self)?;
+        let (job, delivery) = Job::new(draft, answerer, self, keeper)?;
         let mut state = self.lock();
         if !std::mem::replace(&mut state.graph.deferred.is_listed, true) {
             let mut pools = lock(&POOLS);
             if pools.len() == pools.capacity() {
                 pools.retain(|it| it.strong_count() > 0);
             }
-            pools.push(Arc::downgrade(&self));
+            pools.push(Arc::downgrade(self));
             static HOOK: std::sync::Once = std::sync::Once::new();
             HOOK.call_once(|| parting::at_exit(report_all));
         }
@@ -131,7 +141,7 @@ impl Engine {
 
     /// Fails if this thread is in a callback from one of the workers, and so must not wait for them.
     pub fn refuse_nesting(&self) -> Result<()> {
-        match call::is_in_callback() && self.has_member(call::is_answering) {
+        match callback::is_in_callback() && self.has_member(callback::is_answering) {
             true => Err(deadlock()),
             false => Ok(()),
         }
@@ -140,7 +150,7 @@ impl Engine {
 
 impl State {
     fn unfinished_deferred(&self) -> Vec<TaskId> {
-        self.live(|task| matches!(task.owner, Some(Owner::Deferred(_))))
+        self.live(|owner| matches!(owner, Owner::Deferred(_)))
     }
 
     /// Ends the deferred calls with an error that no close will report.
@@ -188,7 +198,7 @@ impl State {
             self.wakers.append(&mut deferred.waiting);
         }
         if hook.is_some() {
-            self.graveyard.push(Box::new(Report(hook, stats)));
+            self.to_drop.push(Box::new(Report(hook, stats)));
         }
     }
 }

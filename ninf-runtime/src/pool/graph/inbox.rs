@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use ninf_scheduler::TaskId;
+
 use crate::flow::Recipe;
 use crate::lock;
 use crate::pool::engine::Signal;
-use crate::pool::task::TaskId;
 
 pub(crate) enum Note {
-    /// An input of this task has changed. The task may be gone, and its id another's.
+    /// An input of this task has changed. The task may be gone.
     Changed(TaskId),
     Redo(Arc<Recipe>),
 }

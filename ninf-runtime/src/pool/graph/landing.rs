@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use ninf_scheduler::{TaskId, WorkerId};
 use serde_json::json;
 
-use crate::call::ticket::Outcome;
+use crate::client::ticket::Outcome;
 use crate::data::Repr;
 use crate::flow::{Datum, Depot, Incoming, Move, Recipe, Replica, Use};
-use crate::pool::engine::State;
-use crate::pool::task::TaskId;
+use crate::pool::state::State;
 use crate::store::order::{self, Pulled};
 use crate::{Error, ErrorKind, Result, Stats};
 
@@ -53,7 +53,7 @@ impl State {
     /// An error means that the member is of no more use.
     pub(in crate::pool) fn returned(
         &mut self,
-        at: usize,
+        worker: WorkerId,
         cargo: Cargo,
         outcome: Result<Outcome>,
         stats: &Stats,
@@ -62,7 +62,7 @@ impl State {
             return Ok(());
         };
         let (depot, time) = (
-            self.members[at].depot().clone(),
+            self.members[worker].depot().clone(),
             Some(stats.transfer + stats.compute),
         );
         let land = |incoming: Incoming, how| {
@@ -91,7 +91,7 @@ impl State {
                         why,
                         "no direct transfer"
                     );
-                    self.members[at].shunned.insert(source.depot.id);
+                    self.members[worker].unreachable.insert(source.depot.id);
                 }
             },
         }
@@ -101,7 +101,7 @@ impl State {
     /// Takes in the end of a task's call. `None` if it has not run, and must be tried again.
     pub(in crate::pool) fn land(
         &mut self,
-        at: usize,
+        worker: WorkerId,
         id: TaskId,
         cargo: Cargo,
         outcome: Option<Result<Outcome>>,
@@ -128,7 +128,7 @@ impl State {
             }
             Some(Ok(Outcome::Returned(mut values))) => {
                 uses.into_iter().for_each(Use::consume);
-                let kept = self.keep(at, id, outputs, &mut values, stats);
+                let kept = self.keep(worker, id, outputs, &mut values, stats);
                 Some(kept.map(|()| Outcome::Returned(values)))
             }
             Some(Err(error)) if !is_refused(&error) => Some(Err(error)),
@@ -143,7 +143,7 @@ impl State {
 
     fn keep(
         &mut self,
-        at: usize,
+        worker: WorkerId,
         id: TaskId,
         outputs: Vec<(usize, Incoming)>,
         values: &mut [crate::Value],
@@ -178,9 +178,9 @@ impl State {
             let shared = || Arc::clone(recipe.get_or_insert_with(&mut write_recipe));
             incoming.make(receipt.bytes(), || task.job.has_recipe.then(shared))?;
         }
-        let member = &self.members[at];
+        let member = &self.members[worker];
         if let Some(track) = &member.depot().track {
-            let round_trip = member.host.map_or(0.0, |it| self.hosts[it].1.round_trip());
+            let round_trip = self.schedule.round_trip(worker);
             let each = |datum: &Arc<Datum>| [datum.id, datum.bytes()];
             let args = json!({
                 "id": stake.serial,
@@ -189,7 +189,7 @@ impl State {
                 "sent": stats.bytes_sent,
                 "received": stats.bytes_received,
                 "repeatable": task.job.wishes.is_repeatable,
-                "local": self.places[member.site].is_local,
+                "local": self.places[member.site].spec.is_local,
                 "round_trip_us": (round_trip * 1e9).round() / 1e3,
                 "routine": task.job.routine.to_string(),
                 "reads": Vec::from_iter(stake.reads.iter().map(|it| each(&it.datum))),

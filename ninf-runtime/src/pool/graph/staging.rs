@@ -4,16 +4,16 @@
 //! refuses the call without running it, and it is tried again.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::Phase;
+use ninf_scheduler::{Purpose, WorkerId};
+
 use super::landing::{Cargo, Trip, Voyage};
-use crate::call::ticket::Ticket;
+use crate::client::ticket::{Outcome, Ticket};
 use crate::flow::{Depot, Incoming, Move, Payload, Replica, Route, Stake, Tenancy, Use, Way};
-use crate::pool::engine::State;
 use crate::pool::is_loss;
-use crate::pool::member::{Member, Purpose};
-use crate::pool::task::Job;
+use crate::pool::job::Job;
+use crate::pool::member::Attempt;
+use crate::pool::state::State;
 use crate::store::Form;
 use crate::store::order::{self, Binding, Errand, Keep, Order, Read};
 use crate::wire::STORE;
@@ -24,9 +24,9 @@ const WALL: u32 = 3;
 
 /// A call that has its worker, which takes no other until it has been sent.
 pub(in crate::pool) struct Staging {
-    pub purpose: Purpose,
-    pub is_escape: bool,
-    serial: u64,
+    purpose: Purpose,
+    /// The task only brings its inputs, from a worker that leaves.
+    is_move: bool,
     /// One for each input.
     sources: Vec<Source>,
 }
@@ -60,103 +60,71 @@ impl State {
                 let task = self.tasks.get(id)?;
                 Some((&task.flow.as_ref()?.stake, &task.job))
             }
-            Purpose::Setup(at) => self.setups[at]
-                .stake
-                .as_ref()
-                .zip(self.setups[at].job.as_ref()),
-            Purpose::Probe | Purpose::Errand => None,
+            Purpose::Setup(at) => Some((self.setups[at].stake.as_ref()?, &self.setups[at].job)),
+            Purpose::Probe | Purpose::Transfer => None,
         }
     }
 
-    /// Gives a member a task. That may show the member to be lost.
-    pub(in crate::pool) fn assign(&mut self, purpose: Purpose, at: usize, now: Instant) {
-        (self.begin_staging(purpose, at, now)).unwrap_or_else(|error| self.lose(at, error, now));
-    }
-
-    /// This and the next give an error if the member is lost.
-    pub(in crate::pool) fn begin_staging(
-        &mut self,
-        purpose: Purpose,
-        at: usize,
-        now: Instant,
-    ) -> Result<()> {
-        if let Purpose::Task(id) = purpose {
-            self.set_phase(id, Phase::Staging);
-        }
-        self.members[at].staging = self.stake(purpose).map(|(stake, job)| Staging {
-            is_escape: job.is_escape,
+    /// This and the next give an error if the worker is lost.
+    pub(in crate::pool) fn begin_staging(&mut self, id: WorkerId, purpose: Purpose) -> Result<()> {
+        let flow = |task| self.tasks[task].flow.as_ref();
+        let is_move = matches!(purpose, Purpose::Task(it) if flow(it).is_some_and(|it| it.moves_from.is_some()));
+        let inputs = self.stake(purpose).map_or(0, |it| it.0.reads.len());
+        let sources = (0..inputs).map(|_| Source::Unknown).collect();
+        let member = &mut self.members[id];
+        member.staging = Some(Staging {
             purpose,
-            serial: stake.serial,
-            sources: stake.reads.iter().map(|_| Source::Unknown).collect(),
+            is_move,
+            sources,
         });
-        let member = &mut self.members[at];
+        member.touch(&mut self.touched);
         if member.depot.is_none() {
             let (site, pool) = (&self.places[member.site].site, self.graph.counters.clone());
-            let depot = Tenancy::new(site, &member.handle, pool, member.id, member.waker());
+            let depot = Tenancy::new(site, &member.worker, pool, id, member.waker());
             let hello = member.depot.insert(depot).hello();
-            member.run_errand(hello, None, Trip::Hello, 0.0, now)?;
+            self.transfer(id, hello, None, Trip::Hello, 0)?;
         }
-        self.stage(at, now)
+        self.stage(id)
     }
 
-    pub(in crate::pool) fn stage(&mut self, at: usize, now: Instant) -> Result<()> {
-        let Some(mut staging) = self.take_staging(at) else {
+    pub(in crate::pool) fn stage(&mut self, id: WorkerId) -> Result<()> {
+        // The call may have ended meanwhile.
+        let is_wanted = |it: &Staging| self.schedule.staging(id) == Some(it.purpose);
+        let Some(mut staging) = self.members[id].staging.take().filter(is_wanted) else {
             return Ok(());
         };
-        let purpose = staging.purpose;
-        let hitch = match self.gather(at, &mut staging, now) {
-            Ok(true) => match self.depart(at, staging, now) {
-                Ok(()) => return Ok(()),
-                Err(error) => Hitch::Worker(error),
-            },
-            Ok(false) => {
-                self.members[at].staging = Some(staging);
-                return Ok(());
-            }
-            Err(hitch) => hitch,
-        };
-        match (purpose, hitch) {
-            (Purpose::Task(id), Hitch::Unready) => self.requeue(id),
-            (Purpose::Task(id), Hitch::Call(error)) => self.end(id, error),
-            (Purpose::Task(id), Hitch::Worker(error)) => {
-                self.requeue(id);
-                return Err(error);
-            }
-            (Purpose::Setup(setup), Hitch::Call(error)) => {
+        match (self.gather(id, &mut staging), staging.purpose) {
+            (Ok(true), _) => return self.depart(id, staging),
+            (Ok(false), _) => self.members[id].staging = Some(staging),
+            (Err(Hitch::Worker(error)), _) => return Err(error),
+            (Err(Hitch::Unready), Purpose::Task(_)) => self.schedule.unstage(id),
+            (Err(Hitch::Call(error)), Purpose::Task(task)) => self.end(task, error),
+            (Err(Hitch::Call(error)), Purpose::Setup(setup)) => {
+                self.schedule.unstage(id);
                 return self.set_up(setup, Err(error), Stats::default());
             }
-            (_, Hitch::Worker(error)) => return Err(error),
             _ => return Err(Error::new(ErrorKind::DataLost, "a setup's input is gone")),
         }
         Ok(())
     }
 
     /// Lets other workers know of the copies that are held up by a long routine.
-    pub(in crate::pool) fn note_delays(&self, now: Instant) {
-        let overdue = self
-            .members
-            .iter()
-            .filter(|it| it.depot.is_some() && self.is_overdue(it, now));
-        for attempt in overdue.flat_map(|it| &it.flight) {
-            (attempt
-                .cargo
-                .incoming()
-                .filter(|_| attempt.ticket.is_behind_a_routine()))
-            .inspect(|it| it.delay());
+    pub(in crate::pool) fn note_delays(&self) {
+        let late = (self.members.iter())
+            .filter(|it| it.1.depot.is_some() && self.schedule.is_late(it.0, self.now));
+        for attempt in late.flat_map(|it| &it.1.flight) {
+            let held_up =
+                (attempt.cargo.incoming()).filter(|_| attempt.ticket.is_behind_a_routine());
+            held_up.inspect(|it| it.delay());
         }
     }
 
-    /// `None` also if its call has ended meanwhile.
-    pub(super) fn take_staging(&mut self, at: usize) -> Option<Staging> {
-        let staging = self.members[at].staging.take()?;
-        (self.stake(staging.purpose)?.0.serial == staging.serial).then_some(staging)
-    }
-
     /// Returns whether the call can be sent.
-    fn gather(&mut self, at: usize, staging: &mut Staging, now: Instant) -> Staged<bool> {
+    fn gather(&mut self, id: WorkerId, staging: &mut Staging) -> Staged<bool> {
         // Nothing may overtake these, and a move has no call that would show a failure.
-        let must_be_sure =
-            self.is_lane || staging.is_escape || matches!(staging.purpose, Purpose::Setup(_));
+        let must_be_sure = self.options.config.is_ordered
+            || staging.is_move
+            || matches!(staging.purpose, Purpose::Setup(_));
         let mut is_complete = true;
         for (index, source) in staging.sources.iter_mut().enumerate() {
             let has_come = loop {
@@ -165,11 +133,11 @@ impl State {
                         Some(error) => return Err(Hitch::Call(error.clone())),
                         None => Source::Unknown,
                     },
-                    Source::Unknown => match self.fetch(at, staging.purpose, index, now)? {
+                    Source::Unknown => match self.fetch(id, staging.purpose, index)? {
                         Source::Unknown => break false,
                         source => source,
                     },
-                    Source::Relayed(relay) => match self.relay(at, relay, now)? {
+                    Source::Relayed(relay) => match self.relay(id, relay)? {
                         waiting @ Source::Relayed(_) => {
                             *source = waiting;
                             break false;
@@ -193,9 +161,9 @@ impl State {
     }
 
     /// Starts an input on its way. `Unknown` means later.
-    fn fetch(&mut self, at: usize, purpose: Purpose, index: usize, now: Instant) -> Staged<Source> {
+    fn fetch(&mut self, id: WorkerId, purpose: Purpose, index: usize) -> Staged<Source> {
         let (member, (stake, _)) = (
-            &self.members[at],
+            &self.members[id],
             self.stake(purpose).ok_or(Hitch::Unready)?,
         );
         let (depot, datum) = (member.depot().clone(), &stake.reads[index].datum);
@@ -208,7 +176,7 @@ impl State {
                     .walls
                     .get(&(depot.site.clone(), source.site.clone()))
             };
-            !member.shunned.contains(&source.id)
+            !member.unreachable.contains(&source.id)
                 && (source.host == depot.host || walls() < Some(&WALL))
         };
         let (incoming, way) = match datum.route(&depot, is_open).map_err(Hitch::Call)? {
@@ -223,36 +191,30 @@ impl State {
             Route::Unready => return Err(Hitch::Unready),
             Route::Bring(incoming, way) => (incoming, way),
         };
-        let (key, member) = (incoming.replica.key, &mut self.members[at]);
+        let key = incoming.replica.key;
         let held = Source::Held(incoming.replica.clone(), true);
         let started = match way {
-            Way::Put(form, payload) => return member.put(incoming, form, &payload, now),
-            Way::Open(file) => member.run_errand(
+            Way::Put(form, payload) => return self.put(id, incoming, form, &payload),
+            Way::Open(file) => self.transfer(
+                id,
                 Errand::Open { key, file },
                 None,
                 Trip::Open(incoming),
-                0.0,
-                now,
+                0,
             ),
             Way::Pull(form, source) => {
                 let (bytes, from) = (
                     form.bytes,
                     source.depot.address.get().cloned().unwrap_or_default(),
                 );
-                member.make_room(bytes);
+                self.members[id].make_room(bytes);
                 let errand = Errand::Pull {
                     key,
                     form,
                     from,
                     source: source.key,
                 };
-                member.run_errand(
-                    errand,
-                    None,
-                    Trip::Pull(incoming, source),
-                    bytes as f64 / 1e9,
-                    now,
-                )
+                self.transfer(id, errand, None, Trip::Pull(incoming, source), bytes)
             }
             Way::Relay(form, source) => {
                 source.depot.check_size(form.bytes).map_err(Hitch::Call)?;
@@ -278,8 +240,8 @@ impl State {
         started.map(|()| held).map_err(Hitch::Worker)
     }
 
-    fn relay(&mut self, at: usize, relay: Box<Relay>, now: Instant) -> Staged<Source> {
-        let member = &mut self.members[at];
+    fn relay(&mut self, id: WorkerId, relay: Box<Relay>) -> Staged<Source> {
+        let member = &mut self.members[id];
         if relay.ticket.probe(Some(&member.depot().waker)).is_none() {
             return Ok(Source::Relayed(relay));
         }
@@ -294,11 +256,11 @@ impl State {
                 source
                     .depot
                     .record(&incoming.datum, Move::Fetched, form.bytes, None);
-                if member.shunned.contains(&source.depot.id) {
+                if member.unreachable.contains(&source.depot.id) {
                     let sites = (member.depot().site.clone(), source.depot.site.clone());
                     *self.graph.walls.entry(sites).or_default() += 1;
                 }
-                return member.put(incoming, form, &Payload::of(bytes), now);
+                return self.put(id, incoming, form, &Payload::of(bytes));
             }
             Ok(bytes) if bytes.bytes().is_empty() => {}
             Ok(_) => return Err(Hitch::Call(Error::argument("a worker sent other data"))),
@@ -309,15 +271,13 @@ impl State {
         Ok(Source::Unknown)
     }
 
-    fn depart(&mut self, at: usize, staging: Staging, now: Instant) -> Result<()> {
+    fn depart(&mut self, id: WorkerId, staging: Staging) -> Result<()> {
         let purpose = staging.purpose;
-        if let Purpose::Task(id) = purpose
-            && staging.is_escape
-        {
-            self.succeed(id);
+        if let (Purpose::Task(task), true) = (purpose, staging.is_move) {
+            self.finish(task, Ok(Outcome::Returned(Vec::new())), Stats::default());
             return Ok(());
         }
-        let (Some((stake, job)), depot) = (self.stake(purpose), self.members[at].depot()) else {
+        let (Some((stake, job)), depot) = (self.stake(purpose), self.members[id].depot()) else {
             return Ok(());
         };
         let (mut voyage, mut bindings) = (Voyage::default(), Vec::<Binding>::new());
@@ -372,73 +332,51 @@ impl State {
         });
         head.extend_from_slice(&job.message.head);
         let message = job.labelled(&job.message.share_as(STORE, head));
-        let predicted = match purpose {
-            Purpose::Task(id) => self.expected(id, at),
-            _ => None,
-        };
-        self.members[at].make_room(0);
-        self.members[at].send_as(
-            purpose,
-            &job,
-            message,
-            Cargo::Voyage(voyage.into()),
-            predicted,
-            now,
-        )?;
-        if let Purpose::Task(id) = purpose {
-            self.tasks[id].attempts += 1;
-            self.set_phase(id, Phase::Sent);
-        }
+        let member = &mut self.members[id];
+        member.make_room(0);
+        member.send(purpose, &job, message, Cargo::Voyage(voyage.into()))?;
+        self.schedule.staged(id, self.now);
+        Ok(())
+    }
+
+    fn put(
+        &mut self,
+        id: WorkerId,
+        incoming: Incoming,
+        form: Form,
+        payload: &Payload,
+    ) -> Staged<Source> {
+        let (replica, bytes) = (incoming.replica.clone(), form.bytes);
+        let checked = payload
+            .check()
+            .and_then(|()| replica.depot.check_size(bytes));
+        checked.map_err(Hitch::Call)?;
+        self.members[id].make_room(bytes);
+        let (key, to_disk) = (replica.key, replica.depot.is_too_big(bytes));
+        let errand = Errand::Put { key, form, to_disk };
+        (self.transfer(id, errand, Some(payload), Trip::Put(incoming), bytes))
+            .map_err(Hitch::Worker)?;
+        Ok(Source::Held(replica, true))
+    }
+
+    /// Sends an errand that brings so many bytes to the worker.
+    fn transfer(
+        &mut self,
+        id: WorkerId,
+        errand: Errand,
+        payload: Option<&Payload>,
+        trip: Trip,
+        bytes: u64,
+    ) -> Result<()> {
+        let member = &mut self.members[id];
+        member.flight.push_back(Attempt {
+            purpose: Purpose::Transfer,
+            ticket: member.depot().start(errand, payload)?,
+            cargo: Cargo::Trip(trip.into()),
+        });
+        self.schedule.transfer_sent(id, bytes, self.now);
         Ok(())
     }
 }
 
 type Staged<T> = std::result::Result<T, Hitch>;
-
-impl Member {
-    fn put(
-        &mut self,
-        incoming: Incoming,
-        form: Form,
-        payload: &Payload,
-        now: Instant,
-    ) -> Staged<Source> {
-        let (replica, bytes) = (incoming.replica.clone(), form.bytes);
-        (payload
-            .check()
-            .and_then(|()| replica.depot.check_size(bytes)))
-        .map_err(Hitch::Call)?;
-        self.make_room(bytes);
-        let (key, to_disk) = (replica.key, replica.depot.is_too_big(bytes));
-        let errand = Errand::Put { key, form, to_disk };
-        (self.run_errand(
-            errand,
-            Some(payload),
-            Trip::Put(incoming),
-            bytes as f64 / 1e9,
-            now,
-        ))
-        .map_err(Hitch::Worker)?;
-        Ok(Source::Held(replica, true))
-    }
-
-    fn run_errand(
-        &mut self,
-        errand: Errand,
-        payload: Option<&Payload>,
-        trip: Trip,
-        predicted: f64,
-        now: Instant,
-    ) -> Result<()> {
-        let ticket = self.depot().start(errand, payload)?;
-        self.board(
-            Purpose::Errand,
-            ticket,
-            Cargo::Trip(trip.into()),
-            0,
-            Some(predicted),
-            now,
-        );
-        Ok(())
-    }
-}

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::route::{Encoded, Number, Numbers, Route, Text};
-use crate::flow::Gather;
+use crate::call::Gather;
 use crate::{DataHandle, Element, FromValue, Result, Value};
 
 /// What serde needs of a type that travels.

@@ -1,13 +1,24 @@
 //! Predicting a call's time on one host from the calls that it has run.
 
-use std::collections::BTreeMap;
-
-use crate::Stats;
+use alloc::collections::BTreeMap;
 
 /// What an observation still counts after one more, so that a host that changes is followed.
 const MEMORY: f64 = 0.98;
 /// A transfer of fewer bytes shows the link's delay, and one of more its bandwidth.
 const LARGE: u64 = 64 << 10;
+
+/// What one call took.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Timing {
+    /// The time in the routine, with its callbacks.
+    pub compute: f64,
+    /// The time that its arguments and results were on their way.
+    pub transfer: f64,
+    /// The bytes that went to the worker.
+    pub sent: u64,
+    /// The bytes that came back.
+    pub received: u64,
+}
 
 /// The next value of a series, by whichever of four simple predictors has erred least.
 #[derive(Default)]
@@ -42,7 +53,7 @@ impl Series {
         self.best = least.unwrap_or(0);
     }
 
-    /// Zero before any value.
+    /// It is zero before any value.
     fn next(&self) -> f64 {
         self.guesses[self.best]
     }
@@ -90,24 +101,24 @@ impl Fit {
 }
 
 #[derive(Default)]
-pub(super) struct Host {
-    /// By fingerprint.
+pub(crate) struct Host {
+    /// The key is the routine's number.
     routines: BTreeMap<u64, Fit>,
     round_trip: Series,
     seconds_per_byte: Series,
 }
 
 impl Host {
-    pub fn observe_compute(&mut self, routine: u64, cost: f64, stats: &Stats) {
+    pub fn observe_compute(&mut self, routine: u64, cost: f64, timing: &Timing) {
         let fit = self.routines.entry(routine).or_default();
-        fit.observe(cost, (stats.compute + stats.callbacks).as_secs_f64());
-        fit.reply_bytes = stats.bytes_received;
+        fit.observe(cost, timing.compute);
+        fit.reply_bytes = timing.received;
     }
 
-    /// For a call that had the link to itself.
-    pub fn observe_transfer(&mut self, stats: &Stats) {
-        let time = stats.transfer.as_secs_f64();
-        match stats.bytes_sent + stats.bytes_received {
+    /// The call must have had the link to itself.
+    pub fn observe_transfer(&mut self, timing: &Timing) {
+        let time = timing.transfer;
+        match timing.sent + timing.received {
             ..LARGE => self.round_trip.observe(time),
             bytes => {
                 let moving = (time - self.round_trip()).max(0.0);
@@ -130,8 +141,6 @@ impl Host {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     fn is_near(actual: f64, expected: f64) -> bool {
@@ -159,11 +168,11 @@ mod tests {
     #[test]
     fn a_time_is_fitted_to_the_cost_and_the_link() {
         let mut host = Host::default();
-        let call = |compute: f64, transfer: f64, bytes_sent| Stats {
-            compute: Duration::from_secs_f64(compute),
-            transfer: Duration::from_secs_f64(transfer),
-            bytes_sent,
-            ..Stats::default()
+        let call = |compute, transfer, sent| Timing {
+            compute,
+            transfer,
+            sent,
+            received: 0,
         };
         assert_eq!(host.predict(7, 1.0, 0), None);
         host.observe_compute(7, 1e3, &call(0.6, 0.0, 0));

@@ -5,13 +5,11 @@ use std::vec::IntoIter;
 
 use ninf_model::{Mode, Type};
 
-use super::handle::Cell;
-use super::{DataHandle, Traffic};
-use crate::call::ticket::{Draft, blame};
+use crate::client::ticket::{Draft, blame};
 use crate::data::Data;
 use crate::marshal::Signature;
 use crate::stub::plain;
-use crate::{Arg, Call, Error, Handle, Result, Value};
+use crate::{Arg, Call, DataHandle, Error, Handle, Result, Traffic, Value};
 
 /// A call's result, which [`Call::defer`] gives as [`DataHandle`]s. It is not for other crates
 /// to implement.
@@ -43,8 +41,7 @@ impl Deferrable for Vec<Value> {
 
 impl<T> Gather for DataHandle<T> {
     fn gather(handles: &mut IntoIter<Option<DataHandle<Value>>>) -> Self {
-        let next = handles.flatten().next();
-        next.map_or_else(|| Self::of(Cell::default()), |it| Self::sharing(it.cell))
+        Self::typed(handles.flatten().next())
     }
 }
 
@@ -80,9 +77,9 @@ impl<R: Deferrable, E, C: Send + 'static> Call<'_, '_, R, E, C> {
     /// uses the results, and [`Handle::wait_deferred`] or else [`Handle::close`].
     /// Callbacks run on a thread of the library.
     pub fn defer(self) -> Result<R::Handles, Infallible> {
-        let (mut draft, answerer, _) = self.into_parts()?;
+        let (handle, mut draft, answerer, _) = self.into_parts()?;
         let handles = keep_results(&mut draft).map_err(|error| blame(&draft.routine, error))?;
-        draft.handle.engine()?.clone().defer(draft, answerer)?;
+        (handle.engine()?).defer(&|| handle.keeper(), draft, answerer)?;
         Ok(Gather::gather(&mut handles.into_iter()))
     }
 }

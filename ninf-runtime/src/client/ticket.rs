@@ -1,22 +1,22 @@
 //! The one call path: a call from its start to its results, without types.
 
 use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use ninf_model::{EntryKind, Interface};
+use ninf_scheduler::Needs;
 
-use super::callback::{CallbackId, answer, is_answering, is_in_callback};
-use super::tracker::Tracker;
-use super::{Answerer, Routine, bind, cycle};
-use crate::client::connection::State;
-use crate::client::machine::{Ask, CallId, Order, Reply, Runner, Standing};
+use super::callback::{Answerer, CallbackId, answer, bind, is_answering, is_in_callback};
+use super::connection::{Connection, State};
+use super::cycle;
+use super::machine::{Ask, CallId, Order, Reply, Standing};
 use crate::data::Buffer;
 use crate::marshal::Signature;
 use crate::marshal::caller::{self, Plan, Results, Stores};
-use crate::pool::Wishes;
 use crate::wire::{Outgoing, Status};
-use crate::{Arg, Error, ErrorKind, Handle, Result, Stats, Timeouts, Value};
+use crate::{Arg, Error, ErrorKind, Result, Routine, Stats, Timeouts, Value};
 
 /// The most that a future copies or stores in one poll, so as not to hold up its executor.
 const POLL_BUDGET: usize = 1 << 20;
@@ -43,7 +43,6 @@ pub(crate) enum Loan {
 
 /// A call that has not been started.
 pub(crate) struct Draft<'i, 'o> {
-    pub handle: Handle,
     pub routine: Routine,
     pub args: Vec<Arg<'i, 'o>>,
     pub options: Options,
@@ -61,9 +60,18 @@ pub(crate) struct Options {
     pub wishes: Wishes,
 }
 
+/// What a call says that matters only to a pool.
+#[derive(Clone, Default)]
+pub(crate) struct Wishes {
+    pub is_repeatable: bool,
+    pub is_setup: bool,
+    pub cost: Option<f64>,
+    pub needs: Option<Box<Needs>>,
+}
+
 /// A call that has been started. Dropping it cancels the call and ends the loan.
 pub(crate) struct Ticket<'o> {
-    handle: Handle,
+    connection: Arc<Connection>,
     routine: Routine,
     /// `None` once it has been given back.
     id: Option<CallId>,
@@ -140,11 +148,15 @@ enum Step {
 }
 
 impl<'o> Draft<'_, 'o> {
-    /// Checks the arguments and queues the call. Without a `runner`, callbacks run in
+    /// Checks the arguments and queues the call. Without an `answerer`, callbacks run in
     /// [`Ticket::wait`] or [`Ticket::poll`].
-    pub fn start(self, loan: Loan, runner: Option<Runner>) -> Result<Ticket<'o>> {
+    pub fn start(
+        self,
+        connection: &Arc<Connection>,
+        loan: Loan,
+        answerer: Option<Answerer>,
+    ) -> Result<Ticket<'o>> {
         let Self {
-            handle,
             routine,
             args,
             options:
@@ -163,11 +175,11 @@ impl<'o> Draft<'_, 'o> {
             Signature::of(routine.method()),
             routine.fingerprint(),
             args,
-            handle.connection().max_size,
+            connection.max_size,
         )
         .map_err(|error| blame(&routine, error))?;
         let (mut message, plan, stores) = (request.message, request.plan, request.stores);
-        if message.is_borrowed() && should_copy(&handle, loan, &message) {
+        if message.is_borrowed() && should_copy(connection, loan, &message) {
             message
                 .make_owned()
                 .map_err(|error| blame(&routine, error))?;
@@ -184,9 +196,9 @@ impl<'o> Draft<'_, 'o> {
             is_attended: loan == Loan::Throughout,
             timeout,
             timeouts,
-            runner,
+            runner: answerer.map(|answerer| bind(answerer, connection)),
         };
-        let mut ticket = Ticket::enqueue(handle, routine, order, loan)?;
+        let mut ticket = Ticket::enqueue(connection.clone(), routine, order, loan)?;
         (ticket.stores, ticket.stats) = (stores, stats);
         Ok(ticket)
     }
@@ -195,7 +207,7 @@ impl<'o> Draft<'_, 'o> {
 impl Ticket<'_> {
     /// Starts a call whose inputs have been marshalled and copied before.
     pub fn again(
-        handle: &Handle,
+        connection: &Arc<Connection>,
         routine: &Routine,
         (message, plan): (Outgoing, Plan),
         timeout: Option<Duration>,
@@ -212,15 +224,20 @@ impl Ticket<'_> {
             is_attended: false,
             timeout,
             timeouts,
-            runner: answerer.map(|answerer| bind(answerer.clone(), handle)),
+            runner: answerer.map(|answerer| bind(answerer.clone(), connection)),
         };
-        Self::enqueue(handle.clone(), routine.clone(), order, Loan::Submit)
+        Self::enqueue(connection.clone(), routine.clone(), order, Loan::Submit)
     }
 
     #[inline]
-    fn enqueue(handle: Handle, routine: Routine, order: Order, loan: Loan) -> Result<Self> {
+    fn enqueue(
+        connection: Arc<Connection>,
+        routine: Routine,
+        order: Order,
+        loan: Loan,
+    ) -> Result<Self> {
         let lends_per_poll = order.while_polled;
-        let mut state = handle.connection().lock();
+        let mut state = connection.lock();
         if let Some(error) = state.life.refusal() {
             // The runner is the user's code, which must not be dropped under the lock.
             drop(state);
@@ -233,7 +250,7 @@ impl Ticket<'_> {
         let is_accepted = loan == Loan::Submit && state.machine.is_accepted(id, true);
         drop(state);
         Ok(Ticket {
-            handle,
+            connection,
             routine,
             id: Some(id),
             is_accepted,
@@ -245,9 +262,9 @@ impl Ticket<'_> {
     }
 }
 
-fn should_copy(handle: &Handle, loan: Loan, message: &Outgoing) -> bool {
+fn should_copy(connection: &Arc<Connection>, loan: Loan, message: &Outgoing) -> bool {
     let size = message.size();
-    let must_wait = || handle.connection().lock().machine.should_copy(size);
+    let must_wait = || connection.lock().machine.should_copy(size);
     match loan {
         Loan::Throughout | Loan::Unattended => false,
         Loan::Results => true,
@@ -257,10 +274,6 @@ fn should_copy(handle: &Handle, loan: Loan, message: &Outgoing) -> bool {
 }
 
 impl Ticket<'_> {
-    pub fn handle(&self) -> &Handle {
-        &self.handle
-    }
-
     pub fn routine(&self) -> &Routine {
         &self.routine
     }
@@ -331,7 +344,7 @@ impl Ticket<'_> {
     /// to be looked at.
     pub fn collect(&mut self, leaves: fn(&Error) -> bool) -> Result<Option<Collected>> {
         let Some(id) = self.id else { return Ok(None) };
-        let mut state = self.handle.connection().lock();
+        let mut state = self.connection.lock();
         if state.machine.outcome(id).is_none() && state.machine.standing(id) == Standing::Running {
             state.receive();
         }
@@ -354,13 +367,13 @@ impl Ticket<'_> {
 
     /// Sends what lingers, and tells the supervisor that this thread will do the reading.
     pub fn visit(&self) {
-        let _ = self.handle.connection().lock().block_until(|_| Some(()));
+        let _ = self.connection.lock().block_until(|_| Some(()));
     }
 
     /// Cancels the call if its routine has not started.
     pub fn recall(&self) {
         if let Some(id) = self.id {
-            let mut state = self.handle.connection().lock();
+            let mut state = self.connection.lock();
             state.machine.recall(id);
             state.send();
         }
@@ -368,7 +381,7 @@ impl Ticket<'_> {
 
     pub fn watch(&self) -> Watch {
         Watch(Ticket {
-            handle: self.handle.clone(),
+            connection: self.connection.clone(),
             routine: self.routine.clone(),
             id: self.id,
             is_accepted: false,
@@ -385,7 +398,7 @@ impl Ticket<'_> {
         callbacks: Callbacks<'_>,
     ) -> Poll<Result<Outcome>> {
         if let (Some(id), None) = (self.id, &self.storing) {
-            let mut state = self.handle.connection().lock();
+            let mut state = self.connection.lock();
             state.machine.lend(id);
             state.send();
             state.machine.note_poll(id, context.waker());
@@ -426,7 +439,7 @@ impl Ticket<'_> {
         let Some(id) = self.id.filter(|_| self.storing.is_none()) else {
             return (Some(Ok(())), Stats::default());
         };
-        let mut state = self.handle.connection().lock();
+        let mut state = self.connection.lock();
         if state.machine.outcome(id).is_none() {
             state.machine.lend(id);
             state.receive();
@@ -447,20 +460,20 @@ impl Ticket<'_> {
     }
 
     fn standing(&self) -> Standing {
-        let standing = |id| self.handle.connection().lock().machine.standing(id);
+        let standing = |id| self.connection.lock().machine.standing(id);
         self.id.map_or(Standing::Over, standing)
     }
 
     /// For an errand: whether its worker is busy with a routine.
     pub fn is_behind_a_routine(&self) -> bool {
-        let state = self.handle.connection().lock();
+        let state = self.connection.lock();
         state.machine.running().is_some_and(|it| !it.is_built_in())
     }
 
     /// Sends it before the calls that are queued, which must not depend on it.
     pub fn hurry(&self) {
         if let Some(id) = self.id {
-            let mut state = self.handle.connection().lock();
+            let mut state = self.connection.lock();
             state.machine.hurry(id);
             state.send();
         }
@@ -469,12 +482,12 @@ impl Ticket<'_> {
     /// Whether any of the call has gone to the worker.
     pub fn has_left(&self) -> bool {
         self.id
-            .is_none_or(|id| self.handle.connection().lock().machine.has_left(id))
+            .is_none_or(|id| self.connection.lock().machine.has_left(id))
     }
 
     pub fn cancel(&self) {
         if let Some(id) = self.id {
-            let mut state = self.handle.connection().lock();
+            let mut state = self.connection.lock();
             state.machine.stop(
                 id,
                 Error::new(ErrorKind::Cancelled, "the call was cancelled"),
@@ -486,7 +499,7 @@ impl Ticket<'_> {
     /// Ends the call now, and its worker too if the routine outlasts the grace.
     pub fn force_cancel(&self) {
         if let Some(id) = self.id {
-            let mut state = self.handle.connection().lock();
+            let mut state = self.connection.lock();
             state.machine.give_up(
                 id,
                 Error::new(ErrorKind::Cancelled, "the call was cancelled"),
@@ -497,12 +510,12 @@ impl Ticket<'_> {
 
     /// Whether this thread is in a callback of the same handle, so that waiting would never end.
     pub fn is_nested(&self) -> bool {
-        is_answering(&self.handle)
+        is_answering(&self.connection)
     }
 
     /// The running callback that must end before this call can.
     pub fn blocker(&self) -> Option<CallbackId> {
-        let connection = self.handle.connection();
+        let connection = &self.connection;
         let request = connection.lock().machine.blocker(self.id?)?;
         Some(CallbackId::new(connection, request))
     }
@@ -512,7 +525,7 @@ impl Ticket<'_> {
         awaited: Awaited,
         mut ready: impl FnMut(&mut State, CallId) -> Option<T>,
     ) -> Result<T> {
-        let connection = self.handle.connection();
+        let connection = &self.connection;
         let id = self.id.expect("a ticket is not used after its end");
         let is_in_callback = is_in_callback();
         let check = |State { machine, .. }: &State| {
@@ -538,13 +551,13 @@ impl Ticket<'_> {
 
     fn answer(&self, ask: Ask, callbacks: Callbacks<'_>) {
         self.id
-            .inspect(|&id| answer(self.handle.connection(), &self.routine, id, ask, callbacks));
+            .inspect(|&id| answer(&self.connection, &self.routine, id, ask, callbacks));
     }
 
     fn conclude(&mut self, reply: Result<Reply>) -> Result<Outcome> {
         self.release();
         let reply = reply.map_err(|error| match error.kind() {
-            ErrorKind::Timeout => error.within(self.handle.connection().lock().life.name()),
+            ErrorKind::Timeout => error.within(self.connection.lock().life.name()),
             _ => error,
         });
         match reply {
@@ -569,7 +582,7 @@ impl Ticket<'_> {
 
     fn release(&mut self) {
         if let Some(id) = self.id.take() {
-            let mut state = self.handle.connection().lock();
+            let mut state = self.connection.lock();
             let stats = state.machine.stats(id);
             let runner = state.machine.release(id);
             state.send();
@@ -620,28 +633,7 @@ fn step(state: &mut State, id: CallId) -> Option<Step> {
         .or_else(|| state.machine.take_ask(id, None).map(Step::Ask))
 }
 
-/// Asks a worker for its interface.
-pub(crate) fn describe(handle: &Handle, timeout: Option<Duration>) -> Result<Interface> {
-    let draft = Draft {
-        handle: handle.clone(),
-        routine: Routine::describe(),
-        args: Vec::new(),
-        options: Options {
-            timeout,
-            wishes: Wishes {
-                is_repeatable: true,
-                ..Wishes::default()
-            },
-            ..Options::default()
-        },
-    };
-    match Tracker::start(draft, Loan::Throughout, None)?.wait(&mut |_, _| Ok(()))? {
-        Outcome::Bytes(description) => read_interface(&description),
-        Outcome::Returned(_) => Err(Error::protocol("the worker sent no interface")),
-    }
-}
-
-fn read_interface(description: &Buffer) -> Result<Interface> {
+pub(crate) fn read_interface(description: &Buffer) -> Result<Interface> {
     Interface::from_description(&String::from_utf8_lossy(description.bytes()))
         .map_err(|error| Error::new(ErrorKind::SignatureMismatch, error.to_string()))
 }

@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::engine::{Engine, QUEUE_BYTES};
+use super::Decode;
 use super::progress::Progress;
-use super::resume::{Resume, Resumed, Unrecorded};
-use super::task::{Delivery, Job, Owner, Sweep};
-use crate::call::Decode;
-use crate::call::ticket::Outcome;
+use crate::client::ticket::Outcome;
+use crate::journal::Key;
+use crate::pool::{self, Delivery, Engine, Job, Resume, Resumed, Unrecorded};
 use crate::{Call, Error, Handle, JournalOptions, Result, Stats, interrupt};
 
 /// The most results that wait for an earlier one, and their bytes.
@@ -20,8 +19,8 @@ const HELD_RESULTS: usize = 1 << 16;
 const HELD_BYTES: u64 = 256 << 20;
 /// Calls are handed to the pool together, but no later than this.
 const GATHER: Duration = Duration::from_millis(1);
-/// Between looks at the progress bar.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// They have no more inputs than this.
+const GATHER_BYTES: u64 = 32 << 20;
 
 /// The results of [`Pool::map`](super::Pool::map), in the order of its items.
 ///
@@ -73,7 +72,7 @@ struct Ended<R, E> {
 
 impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
     pub(super) fn new(handle: Handle, engine: &Arc<Engine>, items: I, call: F) -> Self {
-        let sweep = engine.lock().sweeps.insert(Sweep::default());
+        let sweep = engine.open_sweep();
         Self {
             items,
             call,
@@ -200,39 +199,17 @@ where
 
     /// Takes in what has ended and tops up the pool's queue, sleeping if there is neither to do.
     fn turn(&mut self) -> Result<()> {
-        let engine = self.engine.clone();
-        engine.refuse_nesting()?;
+        self.engine.refuse_nesting()?;
         interrupt::check().inspect_err(|_| self.leave(true))?;
-        let mut state = engine.lock();
-        let mut has_slept = false;
-        let (calls, bytes) = loop {
-            state.drive_briskly();
-            // Enough to refill every worker, and for the scheduler to see the end coming.
-            let sent: usize = state.members.iter().map(|it| it.flight.len()).sum();
-            let ahead = (8 * state.options.most).max(64).max(sent);
-            let is_hungry = self.running.is_empty()
-                || (state.waiting() <= ahead && state.waiting_bytes() <= QUEUE_BYTES / 2);
-            // Results pile up while the caller is busy, so there must be room for them all.
-            let affordable = self.largest.map_or(0, |it| HELD_BYTES / it.max(1)) as usize;
-            let room = (affordable.max(2 * state.options.most)).saturating_sub(self.running.len());
-            if is_hungry && room > 0 && self.has_more && !self.is_holding_enough() {
-                let wanted = (2 * ahead).saturating_sub(state.waiting());
-                break (wanted.clamp(1, room), QUEUE_BYTES / 2);
-            }
-            let sweep = &state.sweeps[self.sweep];
-            if !sweep.ended.is_empty() || sweep.fault.is_some() || has_slept {
-                break (0, 0);
-            }
-            state.check_cycle()?;
-            state.sleep(PATIENCE);
-            has_slept = true;
-        };
-        let workers = state.members.iter().filter(|it| it.has_served).count();
-        let sweep = &mut state.sweeps[self.sweep];
-        let (mut ended, fault) = (std::mem::take(&mut sweep.ended), sweep.fault.take());
-        drop(state);
+        // Results pile up while the caller is busy, so there must be room for them all.
+        let affordable = self.largest.map_or(0, |it| HELD_BYTES / it.max(1)) as usize;
+        let affordable = (self.has_more && !self.is_holding_enough()).then_some(affordable);
+        let turn = self
+            .engine
+            .turn(self.sweep, self.running.len(), affordable)?;
+        let (mut ended, fault, workers) = (turn.ended, turn.fault, turn.workers);
         let recorded = self.record_files(&mut ended);
-        let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(calls, bytes));
+        let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(turn.wanted));
         for (slot, outcome, stats) in ended {
             self.conclude(slot, outcome, Some(stats));
         }
@@ -240,13 +217,13 @@ where
         fed
     }
 
-    /// Takes up to so many items, or bytes of inputs, and gives their calls to the pool.
-    fn feed(&mut self, calls: usize, bytes: u64) -> Result<()> {
+    /// Takes up to so many items, and gives their calls to the pool.
+    fn feed(&mut self, calls: usize) -> Result<()> {
         let (start, mut jobs, mut gathered) =
             (Instant::now(), Vec::with_capacity(calls.min(1024)), 0);
         for count in 0..calls {
             let is_late = count.is_power_of_two() && start.elapsed() > GATHER;
-            if gathered >= bytes || is_late || self.is_holding_enough() {
+            if gathered >= GATHER_BYTES || is_late || self.is_holding_enough() {
                 break;
             }
             let Some(item) = self.items.next() else {
@@ -265,19 +242,14 @@ where
             }
         }
         if calls > 0 {
-            let mut state = self.engine.lock();
-            let sweep = &mut state.sweeps[self.sweep];
-            sweep.has_more = self.has_more;
-            jobs.into_iter()
-                .for_each(|(job, owner)| _ = state.submit(job, owner));
-            state.drive_briskly();
+            self.engine.feed(self.sweep, jobs, self.has_more);
         }
         Ok(())
     }
 
     fn prepare(&mut self, index: usize, item: I::Item) -> Result<(Job, usize)> {
-        let (draft, answerer, decode) = (self.call)(item).into_parts()?;
-        if draft.handle != self.handle {
+        let (handle, draft, answerer, decode) = (self.call)(item).into_parts()?;
+        if handle != self.handle {
             let why = "a map's calls must be made on its own pool";
             return Err(Error::argument(why).within(&draft.routine));
         }
@@ -286,7 +258,7 @@ where
                        the data itself, or leave the journal out";
             return Err(Error::argument(why).within(&draft.routine));
         }
-        let (mut job, delivery) = Job::new(draft, answerer, &self.engine)?;
+        let (mut job, delivery) = Job::new(draft, answerer, &self.engine, &|| handle.keeper())?;
         job.label.iter_mut().for_each(|it| it.number = index as u64);
         Ok((
             job,
@@ -299,10 +271,15 @@ where
         ))
     }
 
-    /// Gives the job back, with its owner, unless the journal has its result. Every task of the map
+    /// Gives the job back, with its keys, unless the journal has its result. Every task of the map
     /// comes by here, in order.
-    fn resume(&mut self, index: usize, mut job: Job, slot: usize) -> Result<Option<(Job, Owner)>> {
-        let (sweep, mut record) = (self.sweep, None);
+    fn resume(
+        &mut self,
+        index: usize,
+        mut job: Job,
+        slot: usize,
+    ) -> Result<Option<(Job, usize, Option<Key>)>> {
+        let mut record = None;
         if let Some(journal) = &mut self.journal {
             match journal.look_up(index, &mut job)? {
                 Resumed::Runs(key) => record = Some(key),
@@ -314,12 +291,7 @@ where
                 }
             }
         }
-        let owner = Owner::Sweep {
-            sweep,
-            slot,
-            record,
-        };
-        Ok(Some((job, owner)))
+        Ok(Some((job, slot, record)))
     }
 }
 
@@ -339,7 +311,7 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
 impl<I, F, R, E> Map<'_, I, F, R, E> {
     /// Records those of the `ended` tasks that wrote files. One that cannot be recorded fails,
     /// since its files may not be in place.
-    fn record_files(&mut self, ended: &mut [(usize, Result<Outcome>, Stats)]) -> Result<()> {
+    fn record_files(&mut self, ended: &mut [pool::Ended]) -> Result<()> {
         let Some(journal) = self.journal.as_ref().filter(|_| !ended.is_empty()) else {
             return Ok(());
         };
@@ -356,28 +328,18 @@ impl<I, F, R, E> Map<'_, I, F, R, E> {
 
     /// Cancels what is left, and closes the journal.
     fn leave(&mut self, forced: bool) {
-        let (key, mut state) = (self.sweep, self.engine.lock());
-        state.drive();
-        let is_ours = |task: &super::task::Task| matches!(task.owner, Some(Owner::Sweep { sweep, .. }) if sweep == key);
-        for id in state.live(is_ours) {
-            state.tasks[id].owner = None;
-            state.cancel(id, forced);
-        }
-        let mut ended = std::mem::take(&mut state.sweeps[key].ended);
-        state.drive();
-        drop(state);
+        let mut ended = self.engine.end_sweep(self.sweep, forced);
         if let Err(error) = self.record_files(&mut ended) {
             tracing::warn!("{error}");
         }
-        let sweep = std::mem::take(&mut self.engine.lock().sweeps[key]);
-        drop((sweep, self.journal.take()));
+        self.journal = None;
     }
 }
 
 impl<I, F, R, E> Drop for Map<'_, I, F, R, E> {
     fn drop(&mut self) {
         self.leave(false);
-        self.engine.lock().sweeps.remove(self.sweep);
+        self.engine.remove_sweep(self.sweep);
     }
 }
 

@@ -1,28 +1,12 @@
 //! The parameters for which stubs accept a data handle.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
 use ndarray::Array;
 
-use super::DataHandle;
-use super::handle::Cell;
-use crate::data::{Data, Sealed};
+use crate::data::Sealed;
 use crate::stub::plain::{Accepts, One, kind};
-use crate::{Arg, Element, InOut, Input};
-
-/// A data handle as an argument. Its value is taken when the call starts.
-pub(crate) struct Passed {
-    pub(super) cell: Arc<Mutex<Cell>>,
-    pub(super) is_mutable: bool,
-}
-
-impl<T> DataHandle<T> {
-    pub(super) fn pass(&self, is_mutable: bool) -> Arg<'static, 'static> {
-        let cell = self.cell.clone();
-        Arg::new(Data::Handle(Passed { cell, is_mutable }))
-    }
-}
+use crate::{Arg, DataHandle, Element, InOut, Input};
 
 impl<T> Sealed<T> for DataHandle<T> {}
 impl<T> Sealed<T> for &DataHandle<T> {}

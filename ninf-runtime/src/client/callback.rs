@@ -1,15 +1,16 @@
 //! Running a callback, and what a thread knows of those that it is in.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, Weak};
 
+use super::connection::Connection;
+use super::cycle;
+use super::machine::{Ask, CallId, Runner};
 use super::ticket::Callbacks;
-use super::{Routine, cycle};
-use crate::Handle;
-use crate::client::connection::Connection;
-use crate::client::machine::{Ask, CallId};
 use crate::data::Pool;
 use crate::marshal::{Scratch, Signature};
+use crate::{Error, ErrorKind, Result, Routine, Value, lock};
 
 thread_local! {
     /// The callbacks that this thread is running, outermost first.
@@ -56,9 +57,9 @@ pub(crate) fn is_in_callback() -> bool {
     RUNNING.try_with(|running| !running.borrow().is_empty()) == Ok(true)
 }
 
-/// Whether this thread is running a callback of this handle's worker.
-pub(crate) fn is_answering(handle: &Handle) -> bool {
-    let connection = Arc::as_ptr(handle.connection()).addr();
+/// Whether this thread is running a callback of this connection's worker.
+pub(crate) fn is_answering(connection: &Arc<Connection>) -> bool {
+    let connection = Arc::as_ptr(connection).addr();
     let is_its = |it: &Running| it.id.connection == connection;
     RUNNING.try_with(|running| running.borrow().iter().any(is_its)) == Ok(true)
 }
@@ -111,4 +112,38 @@ pub(crate) fn answer(
         message.map_err(|error| error.within(format_args!("callback `{name}`"))),
     );
     state.send();
+}
+
+/// Runs the callback of the call with this id and sequence number, on whichever connection it is.
+pub(crate) type Answerer = Arc<dyn Fn(&Arc<Connection>, CallId, u64) + Send + Sync>;
+
+pub(crate) fn bind(answerer: Answerer, connection: &Arc<Connection>) -> Runner {
+    let connection = Arc::downgrade(connection);
+    Arc::new(move |id, seq| {
+        Weak::upgrade(&connection).inspect(|connection| answerer(connection, id, seq));
+    })
+}
+
+/// What runs a submitted call's callbacks, if its routine has any.
+pub(crate) fn answerer(
+    routine: &Routine,
+    callbacks: impl FnMut(usize, &mut [Value]) -> Result<()> + Send + 'static,
+) -> Option<Answerer> {
+    let routine = routine.has_callbacks().then(|| routine.clone())?;
+    let callbacks = Mutex::new(callbacks);
+    Some(Arc::new(move |connection, id, seq| {
+        let Some(ask) = connection.lock().machine.take_ask(id, Some(seq)) else {
+            return;
+        };
+        answer(connection, &routine, id, *ask, &mut |position, values| {
+            catch_unwind(AssertUnwindSafe(|| lock(&callbacks)(position, values))).unwrap_or_else(
+                |panic| {
+                    Err(Error::new(
+                        ErrorKind::Callback,
+                        format!("it panicked: {}", crate::panic_message(&*panic)),
+                    ))
+                },
+            )
+        });
+    }))
 }

@@ -1,0 +1,285 @@
+//! Giving tasks to workers, and taking them back from one that is slow.
+
+use alloc::vec::Vec;
+
+use crate::queue::Part;
+use crate::task::{State, Task};
+use crate::worker::{FEW, Worker};
+use crate::{
+    Action, Choice, Context, Failure, Offer, Placement, Purpose, Schedule, TaskId, TaskSpec,
+    WorkerId,
+};
+
+/// A decision in a big pool compares so many of a site's workers with room, of those that have the
+/// task's data, and of the rest.
+const SAMPLE: usize = 4;
+/// A task must leave so many seconds of its worker's allocation.
+const MARGIN: f64 = 2.0;
+
+impl Schedule {
+    /// Gives one task to a worker. It may queue actions instead, and then gives `None` too.
+    pub(crate) fn dispatch(&mut self, now: f64, context: &mut impl Context) -> Option<Action> {
+        if self.config.is_ordered && self.workers.order.is_empty() {
+            let fail = |task| Action::Fail(task, Failure::NoWorker);
+            self.actions.extend(self.queue.iter(&self.tasks).map(fail));
+        }
+        while self.workers.counts.with_room > 0 && self.tasks.unsent > 0 {
+            self.rank_if_due(now, context);
+            let Some((entry, part)) = self.queue.peek(&self.tasks) else {
+                break;
+            };
+            let (id, state) = (entry.task, self.tasks.all[entry.task].state);
+            let worker = match part {
+                _ if state == State::Waiting(Placement::Blocked) => break,
+                _ if self.config.is_ordered => self.workers.order[0],
+                Part::Tied(worker) if self.notice_lateness(worker, now) => continue,
+                Part::Tied(worker) if self.suits(worker, id, now) => worker,
+                Part::Tied(worker) => {
+                    match state == State::Waiting(Placement::Pinned(worker)) {
+                        true => self.place(id, Placement::Anywhere),
+                        false => self.place(id, Placement::Blocked),
+                    }
+                    continue;
+                }
+                _ => match self.choose(id, now, context) {
+                    Ok(Some(worker)) => worker,
+                    Ok(None) if self.awaits_a_gap(id, now) => break,
+                    Ok(None) => {
+                        self.queue.decline(part);
+                        continue;
+                    }
+                    Err(failure) => return Some(Action::Fail(id, failure)),
+                },
+            };
+            if self.tasks.all[id].spec.has_data {
+                self.set_state(id, State::Staging(worker));
+                self.set_staging(worker, Some(Purpose::Task(id)));
+                return Some(Action::Stage(worker, Purpose::Task(id)));
+            }
+            self.board(worker, Purpose::Task(id), now);
+            return Some(Action::Send(worker, Purpose::Task(id)));
+        }
+        self.queue.end_round();
+        None
+    }
+
+    /// Takes the room from a worker whose call has turned out long. Returns whether it did so now.
+    fn notice_lateness(&mut self, id: WorkerId, now: f64) -> bool {
+        let worker = &self.workers.all[id];
+        let is_new = !worker.is_overdue && self.workers.is_late(worker, now);
+        if is_new {
+            self.workers.all[id].is_overdue = true;
+            self.reindex(id);
+        }
+        is_new
+    }
+
+    fn choose(
+        &mut self,
+        id: TaskId,
+        now: f64,
+        context: &mut impl Context,
+    ) -> Result<Option<WorkerId>, Failure> {
+        let cost = self.tasks.all[id].spec.cost;
+        let mut others = (!context.expects_more()).then(|| (self.tasks.ready_cost - cost).max(0.0));
+        let mut offers = core::mem::take(&mut self.queue.offers);
+        let count = self.workers.order.len();
+        offers.clear();
+        if count <= FEW || self.config.offers_all {
+            let offer = |&worker: &WorkerId| self.offer(worker, id, now, context);
+            offers.extend(self.workers.order.iter().filter_map(offer));
+        } else {
+            self.sample(id, now, context, others.is_some(), &mut offers);
+            others = others.map(|it| it * offers.len() as f64 / count as f64);
+        }
+        let choice = match offers.iter().any(|it| it.has_room) {
+            true => context.choose(id, cost, others, &offers),
+            false => Choice::Wait,
+        };
+        let is_idle = |it: &Offer| it.has_room && self.workers.all[it.worker].is_idle();
+        let chosen = match choice {
+            Choice::Fail => Err(Failure::Choice),
+            Choice::Offer(at) if offers.get(at).is_some_and(|it| it.has_room) => {
+                Ok(Some(offers[at].worker))
+            }
+            _ => Ok((offers.first().filter(|_| offers.iter().all(is_idle))).map(|it| it.worker)),
+        };
+        if chosen == Ok(None) {
+            (offers.iter()).for_each(|it| _ = self.notice_lateness(it.worker, now));
+        }
+        self.queue.offers = offers;
+        chosen
+    }
+
+    /// Collects offers from a few workers, so that a decision takes the same time in any pool.
+    fn sample(
+        &mut self,
+        id: TaskId,
+        now: f64,
+        context: &impl Context,
+        wants_busy: bool,
+        offers: &mut Vec<Offer>,
+    ) {
+        // Late workers sort first among the busy ones, and would be passed over again and again.
+        for site in 0..self.sites.len() {
+            while let Some((_, &worker)) = self.sites[site].with_room.first_key_value()
+                && self.notice_lateness(worker, now)
+            {}
+        }
+        self.workers.cursor = (self.workers.cursor + SAMPLE) % self.workers.order.len();
+        let (task, offer) = (&self.tasks.all[id], |it| self.offer(it, id, now, context));
+        for site in self.sites.iter().filter(|it| it.admits(&task.spec, None)) {
+            let wants_slot = task.losses > 0 || !(task.spec.is_repeatable || site.spec.is_local);
+            let workers = (site.with_room.iter()).take_while(|(key, _)| !(wants_slot && key.0));
+            let found = workers.filter_map(|(_, &worker)| offer(worker));
+            offers.extend(found.filter(|it| it.has_room).take(SAMPLE));
+        }
+        let holders = context.holders(id).take(SAMPLE);
+        let rest = self.workers.order[self.workers.cursor..].iter().copied();
+        for worker in holders.chain(rest.take(if wants_busy { SAMPLE } else { 0 })) {
+            if offers.iter().all(|it| it.worker != worker) {
+                offers.extend(offer(worker));
+            }
+        }
+    }
+
+    /// `None` if the worker does not suit the task.
+    fn offer(&self, id: WorkerId, task: TaskId, now: f64, context: &impl Context) -> Option<Offer> {
+        let worker = self.workers.all.get(id)?;
+        (worker.has_served && !worker.is_away && self.suits(id, task, now)).then(|| {
+            let (round_trip, known) = (self.workers.round_trip(worker), &self.tasks.all[task]);
+            Offer {
+                worker: id,
+                has_room: self.has_room_now(worker, now) && self.fits(worker, known),
+                backlog: self.remaining(worker, now),
+                predicted: self.predict(worker, &known.spec).map(|it| it + round_trip),
+                staging: match known.spec.has_data {
+                    true => context.staging_time(task, id),
+                    false => 0.0,
+                },
+            }
+        })
+    }
+
+    fn has_room_now(&self, worker: &Worker, now: f64) -> bool {
+        worker.indexed.room.is_some()
+            && (worker.has_free_slot() || !self.workers.is_late(worker, now))
+    }
+
+    /// Whether the worker has the task's setups, meets its needs, and has the time for it.
+    fn suits(&self, worker: WorkerId, task: TaskId, now: f64) -> bool {
+        let (worker, spec) = (&self.workers.all[worker], &self.tasks.all[task].spec);
+        let site = &self.sites[worker.site];
+        let is_prepared = match spec.moves_from {
+            Some(_) => !worker.is_retiring && !worker.is_ending,
+            None => worker.setups == spec.setups,
+        };
+        (is_prepared && !worker.is_outdated && site.admits(spec, None))
+            && (spec.needs.as_ref()).is_none_or(|it| it.are_met(&site.spec.tags, &worker.hardware))
+            && self.has_time(worker, Some(spec), now)
+    }
+
+    pub(crate) fn has_time(&self, worker: &Worker, spec: Option<&TaskSpec>, now: f64) -> bool {
+        worker.allocation.is_none_or(|(start, end)| {
+            let own = spec.and_then(|it| self.predict(worker, it)).unwrap_or(0.0);
+            // A task that no allocation is long enough for is still tried, on a new worker.
+            end - now >= (1.25 * (worker.backlog + own) + MARGIN).min(0.75 * (end - start))
+        })
+    }
+
+    pub(crate) fn predict(&self, worker: &Worker, spec: &TaskSpec) -> Option<f64> {
+        self.workers.hosts[worker.host?].predict(spec.routine, spec.cost, spec.bytes)
+    }
+
+    /// Whether the task must not queue with others, so that a loss shows whether it ran.
+    pub(crate) fn goes_alone(&self, worker: &Worker, task: &Task) -> bool {
+        task.losses > 0 || !(task.spec.is_repeatable || self.sites[worker.site].spec.is_local)
+    }
+
+    /// Whether the task may join the calls that the worker has.
+    pub(crate) fn fits(&self, worker: &Worker, task: &Task) -> bool {
+        match task.losses {
+            0 => worker.has_free_slot() || !self.goes_alone(worker, task),
+            _ => worker.attempts.is_empty(),
+        }
+    }
+
+    /// Whether a task that is being repeated would starve, if later ones kept a worker filled.
+    fn awaits_a_gap(&self, task: TaskId, now: f64) -> bool {
+        let is_filling = |(id, it): (WorkerId, &Worker)| {
+            !it.attempts.is_empty() && self.has_room_now(it, now) && self.suits(id, task, now)
+        };
+        self.tasks.all[task].losses > 0 && self.workers.iter().any(is_filling)
+    }
+
+    /// The time until the worker is idle. A call that is late may take as long again.
+    pub(crate) fn remaining(&self, worker: &Worker, now: f64) -> f64 {
+        let elapsed = now - worker.since;
+        let Some(running) = worker.attempts.front() else {
+            // Data that is on its way has no forecast.
+            return worker.staging.map_or(0.0, |_| elapsed);
+        };
+        let predicted = match running.purpose {
+            _ if worker.has_free_slot() => return 0.0,
+            Purpose::Task(id) if worker.blockers > 0 => {
+                (self.predict(worker, &self.tasks.all[id].spec)).unwrap_or(0.0)
+            }
+            _ => running.predicted,
+        };
+        let queued = (worker.backlog - running.predicted).max(0.0);
+        queued / worker.slots as f64 + (predicted - elapsed).abs()
+    }
+
+    /// Frees the tasks behind a call that has turned out long.
+    pub(crate) fn relieve(&mut self, now: f64) {
+        if self.config.is_ordered || self.workers.counts.crowded == 0 {
+            return;
+        }
+        for at in 0..self.workers.order.len() {
+            let id = self.workers.order[at];
+            let worker = &self.workers.all[id];
+            if self.workers.is_late(worker, now) {
+                self.recall(id, worker.first_call() + worker.slots);
+            }
+        }
+    }
+
+    /// Takes back the tasks behind the worker's first `keep` attempts, unless they have started.
+    pub(crate) fn recall(&mut self, id: WorkerId, keep: usize) {
+        for attempt in self.workers.all[id].attempts.iter_mut().skip(keep).rev() {
+            if let Purpose::Task(task) = attempt.purpose
+                && !core::mem::replace(&mut attempt.is_recalled, true)
+            {
+                self.actions.push_back(Action::Recall(id, task));
+            }
+        }
+    }
+
+    /// Has idle workers run second copies of tasks that they would probably end sooner.
+    pub(crate) fn speculate(&mut self, now: f64) {
+        if !self.config.speculates || self.tasks.ready > 0 {
+            return;
+        }
+        let is_idle = |it: &Worker| it.attempts.is_empty() && it.indexed.room.is_some();
+        let mut idle = Vec::from_iter(self.workers.iter().filter(|it| is_idle(it.1)));
+        let mut copies = Vec::new();
+        for (_, worker) in self.workers.iter() {
+            let Some(Purpose::Task(id)) = worker.attempts.front().map(|it| it.purpose) else {
+                continue;
+            };
+            let (task, left) = (&self.tasks.all[id], self.remaining(worker, now));
+            let (spec, is_single) = (&task.spec, task.workers.contains(&None));
+            let is_wanted = is_single && task.state == State::Sent && !task.is_cancelled;
+            let may_copy = spec.is_repeatable && !spec.has_callbacks && !spec.has_data;
+            let is_sooner = |&(helper, it): &(WorkerId, &Worker)| {
+                self.suits(helper, id, now) && self.predict(it, spec).is_none_or(|time| time < left)
+            };
+            if (is_wanted && may_copy && self.workers.is_late(worker, now))
+                && let Some(at) = idle.iter().position(is_sooner)
+            {
+                copies.push(Action::Send(idle.remove(at).0, Purpose::Task(id)));
+            }
+        }
+        self.actions.extend(copies);
+    }
+}

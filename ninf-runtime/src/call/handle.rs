@@ -1,0 +1,279 @@
+//! The handle that calls are made on: a thin front over one worker or over a pool.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use ninf_model::{EntryKind, Interface, Method};
+
+use super::{Tracker, no_such_entry};
+use crate::client::Worker;
+use crate::client::ticket::{Draft, Loan, Options, Outcome, read_interface};
+use crate::flow::{Keeper, Keeps, has_handles};
+use crate::pool::Engine;
+use crate::{Arg, Error, ErrorKind, Machine, Result, Route, Routine, Site, Timeouts};
+
+/// One worker, which runs one call at a time, in the order that they were made.
+///
+/// A [`Pool`](crate::Pool) has one too, which stands for all its workers and keeps no order.
+///
+/// Clones share the worker, and so do calls and sessions. It is closed when the last is dropped.
+#[derive(Clone)]
+pub struct Handle(Arc<Shared>);
+
+struct Shared {
+    backing: Backing,
+    entry: Option<String>,
+    interface: OnceLock<Interface>,
+}
+
+enum Backing {
+    /// The engine is started by the first call with data handles, which may have to wait for them.
+    Worker(Arc<Worker>, OnceLock<Arc<Engine>>),
+    Pool(Arc<Engine>),
+}
+
+impl Site {
+    /// Starts one worker, without waiting for it. If it cannot start, its first call says why.
+    pub fn handle(&self) -> Result<Handle> {
+        self.handles(1).map(|mut handles| handles.remove(0))
+    }
+
+    /// Starts `count` workers with one request to the invoke server, without waiting for them.
+    pub fn handles(&self, count: usize) -> Result<Vec<Handle>> {
+        if let Some(owner) = self.owner() {
+            let engine = Arc::<dyn Any + Send + Sync>::downcast(owner).ok();
+            let why = "a pool's closure must make exactly one object, which stands for all";
+            let engine = engine.filter(|it: &Arc<Engine>| count == 1 && !it.has_started());
+            let engine = engine.ok_or_else(|| Error::argument(why))?;
+            return Ok(vec![Handle::pooled(engine, &self.with_owner(None))?]);
+        }
+        let backing = |worker| Backing::Worker(Arc::new(worker), OnceLock::new());
+        let workers = self.start_workers(count)?.into_iter();
+        Ok(workers.map(|it| Handle::new(backing(it), self)).collect())
+    }
+}
+
+impl Handle {
+    /// Starts a pool whose first site is `site`.
+    pub(crate) fn pooled(engine: Arc<Engine>, site: &Site) -> Result<Self> {
+        engine.start(site)?;
+        Ok(Self::new(Backing::Pool(engine), site))
+    }
+
+    fn new(backing: Backing, site: &Site) -> Self {
+        Self(Arc::new(Shared {
+            backing,
+            entry: site.entry(),
+            interface: OnceLock::new(),
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn pool(&self) -> Option<&Arc<Engine>> {
+        match &self.0.backing {
+            Backing::Pool(engine) => Some(engine),
+            Backing::Worker(..) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn worker(&self) -> Option<&Arc<Worker>> {
+        match &self.0.backing {
+            Backing::Worker(worker, _) => Some(worker),
+            Backing::Pool(_) => None,
+        }
+    }
+
+    /// The worker, unless a call with these arguments must go through the [engine](Self::engine).
+    #[inline]
+    pub(super) fn direct_for(&self, args: &[Arg<'_, '_>]) -> Option<&Worker> {
+        let Backing::Worker(worker, engine) = &self.0.backing else {
+            return None;
+        };
+        let would_overtake = engine.get().is_some_and(|it| it.is_backed_up());
+        (!would_overtake && !has_handles(args)).then_some(&**worker)
+    }
+
+    /// What schedules its calls. For one worker, that is started if need be.
+    pub(crate) fn engine(&self) -> Result<&Arc<Engine>> {
+        match &self.0.backing {
+            Backing::Pool(engine) => Ok(engine),
+            Backing::Worker(worker, engine) => {
+                if engine.get().is_none() {
+                    let started = Engine::ordered(worker.clone())?;
+                    engine.set(started).unwrap_or_else(|spare| spare.abandon());
+                }
+                Ok(engine.wait())
+            }
+        }
+    }
+
+    pub(crate) fn started_engine(&self) -> Option<&Arc<Engine>> {
+        self.0.engine()
+    }
+
+    pub(crate) fn keeper(&self) -> Keeper {
+        self.0.clone()
+    }
+
+    /// Gives the handle for as long as something else keeps it.
+    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
+        let shared = Arc::downgrade(&self.0);
+        move || shared.upgrade().map(Self)
+    }
+
+    /// Whether the worker, or one of a pool's, has connected and can still take calls. It may be busy.
+    pub fn is_ready(&self) -> bool {
+        match &self.0.backing {
+            Backing::Worker(worker, _) => worker.is_ready(),
+            Backing::Pool(pool) => pool.is_ready(),
+        }
+    }
+
+    /// Lays these time limits over the handle's own. A start timeout counts from now.
+    pub fn set_timeouts(&self, timeouts: Timeouts) {
+        match &self.0.backing {
+            Backing::Worker(worker, _) => worker.set_timeouts(timeouts),
+            Backing::Pool(pool) => pool.set_timeouts(timeouts),
+        }
+    }
+
+    /// How the worker has connected, once it has. This and the next three are `None` for a pool.
+    pub fn route(&self) -> Option<Route> {
+        self.worker()?.route()
+    }
+
+    /// The worker's cores, memory and load, once it has connected.
+    pub fn machine(&self) -> Option<Machine> {
+        self.worker()?.machine()
+    }
+
+    /// What the worker is waiting for, while it cannot start yet: in a queue, the job's id and the
+    /// scheduler's reason, as last heard.
+    pub fn pending_reason(&self) -> Option<String> {
+        self.worker()?.pending_reason()
+    }
+
+    /// How long until the scheduler ends the worker. It is known once the worker has connected,
+    /// if its job has a walltime.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.worker()?.time_left()
+    }
+
+    /// Waits until the worker, or one of a pool's, has connected. Calls do this themselves.
+    pub fn wait_ready(&self) -> Result<()> {
+        match self.worker() {
+            Some(worker) => worker.wait_ready(),
+            None => self.describe(None).map(drop),
+        }
+    }
+
+    /// What the worker serves. The first use asks it, in turn with other calls.
+    pub fn interface(&self) -> Result<&Interface> {
+        match self.0.interface.get() {
+            Some(interface) => Ok(interface),
+            None => (self.describe(None)).map(|it| self.0.interface.get_or_init(|| it)),
+        }
+    }
+
+    /// Asks a worker for its interface.
+    pub(crate) fn describe(&self, timeout: Option<Duration>) -> Result<Interface> {
+        let mut options = Options::default();
+        (options.timeout, options.wishes.is_repeatable) = (timeout, true);
+        let draft = Draft {
+            routine: Routine::describe(),
+            args: Vec::new(),
+            options,
+        };
+        match Tracker::start(self.clone(), draft, Loan::Throughout, None)?.collect()? {
+            Outcome::Bytes(description) => read_interface(&description),
+            Outcome::Returned(_) => Err(Error::protocol("the worker sent no interface")),
+        }
+    }
+
+    /// Looks up a function by `module/name`, or a method of this handle's object by its name.
+    pub fn routine(&self, name: &str) -> Result<Routine> {
+        let interface = self.interface()?;
+        let (path, method) = match &self.0.entry {
+            Some(entry) if !name.contains('/') => (entry.as_str(), name),
+            _ => (name, Method::DEFAULT),
+        };
+        let entry = interface
+            .entry(path)
+            .ok_or_else(|| no_such_entry(interface, path))?;
+        let found = entry
+            .methods
+            .iter()
+            .find(|candidate| candidate.name == method);
+        found.map(|method| Routine::new(entry, method)).ok_or_else(|| {
+            let names: Vec<&str> = entry.methods.iter().map(|method| method.name.as_str()).collect();
+            let message = match (entry.kind, method) {
+                (EntryKind::Class, Method::DEFAULT) => {
+                    format!("`{path}` is a class; make a handle with `Site::with_entry`, and name a method")
+                }
+                _ => format!("`{path}` has no method `{method}`; it has: {}", names.join(", ")),
+            };
+            Error::new(ErrorKind::UnknownEntry, message)
+        })
+    }
+
+    /// Ends the worker and waits until it has gone. An object is finalised first.
+    ///
+    /// It waits for [deferred](crate::Call::defer) calls, and gives an error of theirs that the
+    /// program has not had. Other unfinished calls then fail at once, and a routine that ignores
+    /// their cancellation is killed after the [grace](crate::Timeouts::grace). It is an error if a
+    /// finaliser crashes, or outlasts the [time to stop](crate::Timeouts::stop).
+    pub fn close(&self) -> Result<()> {
+        let engine = self.started_engine();
+        let deferred = engine.map_or(Ok(()), |it| it.finish_deferred());
+        let closed = engine.map_or(Ok(()), |it| it.close());
+        deferred.and(self.worker().map_or(closed, |it| it.close()))
+    }
+
+    /// Fails the calls and tells the workers to end, without any wait.
+    pub(crate) fn start_closing(&self) {
+        self.0.start_closing();
+    }
+}
+
+impl Shared {
+    fn start_closing(&self) {
+        self.engine().inspect(|it| it.start_closing());
+        if let Backing::Worker(worker, _) = &self.backing {
+            worker.start_closing();
+        }
+    }
+}
+
+impl Keeps for Shared {
+    fn engine(&self) -> Option<&Arc<Engine>> {
+        match &self.backing {
+            Backing::Worker(_, engine) => engine.get(),
+            Backing::Pool(engine) => Some(engine),
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.start_closing();
+        self.engine().inspect(|it| _ = it.close());
+    }
+}
+
+/// Handles are equal when they share a worker.
+impl PartialEq for Handle {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Handle {}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let name = self.worker().map_or("a pool".into(), |it| it.name());
+        f.debug_tuple("Handle").field(&name).finish()
+    }
+}

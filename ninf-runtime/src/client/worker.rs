@@ -1,0 +1,108 @@
+//! One worker process, as its owner sees it. The owner is a handle or a pool.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::connection::Connection;
+use super::launcher::Launcher;
+use super::streams::Closing;
+use super::{Route, Site};
+use crate::{Error, ErrorKind, Machine, Result, Timeouts};
+
+/// Dropping it tells the worker to end.
+pub(crate) struct Worker {
+    pub connection: Arc<Connection>,
+    /// The cores and the memory that its job asked for.
+    pub(super) share: (Option<u32>, Option<u64>),
+    /// This keeps the invoke server running.
+    pub(super) launcher: Arc<Launcher>,
+}
+
+impl Worker {
+    /// Its site, without the choices that it was started with.
+    pub fn site(&self) -> Site {
+        Site::new(self.launcher.clone())
+    }
+
+    pub fn name(&self) -> String {
+        self.connection.lock().life.name().to_owned()
+    }
+
+    /// Whether it has connected and can still take calls.
+    pub fn is_ready(&self) -> bool {
+        self.connection.lock().life.is_serving()
+    }
+
+    pub fn set_timeouts(&self, timeouts: Timeouts) {
+        self.connection.lock().set_timeouts(timeouts);
+    }
+
+    pub fn route(&self) -> Option<Route> {
+        self.connection.lock().life.route.clone()
+    }
+
+    pub fn machine(&self) -> Option<Machine> {
+        let state = self.connection.lock();
+        let (cores, memory) = state.life.route.as_ref()?.hardware;
+        Some(Machine {
+            cores: self.share.0.unwrap_or(cores),
+            memory: self.share.1.unwrap_or(memory),
+            load: state.machine.load.unwrap_or_default(),
+        })
+    }
+
+    pub fn pending_reason(&self) -> Option<String> {
+        self.connection.lock().life.pending_reason()
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        let end = self.connection.lock().life.allocation_end;
+        end.map(|end| end.saturating_duration_since(Instant::now()))
+    }
+
+    /// How long it took to connect, or zero if it has not.
+    pub fn launch_time(&self) -> Duration {
+        self.connection.lock().life.launch_time.unwrap_or_default()
+    }
+
+    /// Why it can take no more calls.
+    pub fn refusal(&self) -> Option<Error> {
+        self.connection.lock().life.refusal()
+    }
+
+    pub fn wait_ready(&self) -> Result<()> {
+        (self.connection.lock()).block_until(|state| match state.life.refusal() {
+            Some(error) => Some(Err(error)),
+            None => state.life.is_serving().then_some(Ok(())),
+        })?
+    }
+
+    /// Fails its calls and tells it to end.
+    pub fn start_closing(&self) {
+        self.connection.lock().close();
+    }
+
+    /// Also waits until it has gone. The error is that of its finaliser.
+    pub fn close(&self) -> Result<()> {
+        let _closing = Closing::begin();
+        let mut state = self.connection.lock();
+        state.close();
+        state.block_until(|state| {
+            (state.released).then(|| state.life.close_fault().map_or(Ok(()), Err))
+        })?
+    }
+
+    /// Ends it at once, and fails all its calls with a timeout.
+    pub fn give_up(&self, why: &str) {
+        let mut state = self.connection.lock();
+        if state.life.refusal().is_none() {
+            state.end(Error::new(ErrorKind::Timeout, why));
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.start_closing();
+    }
+}

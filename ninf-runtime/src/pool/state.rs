@@ -1,0 +1,217 @@
+//! What a pool's lock guards, and one step of its work: take in the news, and do what the schedule says.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use ninf_scheduler::{Action, Launch, Schedule, TaskId, WorkerId};
+use slab::Slab;
+use slotmap::SecondaryMap;
+
+use super::PoolOptions;
+use super::burst::Burst;
+use super::context::Facts;
+use super::engine::Signal;
+use super::fleet::Place;
+use super::graph::Graph;
+use super::job::Job;
+use super::labels::Labels;
+use super::member::Member;
+use super::setup::Setup;
+use super::sweep::Sweep;
+use super::task::Task;
+use crate::{Error, Site, Timeouts};
+
+/// Each step looks at every worker that is polled, so only so many are.
+const MOST_POLLED: usize = 32;
+
+/// The schedule makes every decision. The other fields are the things that its ids stand for.
+pub(super) struct State {
+    pub schedule: Schedule,
+    /// The schedule's times count from `epoch`, and `now` is that of the present step.
+    epoch: Instant,
+    pub now: f64,
+    pub options: PoolOptions,
+    pub timeouts: Timeouts,
+    pub places: Vec<Place>,
+    pub members: SecondaryMap<WorkerId, Member>,
+    pub last_member: u64,
+    pub tasks: SecondaryMap<TaskId, Task>,
+    pub setups: Vec<Setup>,
+    pub setups_made: Arc<AtomicUsize>,
+    pub sweeps: Slab<Sweep>,
+    pub probe: Arc<Job>,
+    pub labels: Arc<Mutex<Labels>>,
+    pub graph: Graph,
+    /// Why the user's scheduler has just failed.
+    pub panic: Option<Error>,
+    pub is_closed: bool,
+
+    pub signal: Arc<Signal>,
+    pub burst: Burst,
+    /// The members that this step has looked at or sent to, or that have no waker set.
+    pub touched: Vec<WorkerId>,
+    /// When the pool's thread will next look.
+    pub manager_due: Instant,
+    pub waiting_for_room: usize,
+    /// The threads that sleep in a `map`, and whether one has results.
+    pub sleepers: Vec<Thread>,
+    pub has_results: bool,
+
+    /// These three are for when the lock is let go. The last holds users' closures and other pools.
+    pub wakers: Vec<Waker>,
+    pub launches: Vec<(Launch, Site)>,
+    pub to_drop: Vec<Box<dyn Send>>,
+}
+
+impl State {
+    pub fn new(options: PoolOptions) -> Self {
+        let (signal, epoch) = (Arc::<Signal>::default(), Instant::now());
+        Self {
+            schedule: Schedule::new(options.config, []),
+            epoch,
+            now: 0.0,
+            options,
+            timeouts: Timeouts::new(),
+            places: Vec::new(),
+            members: SecondaryMap::new(),
+            last_member: 0,
+            tasks: SecondaryMap::new(),
+            setups: Vec::new(),
+            setups_made: Arc::default(),
+            sweeps: Slab::new(),
+            probe: Arc::new(Job::probe()),
+            labels: Arc::new(Mutex::new(Labels::new())),
+            graph: Graph::new(&signal),
+            panic: None,
+            is_closed: false,
+            signal,
+            burst: Burst::default(),
+            touched: Vec::new(),
+            manager_due: epoch,
+            waiting_for_room: 0,
+            sleepers: Vec::new(),
+            has_results: false,
+            wakers: Vec::new(),
+            launches: Vec::new(),
+            to_drop: Vec::new(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        !self.is_closed && self.schedule.is_full()
+    }
+
+    pub fn seconds(&self, time: Instant) -> f64 {
+        time.saturating_duration_since(self.epoch).as_secs_f64()
+    }
+
+    pub fn instant(&self, seconds: f64) -> Instant {
+        self.epoch + Duration::from_nanos((seconds * 1e9) as u64)
+    }
+
+    /// Does all that is due, and says when more will be. Members with over `brisk` calls get no
+    /// waker. That is for a caller who returns soon, or else sleeps through [`Guard::sleep`](super::engine::Guard::sleep).
+    pub fn step(&mut self, brisk: usize) -> Instant {
+        let start = Instant::now();
+        self.now = self.seconds(start);
+        self.graph.inbox.attend(true);
+        let is_tick = self.schedule.is_tick_due(self.now);
+        self.gather_news();
+        if is_tick {
+            let crowded = self.members.values_mut().filter(|it| it.flight.len() > 1);
+            crowded.for_each(|it| it.touch(&mut self.touched));
+        }
+        for at in 0..self.touched.len() {
+            self.look_at(self.touched[at]);
+        }
+        if is_tick {
+            self.note_delays();
+        }
+        if self.schedule.is_upkeep_due(self.now) {
+            self.inspect();
+        }
+        loop {
+            self.read_notes();
+            let (now, (schedule, mut facts)) = (self.now, Facts::of(self));
+            match schedule.poll(now, &mut facts) {
+                Some(action) => self.perform(action),
+                None if schedule.advance(now, &facts) => {}
+                None => break,
+            }
+        }
+        self.graph.inbox.attend(false);
+        let has_more =
+            self.watch(brisk) || !self.launches.is_empty() || self.graph.inbox.has_notes();
+        match has_more {
+            true => start,
+            false => self.instant(self.schedule.next_wake()),
+        }
+    }
+
+    fn gather_news(&mut self) {
+        self.signal.take_news(|id| {
+            let member = self.members.get_mut(id).filter(|it| it.has_news());
+            member
+                .into_iter()
+                .for_each(|it| it.touch(&mut self.touched));
+        });
+    }
+
+    /// Arranges to hear from the members that were touched. Returns whether one has news already.
+    pub fn watch(&mut self, brisk: usize) -> bool {
+        self.gather_news();
+        let (mut has_news, mut polled) = (false, 0);
+        self.touched.retain(|&id| {
+            let Some(member) = self.members.get_mut(id) else {
+                return false;
+            };
+            let is_polled = member.flight.len() > brisk && polled < MOST_POLLED;
+            let position = self.schedule.wake_position(id);
+            let has_own = member.watch(position.filter(|_| !is_polled));
+            (has_news, polled) = (has_news || has_own, polled + usize::from(is_polled));
+            member.is_touched = is_polled || has_own;
+            member.is_touched
+        });
+        has_news
+    }
+
+    fn perform(&mut self, action: Action) {
+        match action {
+            Action::Send(id, purpose) => {
+                (self.send(id, purpose)).unwrap_or_else(|error| self.lose(id, error));
+            }
+            Action::Stage(id, purpose) => {
+                (self.begin_staging(id, purpose)).unwrap_or_else(|error| self.lose(id, error));
+            }
+            Action::Unstage(id) => self.members[id].staging = None,
+            Action::Recall(id, task) => self.interrupt(id, task, |it| it.recall()),
+            Action::Cancel(id, task, is_forced) => {
+                self.interrupt(id, task, |it| {
+                    if is_forced {
+                        it.force_cancel()
+                    } else {
+                        it.cancel()
+                    }
+                });
+                // A call that had not started has ended by now, and no waker tells of that.
+                self.look_at(id);
+            }
+            Action::Place(task) => self.place(task),
+            Action::Fail(task, failure) => self.fail(task, failure),
+            Action::Launch(launch) => self.launch(launch),
+            Action::Retire(id) => self.retire(id),
+            Action::Keep(id) => self.members[id].keep(),
+            Action::Rescue(id) => self.members[id].rescue(),
+            Action::Abandon(id) => self.abandon(id),
+        }
+    }
+
+    pub fn wake_sleepers(&mut self) {
+        if std::mem::take(&mut self.has_results) {
+            self.sleepers.iter().for_each(Thread::unpark);
+        }
+    }
+}

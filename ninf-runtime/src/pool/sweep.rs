@@ -1,0 +1,108 @@
+//! A `map` as the pool sees it: its tasks are fed in batches, and their outcomes are collected.
+
+use std::time::Duration;
+
+use super::Engine;
+use super::job::Job;
+use super::task::Owner;
+use crate::client::ticket::Outcome;
+use crate::journal::{Appender, Key};
+use crate::{Error, Result, Stats};
+
+/// A map sleeps no longer than this, so that it can show its progress.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// A task's outcome, after the map's own key for the task.
+pub(crate) type Ended = (usize, Result<Outcome>, Stats);
+
+#[derive(Default)]
+pub(super) struct Sweep {
+    pub ended: Vec<Ended>,
+    pub journal: Option<Appender>,
+    pub has_more: bool,
+    /// Why it cannot go on.
+    pub fault: Option<Error>,
+}
+
+/// What has happened to a sweep since its last turn.
+pub(crate) struct Turn {
+    pub ended: Vec<Ended>,
+    pub fault: Option<Error>,
+    /// How many more tasks the pool would like.
+    pub wanted: usize,
+    pub workers: usize,
+}
+
+impl Engine {
+    /// Gives the key of a new sweep.
+    pub fn open_sweep(&self) -> usize {
+        self.lock().sweeps.insert(Sweep::default())
+    }
+
+    /// Does the pool's work, and sleeps a little if that brings no outcome and no need for tasks.
+    /// `running` of the map's tasks have not been collected, and it has room for `affordable`.
+    pub fn turn(&self, key: usize, running: usize, affordable: Option<usize>) -> Result<Turn> {
+        let (mut state, mut has_slept) = (self.lock(), false);
+        let wanted = loop {
+            state.drive_briskly();
+            let (schedule, most) = (&state.schedule, state.options.config.most);
+            // This is enough to refill every worker, and for the scheduler to see the end coming.
+            let ahead = (8 * most).max(64).max(schedule.in_flight());
+            let is_hungry =
+                running == 0 || (schedule.unsent() <= ahead && !schedule.is_half_full());
+            let room = affordable.map_or(0, |it| it.max(2 * most).saturating_sub(running));
+            if is_hungry && room > 0 {
+                break (2 * ahead).saturating_sub(schedule.unsent()).clamp(1, room);
+            }
+            let sweep = &state.sweeps[key];
+            if !sweep.ended.is_empty() || sweep.fault.is_some() || has_slept {
+                break 0;
+            }
+            state.check_cycle()?;
+            state.sleep(PATIENCE);
+            has_slept = true;
+        };
+        let (workers, sweep) = (state.schedule.serving(), &mut state.sweeps[key]);
+        Ok(Turn {
+            ended: std::mem::take(&mut sweep.ended),
+            fault: sweep.fault.take(),
+            wanted,
+            workers,
+        })
+    }
+
+    /// Submits tasks, each with the map's key for it and with what the journal is to have it under.
+    pub fn feed(&self, sweep: usize, jobs: Vec<(Job, usize, Option<Key>)>, has_more: bool) {
+        let mut state = self.lock();
+        state.sweeps[sweep].has_more = has_more;
+        for (job, slot, record) in jobs {
+            state.submit(
+                job,
+                Owner::Sweep {
+                    sweep,
+                    slot,
+                    record,
+                },
+            );
+        }
+        state.drive_briskly();
+    }
+
+    /// Cancels what is left of a sweep, and gives the outcomes that it has not collected.
+    pub fn end_sweep(&self, key: usize, is_forced: bool) -> Vec<Ended> {
+        let mut state = self.lock();
+        state.drive();
+        for id in state.live(|owner| matches!(owner, Owner::Sweep { sweep, .. } if *sweep == key)) {
+            state.tasks[id].owner = None;
+            state.schedule.cancel(id, is_forced);
+        }
+        let sweep = std::mem::take(&mut state.sweeps[key]);
+        state.drive();
+        drop(state);
+        sweep.ended
+    }
+
+    pub fn remove_sweep(&self, key: usize) {
+        self.lock().sweeps.remove(key);
+    }
+}
