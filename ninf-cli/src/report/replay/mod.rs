@@ -1,4 +1,4 @@
-//! Replays a task graph as discrete events: a [`program`] makes tasks, a model of the [`pool`] gives
+//! Replays a task graph as discrete events: a [`program`] makes tasks, the [`pool`] gives
 //! them to workers, and its orders cross a [`link`]. Times are in microseconds.
 
 mod link;
