@@ -98,6 +98,15 @@ def test_a_seed_on_every_worker_chooses_streams_that_differ(here, legacy):
     assert len(set(np.append(first, streams(1, 43)))) == 2 * first.size
 
 
+def test_a_journal_that_grows_on_several_pools_repeats_no_stream(here, legacy, work):
+    def draw(pool, count):
+        return {it[0] for it in pool.roll.map([0] * count).journal(work / "journal")}
+
+    pool = here.pool(legacy, 2)
+    assert draw(pool, 3) < draw(pool, 6)
+    assert len(draw(here.pool(legacy, 2), 12)) == 12
+
+
 def test_a_declined_entrys_stop_is_not_repeated(here, legacy, work):
     pool = here.pool(legacy, 1)
     with pytest.raises(ninf.StoppedError, match="status 3"):

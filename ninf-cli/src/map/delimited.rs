@@ -28,6 +28,7 @@ pub struct Dialect {
     comment_mark: Option<u8>,
     /// Whether a short row is refused, since nothing would show which of its cells is missing.
     needs_every_cell: bool,
+    names: Vec<Vec<u8>>,
     /// Where the rows after the header start.
     offset: u64,
 }
@@ -39,6 +40,8 @@ struct Candidate {
     comment_mark: Option<u8>,
     start: usize,
     end: usize,
+    /// How many lines above it are neither blank nor comments.
+    lines_above: usize,
 }
 
 impl Candidate {
@@ -62,7 +65,13 @@ impl Candidate {
             comment_mark,
             start,
             end: text.len() - rest.len(),
+            lines_above: 0,
         })
+    }
+
+    fn trimmed_names(&self) -> Vec<Vec<u8>> {
+        let names = self.names.iter().map(|name| name.trim_ascii().to_vec());
+        names.collect()
     }
 
     /// The best has the most parameters' names. After that a line beats a comment, and a separator
@@ -77,7 +86,8 @@ impl Candidate {
             known.count(),
             !is_comment,
             self.splitter.separator != BLANKS,
-            // Of several comments, the last is over the columns.
+            // Of several comments before the first row, the last is over the columns.
+            Reverse(self.lines_above),
             is_comment.then_some(self.start),
             Reverse(self.start),
             names().filter(|name| !name.is_empty()).count(),
@@ -101,7 +111,7 @@ pub fn header(
     };
     // A spreadsheet does not show that line.
     let top = declared.map_or(0, |_| first.len());
-    let (mut offset, mut candidates) = (0, Vec::new());
+    let (mut offset, mut lines_above, mut candidates) = (0, 0, Vec::new());
     for line in lines.take(SEARCHED) {
         let is_blank = |byte: &u8| SEPARATORS.contains(byte) || b"\"\n".contains(byte);
         if !line.iter().all(is_blank) && offset >= top {
@@ -112,7 +122,13 @@ pub fn header(
                 if separator == BLANKS && line.iter().any(|byte| SEPARATORS[..4].contains(byte)) {
                     continue;
                 }
-                let read = |mark| Candidate::read(start, offset, separator, mark);
+                let read = |mark| {
+                    let found = Candidate::read(start, offset, separator, mark)?;
+                    Some(Candidate {
+                        lines_above,
+                        ..found
+                    })
+                };
                 // Between separators, `#` may also start the first column's name.
                 candidates.extend(
                     (mark.is_none() || separator != BLANKS)
@@ -121,6 +137,7 @@ pub fn header(
                 );
                 candidates.extend(mark.and_then(|_| read(mark)));
             }
+            lines_above += usize::from(mark.is_none());
         }
         offset += line.len();
     }
@@ -142,10 +159,10 @@ pub fn header(
         has_title: has_text_at != Some(best.start),
         comment_mark: best.comment_mark.or(has_blanks.then_some(b'#')),
         needs_every_cell: has_blanks || is_lone_mark,
+        names: best.trimmed_names(),
         offset: best.end as u64,
     };
-    let names = best.names.iter().map(|name| name.trim_ascii().to_vec());
-    Ok((names.collect(), dialect))
+    Ok((best.trimmed_names(), dialect))
 }
 
 /// A line break inside a cell starts no new row.
@@ -180,6 +197,16 @@ pub fn rows<'t>(
         }
         check_text(text, &row).map_err(in_row)?;
         if (dialect.comment_mark).is_some_and(|mark| row.trim_ascii_start().starts_with(&[mark])) {
+            let comment = Candidate::read(&row, 0, separator, dialect.comment_mark);
+            let names = comment.map(|it| it.trimmed_names()).unwrap_or_default();
+            if names != dialect.names
+                && dialect.names.iter().all(|it| names.contains(it))
+                && names.len() == width
+            {
+                let why =
+                    "is a second header with the columns in another order; split the file there";
+                return Err(in_row(why.to_owned()));
+            }
             on_comment(number);
             continue;
         }

@@ -22,8 +22,8 @@ const PIECE: usize = 4096;
 
 /// How many threads are waiting for workers to end.
 static CLOSING: AtomicUsize = AtomicUsize::new(0);
-/// How many threads are passing output on.
-static WRITING: AtomicUsize = AtomicUsize::new(0);
+/// How many writes have begun, and how many have ended.
+static WRITES: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// For stdout and stderr: the file that has taken what the stream would not.
 static OVERFLOW: [Mutex<Option<File>>; 2] = [const { Mutex::new(None) }; 2];
 
@@ -45,13 +45,15 @@ impl Drop for Closing {
 
 /// Bypasses the standard library's lock, which the caller may be holding during a call.
 pub(crate) fn write(is_stderr: bool, bytes: &[u8]) {
-    WRITING.fetch_add(1, Ordering::Relaxed);
+    WRITES[0].fetch_add(1, Ordering::Relaxed);
     write_all(is_stderr, bytes);
-    WRITING.fetch_sub(1, Ordering::Relaxed);
+    WRITES[1].fetch_add(1, Ordering::Relaxed);
 }
 
-pub(super) fn is_writing() -> bool {
-    WRITING.load(Ordering::Relaxed) > 0
+/// Gives a test of whether any write has been under way since now.
+pub(super) fn watch_writes() -> impl Fn() -> bool {
+    let ended = WRITES[1].load(Ordering::Relaxed);
+    move || WRITES[0].load(Ordering::Relaxed) != ended
 }
 
 fn write_all(is_stderr: bool, mut bytes: &[u8]) {

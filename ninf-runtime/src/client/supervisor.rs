@@ -150,9 +150,10 @@ pub(super) async fn supervise(connection: Arc<Connection>, job: Arc<Job>, live: 
             && connection.lock().life.is_unreported()
             && Instant::now() < until
         {
+            let has_written = super::streams::watch_writes();
             wait(&connection, None, Some(until)).await;
             // The report comes behind the worker's output, which a slow reader holds up.
-            if super::streams::is_writing() {
+            if has_written() {
                 until = Instant::now() + BURIAL;
             }
         }

@@ -199,3 +199,14 @@ pub(crate) fn watch_for_forks() {
 pub(crate) fn is_forked_child() -> bool {
     IS_FORKED_CHILD.load(Ordering::Relaxed)
 }
+
+/// The seconds and nanoseconds that a file would get if it were written now.
+pub(crate) fn file_clock() -> (i64, i64) {
+    // SAFETY: zeros are a valid time, and the call writes only there. rustix's own function for
+    // this crashes under Valgrind.
+    unsafe {
+        let mut now: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &raw mut now);
+        (now.tv_sec, now.tv_nsec)
+    }
+}

@@ -119,3 +119,11 @@ impl Labels {
         Some(&mut self.methods[at.ok()?].1)
     }
 }
+
+/// A journal counts equal tasks within its map, and a seed within the pool. Where the two differ,
+/// the seed depends on both, or a resume on a new pool could give it to another of the map's tasks.
+pub(super) fn tie_to_journal(label: &mut Label, repeat: u64) {
+    if u64::from(label.seed as u32) != repeat + 1 {
+        label.seed ^= (repeat + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+}

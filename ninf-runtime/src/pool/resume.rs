@@ -73,6 +73,9 @@ impl Resume {
         let seen = self.seen.entry(inputs).or_default();
         let repeat = std::mem::replace(seen, *seen + 1);
         let key = Key { inputs, repeat };
+        job.label
+            .iter_mut()
+            .for_each(|it| super::labels::tie_to_journal(it, repeat));
 
         let fits = |outcome: &Outcome| match outcome {
             Outcome::Returned(values) => job.plan.fits(job.routine.method(), values),

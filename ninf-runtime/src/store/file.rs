@@ -8,7 +8,6 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use ninf_model::{Layout, MAX_RANK, Order};
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Kind, npy};
@@ -58,12 +57,8 @@ impl Stamp {
     fn outlast(self) {
         let (seconds, nanos) = self.modified;
         let end = (seconds, if nanos == 0 { 999_999_999 } else { nanos });
-        let now = || {
-            let now = clock_gettime(ClockId::RealtimeCoarse);
-            (now.tv_sec, now.tv_nsec)
-        };
         // A time in the future is left alone.
-        while let now = now()
+        while let now = crate::os::file_clock()
             && now <= end
             && seconds.saturating_sub(now.0) <= 1
         {

@@ -13,16 +13,16 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::claims::Claims;
-use super::kept::{FOLDER, Keeper};
+use super::kept::{FOLDER, Keeper, is_kept, relative};
 use crate::lock;
 use crate::wire::file_error;
 use crate::{Error, ErrorKind, Result};
 
-/// The biggest file that is copied to be read, and the most bytes of those.
+/// The copy of a bigger file is kept for the next task, and only such a file is linked in `..`.
 const SMALL: u64 = 1 << 20;
-const MOST_COPIED: u64 = 64 << 20;
-/// The biggest file that is copied to be changed.
+/// The biggest file that is copied, and the most bytes of those that are copied only to be read.
 const CHANGEABLE: u64 = 16 << 20;
+const MOST_COPIED: u64 = 64 << 20;
 /// Without a guard, folders beyond so many files are linked whole.
 const MOST_UNGUARDED: usize = 2000;
 /// But one with so few files may be for scratch files, and is private up to five times that limit.
@@ -78,8 +78,8 @@ pub(super) struct Directory {
     is_guarded: bool,
     /// By their paths outside. One that the routine has removed stays here, and so stays away.
     stand_ins: HashMap<PathBuf, StandIn>,
-    /// The inodes of the links among them, by which they are known under any name.
-    links: HashSet<u64>,
+    /// What the links among them point to. A routine may rename or copy such a link.
+    links: HashSet<PathBuf>,
     listed: HashSet<PathBuf>,
     copied: u64,
     /// Whether anything may have appeared in it, and whether anything may have been written.
@@ -152,6 +152,15 @@ impl Directory {
             if matches!(how, Use::Change | Use::Overwrite) {
                 self.claims.take(&resolved);
             }
+            // The routine has asked where one of our links leads, as `realpath` does.
+            let is_write = matches!(how, Use::Change | Use::Append | Use::Overwrite);
+            if is_write && self.links.contains(&resolved) && resolved.is_file() {
+                self.refused.insert(resolved);
+                return Err(libc::EACCES);
+            }
+            if how == Use::Read {
+                self.refused.remove(&resolved);
+            }
             return Ok(());
         };
         self.is_written |= !matches!(how, Use::Look | Use::Read | Use::List);
@@ -199,18 +208,14 @@ impl Directory {
     }
 
     fn is_our_link(&self, inside: &Path) -> bool {
-        fs::symlink_metadata(inside).is_ok_and(|it| self.is_ours(&it))
-    }
-
-    fn is_ours(&self, link: &Metadata) -> bool {
-        link.is_symlink() && self.links.contains(&link.ino())
+        !self.links.is_empty() && fs::read_link(inside).is_ok_and(|it| self.links.contains(&it))
     }
 
     /// Whether the file is as it was put there.
     fn is_untouched(&self, real: &Path, now: &Metadata) -> bool {
         match self.stand_ins.get(real) {
             Some(StandIn::Folder) => now.is_dir(),
-            Some(StandIn::Link) => self.is_ours(now),
+            Some(StandIn::Link) => self.is_our_link(&self.inside(real)),
             Some(StandIn::Copy { copy, .. }) => *copy == Stamp::of(now),
             None => false,
         }
@@ -226,7 +231,11 @@ impl Directory {
                 _ => {}
             }
         }
-        let metadata = fs::metadata(&path).ok()?;
+        let mut metadata = fs::symlink_metadata(&path).ok()?;
+        // A link of the user's stays one, so that both its names mean the same private file.
+        if metadata.is_symlink() && !(self.is_guarded && path == real && !is_kept(&path)) {
+            metadata = fs::metadata(&path).ok()?;
+        }
         (!self.keeper.has_left(&path)).then_some((path, metadata))
     }
 
@@ -254,13 +263,12 @@ impl Directory {
             return;
         };
         // A program is linked, since the scratch folder may forbid running any.
-        let is_small = match self.is_guarded {
-            true => metadata.len() <= SMALL && metadata.mode() & 0o111 == 0,
-            false => metadata.len() <= CHANGEABLE,
-        };
-        let is_copied = metadata.is_file() && is_small && self.copied < MOST_COPIED;
+        let is_program = self.is_guarded && metadata.mode() & 0o111 != 0;
+        let is_copied = (metadata.is_file() && !is_program)
+            && (metadata.len() <= CHANGEABLE && self.copied < MOST_COPIED);
         let made = match metadata.is_dir() {
             true => fs::create_dir(&inside).map(|()| StandIn::Folder),
+            false if metadata.is_symlink() => self.copy_link(real, &metadata, &inside),
             false if is_copied => {
                 (self.copy(&path, &metadata, &inside)).or_else(|_| self.link(&path, &inside))
             }
@@ -299,9 +307,21 @@ impl Directory {
         })
     }
 
+    fn copy_link(&self, real: &Path, metadata: &Metadata, inside: &Path) -> io::Result<StandIn> {
+        let mut target = fs::read_link(real)?;
+        if let Some(folder) = real.parent().filter(|_| target.is_absolute()) {
+            target = relative(folder, &target);
+        }
+        symlink(target, inside)?;
+        Ok(StandIn::Copy {
+            original: Stamp::of(metadata),
+            copy: Stamp::of(&fs::symlink_metadata(inside)?),
+        })
+    }
+
     fn link(&mut self, path: &Path, inside: &Path) -> io::Result<StandIn> {
         symlink(path, inside)?;
-        self.links.insert(fs::symlink_metadata(inside)?.ino());
+        self.links.insert(path.to_owned());
         Ok(StandIn::Link)
     }
 
@@ -351,7 +371,6 @@ impl Directory {
             self.refused.insert(real);
             return Err(libc::EACCES);
         }
-        let _ = fs::symlink_metadata(&inside).map(|it| self.links.remove(&it.ino()));
         let made = fs::remove_file(&inside).and_then(|()| match how {
             Use::Overwrite => File::create_new(&inside).map(|_| StandIn::Link),
             _ => self.copy(&path, &metadata, &inside),
@@ -368,7 +387,11 @@ impl Directory {
     pub fn open(&mut self) {
         self.listed.clear();
         if self.is_guarded {
-            return;
+            let is_copy = |it: &(&PathBuf, &StandIn)| matches!(it.1, StandIn::Copy { .. });
+            let copies = self.stand_ins.iter().filter(is_copy).map(|it| it.0.clone());
+            // A worker's own directory has many copies, which are brought up to date as they are used.
+            let copies = Vec::from_iter(copies.filter(|_| self.keeper.is_for_a_task()));
+            return copies.iter().for_each(|it| self.reveal(it));
         }
         self.is_written = true;
         let (mut folders, mut count) = (VecDeque::from([self.home.clone()]), 0);
@@ -427,7 +450,7 @@ impl Directory {
         if std::mem::take(&mut self.is_written) {
             self.walk(Path::new("/"), &mut |real, now| {
                 let is_file = now.is_file() || now.is_symlink();
-                if is_file && !self.is_untouched(real, now) && !self.is_ours(now) {
+                if is_file && !self.is_untouched(real, now) {
                     left.push((self.inside(real), real.to_owned()));
                 }
             });
@@ -458,13 +481,14 @@ impl Directory {
             return inside;
         };
         match self.original(&real) {
-            _ if self.is_ours(&now) => fs::read_link(&inside).unwrap_or(real),
+            _ if self.is_our_link(&inside) => fs::read_link(&inside).unwrap_or(real),
             Some((original, _)) if self.is_untouched(&real, &now) => original,
             _ => self.keeper.place_of(&real).unwrap_or(inside),
         }
     }
 
-    /// Leaves nothing of the last task for the next. Without a guard, unchanged files stay.
+    /// Leaves nothing of the last task for the next. Big copies stay if they are unchanged, and
+    /// without a guard all unchanged files do.
     pub fn clear(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_used) {
             return Ok(());
@@ -475,9 +499,18 @@ impl Directory {
             if self.home.starts_with(real) && now.is_dir() {
                 return;
             }
-            if !self.is_guarded && self.is_untouched(real, now) {
+            let is_dear = || match now.is_dir() {
+                true => stand_ins.keys().any(|it: &PathBuf| it.starts_with(real)),
+                false => now.len() > SMALL && copied < MOST_COPIED / 2,
+            };
+            if (!self.is_guarded || is_dear()) && self.is_untouched(real, now) {
                 stand_ins.insert(real.to_owned(), self.stand_ins[real]);
-                links.extend(now.is_symlink().then(|| now.ino()));
+                links.extend(
+                    now.is_symlink()
+                        .then(|| fs::read_link(self.inside(real)))
+                        .into_iter()
+                        .flatten(),
+                );
                 copied += now.len();
                 return;
             }

@@ -5,6 +5,7 @@
 //! those links, so they find the work directory as the first task did.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -52,11 +53,17 @@ impl Keeper {
         Path::new(FOLDER).join(self.routine.entry().replace('/', "."))
     }
 
-    /// Whether this is a link to what an earlier task of the entry has left.
+    pub fn is_for_a_task(&self) -> bool {
+        self.task.is_some()
+    }
+
+    /// Whether this is a link to what an earlier task of the entry has left under this very name.
+    /// One that the user has renamed is an input like any other.
     pub fn has_left(&self, path: &Path) -> bool {
         fs::read_link(path).is_ok_and(|target| {
-            let entry = self.entry();
-            target.ancestors().any(|it| it.ends_with(&entry))
+            let (entry, name) = (self.entry(), self.name_of(path));
+            let mut above = target.ancestors().skip(name.components().count() + 1);
+            target.ends_with(&name) && above.by_ref().take(2).any(|it| it.ends_with(&entry))
         })
     }
 
@@ -134,6 +141,23 @@ impl Keeper {
         Ok(())
     }
 
+    /// Keeps a file under this name, with no link to it.
+    pub fn keep_apart(&mut self, file: &Path, name: &OsStr) -> Result<()> {
+        let folder = self.home.join(FOLDER);
+        let kept = self.make_folder().and_then(|it| {
+            let place = it.join(name);
+            fs::copy(file, &place).map(|_| place)
+        });
+        let place = kept.map_err(|error| file_error("keep a file in", &folder, &error))?;
+        if self.noted.insert(name.into()) {
+            let (routine, place) = (self.routine, place.display());
+            eprintln!(
+                "ninf: {routine}: a file that a call left, and that is not sent back, is in {place}"
+            );
+        }
+        Ok(())
+    }
+
     /// Makes `real` a link to `place`, unless it is a file of the user's.
     fn link(&self, real: &Path, place: &Path) -> io::Result<()> {
         let folder = real.parent().ok_or(ErrorKind::InvalidInput)?;
@@ -148,9 +172,9 @@ impl Keeper {
         // The target is relative, so that the work directory can be moved, and names the entry.
         let up = relative(&fs::canonicalize(folder)?, &self.home);
         let target = up.join(place.strip_prefix(&self.home).unwrap_or(place));
-        let is_ours = |old: PathBuf| old.components().any(|it| it.as_os_str() == FOLDER);
+        // A link that the entry's tasks can see must stay, or the later ones would not see it.
         match symlink(&target, real) {
-            Err(_) if fs::read_link(real).is_ok_and(is_ours) => {
+            Err(_) if self.has_left(real) => {
                 let draft = place.with_file_name(format!(".ninf-{}", os::random_hex(8)?));
                 symlink(&target, &draft)?;
                 fs::rename(&draft, real).inspect_err(|_| _ = fs::remove_file(&draft))
@@ -160,8 +184,13 @@ impl Keeper {
     }
 }
 
+/// Whether this is a link to a file that any task has left.
+pub(super) fn is_kept(path: &Path) -> bool {
+    fs::read_link(path).is_ok_and(|it| it.iter().any(|part| part == FOLDER))
+}
+
 /// The way from a folder to a path, both of which are absolute.
-fn relative(from: &Path, to: &Path) -> PathBuf {
+pub(super) fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = (from.components().zip(to.components())).take_while(|(a, b)| a == b);
     let shared = shared.count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);

@@ -5,6 +5,7 @@
 //! ([`forking`]) runs one task itself, and then has the pool replace it. Calls on every worker and
 //! the methods of a pool's object run in the worker, in a directory that lasts as long as it does.
 
+mod arguments;
 mod channel;
 mod child;
 mod claims;
@@ -23,6 +24,7 @@ use std::sync::{Arc, Mutex, Once};
 
 use ninf_model::EntryKind;
 
+use self::arguments::Arguments;
 pub(super) use self::child::worker;
 use self::directory::Directory;
 use self::forking::Forking;
@@ -163,6 +165,7 @@ impl Isolation {
         os::set_task_seed(None);
         if task.is_some()
             && offered.routine.kind() == EntryKind::Function
+            && matches!(offered.code, Code::Native(_))
             && (place == Place::LastTask || offered.effects.is_declined())
         {
             static HOOK: Once = Once::new();
@@ -195,13 +198,14 @@ impl Isolation {
             (Place::Fork | Place::LastTask, Some(task)) => {
                 self.leave(runner);
                 let directory = self.for_task(offered, task, runner.ranks.is_some())?;
+                let arguments = Arguments::of(offered.routine.method(), values, &self.scratch);
                 let served = match place {
                     Place::Fork => {
                         (self.fork(offered, start, &directory, values)).map_err(Into::into)
                     }
                     _ => self.run_last(offered, start, &directory, runner, values),
                 };
-                self.end_task(&directory, served, values)
+                self.end_task(&directory, &arguments, served, values)
             }
             _ => {
                 match place {
@@ -350,10 +354,16 @@ impl Isolation {
     }
 
     /// Hands the task's files back, and leaves its directory ready for the next.
-    fn end_task(&mut self, directory: &Shared, served: Served, values: &mut [Value]) -> Served {
+    fn end_task(
+        &mut self,
+        directory: &Shared,
+        arguments: &Arguments,
+        served: Served,
+        values: &mut [Value],
+    ) -> Served {
         self.watch(None);
         let mut locked = lock(directory);
-        let saved = locked.save();
+        let saved = (locked.save()).and(arguments.keep(&mut locked.keeper, served.is_err()));
         paths(values).for_each(|path| *path = locked.lasting_path(path));
         // The next task gets a new directory if this one cannot be emptied.
         if locked.clear().is_ok() {

@@ -152,6 +152,94 @@ fn a_replicate_that_is_added_to_a_journal_gets_a_new_stream() {
     assert_eq!(numbers, "4\n");
 }
 
+/// Each task runs the shell's `command` with its `k`, and gives the number that this prints.
+fn shell(project: &Project, entry: &str, command: &str) -> String {
+    project.write("task.sh", command);
+    results(project, &format!("{entry} -n 1"), 3)
+}
+
+fn with_shells() -> Project {
+    let body = r#"(IN int k, OUT int *y) {
+        char command[99];
+        sprintf(command, "k=%d sh task.sh", k);
+        if (fscanf(popen(command, "r"), "%d", y) != 1) *y = -1;
+    }"#;
+    let project = project(&format!("Define f{body} Define g{body}"));
+    project.run("ninf build m.idl");
+    project
+}
+
+#[test]
+fn copies_and_links_of_the_users_files_are_private_too() {
+    let project = with_shells();
+    project.run(
+        "mkdir t; truncate -s 2M t/mid; truncate -s 20M big; echo 9 >flux; ln -s $PWD/flux unit",
+    );
+    let grow = "cp -r t c; printf x >>c/mid; echo $(($(find c t -type f -size +2000k -exec cat {} + | tr -d '\\0' | wc -c) * k))";
+    assert_eq!(shell(&project, "f", grow), "1 2 3\n");
+    assert_eq!(
+        shell(&project, "f", "cp -a big m; echo $k >m; cat m"),
+        "1 2 3\n"
+    );
+    assert_eq!(shell(&project, "f", "echo $k >unit; cat flux"), "1 2 3\n");
+    project.write("task.sh", "echo $k >$(realpath big); echo 1");
+    let said = project.refuse("ninf map ./m f --params in.csv --out out.csv");
+    assert!(said.contains("big, which other tasks can see"), "{said}");
+    assert_eq!(
+        project.run("stat -c %s t/mid big flux | xargs"),
+        "2097152 20971520 2\n"
+    );
+}
+
+#[test]
+fn a_result_that_is_renamed_or_is_another_entrys_reaches_every_task() {
+    let (project, step) = (with_shells(), "echo $((k + $(cat start || echo 0))) | tee");
+    assert_eq!(shell(&project, "f", &format!("{step} final")), "1 2 3\n");
+    project.run("mv final start");
+    assert_eq!(shell(&project, "f", &format!("{step} final")), "4 5 6\n");
+    project.run("rm start");
+    assert_eq!(shell(&project, "f", "echo $k | tee start"), "1 2 3\n");
+    assert_eq!(
+        shell(&project, "g", &format!("{step} new; mv new start")),
+        "4 5 6\n"
+    );
+}
+
+#[test]
+fn files_at_and_beside_an_out_file_are_kept() {
+    let project = project(
+        r#"Define f(IN int k, OUT filename table) {
+            char name[4096];
+            sprintf(name, "%s.log", table);
+            fprintf(fopen(name, "w"), "log%d ", k);
+            fprintf(fopen(table, "w"), "table%d ", k);
+            fflush(NULL);
+            if (k == 2) exit(0);
+        }"#,
+    );
+    project.write("in.csv", "k,table\n1,a.dat\n2,b.dat\n");
+    project.refuse("ninf build m.idl; ninf map ./m f --params in.csv --out out.csv");
+    let kept = project.run("cat a.dat ninf-files/m.f/*/*/table.dat*");
+    assert_eq!(kept, "table1 log1 table2 log2 ");
+}
+
+#[test]
+fn a_header_that_is_repeated_drops_no_row() {
+    let project = project("Define f(IN int k, OUT int *y) { *y = k; }");
+    let sweep = "ninf map ./m f --params in.txt --out out.csv";
+    project
+        .write("in.txt", "# k z\n1 0\n# k z\n2 0\n")
+        .run("ninf build m.idl");
+    assert_eq!(
+        project.run(&format!("{sweep}; cut -d , -f 3 out.csv | xargs")),
+        "y 1 2\n"
+    );
+    let said = project
+        .write("in.txt", "# k z\n1 0\n# z k\n0 2\n")
+        .refuse(sweep);
+    assert!(said.contains("row 3 is a second header"), "{said}");
+}
+
 #[test]
 fn a_farm_does_not_see_the_state_of_its_handle() {
     let project = project("Define f(IN int k, OUT int *y) { static int sum; *y = sum += k; }");
@@ -181,7 +269,7 @@ fn a_farm_does_not_see_the_state_of_its_handle() {
 #[ignore = "needs Open MPI: use tests/testbed/run"]
 fn each_mpi_task_has_fresh_ranks_that_share_its_directory() {
     let project = project(
-        r#"Define f(IN int k, OUT int *y) Backend "MPI" {
+        r#"Define f(IN broadcast int k, OUT allocate int *y) Backend "MPI" {
             static int calls;
             FILE *file;
             if (ng_stub_rank == 1) {
@@ -192,7 +280,7 @@ fn each_mpi_task_has_fresh_ranks_that_share_its_directory() {
             if (ng_stub_rank == 0 && fscanf(fopen("part.txt", "r"), "%d", y) != 1)
                 *y = -1;
         }
-        Define size(IN int k, OUT int *y) Backend "MPI" { *y = k * nprocs; }"#,
+        Define size(IN int k, OUT allocate int *y) Backend "MPI" { *y = k * nprocs; }"#,
     );
     project.run("ninf build m.idl; ninf describe ./m | grep Stateless");
     assert_eq!(
@@ -207,7 +295,7 @@ fn each_mpi_task_has_fresh_ranks_that_share_its_directory() {
 #[ignore = "needs Open MPI: use tests/testbed/run"]
 fn a_stop_on_any_rank_is_not_repeated() {
     let project = project(
-        r#"Define f(IN int k, OUT int *y) Backend "MPI" {
+        r#"Define f(IN broadcast int k, OUT allocate int *y) Backend "MPI" {
             if (ng_stub_rank == atoi(getenv("NINF_TASK"))) {
                 fprintf(stderr, "rank %d gives up\n", ng_stub_rank);
                 exit(2);
@@ -225,6 +313,6 @@ fn a_stop_on_any_rank_is_not_repeated() {
     assert!(output.ends_with("\n3,3,\n"), "{output}");
     let printed = said
         .lines()
-        .filter(|it| it.starts_with('[') && it.ends_with("gives up"));
+        .filter(|it| it.starts_with("rank") && it.ends_with("gives up"));
     assert_eq!(printed.count(), 2, "{said}");
 }
