@@ -17,7 +17,8 @@ struct Step {
     is_setup: bool,
     has_data: bool,
     is_repeatable: bool,
-    needs_gpu: bool,
+    /// Only the first site has the tag and the cores that it asks for.
+    has_needs: bool,
     /// The earlier steps whose results it reads.
     reads: Vec<usize>,
     time: f64,
@@ -27,6 +28,8 @@ struct Step {
     runs: u32,
     /// The workers that were lost while they had it.
     losses: u32,
+    /// How many of those losses were counted against it.
+    repeats: u32,
     is_cancelled: bool,
     outcome: Option<Result<u64, String>>,
 }
@@ -211,7 +214,7 @@ impl World {
                 is_setup,
                 has_data,
                 is_repeatable: random.u8(..4) > 0,
-                needs_gpu: !is_setup && !has_data && random.u8(..8) == 0,
+                has_needs: !is_setup && !has_data && random.u8(..8) == 0,
                 reads,
                 time: if random.u8(..8) == 0 {
                     0.3
@@ -258,7 +261,10 @@ impl World {
             routine: at as u64 % 3,
             cost: 1.0,
             setups: step.setups,
-            needs: step.needs_gpu.then(|| Needs::new().tag("gpu").into()),
+            needs: step.has_needs.then(|| match at % 2 {
+                0 => Needs::new().tag("gpu").into(),
+                _ => Needs::new().cores(8).into(),
+            }),
             is_repeatable: step.is_repeatable || !is_step,
             has_data: step.has_data,
             rank: (!is_step).then_some(u64::MAX),
@@ -488,7 +494,7 @@ impl World {
                 "a task ran twice"
             );
             assert!(
-                !step.needs_gpu || worker.site == 0 || self.config.is_ordered,
+                !step.has_needs || worker.site == 0 || self.config.is_ordered,
                 "unmet needs"
             );
             assert!(
@@ -509,7 +515,10 @@ impl World {
         if !std::mem::replace(&mut worker.has_connected, true) {
             let spec = WorkerSpec {
                 host: self.random.u8(..2).to_string(),
-                hardware: Hardware::default(),
+                hardware: Hardware {
+                    cores: if worker.site == 0 { 8 } else { 2 },
+                    ..Hardware::default()
+                },
                 slots: worker.slots,
                 launch_time: self.sites[worker.site].delay,
                 end: worker.ends,
@@ -556,7 +565,12 @@ impl World {
                     "not repeated"
                 ),
                 Fate::GivenUp => assert!(step.losses > self.config.retries, "given up early"),
-                Fate::Waits | Fate::Repeats => continue,
+                Fate::Repeats => {
+                    step.repeats += u32::from(task == step.task);
+                    assert!(step.repeats <= self.config.retries, "repeated too often");
+                    continue;
+                }
+                Fate::Waits => continue,
             }
             self.finish(task, Err("lost".into()));
         }
