@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use harness::{process, time};
 use ninf_bench::tasks::{self, successor};
 use ninf_runtime::{Client, Handle, Site, grpc, ninf_remote, wait_all, wait_any};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::table::{Table, Target};
 use crate::{Result, bench};
@@ -21,6 +22,10 @@ fn sleep(microseconds: u64) {
 }
 
 pub fn run(client: &Client, table: &mut Table) -> Result {
+    // A thousand workers need more descriptors than the usual soft limit allows.
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit)?;
     let site = client.site("local")?;
     let ([few_trivial, few_sleeping], [trivial, sleeping]) = (maps(&site, 10)?, maps(&site, 1000)?);
     for (kind, many, few) in [
