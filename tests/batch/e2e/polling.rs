@@ -19,7 +19,8 @@ fn intercept(bed: &Bed, lines: &str) {
             &format!("{note}\n{lines}\nexec /usr/bin/{name} \"$@\""),
         );
     }
-    passes_under(bed, &[&format!("PATH={}", path_with(bed.root()))]);
+    let path = format!("PATH={}", path_with(bed.root()));
+    passes_under(bed, &["env", &path]);
 }
 
 fn queries(folder: &Folder) -> usize {
