@@ -21,7 +21,7 @@ use ninf_model::{Mode, Type};
 
 pub use defer::{Deferrable, Gather};
 pub use handle::Handle;
-pub(crate) use lookout::Lookout;
+use lookout::Lookout;
 pub use map::{AsCompleted, Map};
 pub use pool::Pool;
 pub use routine::Routine;

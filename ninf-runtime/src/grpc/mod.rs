@@ -27,6 +27,7 @@ mod attributes;
 mod calls;
 mod control;
 mod directory;
+mod ended;
 mod error;
 mod farm;
 #[doc(hidden)]

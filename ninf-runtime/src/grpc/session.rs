@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::ended::{Rank, Watcher};
 use super::info::{Facts, Status};
 use super::table::Progress;
 use super::worker::Worker;
-use super::{Error, ErrorCode, Result, state, wait};
-use crate::call::{Lookout, Tracker, Watch};
+use super::{Error, ErrorCode, Result, state};
+use crate::call::{Tracker, Watch};
 use crate::client::callback::CallbackId;
 use crate::client::machine::Standing;
 use crate::client::ticket::{Callbacks, Outcome};
@@ -62,7 +63,7 @@ pub(super) struct Session {
     pub serial: u64,
     parameters: AtomicUsize,
     is_parked: AtomicBool,
-    lookout: OnceLock<Arc<Lookout>>,
+    watcher: OnceLock<Arc<Watcher>>,
     inner: Mutex<Inner>,
 }
 
@@ -95,25 +96,31 @@ impl Session {
             serial,
             parameters: AtomicUsize::new(0),
             is_parked: AtomicBool::new(false),
-            lookout: OnceLock::new(),
+            watcher: OnceLock::new(),
             inner,
         }
     }
 
-    /// If it has not, threads in `grpc_wait_any` are woken when it does.
+    pub fn rank(&self) -> Rank {
+        Rank {
+            handle: self.worker.key,
+            serial: self.serial,
+            id: self.id,
+        }
+    }
+
+    pub fn watcher(&self) -> &Arc<Watcher> {
+        self.watcher.get_or_init(|| Watcher::new(self.rank()))
+    }
+
+    /// If it has not, the threads that wait for any of several sessions are woken when it does.
     pub fn has_ended(&self) -> bool {
         let probe = |waker: &_| match &lock(&self.inner).phase {
             Phase::Starting => false,
             Phase::Running(watch) => watch.probe(Some(waker)).0.is_some(),
             Phase::Ending(_) => true,
         };
-        let lookout = self.lookout.get_or_init(Arc::default);
-        let has_ended = lookout.has_ended(1, wait::waker(), probe);
-        // All threads are one waiter, so another may have passed over it during the probe.
-        if has_ended {
-            wait::waker().wake_by_ref();
-        }
-        has_ended
+        self.watcher().has_ended(probe)
     }
 
     /// The running callbacks of which one must end before it can, if that is certain.

@@ -17,7 +17,9 @@ pub(super) struct Table {
     pub opened: u64,
     has_wrapped: bool,
     live: BTreeMap<SessionId, Arc<Session>>,
-    /// Oldest first.
+    /// The lowest and the highest id that have been opened since [`take_new`](Self::take_new).
+    new: Option<(SessionId, SessionId)>,
+    /// The retired sessions, oldest first.
     history: VecDeque<Retired>,
     /// How many retired sessions are remembered; `None` for all.
     limit: Option<usize>,
@@ -60,6 +62,8 @@ impl Table {
                 self.opened += 1;
                 let session = Arc::new(Session::new(id, self.opened, worker));
                 self.live.insert(id, session.clone());
+                let (lowest, highest) = self.new.unwrap_or((id, id));
+                self.new = Some((lowest.min(id), highest.max(id)));
                 return session;
             }
         }
@@ -107,6 +111,14 @@ impl Table {
 
     pub fn all_live(&self) -> impl Iterator<Item = &Arc<Session>> {
         self.live.values()
+    }
+
+    /// The live sessions that have been opened since the last call. Once ids have wrapped around,
+    /// some older ones may be among them.
+    pub fn take_new(&mut self) -> impl Iterator<Item = &Arc<Session>> {
+        let new = self.new.take().into_iter();
+        let new = new.flat_map(|(lowest, highest)| self.live.range(lowest..=highest));
+        new.map(|(_, session)| session)
     }
 
     pub fn live(&self, id: SessionId) -> Result<&Arc<Session>> {

@@ -1,15 +1,13 @@
 //! The wait functions, which alone retire asynchronous sessions.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Condvar, LazyLock, Mutex};
-use std::task::{Wake, Waker};
-use std::time::Duration;
+use std::sync::Arc;
 
 use super::session::Session;
-use super::{Error, ErrorCode, Result, SessionId, state};
+use super::table::Table;
+use super::{Error, ErrorCode, Result, SessionId, ended, state};
 use crate::client::callback::is_in_callback;
 use crate::client::cycle;
-use crate::{interrupt, lock};
 
 /// Waits for a live session and retires it. If it failed, the code is
 /// [`ErrorCode::SessionFailed`], and [`grpc_get_error`](super::grpc_get_error) has the cause.
@@ -20,7 +18,10 @@ pub fn grpc_wait(id: SessionId) -> Result<()> {
 /// Waits for all of these, even after one has failed, and reports the first failure.
 /// If one is not live, or there are none, nothing is waited for.
 pub fn grpc_wait_and(ids: &[SessionId]) -> Result<()> {
-    wait_each(listed(ids)?.iter().map(|session| grpc_wait(session.id)))
+    listed(ids)?;
+    let mut seen = HashSet::new();
+    let distinct = ids.iter().filter(|&id| seen.insert(id));
+    wait_each(distinct.map(|&id| grpc_wait(id)))
 }
 
 /// As [`grpc_wait_and`], for all sessions that are live now and that no one else is waiting for.
@@ -32,6 +33,8 @@ pub fn grpc_wait_all() -> Result<()> {
 
 /// Waits until one of these has ended, and retires the first such in the list. If that one failed,
 /// [`Error::session`] says which it was. All must be live.
+///
+/// Each call checks the whole list, so use [`grpc_wait_any`] to collect very many sessions.
 pub fn grpc_wait_or(ids: &[SessionId]) -> Result<SessionId> {
     let sessions = listed(ids)?;
     let id = sessions[first_ended(&sessions)?].id;
@@ -43,20 +46,14 @@ pub fn grpc_wait_or(ids: &[SessionId]) -> Result<SessionId> {
 pub fn grpc_wait_any() -> Result<Option<SessionId>> {
     let opened = state::with(|state| Ok(state.sessions.opened))?;
     loop {
-        let seen = *lock(&ENDS);
+        let seen = ended::wakes();
         let (any, first) = state::with(|state| {
-            let (mut any, mut first) = (false, None);
-            let live = state.sessions.all_live();
-            for session in live.filter(|it| it.serial <= opened && it.is_parked()) {
-                any = true;
-                let rank = (session.worker.key, session.id);
-                if first.is_none_or(|first| rank < first) && session.has_ended() {
-                    first = Some(rank);
-                }
-            }
+            let is_awaited = |it: &Session| it.serial <= opened && it.is_parked();
+            let first = best_ended(&mut state.sessions, is_awaited);
+            let any = first.is_some() || state.sessions.all_live().any(|it| is_awaited(it));
             Ok((any, first))
         })?;
-        match first.map(|(_, id)| (id, grpc_wait(id))) {
+        match first.map(|id| (id, grpc_wait(id))) {
             Some((_, waited)) if was_taken(&waited) => {}
             Some((id, waited)) => return waited.map(|()| Some(id)),
             None if any => {
@@ -65,9 +62,29 @@ pub fn grpc_wait_any() -> Result<Option<SessionId>> {
                     let awaited = sessions.iter().filter(|it| it.serial <= opened);
                     cycle::check_any(awaited.map(|it| it.blockers()))?;
                 }
-                sleep(seen);
+                ended::sleep(seen);
             }
             None => return Ok(None),
+        }
+    }
+}
+
+/// Of the awaited sessions that have ended, the first by handle and then by call.
+fn best_ended(sessions: &mut Table, is_awaited: impl Fn(&Session) -> bool) -> Option<SessionId> {
+    sessions.take_new().for_each(|it| it.watcher().list());
+    let (mut passed, mut best) = (None, None);
+    loop {
+        let rank = ended::next_candidate(passed)?;
+        match sessions.live(rank.id) {
+            _ if best == Some(rank) => return Some(rank.id),
+            Ok(session) if session.serial == rank.serial && is_awaited(session) => {
+                ended::unlist(rank);
+                // A probe takes in replies, which may end earlier sessions, so the search goes on.
+                if session.has_ended() {
+                    best = Some(rank);
+                }
+            }
+            _ => passed = Some(rank),
         }
     }
 }
@@ -80,12 +97,11 @@ fn listed(ids: &[SessionId]) -> Result<Vec<Arc<Session>>> {
                 "the list of sessions to wait for is empty",
             ));
         }
-        let mut seen = HashSet::new();
         let find = |&id| match state.sessions.live(id)? {
             session if session.is_parked() => Ok(session.clone()),
             session => Err(session.taken()),
         };
-        ids.iter().filter(|&id| seen.insert(id)).map(find).collect()
+        ids.iter().map(find).collect()
     })
 }
 
@@ -94,7 +110,7 @@ fn unclaimed() -> Result<Vec<Arc<Session>>> {
         let parked = state.sessions.all_live().filter(|it| it.is_parked());
         Ok(parked.cloned().collect())
     })?;
-    sessions.sort_by_key(|session| (session.worker.key, session.id));
+    sessions.sort_by_key(|session| session.rank());
     Ok(sessions)
 }
 
@@ -110,37 +126,11 @@ fn was_taken(waited: &Result<()>) -> bool {
 
 fn first_ended(sessions: &[Arc<Session>]) -> Result<usize> {
     loop {
-        let seen = *lock(&ENDS);
+        let seen = ended::wakes();
         if let Some(at) = sessions.iter().position(|it| it.has_ended()) {
             return Ok(at);
         }
         cycle::check_any(sessions.iter().map(|it| it.blockers()))?;
-        sleep(seen);
+        ended::sleep(seen);
     }
-}
-
-/// Sleeps until more than `seen` sessions have ended, or a callback must look for a cycle again.
-fn sleep(seen: u64) {
-    let limit = interrupt::shorten(None).unwrap_or(Duration::MAX);
-    drop(ANOTHER_END.wait_timeout_while(lock(&ENDS), limit, |ends| *ends == seen));
-}
-
-static ENDS: Mutex<u64> = Mutex::new(0);
-static ANOTHER_END: Condvar = Condvar::new();
-
-/// One waker for all threads. A call keeps only one, so a thread's own would be lost to another
-/// thread's wait.
-pub(super) fn waker() -> &'static Waker {
-    struct Everyone;
-    impl Wake for Everyone {
-        fn wake(self: Arc<Self>) {
-            *lock(&ENDS) += 1;
-            ANOTHER_END.notify_all();
-        }
-    }
-
-    // The `Arc` is kept too, since a leak checker cannot follow a waker's pointer.
-    static EVERYONE: LazyLock<Arc<Everyone>> = LazyLock::new(|| Arc::new(Everyone));
-    static WAKER: LazyLock<Waker> = LazyLock::new(|| EVERYONE.clone().into());
-    &WAKER
 }

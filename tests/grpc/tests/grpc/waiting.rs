@@ -131,3 +131,23 @@ fn a_probe_does_not_rob_a_waiting_thread_of_its_wake_up() {
         assert_eq!(waiter.join().unwrap(), id);
     }
 }
+
+#[test]
+fn wait_any_drains_many_sessions_in_the_order_of_each_handles_calls() {
+    const EACH: usize = 25_000;
+    let _turn = Turn::take();
+    let [slow, first, second] = echoes();
+    let running = held(slow, 1);
+    let start = |handle| grpc_call_async(handle, echo(1)).unwrap().0;
+    let ids: Vec<_> = (0..EACH)
+        .flat_map(|_| [start(first), start(second)])
+        .collect();
+    let drained: Vec<_> = (ids.iter().map(|_| grpc_wait_any().unwrap().unwrap())).collect();
+    for parity in 0..2 {
+        let of_handle = |id: &&SessionId| id.0 % 2 == parity;
+        assert!((drained.iter().filter(of_handle)).eq(ids.iter().filter(of_handle)));
+    }
+    drop(running.gate);
+    let rest = [(); 2].map(|()| grpc_wait_any().unwrap());
+    assert_eq!(rest, [Some(running.id), None]);
+}
