@@ -57,6 +57,26 @@ pub struct Map<'o, I, F, R, E> {
 #[must_use = "a map does nothing until it is iterated"]
 pub struct AsCompleted<'o, I, F, R, E>(Map<'o, I, F, R, E>);
 
+/// What a map's closure gives: a call or, in [`try_map`](super::Pool::try_map), a `Result` of one.
+pub trait MaybeCall {
+    type Call;
+    fn into_call(self) -> Result<Self::Call>;
+}
+
+impl<R, E, C> MaybeCall for Call<'_, '_, R, E, C> {
+    type Call = Self;
+    fn into_call(self) -> Result<Self> {
+        Ok(self)
+    }
+}
+
+impl<T> MaybeCall for Result<T> {
+    type Call = T;
+    fn into_call(self) -> Self {
+        self
+    }
+}
+
 struct Running<'o, R, E> {
     index: usize,
     delivery: Delivery<'o>,
@@ -168,10 +188,11 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
     }
 }
 
-impl<'i, 'o, I, F, R, E, C> Map<'o, I, F, R, E>
+impl<'i, 'o, I, F, M, R, E, C> Map<'o, I, F, R, E>
 where
     I: Iterator,
-    F: FnMut(I::Item) -> Call<'i, 'o, R, E, C>,
+    F: FnMut(I::Item) -> M,
+    M: MaybeCall<Call = Call<'i, 'o, R, E, C>>,
     C: Send + 'static,
 {
     fn advance(&mut self) -> Option<(usize, Result<R, E>)> {
@@ -248,7 +269,7 @@ where
     }
 
     fn prepare(&mut self, index: usize, item: I::Item) -> Result<(Job, usize)> {
-        let (handle, draft, answerer, decode) = (self.call)(item).into_parts()?;
+        let (handle, draft, answerer, decode) = (self.call)(item).into_call()?.into_parts()?;
         if handle != self.handle {
             let why = "a map's calls must be made on its own pool";
             return Err(Error::argument(why).within(&draft.routine));
@@ -302,7 +323,6 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
     }
 
     /// As dropping it, but a routine that outlasts the grace is ended with its worker.
-    #[doc(hidden)]
     pub fn force_cancel(mut self) {
         self.0.leave(true);
     }
@@ -343,10 +363,11 @@ impl<I, F, R, E> Drop for Map<'_, I, F, R, E> {
     }
 }
 
-impl<'i, 'o, I, F, R, E, C> Iterator for Map<'o, I, F, R, E>
+impl<'i, 'o, I, F, M, R, E, C> Iterator for Map<'o, I, F, R, E>
 where
     I: Iterator,
-    F: FnMut(I::Item) -> Call<'i, 'o, R, E, C>,
+    F: FnMut(I::Item) -> M,
+    M: MaybeCall<Call = Call<'i, 'o, R, E, C>>,
     C: Send + 'static,
 {
     type Item = Result<R, E>;
@@ -356,10 +377,11 @@ where
     }
 }
 
-impl<'i, 'o, I, F, R, E, C> Iterator for AsCompleted<'o, I, F, R, E>
+impl<'i, 'o, I, F, M, R, E, C> Iterator for AsCompleted<'o, I, F, R, E>
 where
     I: Iterator,
-    F: FnMut(I::Item) -> Call<'i, 'o, R, E, C>,
+    F: FnMut(I::Item) -> M,
+    M: MaybeCall<Call = Call<'i, 'o, R, E, C>>,
     C: Send + 'static,
 {
     type Item = (usize, Result<R, E>);

@@ -76,6 +76,17 @@ impl<H> Pool<H> {
         Map::new(self.handle.clone(), self.engine(), items.into_iter(), call)
     }
 
+    /// As [`map`](Self::map), where making an item's call can fail. The error is then that item's
+    /// result, and the other items go on.
+    pub fn try_map<'i, 'o, I, F, R, E, C>(&self, items: I, call: F) -> Map<'o, I::IntoIter, F, R, E>
+    where
+        I: IntoIterator,
+        F: FnMut(I::Item) -> Result<Call<'i, 'o, R, E, C>>,
+        C: Send + 'static,
+    {
+        Map::new(self.handle.clone(), self.engine(), items.into_iter(), call)
+    }
+
     /// What each site has done, in the order that they were named.
     pub fn sites(&self) -> Vec<SiteSummary> {
         self.engine().summaries()

@@ -55,6 +55,17 @@ fn a_map_keeps_the_order_and_takes_items_lazily() {
 }
 
 #[test]
+fn an_item_whose_call_cannot_be_made_fails_alone_and_keeps_its_place() {
+    let pool = site().pool(2).unwrap();
+    let squares = pool.try_map(["2", "two", "3"], |text| {
+        let refuse = |_| ninf_runtime::Error::new(ninf_runtime::ErrorKind::Argument, text);
+        Ok(square::remote(&pool, text.parse::<u64>().map_err(refuse)?))
+    });
+    let results = Vec::from_iter(squares.map(|it| it.map_err(|error| error.to_string())));
+    assert_eq!(results, [Ok(4), Err("two".to_owned()), Ok(9)]);
+}
+
+#[test]
 fn a_map_writes_inout_arguments_and_answers_callbacks() {
     let (pool, asked) = (site().pool(2).unwrap(), Arc::new(AtomicU64::new(0)));
     let mut rows = vec![vec![1.0; 3]; 200];
