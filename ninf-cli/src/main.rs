@@ -28,7 +28,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use ninf_runtime::__private::hosted;
+use ninf_runtime::embed::{Language, set_language};
 
 /// Call numerical routines on other machines as if they were local.
 #[derive(Parser)]
@@ -81,7 +81,7 @@ enum Command {
 fn main() -> ExitCode {
     // First, since this program is also its own worker, whose arguments are not for us.
     let client = ninf_runtime::init();
-    hosted::set_language(hosted::Language::Shell);
+    set_language(Language::Shell);
     if let Some(status) = ninfg::run_if_named() {
         return status;
     }

@@ -12,16 +12,16 @@ use crate::{Error, ErrorKind, Result};
 /// Between two runs of the hook.
 const PERIOD: Duration = Duration::from_millis(50);
 
-/// Whether the wait must end. It runs with none of the library's locks held.
-pub type Hook = fn() -> bool;
+type Hook = fn() -> bool;
 
 thread_local! {
     static HOOK: Cell<Option<Hook>> = const { Cell::new(None) };
     static LAST: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// While `body` waits, `hook` is asked now and then. A call that it breaks off is cancelled by force.
-pub fn with_interrupts<T>(hook: Option<Hook>, body: impl FnOnce() -> T) -> T {
+/// While `body` waits on this thread, `hook` is asked every 50 ms whether the wait must end, as after
+/// Ctrl-C. The call is then cancelled by force. The hook runs with none of the library's locks held.
+pub fn with_interrupts<T>(hook: Option<fn() -> bool>, body: impl FnOnce() -> T) -> T {
     struct Restore(Option<Hook>);
     impl Drop for Restore {
         fn drop(&mut self) {

@@ -18,20 +18,21 @@
 //! [`init`] gives a [`Client`], which gives a [`Site`], which starts workers and gives a [`Handle`]
 //! for each. A stub, from [`ninf_remote`] or [`include_idl!`], builds a [`Call`] on a handle.
 //! A [`Pool`] takes the same calls, and spreads them over many workers.
-//! [`Routine`] makes calls without stubs, and [`grpc`] is the GridRPC standard's API.
+//! [`Routine`] and [`dynamic`] make calls without stubs, and [`grpc`] is the GridRPC standard's API.
 
 mod advice;
 mod call;
 mod client;
 mod config;
 mod data;
-mod debugger;
+pub mod debugger;
+pub mod dynamic;
+pub mod embed;
 mod error;
 mod flow;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub mod grpc;
-mod hosted;
 mod interrupt;
 mod journal;
 mod marshal;
@@ -71,10 +72,6 @@ pub use {ndarray, ninf_model as model};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::stub::*;
-
-    pub mod hosted {
-        pub use crate::hosted::*;
-    }
 }
 
 /// Includes the stubs that `ninf_idl::compile("NAME.idl")` generated in `build.rs`, as a module

@@ -4,14 +4,14 @@ use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
-use ninf_runtime::__private::hosted;
-use ninf_runtime::grpc::Error;
-use ninf_runtime::grpc::foreign::{self, Packed, Refusal};
+use ninf_runtime::dynamic::Arguments;
+use ninf_runtime::grpc::{Error, Result};
 use ninf_runtime::model::{Layout, Method, Mode, Number, Order, Param, Shape, Type};
 use ninf_runtime::{Arg, Routine, Value};
 
 use crate::callbacks::Functions;
 use crate::data;
+use crate::errors::misuse;
 use crate::pointers::{First, Text};
 
 unsafe extern "C" {
@@ -39,14 +39,24 @@ pub enum Source<'a> {
 /// One argument, before sizes are known.
 #[derive(Clone, Copy)]
 enum Raw {
-    Number(u128),
+    Number(Number, u128),
     Pointer(*mut c_void),
     Data(*mut c_void),
 }
 
+/// What runs a call's callbacks.
+pub trait Callbacks:
+    FnMut(usize, &mut [Value]) -> ninf_runtime::Result<()> + Send + 'static
+{
+}
+impl<F: FnMut(usize, &mut [Value]) -> ninf_runtime::Result<()> + Send + 'static> Callbacks for F {}
+
 /// # Safety
 /// `source` must fit the routine, and what it points to must last as the transfer mode requires.
-pub unsafe fn pack(routine: &Routine, source: Source<'_>) -> Packed<Functions> {
+pub unsafe fn pack(
+    routine: &Routine,
+    source: Source<'_>,
+) -> Result<(Vec<Arg<'static, 'static>>, impl Callbacks + use<>)> {
     let method = routine.method();
     let count = method.params.len();
     match source {
@@ -57,48 +67,53 @@ pub unsafe fn pack(routine: &Routine, source: Source<'_>) -> Packed<Functions> {
         } if given.len() != count => Err(given.len()),
         _ => Ok(()),
     }
-    .map_err(|given| format!("it takes {count} arguments, not {given}; WORK ones count too"))?;
-    let blame = |param: &Param, why| format!("parameter `{}`: {why}", param.to_idl(&method.params));
+    .map_err(|given| {
+        misuse(format!(
+            "{routine}: it takes {count} arguments, not {given}; WORK ones count too"
+        ))
+    })?;
+    let blame = |param: &Param, error: Error| {
+        let param = param.to_idl(&method.params);
+        Error::new(
+            error.code(),
+            format!("{routine}: parameter `{param}`: {error}"),
+        )
+    };
 
-    // Sizes may name later parameters, so all are read first.
-    let (mut raws, mut scalars) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    // Sizes may name later parameters, so the numbers are read before any array is.
+    let (mut arguments, mut pointers) = (Arguments::new(routine), Vec::with_capacity(count));
     for (at, param) in method.params.iter().enumerate() {
-        // SAFETY: the caller's.
-        let raw = unsafe { read(source, at, param) }.map_err(|why| blame(param, why))?;
-        if let Raw::Data(_) = raw {
-            hosted::refuse_size(method, at).map_err(|error| blame(param, error.to_string()))?;
-        }
-        scalars.push(integer(param, raw));
-        raws.push(raw);
-    }
-    let (mut args, mut functions) = (Vec::with_capacity(count), Functions::default());
-    for (at, (param, raw)) in method.params.iter().zip(raws).enumerate() {
-        let arg = match (&param.ty, raw) {
-            (Type::Callback(_), Raw::Data(_)) => {
-                Err("a data handle cannot be a callback".to_owned())
-            }
-            (_, Raw::Data(data)) => {
-                let refuse = |error: Error| Refusal(error.code(), blame(param, error.to_string()));
-                // SAFETY: the caller's.
-                let mut data = unsafe { data::pass(First(data.cast()), param) }.map_err(refuse)?;
-                Ok(match param.mode.is_returned() {
-                    true => Arg::inout(&mut data),
-                    false => Arg::input(data),
-                })
-            }
-            (Type::Number(number), Raw::Number(bits)) => {
-                Ok(foreign::scalar(*number, &bits.to_le_bytes()[..number.size()]).into())
-            }
-            (Type::Callback(_), Raw::Pointer(function)) => {
-                functions.add(routine, at, function).map(|()| Arg::none())
-            }
+        let mut take = || {
             // SAFETY: the caller's.
-            (_, Raw::Pointer(first)) => unsafe { lend(method, param, &scalars, first) },
-            _ => Err(unsupported()),
+            let raw = unsafe { read(source, at, param) }.map_err(misuse)?;
+            match (raw, &param.ty) {
+                (Raw::Pointer(pointer), _) => pointers.push((at, pointer)),
+                (Raw::Number(number, bits), _) => {
+                    let bytes = &bits.to_le_bytes()[..number.size()];
+                    arguments.put(at, Value::from_bytes(number, bytes)?);
+                }
+                (_, Type::Callback(_)) => return Err(misuse("a data handle cannot be a callback")),
+                (Raw::Data(data), _) => {
+                    // SAFETY: the caller's.
+                    arguments.put_data(at, unsafe { data::pass(First(data.cast()), param) }?)?;
+                }
+            }
+            Ok(())
         };
-        args.push(arg.map_err(|why| blame(param, why))?);
+        take().map_err(|error| blame(param, error))?;
     }
-    Ok((args, functions))
+    let (scalars, mut functions) = (arguments.scalars(), Functions::default());
+    for (at, pointer) in pointers {
+        let param = &method.params[at];
+        let arg = match param.ty {
+            Type::Callback(_) => functions.add(routine, at, pointer).map(|()| Arg::none()),
+            // SAFETY: the caller's.
+            _ => unsafe { lend(method, param, &scalars, pointer) },
+        };
+        arguments.put(at, arg.map_err(|why| blame(param, misuse(why)))?);
+    }
+    let callbacks = move |position, values: &mut [Value]| functions.run(position, values);
+    Ok((arguments.finish()?, callbacks))
 }
 
 unsafe fn read(source: Source<'_>, at: usize, param: &Param) -> Result<Raw, String> {
@@ -129,10 +144,13 @@ unsafe fn read(source: Source<'_>, at: usize, param: &Param) -> Result<Raw, Stri
             let mut bits = 0u128;
             // SAFETY: the next argument has this type, and `bits` has room for any.
             unsafe { ninf_c_next(list, kind, (&raw mut bits).cast()) };
-            return Ok(Raw::Number(match number {
-                Number::Bool => (bits != 0).into(),
-                _ => bits,
-            }));
+            return Ok(Raw::Number(
+                number,
+                match number {
+                    Number::Bool => (bits != 0).into(),
+                    _ => bits,
+                },
+            ));
         }
         (Source::Variadic { list, .. }, _) => {
             let mut pointer: *mut c_void = null_mut();
@@ -152,7 +170,7 @@ unsafe fn read(source: Source<'_>, at: usize, param: &Param) -> Result<Raw, Stri
             let mut bytes = [0; 16];
             // SAFETY: it points to one such number.
             unsafe { bytes.as_mut_ptr().copy_from(pointer.cast(), number.size()) };
-            Raw::Number(u128::from_le_bytes(bytes))
+            Raw::Number(number, u128::from_le_bytes(bytes))
         }
         // SAFETY: it points to a pointer.
         None if is_indirect => Raw::Pointer(unsafe { *pointer.cast() }),
@@ -164,23 +182,6 @@ unsafe fn read(source: Source<'_>, at: usize, param: &Param) -> Result<Raw, Stri
 /// Whether a scalar of this kind is passed as a `char *`.
 fn is_one_text(param: &Param) -> bool {
     param.ty == Type::File || (param.ty == Type::String && param.mode == Mode::In)
-}
-
-fn integer(param: &Param, raw: Raw) -> Option<i64> {
-    let (Type::Number(number), Raw::Number(bits)) = (&param.ty, raw) else {
-        return None;
-    };
-    Some(match number {
-        Number::I8 => (bits as i8).into(),
-        Number::U8 => (bits as u8).into(),
-        Number::I16 => (bits as i16).into(),
-        Number::U16 => (bits as u16).into(),
-        Number::I32 => (bits as i32).into(),
-        Number::U32 => (bits as u32).into(),
-        Number::I64 => bits as i64,
-        Number::U64 => (bits as u64).try_into().ok()?,
-        _ => return None,
-    })
 }
 
 /// An argument that is passed as a pointer.
@@ -209,9 +210,11 @@ unsafe fn lend(
     let slots = First(first.cast::<Text>());
     match (&param.ty, param.mode) {
         // Ninf-G accepts this, for an array that the routine does not read.
-        (Type::Number(number), Mode::In) if is_missing => foreign::zeros(*number, count)
-            .map(Arg::from)
-            .map_err(|error| error.to_string()),
+        (Type::Number(number), Mode::In) if is_missing => {
+            Value::zeroed(*number, vec![count], Order::RowMajor)
+                .map(Arg::from)
+                .map_err(|error| error.to_string())
+        }
         (Type::String | Type::File, Mode::In) if is_missing => {
             let mut nulls = Vec::new();
             (nulls.try_reserve_exact(count)).map_err(|error| error.to_string())?;
@@ -249,13 +252,14 @@ pub fn texts(ty: &Type, slots: &[Text]) -> Value {
 /// Strings that come back as `malloc` blocks, which the caller frees.
 fn returned_to(slots: First<Text>, count: usize, value: Value) -> Arg<'static, 'static> {
     let address = slots.0.expose_provenance();
-    foreign::stored(value, move |value| {
+    Arg::stored(value, move |value| {
         let first = std::ptr::with_exposed_provenance_mut::<Text>(address);
         let texts = value.as_byte_strings().unwrap_or_default();
         for (at, text) in texts.iter().take(count).enumerate() {
             // SAFETY: the caller keeps `count` slots there until the call has been waited for.
             unsafe { first.add(at).write(Text::allocate(text.as_deref())) };
         }
+        Ok(())
     })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use ninf_runtime::grpc::foreign::SessionAttributes;
+use ninf_runtime::grpc::binding::SessionAttributes;
 use ninf_runtime::grpc::{HandleAttributes, Result, Transfer};
 
 use crate::errors::{misuse, run};

@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
-use ninf_runtime::grpc::foreign::{self, Callbacks};
 use ninf_runtime::model::{Param, Shape, Type};
-use ninf_runtime::{Routine, Value};
+use ninf_runtime::{Error, ErrorKind, Result, Routine, Value};
 
 use crate::arguments::{texts, unsupported};
 use crate::pointers::Text;
@@ -26,7 +25,7 @@ impl Functions {
         routine: &Routine,
         at: usize,
         function: *mut c_void,
-    ) -> Result<(), String> {
+    ) -> std::result::Result<(), String> {
         let params = params(routine, at);
         let is_plain = |it: &Param| it.ty != Type::Serde && !matches!(it.shape, Shape::Dynamic(_));
         if params.len() > MAX_PARAMS {
@@ -50,16 +49,18 @@ fn params(routine: &Routine, at: usize) -> &[Param] {
     }
 }
 
-impl Callbacks for Functions {
-    fn run(&mut self, position: usize, values: &mut [Value]) -> Result<(), String> {
+impl Functions {
+    /// Runs the callback at `position` among the parameters.
+    pub fn run(&self, position: usize, values: &mut [Value]) -> Result<()> {
+        let null = || Error::new(ErrorKind::Callback, "its function pointer is NULL");
         let found = self.0.iter().find(|it| it.0 == position && it.1 != 0);
-        let (_, function, routine) = found.ok_or("its function pointer is NULL")?;
+        let (_, function, routine) = found.ok_or_else(null)?;
         let params = params(routine, position);
         let mut pointers = [null_mut(); MAX_PARAMS];
         let mut lent = Vec::new();
         for (at, (param, value)) in params.iter().zip(values.iter_mut()).enumerate() {
             if let Type::Number(_) = param.ty {
-                pointers[at] = first_or_null(foreign::bytes_of(value));
+                pointers[at] = first_or_null(value.bytes_mut());
                 continue;
             }
             let owned = c_strings(std::mem::take(value));

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use ninf_runtime::grpc::Result;
-use ninf_runtime::grpc::foreign::{Kind, Request};
+use ninf_runtime::grpc::binding::{HandleKind, Request};
 
 use crate::arguments::{Source, pack};
 use crate::attributes::SessionAttr;
@@ -38,18 +38,14 @@ impl Head<'_> {
     pub unsafe fn call<'a>(self, source: impl FnOnce() -> Result<Source<'a>>) -> Result<c_int> {
         let has = |bit| self.form & bit != 0;
         let kind = if has(METHOD) {
-            Kind::Object
+            HandleKind::Object
         } else {
-            Kind::Function
+            HandleKind::Function
         };
         let handle = handles::key(kind, self.handle)?;
         let call = || {
-            let mut request = Request {
-                handle,
-                method: None,
-                attributes: Default::default(),
-                is_repeatable: has(REPEATABLE),
-            };
+            let mut request = Request::new(handle);
+            request.is_repeatable = has(REPEATABLE);
             if has(METHOD) {
                 let name = str::from_utf8(required(self.method.bytes(), "the method name")?);
                 request.method = Some(name.map_err(|_| misuse("the method name is not text"))?);

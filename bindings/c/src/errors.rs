@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int};
 use std::sync::{LazyLock, Mutex};
 
-use ninf_runtime::grpc::foreign::{self, Key};
+use ninf_runtime::grpc::binding::HandleId;
 use ninf_runtime::grpc::{self, Error, ErrorCode, Result};
 
 use crate::pointers::Text;
@@ -13,7 +13,7 @@ use crate::{handles, life_cycle, lock};
 static LAST: Mutex<Option<Error>> = Mutex::new(None);
 
 pub fn misuse(message: impl Into<String>) -> Error {
-    foreign::error(ErrorCode::Other, message)
+    Error::new(ErrorCode::Other, message)
 }
 
 pub fn clear() {
@@ -23,7 +23,7 @@ pub fn clear() {
 /// Keeps an error as the last one, and gives its code.
 pub fn note(error: Error) -> c_int {
     let code = error.code().into();
-    if let Some(key) = error.session().and_then(|id| foreign::handle_of(id).ok()) {
+    if let Some(key) = error.session().and_then(|id| HandleId::of_session(id).ok()) {
         handles::note(key, &error);
     }
     *lock(&LAST) = Some(error);
@@ -47,7 +47,7 @@ pub fn run_or<T>(failure: T, body: impl FnOnce() -> Result<T>) -> T {
 }
 
 /// Also keeps a failure as the handle's last error.
-pub fn on_handle<T>(key: Key, result: Result<T>) -> Result<T> {
+pub fn on_handle<T>(key: HandleId, result: Result<T>) -> Result<T> {
     result.inspect_err(|error| handles::note(key, error))
 }
 

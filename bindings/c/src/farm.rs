@@ -1,15 +1,14 @@
 //! `grpc_farm`, and the columns that give each of its tasks an argument.
 
-use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 
-use ninf_runtime::Routine;
-use ninf_runtime::grpc::ErrorCode;
-use ninf_runtime::grpc::foreign::{self, Kind};
+use ninf_runtime::grpc::binding::{HandleId, HandleKind};
+use ninf_runtime::grpc::{Error, ErrorCode, Result};
 use ninf_runtime::model::Type;
+use ninf_runtime::{ErrorKind, Routine, Timeouts};
 
 use crate::arguments::{Source, pack};
-use crate::errors::{on_handle, run};
+use crate::errors::{misuse, on_handle, run};
 use crate::handles::{self, Handle};
 use crate::pointers::First;
 
@@ -70,7 +69,7 @@ extern "C" fn grpc_farm_pointers(first: *mut c_void) -> Column {
 
 /// # Safety
 /// `list` must hold a column for each parameter.
-unsafe fn read(routine: &Routine, tasks: usize, list: *mut c_void) -> Result<Vec<Column>, String> {
+unsafe fn read(routine: &Routine, tasks: usize, list: *mut c_void) -> Result<Vec<Column>> {
     let params = &routine.method().params;
     let read = params.iter().map(|param| {
         // SAFETY: the caller's.
@@ -84,7 +83,8 @@ unsafe fn read(routine: &Routine, tasks: usize, list: *mut c_void) -> Result<Vec
             DIRECT | INDIRECT => return Ok(column),
             _ => "wrap it in `grpc_farm_array`, `grpc_farm_pointers` or `grpc_farm_shared`",
         };
-        Err(format!("parameter `{}`: {why}", param.to_idl(params)))
+        let param = param.to_idl(params);
+        Err(misuse(format!("{routine}: parameter `{param}`: {why}")))
     });
     read.collect()
 }
@@ -104,17 +104,60 @@ unsafe extern "C" fn ninf_c_farm(
     };
     (0..tasks).for_each(|task| set(task, Some(ErrorCode::NotCompleted)));
     run(|| {
-        let handle = handles::key(Kind::Function, handle)?;
-        let columns = RefCell::new(Vec::new());
-        let check = |routine: &_| {
-            // SAFETY: the program passed a column per parameter.
-            unsafe { read(routine, tasks, list) }.map(|read| *columns.borrow_mut() = read)
+        let handle = handles::key(HandleKind::Function, handle)?;
+        // SAFETY: the program passed a column per parameter.
+        on_handle(handle, unsafe { farm(handle, tasks, list, set) })
+    })
+}
+
+/// Runs the tasks as one map over the handle's pool, and gives each one's code to `ended`. The
+/// error is that of the lowest task that failed, or one that ended the farm before every task had.
+///
+/// # Safety
+/// `list` must hold a column for each parameter, with an argument of the right type for each task.
+unsafe fn farm(
+    handle: HandleId,
+    tasks: usize,
+    list: *mut c_void,
+    ended: impl Fn(usize, Option<ErrorCode>),
+) -> Result<()> {
+    let (pool, routine, attributes) = handle.pool()?;
+    // SAFETY: the caller's.
+    let columns = unsafe { read(&routine, tasks, list) }?;
+    let routine = routine.for_flat_memory();
+    let mut timeouts = Timeouts::new();
+    // A task's wait for its turn does not count.
+    if let Some(limit) = attributes.timeout {
+        timeouts = timeouts.execution(limit);
+    }
+    if let Some(limit) = attributes.transfer_timeouts.into_iter().flatten().min() {
+        timeouts = timeouts.transfer(limit);
+    }
+    let calls = pool.try_map(0..tasks, |task| {
+        // SAFETY: the caller's.
+        let packed = unsafe {
+            let pointers = Vec::from_iter(columns.iter().map(|it| it.at(task)));
+            pack(&routine, Source::Pointers(&pointers))
         };
-        // SAFETY: each column has an argument of the right type for each task.
-        let pack = |routine: &_, task| unsafe {
-            let pointers: Vec<_> = columns.borrow().iter().map(|it| it.at(task)).collect();
-            pack(routine, Source::Pointers(&pointers))
-        };
-        on_handle(handle, foreign::farm(handle, tasks, check, pack, set))
+        let refuse = |why: Error| ninf_runtime::Error::new(ErrorKind::Argument, why.to_string());
+        let (args, callbacks) = packed.map_err(refuse)?;
+        let call = routine.remote_with(&pool, args, callbacks);
+        Ok(call.with_timeouts(timeouts).repeatable())
+    });
+    let (mut results, mut failed, mut first) = (calls.as_completed(), 0, None);
+    while let Some((task, result)) = results.next() {
+        if results.is_cut_short() {
+            return Ok(result.map(drop)?);
+        }
+        let error = result.err().map(Error::cause);
+        ended(task, error.as_ref().map(Error::code));
+        failed += usize::from(error.is_some());
+        if first.as_ref().is_none_or(|(lowest, _)| task < *lowest) {
+            first = error.map(|error| (task, error)).or(first);
+        }
+    }
+    first.map_or(Ok(()), |(task, error)| {
+        let why = format!("{failed} of {tasks} tasks failed; task {task}: {error}");
+        Err(Error::new(ErrorCode::SessionFailed, why))
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Mutex;
 
-use ninf_runtime::grpc::foreign::{self, Key, Kind};
+use ninf_runtime::grpc::binding::{HandleId, HandleKind};
 use ninf_runtime::grpc::{Error, ErrorCode, HandleAttributes, Result, SessionId};
 
 use crate::attributes::{HandleAttr, SessionAttr};
@@ -12,7 +12,7 @@ use crate::errors::{self, misuse, run};
 use crate::pointers::{First, Text, required};
 use crate::{life_cycle, lock};
 
-static RECORDS: Mutex<BTreeMap<Key, Record>> = Mutex::new(BTreeMap::new());
+static RECORDS: Mutex<BTreeMap<HandleId, Record>> = Mutex::new(BTreeMap::new());
 
 struct Record {
     /// Of the struct that was passed to init.
@@ -42,17 +42,17 @@ impl Handle {
     };
 }
 
-fn discernment(kind: Kind) -> c_int {
+fn discernment(kind: HandleKind) -> c_int {
     match kind {
-        Kind::Function => 12345,
-        Kind::Object => 54321,
+        HandleKind::Function => 12345,
+        HandleKind::Object => 54321,
     }
 }
 
 /// Whether it still exists is for the runtime to say.
-pub fn key(kind: Kind, handle: Option<&Handle>) -> Result<Key> {
+pub fn key(kind: HandleKind, handle: Option<&Handle>) -> Result<HandleId> {
     let serial = handle.map_or(0, |handle| handle.serial);
-    let key = Key { serial, kind };
+    let key = HandleId { serial, kind };
     match handle {
         Some(handle) if handle.discernment == discernment(kind) => Ok(key),
         Some(_) => {
@@ -62,11 +62,9 @@ pub fn key(kind: Kind, handle: Option<&Handle>) -> Result<Key> {
     }
 }
 
-pub fn note(key: Key, error: &Error) {
+pub fn note(key: HandleId, error: &Error) {
     let earlier = (lock(&RECORDS).get_mut(&key)).map(|record| record.error.replace(error.clone()));
-    if foreign::is_launch(error)
-        && earlier.is_some_and(|it| !it.is_some_and(|it| foreign::is_launch(&it)))
-    {
+    if error.is_launch() && earlier.is_some_and(|it| !it.is_some_and(|it| it.is_launch())) {
         life_cycle::log(error);
     }
 }
@@ -83,11 +81,11 @@ enum Wish<'a> {
 }
 
 impl Wish<'_> {
-    fn attributes(self, kind: Kind) -> Result<HandleAttributes> {
+    fn attributes(self, kind: HandleKind) -> Result<HandleAttributes> {
         let mut asked = HandleAttributes::default();
         match self {
             Self::On(server, function) => {
-                let null = || foreign::error(ErrorCode::ServerNotFound, "the server name is NULL");
+                let null = || Error::new(ErrorCode::ServerNotFound, "the server name is NULL");
                 asked.server = Some(server.string().ok_or_else(null)?);
                 asked.function = function.string();
             }
@@ -96,16 +94,16 @@ impl Wish<'_> {
         }
         let (code, message) = match kind {
             _ if asked.function.is_some() => return Ok(asked),
-            Kind::Function => (ErrorCode::FunctionNotFound, "the function name is NULL"),
-            Kind::Object => (ErrorCode::ClassNotFound, "the class name is NULL"),
+            HandleKind::Function => (ErrorCode::FunctionNotFound, "the function name is NULL"),
+            HandleKind::Object => (ErrorCode::ClassNotFound, "the class name is NULL"),
         };
-        Err(foreign::error(code, message))
+        Err(Error::new(code, message))
     }
 }
 
-fn init(kind: Kind, first: First<Handle>, count: usize, wish: Wish<'_>) -> c_int {
+fn init(kind: HandleKind, first: First<Handle>, count: usize, wish: Wish<'_>) -> c_int {
     init_with(kind, first, count, || {
-        foreign::launch(kind, count, &wish.attributes(kind)?).inspect_err(life_cycle::log)
+        HandleId::launch(kind, count, &wish.attributes(kind)?).inspect_err(life_cycle::log)
     })
 }
 
@@ -117,7 +115,7 @@ unsafe extern "C" fn grpc_function_handle_init_ft(
     count: usize,
     function: Text,
 ) -> c_int {
-    init_with(Kind::Function, handle, 1, || {
+    init_with(HandleKind::Function, handle, 1, || {
         // SAFETY: the program has `count` names there.
         let servers = unsafe { servers.slice(count) };
         let wishes = match servers {
@@ -125,17 +123,19 @@ unsafe extern "C" fn grpc_function_handle_init_ft(
             [] => vec![Wish::On(Text::NULL, function)],
             _ => servers.iter().map(|&it| Wish::On(it, function)).collect(),
         };
-        let asked = wishes.into_iter().map(|it| it.attributes(Kind::Function));
-        let key = foreign::launch_pool(workers, &asked.collect::<Result<Vec<_>>>()?);
+        let asked = wishes
+            .into_iter()
+            .map(|it| it.attributes(HandleKind::Function));
+        let key = HandleId::launch_pool(workers, &asked.collect::<Result<Vec<_>>>()?);
         Ok(vec![key.inspect_err(life_cycle::log)?])
     })
 }
 
 fn init_with(
-    kind: Kind,
+    kind: HandleKind,
     first: First<Handle>,
     count: usize,
-    launch: impl FnOnce() -> Result<Vec<Key>>,
+    launch: impl FnOnce() -> Result<Vec<HandleId>>,
 ) -> c_int {
     run(|| {
         if first.0.is_null() {
@@ -159,7 +159,7 @@ fn init_with(
     })
 }
 
-fn destruct(kind: Kind, first: First<Handle>, count: usize) -> c_int {
+fn destruct(kind: HandleKind, first: First<Handle>, count: usize) -> c_int {
     run(|| {
         if first.0.is_null() {
             return key(kind, None).map(drop);
@@ -176,26 +176,26 @@ fn destruct(kind: Kind, first: First<Handle>, count: usize) -> c_int {
             keys.push(key);
             Ok(())
         });
-        foreign::destruct(keys).and(all_valid)
+        HandleId::destruct(keys).and(all_valid)
     })
 }
 
-fn gone(key: Key) -> Error {
+fn gone(key: HandleId) -> Error {
     key.invalid("has been destructed, singly or by `grpc_finalize`")
 }
 
-fn from_session(kind: Kind, out: Option<&mut *mut Handle>, id: c_int) -> c_int {
+fn from_session(kind: HandleKind, out: Option<&mut *mut Handle>, id: c_int) -> c_int {
     run(|| {
         let out = required(out, "the place for the handle")?;
         *out = std::ptr::null_mut();
-        let key = foreign::of_session(kind, SessionId(id))?;
+        let key = HandleId::of_session_as(kind, SessionId(id))?;
         let address = lock(&RECORDS).get(&key).map(|record| record.address);
         *out = std::ptr::with_exposed_provenance_mut(address.ok_or_else(|| gone(key))?);
         Ok(())
     })
 }
 
-fn last_error(kind: Kind, handle: Option<&Handle>) -> Result<Option<Error>> {
+fn last_error(kind: HandleKind, handle: Option<&Handle>) -> Result<Option<Error>> {
     let key = key(kind, handle)?;
     let error = lock(&RECORDS).get(&key).map(|record| record.error.clone());
     error.ok_or_else(|| gone(key))
@@ -258,7 +258,7 @@ macro_rules! handle_functions {
         #[unsafe(no_mangle)]
         extern "C" fn $get_attr(handle: Option<&Handle>, out: Option<&mut HandleAttr>) -> c_int {
             run(|| {
-                let attributes = foreign::attributes(key($kind, handle)?)?;
+                let attributes = key($kind, handle)?.attributes()?;
                 let out = required(out, "the attribute struct")?;
                 *out = HandleAttr::of(&attributes);
                 Ok(())
@@ -268,7 +268,7 @@ macro_rules! handle_functions {
         #[unsafe(no_mangle)]
         extern "C" fn $session_attr(handle: Option<&Handle>, out: Option<&mut SessionAttr>) -> c_int {
             run(|| {
-                foreign::attributes(key($kind, handle)?)?;
+                key($kind, handle)?.attributes()?;
                 *required(out, "the attribute struct")? = SessionAttr::BLANK;
                 Ok(())
             })
@@ -288,13 +288,13 @@ macro_rules! handle_functions {
 
         #[unsafe(no_mangle)]
         extern "C" fn $is_ready(handle: Option<&Handle>) -> c_int {
-            run(|| foreign::check_ready(key($kind, handle)?))
+            run(|| key($kind, handle)?.check_ready())
         }
     };
 }
 
 handle_functions!(
-    Kind::Function,
+    HandleKind::Function,
     grpc_function_handle_init,
     grpc_function_handle_default,
     grpc_function_handle_init_with_attr_np,
@@ -312,7 +312,7 @@ handle_functions!(
 );
 
 handle_functions!(
-    Kind::Object,
+    HandleKind::Object,
     grpc_object_handle_init_np,
     grpc_object_handle_default_np,
     grpc_object_handle_init_with_attr_np,

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use ninf_runtime::grpc::foreign::{self, Status, Summary};
+use ninf_runtime::grpc::binding::{self, Status, Summary};
 use ninf_runtime::grpc::{Result, SessionId};
 
 use crate::calls::NO_SESSION;
@@ -93,7 +93,7 @@ extern "C" fn grpc_session_info_get_np(
 ) -> c_int {
     run(|| {
         out.iter_mut().for_each(|out| **out = null_mut());
-        let summary = summarise(status, foreign::session_summary(SessionId(id)))?;
+        let summary = summarise(status, binding::session_summary(SessionId(id)))?;
         let Some(out) = out else { return Ok(()) };
         let count = summary.facts.parameters;
         let entries = allocate::<Compression>(2 * count)?;
@@ -120,20 +120,20 @@ extern "C" fn grpc_get_info_np(
     out: Option<&mut Info>,
     status: Option<&mut c_int>,
 ) -> c_int {
-    run(|| fill(out, status, foreign::session_summary(SessionId(id))))
+    run(|| fill(out, status, binding::session_summary(SessionId(id))))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grpc_get_last_info_np(out: Option<&mut Info>, status: Option<&mut c_int>) -> c_int {
-    run(|| fill(out, status, foreign::last_session()))
+    run(|| fill(out, status, binding::last_session()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grpc_session_info_remove_np(id: c_int) -> c_int {
-    run(|| foreign::forget_session((id != NO_SESSION).then_some(SessionId(id))))
+    run(|| binding::forget_session((id != NO_SESSION).then_some(SessionId(id))))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grpc_session_info_set_threshold_np(count: c_int) -> c_int {
-    run(|| foreign::set_history(count.try_into().ok()))
+    run(|| binding::set_history(count.try_into().ok()))
 }

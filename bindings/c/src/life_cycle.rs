@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Thread;
 
-use ninf_runtime::grpc::{self, Error, ErrorCode, Result, foreign};
+use ninf_runtime::grpc::{self, Error, ErrorCode, Result, binding};
 
 use crate::errors::{self, run};
 use crate::pointers::Text;
@@ -20,7 +20,7 @@ pub fn check() -> Result<()> {
         return Ok(());
     }
     let message = "GridRPC is not initialized; call `grpc_initialize` first";
-    Err(foreign::error(ErrorCode::NotInitialized, message))
+    Err(Error::new(ErrorCode::NotInitialized, message))
 }
 
 /// The configuration's `fortran_compatible`.
@@ -30,7 +30,7 @@ pub fn scalars_by_pointer() -> bool {
 
 /// Prints why a setup step failed. Ninf-G logs that, so its programs print no more than the code.
 pub fn log(error: &Error) {
-    if foreign::logs_errors() {
+    if binding::logs_errors() {
         errors::print(Some(b"ninf"), Some(error));
     }
 }
@@ -41,8 +41,8 @@ extern "C" fn grpc_initialize(file: Text) -> c_int {
     static THREAD: OnceLock<Thread> = OnceLock::new();
     THREAD.get_or_init(std::thread::current);
     let start = || {
-        let options = foreign::initialize(named(&file), find_command)?;
-        signals::start(&options.signals).inspect_err(|_| _ = foreign::finalize())?;
+        let options = binding::initialize(named(&file), find_command)?;
+        signals::start(&options.signals).inspect_err(|_| _ = binding::finalize())?;
         SCALARS_BY_POINTER.store(options.fortran_compatible, Ordering::Relaxed);
         errors::clear();
         IS_INITIALIZED.store(true, Ordering::Release);
@@ -62,7 +62,7 @@ extern "C" fn grpc_finalize() -> c_int {
         IS_INITIALIZED.store(false, Ordering::Release);
         // First, since data handles keep sites and their threads.
         data::forget_all();
-        let ended = foreign::finalize();
+        let ended = binding::finalize();
         signals::stop();
         handles::forget_all();
         errors::clear();

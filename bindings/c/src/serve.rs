@@ -5,7 +5,7 @@ use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
-use ninf_runtime::__private::{NativeModule, register_native};
+use ninf_runtime::embed::{NativeModule, register_native};
 use ninf_runtime::model::Interface;
 
 /// The start of `struct ninf_module`, which is the same in every version.

@@ -1,17 +1,17 @@
 //! From what a caller gave to a call's arguments.
 #![allow(unsafe_code)]
 
-use ninf_runtime::__private::hosted;
-use ninf_runtime::model::{Mode, Param, Shape, Type};
-use ninf_runtime::{Arg, Value};
+use ninf_runtime::dynamic::Arguments;
+use ninf_runtime::model::{Mode, Param, Type};
+use ninf_runtime::{Arg, ErrorKind};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::callbacks::{Callbacks, Raised};
 use crate::convert::{self, arrays};
 use crate::data::Data;
-use crate::errors;
 use crate::signature::{Given, Signature, is_array, rank};
+use crate::{errors, interpreter};
 
 /// A call's arguments. They refer to the arrays in its [`Loans`].
 pub struct Packed {
@@ -33,13 +33,10 @@ pub struct Loans {
 
 struct Packer<'a> {
     signature: &'a Py<Signature>,
+    arguments: Arguments<'a, 'static, 'static>,
     loans: Loans,
     callbacks: Option<Callbacks>,
-    /// These two are empty unless a size must be inferred.
-    shapes: Vec<Option<Vec<usize>>>,
-    scalars: Vec<Option<i64>>,
-    /// The data handles whose shapes are not known yet, by parameter.
-    shapeless: Vec<(usize, Py<Data>)>,
+    has_data: bool,
 }
 
 pub fn pack(
@@ -47,109 +44,50 @@ pub fn pack(
     signature: &Py<Signature>,
     given: &Given<'_>,
 ) -> PyResult<(Packed, Loans)> {
-    let (described, params) = (signature.get(), signature.get().params());
-    let is_missing = |at: &usize| given[*at].is_none() && params[*at].can_size();
-    let missing = || (0..params.len()).filter(is_missing);
-    let noted = missing().next().map_or(0, |_| params.len());
+    let described = signature.get();
     let mut packer = Packer {
         signature,
+        arguments: Arguments::new(&described.routine),
         loans: Loans::default(),
         callbacks: None,
-        shapes: vec![None; noted],
-        scalars: vec![None; noted],
-        shapeless: Vec::new(),
+        has_data: false,
     };
-    let mut args = Vec::with_capacity(params.len());
-    for (at, (param, object)) in params.iter().zip(given).enumerate() {
-        let arg = object.as_ref().map(|object| packer.add(at, param, object));
-        args.push(
-            (arg.unwrap_or_else(|| Ok(Arg::none())))
-                .map_err(|error| described.blame(py, param, error))?,
-        );
-    }
-    if noted > 0 {
-        packer.infer_sizes()?;
-        // Waiting holds up the caller, so it comes last.
-        for (at, data) in std::mem::take(&mut packer.shapeless) {
-            if missing().any(|size| packer.scalars[size].is_none() && names(&params[at], size)) {
-                packer.shapes[at] = data.get().await_shape(py)?;
-                packer.infer_sizes()?;
-            }
-        }
-        let scalars = &packer.scalars;
-        for at in missing() {
-            let why = || {
-                errors::argument("it does not follow from the arrays' shapes, so give it by name")
-            };
-            args[at] =
-                Value::from(scalars[at].ok_or_else(|| described.blame(py, &params[at], why()))?)
-                    .into();
+    for (at, (param, object)) in described.params().iter().zip(given).enumerate() {
+        if let Some(object) = object {
+            (packer.add(at, param, object)).map_err(|error| described.blame(py, param, error))?;
         }
     }
-    let Packer {
-        loans, callbacks, ..
-    } = packer;
-    Ok((Packed { args, callbacks }, loans))
-}
-
-/// Whether the array's size depends on the parameter at `size`.
-fn names(array: &Param, size: usize) -> bool {
-    let mut is_named = false;
-    if let Shape::Array(dims) = &array.shape {
-        (dims.iter()).for_each(|dim| dim.size.for_each_param(&mut |at| is_named |= at == size));
-    }
-    is_named
+    let (arguments, callbacks) = (packer.arguments, packer.callbacks);
+    let args = match packer.has_data {
+        // A size may have to wait for a data handle's shape.
+        true => interpreter::wait(py, || arguments.finish())?,
+        false => arguments.finish(),
+    };
+    let args = args.map_err(|error| match error.kind() {
+        ErrorKind::Argument => errors::argument(format_args!("{}: {error}", described.routine)),
+        _ => errors::raise(error),
+    })?;
+    Ok((Packed { args, callbacks }, packer.loans))
 }
 
 impl Packer<'_> {
-    fn infer_sizes(&mut self) -> PyResult<()> {
-        let routine = &self.signature.get().routine;
-        let shapes: Vec<_> = self.shapes.iter().map(Option::as_deref).collect();
-        (routine.method().infer_sizes(&shapes, &mut self.scalars))
-            .map_err(|error| errors::argument(format_args!("{routine}: {error}")))
-    }
-
-    fn add_data(
-        &mut self,
-        at: usize,
-        param: &Param,
-        data: &Bound<'_, Data>,
-    ) -> PyResult<Arg<'static, 'static>> {
-        if param.can_size() {
-            hosted::refuse_size(self.signature.get().routine.method(), at)
-                .map_err(errors::raise)?;
-        }
-        if param.mode.is_sent() && !self.shapes.is_empty() {
-            match param.ty {
-                Type::File => self.note_shape(at, &[1]),
-                Type::Number(_) => match data.get().shape(data.py())? {
-                    Some(shape) => self.note_shape(at, &shape),
-                    None => self.shapeless.push((at, data.clone().unbind())),
-                },
-                _ => {}
-            }
-        }
-        if param.mode.is_returned() {
-            self.loans.kept.push((at, data.clone().unbind()));
-        }
-        data.get().pass(param.mode)
-    }
-
-    fn add(
-        &mut self,
-        at: usize,
-        param: &Param,
-        object: &Bound<'_, PyAny>,
-    ) -> PyResult<Arg<'static, 'static>> {
+    fn add(&mut self, at: usize, param: &Param, object: &Bound<'_, PyAny>) -> PyResult<()> {
         let is_written = param.mode != Mode::In;
         match param.ty {
             Type::Callback(_) => {
                 let callbacks = (self.callbacks)
                     .get_or_insert_with(|| Callbacks::new(self.signature.clone_ref(object.py())));
                 self.loans.raised = Some(callbacks.add(at, object)?);
-                Ok(Arg::none())
             }
-            _ if object.is_instance_of::<Data>() => self.add_data(at, param, object.cast()?),
+            _ if object.is_instance_of::<Data>() => {
+                let data = object.cast::<Data>()?;
+                let handle = data.get().pass(param.mode)?;
+                (self.arguments.put_data(at, handle)).map_err(errors::raise)?;
+                self.has_data = true;
+                if param.mode.is_returned() {
+                    self.loans.kept.push((at, data.clone().unbind()));
+                }
+            }
             Type::Number(number)
                 if is_array(param) || (is_written && object.is_instance_of::<PyUntypedArray>()) =>
             {
@@ -161,32 +99,16 @@ impl Packer<'_> {
                     true => arrays::writable(number, rank(param), object)?,
                     false => arrays::readable(number, rank(param), object)?,
                 };
-                self.note_shape(at, array.shape());
                 // SAFETY: the array goes into the loans, which outlive the call.
                 let arg = unsafe { arrays::lend(number, &array, is_written) };
+                self.arguments.put(at, arg);
                 match is_written {
                     true => self.loans.written.push((at, array.unbind())),
                     false => self.loans.read.push(array.unbind()),
                 }
-                Ok(arg)
             }
-            _ => {
-                let (value, length) = convert::to_value(param, object)?;
-                length
-                    .into_iter()
-                    .for_each(|length| self.note_shape(at, &[length]));
-                if let (Type::Number(number), Some(scalar)) = (&param.ty, self.scalars.get_mut(at))
-                {
-                    *scalar = arrays::size(*number, &value);
-                }
-                Ok(value.into())
-            }
+            _ => self.arguments.put(at, convert::to_value(param, object)?),
         }
-    }
-
-    fn note_shape(&mut self, at: usize, shape: &[usize]) {
-        if let Some(slot) = self.shapes.get_mut(at) {
-            *slot = Some(shape.to_vec());
-        }
+        Ok(())
     }
 }

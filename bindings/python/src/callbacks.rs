@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use ninf_runtime::__private::hosted;
+use ninf_runtime::dynamic::takes_value;
 use ninf_runtime::model::{Mode, Param, Type};
-use ninf_runtime::{ErrorKind, Value};
+use ninf_runtime::{Error, ErrorKind, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::signature::{Signature, is_array, is_passed, is_result};
+use crate::signature::{Signature, is_array, is_result};
 use crate::{convert, errors, interpreter, lock};
 
 /// The first exception of a call's callbacks, kept for its caller.
@@ -56,7 +56,7 @@ impl Callbacks {
             })
         };
         let ran = Python::try_attach(run).unwrap_or_else(|| Err("Python is exiting".to_owned()));
-        ran.map_err(|why| hosted::error(ErrorKind::Callback, why))
+        ran.map_err(|why| Error::new(ErrorKind::Callback, why))
     }
 
     fn call(&self, py: Python<'_>, position: usize, values: &mut [Value]) -> PyResult<()> {
@@ -71,7 +71,7 @@ impl Callbacks {
             ));
         };
         let (mut args, mut in_place) = (Vec::with_capacity(params.len()), Vec::new());
-        for (at, param) in params.iter().enumerate().filter(|(_, it)| is_passed(it)) {
+        for (at, param) in params.iter().enumerate().filter(|(_, it)| takes_value(it)) {
             let arg = convert::to_python(py, param, std::mem::take(&mut values[at]))?;
             if param.mode != Mode::In && (is_array(param) || param.ty == Type::File) {
                 in_place.push((at, arg.clone()));
@@ -88,9 +88,7 @@ impl Callbacks {
             // Copied, since the callable may keep the array and change it later.
             let converted = convert::to_value(&params[at], &object);
             let place = format_args!("its result `{}`", params[at].name);
-            values[at] = converted
-                .map_err(|error| blame(errors::blame(py, place, error)))?
-                .0;
+            values[at] = converted.map_err(|error| blame(errors::blame(py, place, error)))?;
         }
         Ok(())
     }

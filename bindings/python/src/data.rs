@@ -5,9 +5,8 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ninf_runtime::__private::hosted;
 use ninf_runtime::model::{Mode, Type};
-use ninf_runtime::{Arg, DataHandle, DataMode, Result, Traffic, Value};
+use ninf_runtime::{DataHandle, DataMode, Result, Traffic, Value};
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -35,7 +34,7 @@ struct Alias(DataHandle<Value>);
 
 impl Clone for Alias {
     fn clone(&self) -> Self {
-        Self(hosted::alias(&self.0))
+        Self(self.0.alias())
     }
 }
 
@@ -75,22 +74,10 @@ impl Data {
         interpreter::wait(py, || work(handle))?.map_err(errors::raise)
     }
 
-    pub fn pass(&self, mode: Mode) -> PyResult<Arg<'static, 'static>> {
-        let mut handle = self.alias()?;
+    /// The handle, as the argument for a parameter with this mode.
+    pub fn pass(&self, mode: Mode) -> PyResult<DataHandle<Value>> {
         self.is_single.fetch_and(mode.is_sent(), Relaxed);
-        Ok(match mode.is_returned() {
-            true => Arg::inout(&mut handle),
-            false => Arg::input(handle),
-        })
-    }
-
-    /// `None` if it is not known yet.
-    pub fn shape(&self, py: Python<'_>) -> PyResult<Option<Vec<usize>>> {
-        self.with(py, |it| Ok(it.info().shape))
-    }
-
-    pub fn await_shape(&self, py: Python<'_>) -> PyResult<Option<Vec<usize>>> {
-        self.with(py, |it| hosted::examine(&it).map(|()| it.info().shape))
+        self.alias()
     }
 
     fn is_one_value(&self, shape: &[usize]) -> bool {
@@ -162,7 +149,7 @@ impl Data {
     ) -> PyResult<Self> {
         let site = site.map(Site::get).transpose()?;
         let find = |name: &str| site.map_or_else(|| site::client(command)?.site(name), Ok);
-        Self::make(py, || hosted::load(&path, find))
+        Self::make(py, || DataHandle::load_with(&path, find))
     }
 
     fn _set_mode(&self, mode: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -7,8 +7,8 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ninf_runtime::__private::hosted::with_interrupts;
 use ninf_runtime::ErrorKind;
+use ninf_runtime::embed::with_interrupts;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use ninf_runtime::__private::hosted;
+use ninf_runtime::embed;
 use ninf_runtime::{Session, Value};
 use pyo3::prelude::*;
 
@@ -76,7 +76,7 @@ impl Pending {
     fn watch(&self, py: Python<'_>, key: u64) {
         let waker = Waker::from(Arc::new(Announce(key)));
         interpreter::finish(py, || {
-            if (lock(&self.flight.0).as_ref()).is_some_and(|it| hosted::has_ended(&it.0, &waker)) {
+            if (lock(&self.flight.0).as_ref()).is_some_and(|it| embed::has_ended(&it.0, &waker)) {
                 waker.wake();
             }
         });
@@ -87,7 +87,7 @@ impl Pending {
     fn collect<'py>(&self, py: Python<'py>, key: u64) -> PyResult<Option<(Bound<'py, PyAny>,)>> {
         let waker = Waker::from(Arc::new(Announce(key)));
         let ended = interpreter::finish(py, || {
-            let flight = lock(&self.flight.0).take_if(|it| hosted::has_ended(&it.0, &waker));
+            let flight = lock(&self.flight.0).take_if(|it| embed::has_ended(&it.0, &waker));
             flight.map(|(session, loans, _)| (session.wait(), loans))
         });
         let unpack =
@@ -108,11 +108,11 @@ impl Pending {
     /// Raises an error if callbacks wait for each other through this thread's wait for it. Returns
     /// whether to ask again while waiting, which only a callback must.
     fn check_cycle(&self, py: Python<'_>) -> PyResult<bool> {
-        if !hosted::is_in_callback() {
+        if !embed::is_in_callback() {
             return Ok(false);
         }
         let checked = interpreter::wait(py, || {
-            (lock(&self.flight.0).as_ref()).map_or(Ok(()), |it| hosted::check_cycle(&it.0))
+            (lock(&self.flight.0).as_ref()).map_or(Ok(()), |it| embed::check_cycle(&it.0))
         });
         checked?.map(|()| true).map_err(errors::raise)
     }
@@ -122,7 +122,7 @@ impl Pending {
         interpreter::wait(py, || {
             lock(&self.flight.0)
                 .as_ref()
-                .is_some_and(|it| hosted::is_nested(&it.0))
+                .is_some_and(|it| embed::is_nested(&it.0))
         })
     }
 }

@@ -1,12 +1,11 @@
 //! From a call's outcome to what Python gets.
 
-use ninf_runtime::model::{Dim, Param, Shape, Type};
+use ninf_runtime::model::{Dim, Param, Shape};
 use ninf_runtime::{DataHandle, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyTuple};
 
 use crate::arguments::Loans;
-use crate::convert::arrays;
 use crate::data::Data;
 use crate::signature::Signature;
 use crate::{convert, errors, interpreter, lock};
@@ -27,10 +26,9 @@ pub fn unpack<'py>(
     let written = |at| loans.written.iter().find(|(position, _)| *position == at);
     let mut parts = Vec::new();
     for (at, array) in &loans.written {
-        let count = |at: usize| match (written(at), &signature.params()[at].ty) {
-            (Some((_, array)), _) => array.bind(py).call_method0("item")?.extract(),
-            (_, Type::Number(number)) => Ok(arrays::size(*number, &values[at])),
-            _ => Ok(None),
+        let count = |at: usize| match written(at) {
+            Some((_, array)) => array.bind(py).call_method0("item")?.extract(),
+            None => Ok(values[at].as_integer()),
         };
         parts.push((
             *at,

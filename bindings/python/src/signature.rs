@@ -1,5 +1,6 @@
 //! How a routine's parameters appear in Python.
 
+use ninf_runtime::dynamic::{is_implied_size, takes_value};
 use ninf_runtime::model::{Entry, EntryKind, Interface, Method, Mode, Param, Role, Shape, Type};
 use ninf_runtime::{ErrorKind, Routine};
 use pyo3::prelude::*;
@@ -38,11 +39,6 @@ pub fn is_array(param: &Param) -> bool {
     matches!(param.ty, Type::Number(_)) && !param.is_single()
 }
 
-/// Whether a caller passes it. A file is named whichever way it travels.
-pub fn is_passed(param: &Param) -> bool {
-    param.mode.is_sent() || (param.mode == Mode::Out && param.ty == Type::File)
-}
-
 /// Whether its new value is a result. An INOUT array changes in place instead.
 pub fn is_result(param: &Param) -> bool {
     let is_in_place = param.mode == Mode::InOut && is_array(param);
@@ -62,12 +58,8 @@ pub fn rank(param: &Param) -> Option<usize> {
 impl Signature {
     fn new(py: Python<'_>, entry: &Entry, method: &Method) -> PyResult<Self> {
         let params = &method.params;
-        let mut is_size = vec![false; params.len()];
-        for param in params.iter().filter(|param| is_passed(param)) {
-            if let Shape::Array(dims) = &param.shape {
-                (dims.iter()).for_each(|dim| dim.size.for_each_param(&mut |at| is_size[at] = true));
-            }
-        }
+        let is_size = |at| is_implied_size(method, at);
+        let is_passed = |param: &Param| takes_value(param) || matches!(param.ty, Type::Callback(_));
         let those = |wanted: &dyn Fn(usize, &Param) -> bool| -> Vec<usize> {
             (0..params.len())
                 .filter(|&at| wanted(at, &params[at]))
@@ -83,9 +75,9 @@ impl Signature {
             routine: Routine::new(entry, method),
             name: method.name.clone(),
             is_constructor: method.role == Role::Constructor,
-            required: those(&|at, param| is_passed(param) && !is_size[at]),
+            required: those(&|at, param| is_passed(param) && !is_size(at)),
             optional: those(&|at, param| {
-                is_size[at] || (param.mode == Mode::Out && is_array(param))
+                is_size(at) || (param.mode == Mode::Out && is_array(param))
             }),
             tuple: naming.call_method1("result_class", (fields,))?.extract()?,
             results,

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use ninf_runtime::__private::hosted;
+use ninf_runtime::embed;
 use ninf_runtime::{Client, PoolOptions, Resources};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -25,7 +25,7 @@ pub struct Site(Held<ninf_runtime::Site>);
 pub fn client(command: PathBuf) -> ninf_runtime::Result<Client> {
     COMMAND.get_or_init(|| command);
     interpreter::note_start();
-    hosted::client(|| COMMAND.get().cloned())
+    embed::init(embed::Language::Python, || COMMAND.get().cloned())
 }
 
 impl Site {

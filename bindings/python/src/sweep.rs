@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use ninf_runtime::{AsCompleted, JournalOptions, Map, OldResults, Value};
+use ninf_runtime::{AsCompleted, Error, ErrorKind, JournalOptions, Map, OldResults, Value};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -18,7 +18,9 @@ use crate::signature::Signature;
 use crate::workers::Workers;
 use crate::{errors, lock, results};
 
-type MakeCall = Box<dyn FnMut(Packed) -> DynamicCall + Send>;
+/// A row's arguments. If they were refused, the [`Ledger`] has the exception.
+type Row = ninf_runtime::Result<Packed>;
+type MakeCall = Box<dyn FnMut(Row) -> ninf_runtime::Result<DynamicCall> + Send>;
 
 enum Results {
     InOrder(Map<'static, Rows, MakeCall, Vec<Value>, Infallible>, usize),
@@ -75,7 +77,7 @@ struct Rows {
 }
 
 impl Rows {
-    fn pack_next(&mut self, py: Python<'_>) -> PyResult<Option<Packed>> {
+    fn pack_next(&mut self, py: Python<'_>) -> PyResult<Option<Row>> {
         let row = interpreter::call(self.next_row.bind(py), ())?;
         if row.is_none() {
             return Ok(None);
@@ -98,12 +100,11 @@ impl Rows {
                 self.last.read = std::mem::take(&mut loans.read);
                 let is_needed =
                     !(loans.written.is_empty() && loans.kept.is_empty()) || loans.raised.is_some();
-                (packed, is_needed.then_some(Ok(loans)))
+                (Ok(packed), is_needed.then_some(Ok(loans)))
             }
-            // A call with too few arguments fails at once, and so keeps the row's place.
             Err(error) if error.is_instance_of::<PyException>(py) => {
-                let (args, callbacks) = (Vec::new(), None);
-                (Packed { args, callbacks }, Some(Err(error)))
+                let refusal = Error::new(ErrorKind::Argument, "the arguments were refused");
+                (Err(refusal), Some(Err(error)))
             }
             Err(error) => return Err(error),
         };
@@ -116,9 +117,9 @@ impl Rows {
 }
 
 impl Iterator for Rows {
-    type Item = Packed;
+    type Item = Row;
 
-    fn next(&mut self) -> Option<Packed> {
+    fn next(&mut self) -> Option<Row> {
         let packed = Python::attach(|py| {
             (self.pack_next(py)).inspect_err(|error| interpreter::break_off_for(py, error))
         });
@@ -171,8 +172,8 @@ impl Sweep {
         );
         let map = interpreter::finish(py, move || {
             let target = pool.clone();
-            let call: MakeCall = Box::new(move |packed| options.call(&routine, &target, packed));
-            pool.map(rows, call)
+            let call: MakeCall = Box::new(move |row| Ok(options.call(&routine, &target, row?)));
+            pool.try_map(rows, call)
         });
         Ok(Self {
             results: Held::new(Results::InOrder(map, 0)),

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use ninf_runtime::__private::hosted;
+use ninf_runtime::embed;
 use ninf_runtime::{Handle, Pool};
 use pyo3::prelude::*;
 
@@ -85,7 +85,7 @@ impl Workers {
         let Ok(handle) = self.handle() else {
             return Ok(());
         };
-        interpreter::wait(py, move || hosted::finish_deferred(&handle))?.map_err(errors::raise)
+        interpreter::wait(py, move || embed::finish_deferred(&handle))?.map_err(errors::raise)
     }
 
     fn traffic(&self, py: Python<'_>) -> PyResult<Moved> {
@@ -119,7 +119,7 @@ impl Workers {
     /// Lets many close at the same time.
     fn start_closing(&self, py: Python<'_>) {
         if let Ok(handle) = self.handle() {
-            interpreter::finish(py, move || hosted::start_closing(&handle));
+            interpreter::finish(py, move || embed::start_closing(&handle));
         }
     }
 
@@ -153,7 +153,7 @@ impl Roster {
                 all.retain(|find| find().map(|it| alive.push(it)).is_some());
                 all.reserve(alive.len());
             }
-            all.push(Box::new(hosted::downgrade(&handle)));
+            all.push(Box::new(embed::downgrade(&handle)));
         });
         Ok(())
     }

@@ -248,7 +248,7 @@ def test_misuse_is_explained_and_changes_nothing(site, handle, tmp_path):
         ("its `copy`", lambda: DataHandle(a)),
         ("cannot hold float16", lambda: DataHandle(np.ones(1, "f2"))),
         ("cannot hold object", lambda: DataHandle([None])),
-        ("cannot hold 300", lambda: DataHandle([300], "u1")),
+        ("300 does not fit", lambda: DataHandle([300], "u1")),
         ("mask", lambda: DataHandle(np.ma.array([1], mask=True))),
         ("'sticky'", lambda: DataHandle([1], mode="stuck")),
         ("`shape`", lambda: DataHandle.from_file(raw, float, [-1])),

@@ -113,12 +113,12 @@ def frozen():
 
 REFUSALS = [
     (lambda h: h.narrow(np.zeros(1), [1]), ["f[n]", "float64", "lose"]),
-    (lambda h: h.narrow([1e300], [1]), ["f[n]", "too large"]),
+    (lambda h: h.narrow([1e300], [1]), ["f[n]", "1e300 does not fit"]),
     (lambda h: h.narrow([0.0], [70000]), ["s[n]", "70000"]),
     (lambda h: h.narrow([0.0], np.array([65535], "u2")), ["s[n]", "65535"]),
     (lambda h: h.narrow([0.0], [1.5]), ["s[n]", "float64"]),
     (lambda h: h.dot([2**53 + 1], [1]), ["x[n]", str(2**53 + 1)]),
-    (lambda h: h.dot([2**63 - 1], [1]), ["x[n]", "exactly"]),
+    (lambda h: h.dot([2**63 - 1], [1]), ["x[n]", "without loss"]),
     (lambda h: h.dot([2**53 + 1, 0.5], [1, 1]), ["x[n]", str(2**53 + 1)]),
     (lambda h: h.dot([10**400], [1]), ["x[n]", "too large"]),
     (lambda h: h.total([2**63, -1]), ["x[n]", "-1"]),

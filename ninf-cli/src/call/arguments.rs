@@ -6,11 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use ninf_runtime::model::{Entry, Method, Mode, Param, Shape, Type};
-use ninf_runtime::{Routine, Value};
+use ninf_runtime::dynamic::{self, Arguments, npy, takes_value};
+use ninf_runtime::model::{Method, Mode, Param, Shape, Type};
+use ninf_runtime::{Arg, Routine, Value};
 use serde_json::Value as Json;
 
-use crate::values::{Argument, json, npy};
+use crate::values::{Argument, json};
 
 #[derive(Clone, Copy)]
 pub struct Pair<'w> {
@@ -39,10 +40,12 @@ impl<'w> Pair<'w> {
     }
 }
 
-/// A method with its arguments. The first four lists have an element for each parameter.
-pub struct Bound<'m> {
-    pub method: &'m Method,
-    pub values: Vec<Value>,
+/// A routine with its arguments. The first five lists have an element for each parameter.
+pub struct Bound<'r> {
+    pub routine: &'r Routine,
+    pub args: Vec<Arg<'static, 'static>>,
+    /// How many dimensions each numeric argument has.
+    pub ranks: Vec<usize>,
     pub scalars: Vec<Option<i64>>,
     pub places: Vec<Place>,
     /// The shell commands that answer callbacks.
@@ -59,98 +62,88 @@ pub enum Place {
     Files(Vec<Option<PathBuf>>),
 }
 
-impl<'m> Bound<'m> {
-    pub fn new(entry: &Entry, method: &'m Method, pairs: &[Pair]) -> Result<Self, String> {
-        let params = &method.params;
-        let signature = || format!("{:?}", Routine::new(entry, method));
-        let mut given: Vec<Option<Argument>> = params.iter().map(|_| None).collect();
+/// Why words cannot be a call's arguments.
+pub enum Refusal {
+    /// One argument is at fault, and the text starts with its name.
+    Argument(String),
+    Call(String),
+}
+
+impl From<Refusal> for String {
+    fn from(refusal: Refusal) -> Self {
+        let (Refusal::Argument(why) | Refusal::Call(why)) = refusal;
+        why
+    }
+}
+
+impl<'r> Bound<'r> {
+    pub fn new(routine: &'r Routine, pairs: &[Pair]) -> Result<Self, Refusal> {
+        let params = &routine.method().params;
+        let of_call = |error: ninf_runtime::Error| Refusal::Call(error.to_string());
+        let mut arguments = Arguments::new(routine);
         let mut places: Vec<_> = params.iter().map(|_| Place::Printed).collect();
-        let (mut commands, mut inputs) = (vec![None; params.len()], Vec::new());
+        let (mut ranks, mut commands) = (vec![0; params.len()], vec![None; params.len()]);
+        let mut inputs = Vec::new();
         for (count, pair) in pairs.iter().enumerate() {
             let name = pair.name;
-            let at = (params.iter().position(|param| param.name == name))
-                .ok_or_else(|| format!("there is no parameter `{name}` in {}", signature()))?;
+            let at = dynamic::position(routine, name).map_err(of_call)?;
             let param = &params[at];
             if pairs[..count].iter().any(|earlier| earlier.name == name) {
-                return Err(format!("`{name}` is given twice"));
+                return Err(Refusal::Argument(format!("`{name}` is given twice")));
             }
-            if is_needed(param) {
-                let argument = read(param, pair, &mut inputs);
-                given[at] = Some(argument.map_err(|why| format!("`{name}`: {why}"))?);
+            if takes_value(param) {
+                let Argument { mut value, shape } = read(param, pair, &mut inputs)
+                    .map_err(|why| Refusal::Argument(format!("`{name}`: {why}")))?;
+                if param.ty == Type::File {
+                    let paths: Vec<_> = value.get().map_err(of_call)?;
+                    (value, places[at]) = (paths.clone().into(), Place::Files(paths));
+                }
+                ranks[at] = value.shape().len();
+                arguments.put_with_shape(at, value, shape);
             } else if let Type::Callback(_) = param.ty {
                 commands[at] = Some(pair.text.to_owned()).filter(|text| !text.is_empty());
-            } else if let (Some(file), Mode::Out, Some(_)) =
-                (pair.file(), param.mode, npy::dtype(param))
+            } else if let (Some(file), Mode::Out, true) = (pair.file(), param.mode, can_save(param))
             {
                 places[at] = Place::Npy(file.to_owned());
             } else {
-                return Err(format!(
-                    "`{}` takes no value, so leave it out",
-                    param.to_idl(params)
-                ));
+                let param = param.to_idl(params);
+                return Err(Refusal::Argument(format!(
+                    "`{param}` takes no value, so leave it out"
+                )));
             }
         }
-
-        let integer = |(param, given): (&Param, &Option<Argument>)| {
-            given.as_ref().filter(|_| param.can_size())?.as_integer()
-        };
-        let mut scalars: Vec<_> = params.iter().zip(&given).map(integer).collect();
-        let shapes: Vec<_> = given
-            .iter()
-            .map(|given| Some(&*given.as_ref()?.shape))
-            .collect();
-        (method.infer_sizes(&shapes, &mut scalars)).map_err(|error| error.to_string())?;
-
-        let (mut values, mut missing) = (Vec::new(), Vec::new());
-        for (at, (param, given)) in params.iter().zip(given).enumerate() {
-            if commands[at].is_none() {
-                refuse_answers(param)?;
-            }
-            let mut value = match (given, scalars[at]) {
-                (Some(argument), _) => argument.value,
-                (None, Some(size)) => {
-                    Argument::integer(param, size)
-                        .map_err(|why| {
-                            format!("`{}`, worked out from the arrays: {why}", param.name)
-                        })?
-                        .value
-                }
-                (None, None) => {
-                    missing.extend(is_needed(param).then(|| format!("`{}`", param.name)));
-                    Value::default()
-                }
-            };
-            if param.ty == Type::File && !value.is_none() {
-                let paths: Vec<_> = value.get().map_err(|error| error.to_string())?;
-                (value, places[at]) = (paths.clone().into(), Place::Files(paths));
-            }
-            values.push(value);
-        }
-        if !missing.is_empty() {
-            return Err(format!(
-                "give a value for {} in {}",
-                missing.join(", "),
-                signature()
-            ));
-        }
+        (arguments.infer_sizes()).map_err(|error| Refusal::Argument(error.to_string()))?;
+        let mut unanswered = params.iter().zip(&commands).filter(|it| it.1.is_none());
+        (unanswered.try_for_each(|(param, _)| refuse_answers(param))).map_err(Refusal::Call)?;
         Ok(Self {
-            method,
-            values,
-            scalars,
+            routine,
+            scalars: arguments.scalars(),
+            args: arguments.finish().map_err(of_call)?,
+            ranks,
             places,
             commands,
             inputs,
         })
     }
+
+    pub fn params(&self) -> &'r [Param] {
+        &self.routine.method().params
+    }
 }
 
-/// Whether the caller gives it a value.
-pub fn is_needed(param: &Param) -> bool {
-    match param.ty {
-        Type::Callback(_) => false,
-        Type::File => param.mode != Mode::Work,
-        _ => param.mode.is_sent(),
-    }
+/// Refuses a call whose matrix a Fortran routine would see transposed. `ranks` has those of the
+/// arguments that are known so far.
+pub fn check_orders(method: &Method, ranks: &[usize]) -> Result<(), String> {
+    (method.params.iter().enumerate()).try_for_each(|(at, param)| {
+        let rank = (param.mode != Mode::Out).then(|| ranks.get(at).map_or(0, |&it| it));
+        let checked = param.check_order(rank, &method.params);
+        checked.map_err(|why| format!("parameter `{}`: {why}", param.to_idl(&method.params)))
+    })
+}
+
+/// Whether a `.npy` file can hold the parameter's value.
+pub fn can_save(param: &Param) -> bool {
+    matches!(param.ty, Type::Number(number) if npy::has_type(number))
 }
 
 fn refuse_answers(param: &Param) -> Result<(), String> {
@@ -212,8 +205,8 @@ fn read_file(param: &Param, path: &Path) -> Result<Argument, String> {
     if bytes.starts_with(b"PK") {
         return Err("it is an archive, such as .npz; save one array with `numpy.save`".to_owned());
     }
-    if bytes.starts_with(npy::MAGIC) || path.extension().is_some_and(|ext| ext == "npy") {
-        return npy::read(param, &bytes);
+    if npy::is_npy(&bytes) || path.extension().is_some_and(|ext| ext == "npy") {
+        return Argument::numbers(param, npy::read(&bytes).map_err(|error| error.to_string())?);
     }
     let text = str::from_utf8(&bytes).map_err(|_| "it is neither .npy nor JSON in UTF-8")?;
     let json = json::parse(text.trim_start_matches('\u{feff}'))

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use ninf_runtime::__private::hosted;
-use ninf_runtime::{Handle, Site};
+use ninf_runtime::{Handle, Site, debugger};
+
+use super::foreground::run_in_foreground;
 
 const GREETING: &str =
     "echo The worker has run nothing yet. Set breakpoints, and then `continue`.\\n";
@@ -19,7 +20,7 @@ pub struct Gdb {
 impl Gdb {
     /// Also gives the site whose worker will wait for it.
     pub fn prepare(site: &Site) -> Result<(Self, Site), String> {
-        let debugged = hosted::debugged(site).ok_or_else(|| {
+        let debugged = debugger::debugged(site).ok_or_else(|| {
             format!(
                 "`--debug` needs a worker on this machine, and the site `{}` has none; add \
                  `--on local`, or log in there and run `ninf call --debug`",
@@ -31,7 +32,7 @@ impl Gdb {
         let (sender, workers) = mpsc::channel();
         let announce = sender.clone();
         let site = debugged.with_output(move |output| {
-            if let Some(process) = hosted::waiting_process(output.bytes) {
+            if let Some(process) = debugger::waiting_process(output.bytes) {
                 let _ = announce.send(Some(process));
             }
             let _ = io::stderr().write_all(output.bytes);
@@ -74,9 +75,7 @@ fn attach(process: u32) -> Result<(), String> {
     gdb.args(["-q", "-p", &process.to_string(), "-ex", GREETING]);
     // Standard output is kept for the results.
     gdb.stdout(Stdio::from(io::stderr()));
-    hosted::run_in_foreground(&mut gdb)
-        .map(drop)
-        .map_err(cannot_run)
+    run_in_foreground(&mut gdb).map(drop).map_err(cannot_run)
 }
 
 fn cannot_run(error: io::Error) -> String {

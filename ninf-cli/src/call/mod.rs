@@ -2,8 +2,9 @@
 
 pub mod arguments;
 mod callbacks;
+mod constructor;
+mod foreground;
 mod gdb;
-pub mod names;
 pub mod results;
 
 use std::ffi::OsString;
@@ -11,11 +12,11 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use ninf_runtime::__private::hosted;
-use ninf_runtime::model::{Backend, Entry, EntryKind, Method, Type};
-use ninf_runtime::{Client, ErrorKind, Handle, Routine, Site, Value};
+use ninf_runtime::model::{Backend, Entry, EntryKind, Type};
+use ninf_runtime::{Client, Error, ErrorKind, Handle, Routine, Site, Value, dynamic};
 
 use self::arguments::{Bound, Pair};
+use self::constructor::constructor;
 use self::gdb::Gdb;
 use crate::server_executable::interface_of;
 
@@ -57,12 +58,14 @@ pub fn run(client: &Client, args: Args) -> ExitCode {
 
 fn call(client: &Client, args: &Args) -> Result<(), String> {
     let interface = interface_of(&args.program)?;
-    let (entry, method) = names::find(&interface, &args.entry)?;
+    let (entry, method) = dynamic::find(&interface, &args.entry).map_err(|it| it.to_string())?;
     let pairs: Result<Vec<_>, _> = args.values.iter().map(|word| Pair::split(word)).collect();
     let mut pairs = pairs?;
-    let constructor = names::constructor(entry, method, &mut pairs)?;
-    let constructor = constructor.map(|(method, pairs)| Bound::new(entry, method, &pairs));
-    let (constructor, mut bound) = (constructor.transpose()?, Bound::new(entry, method, &pairs)?);
+    let routine = Routine::new(entry, method);
+    let constructor = constructor(entry, method, &mut pairs)?;
+    let constructor = constructor.map(|(method, pairs)| (Routine::new(entry, method), pairs));
+    let constructor = (constructor.as_ref()).map(|(routine, pairs)| Bound::new(routine, pairs));
+    let (constructor, mut bound) = (constructor.transpose()?, Bound::new(&routine, &pairs)?);
     if args.debug && entry.backend != Backend::Normal {
         return Err(format!(
             "`{}` runs under MPI, and `--debug` has one terminal; leave it out, and attach gdb \
@@ -75,9 +78,9 @@ fn call(client: &Client, args: &Args) -> Result<(), String> {
 
     let run = |handle: &Handle| {
         if let Some(mut constructor) = constructor {
-            invoke(handle, entry, &mut constructor)?;
+            invoke(handle, &mut constructor)?;
         }
-        let values = invoke(handle, entry, &mut bound)?;
+        let values = invoke(handle, &mut bound)?;
         let delivered = results::deliver(&bound, values);
         delivered.and(handle.close().map_err(|error| error.to_string()))
     };
@@ -121,9 +124,8 @@ fn site(client: &Client, args: &Args, entry: &Entry) -> Result<Site, String> {
     Ok(site)
 }
 
-fn invoke(handle: &Handle, entry: &Entry, bound: &mut Bound) -> Result<Vec<Value>, String> {
-    let method = bound.method;
-    let args = bound.values.drain(..).map(Into::into).collect();
+fn invoke(handle: &Handle, bound: &mut Bound) -> Result<Vec<Value>, String> {
+    let (method, args) = (bound.routine.method(), std::mem::take(&mut bound.args));
     let answer = |at: usize, values: &mut [Value]| {
         let callback = &method.params[at];
         let (Some(command), Type::Callback(params)) = (&bound.commands[at], &callback.ty) else {
@@ -132,18 +134,9 @@ fn invoke(handle: &Handle, entry: &Entry, bound: &mut Bound) -> Result<Vec<Value
         };
         callbacks::answer(command, params, values, &bound.scalars).map_err(|why| {
             let message = format!("the callback `{}`: {why}", callback.name);
-            hosted::error(ErrorKind::Callback, message)
+            Error::new(ErrorKind::Callback, message)
         })
     };
-    let call = Routine::new(entry, method).remote_with(handle, args, answer);
-    call.call()
-        .map_err(|error| with_advice(method, error.to_string()))
-}
-
-pub fn with_advice(method: &Method, error: String) -> String {
-    let has_serde = method.params.iter().any(|param| param.ty == Type::Serde);
-    match has_serde && error.contains("expected float") {
-        true => error + "\nInside a serde value, write a float with its point, as in `1.0`.",
-        false => error,
-    }
+    let call = bound.routine.remote_with(handle, args, answer);
+    call.call().map_err(|error| error.to_string())
 }

@@ -6,20 +6,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use ninf_runtime::Value;
+use ninf_runtime::dynamic::npy;
 use ninf_runtime::model::{Param, Shape, Type};
 use tempfile::NamedTempFile;
 
-use super::arguments::{Bound, Place};
-use crate::values::{check_orders, json, npy};
+use super::arguments::{Bound, Place, can_save, check_orders};
+use crate::values;
 
 /// Chooses the files in `folder`, and makes sure that a long computation will not be for nothing.
 pub fn prepare(bound: &mut Bound, folder: Option<&Path>) -> Result<(), String> {
-    check_orders(bound.method, &bound.values)?;
+    check_orders(bound.routine.method(), &bound.ranks)?;
     let mut chosen = Vec::new();
-    for (param, place) in bound.method.params.iter().zip(&mut bound.places) {
+    for (param, place) in bound.params().iter().zip(&mut bound.places) {
         if let (Some(folder), Place::Printed) = (folder, &place)
             && param.mode.is_returned()
-            && npy::dtype(param).is_some()
+            && can_save(param)
         {
             fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
             let path = folder.join(format!("{}.npy", param.name));
@@ -46,7 +47,7 @@ pub fn prepare(bound: &mut Bound, folder: Option<&Path>) -> Result<(), String> {
 /// A result that cannot be saved is printed, so that it is not lost.
 pub fn deliver(bound: &Bound, values: Vec<Value>) -> Result<(), String> {
     let (mut outcome, mut fields) = (Ok(()), Vec::new());
-    for ((param, place), value) in bound.method.params.iter().zip(&bound.places).zip(values) {
+    for ((param, place), value) in bound.params().iter().zip(&bound.places).zip(values) {
         let field = match place {
             _ if !param.mode.is_returned() => continue,
             Place::Printed => (param.clone(), value),
@@ -118,12 +119,15 @@ pub fn write_value(
             .collect(),
         _ => None,
     };
-    json::write(out, param, value, shape.as_deref())
+    values::write(out, param, value, shape.as_deref())
 }
 
 fn save(path: &Path, param: &Param, value: &Value) -> io::Result<()> {
     let mut out = BufWriter::new(beside(path)?);
-    npy::write(&mut out, param, value)?;
+    // The IDL's `*x` is an array of one, which is saved as a number.
+    let single = value.number().filter(|_| param.is_single());
+    let single = single.and_then(|number| Value::from_bytes(number, value.as_bytes()).ok());
+    npy::write(&mut out, single.as_ref().unwrap_or(value))?;
     out.into_inner()?.persist(path)?;
     Ok(())
 }

@@ -4,43 +4,38 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use ninf_runtime::Routine;
-use ninf_runtime::model::{Entry, Method, Param, Shape, Type};
+use ninf_runtime::dynamic::{is_implied_size, takes_value};
+use ninf_runtime::model::{Method, Param, Shape, Type};
 use serde_json::Value as Json;
 
 use super::numbers::{Mark, Numbers};
 use super::table::{Row, Table, as_text};
-use crate::call::arguments::{Bound, Pair, Place, is_needed};
+use crate::call::arguments::{Bound, Pair, Place, Refusal};
 
 /// The most columns that an error lists.
 const LISTED: usize = 20;
 
 pub struct Binder<'a> {
-    entry: &'a Entry,
-    method: &'a Method,
+    routine: &'a Routine,
     table: &'a Table,
-    /// The parameters that have a column, with its position.
-    columns: Vec<(&'a Param, usize)>,
+    /// The position of each parameter that has a column, and the column's.
+    columns: Vec<(usize, usize)>,
     pub numbers: Numbers,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(
-        entry: &'a Entry,
-        method: &'a Method,
-        table: &'a Table,
-        mark: Option<Mark>,
-    ) -> Result<Self, String> {
+    pub fn new(routine: &'a Routine, table: &'a Table, mark: Option<Mark>) -> Result<Self, String> {
         let names = Vec::from_iter(table.columns.iter().map(|it| String::from_utf8_lossy(it)));
-        let word = table.words().1;
+        let (method, word) = (routine.method(), table.words().1);
         let (mut columns, mut missing) = (Vec::new(), Vec::new());
-        for param in method.params.iter().filter(|param| is_needed(param)) {
+        for (position, param) in (method.params.iter().enumerate()).filter(|it| takes_value(it.1)) {
             let mut found = Vec::from_iter((0..names.len()).filter(|&at| names[at] == param.name));
             if found.is_empty() {
                 found.extend((0..names.len()).filter(|&at| stands_for(&names[at], param, method)));
             }
             match found[..] {
-                [at] => columns.push((param, at)),
-                [] if param.can_size() && is_a_size(param, method) => {}
+                [at] => columns.push((position, at)),
+                [] if is_implied_size(method, position) => {}
                 [] => missing.push(format!("`{}`", param.name)),
                 _ => return Err(format!("more than one {word} is called `{}`", param.name)),
             }
@@ -50,7 +45,7 @@ impl<'a> Binder<'a> {
             return Err(format!(
                 "it has no {word} for {} of {:?}; its {word}s are {}{}",
                 missing.join(", "),
-                Routine::new(entry, method),
+                routine,
                 Vec::from_iter(names.iter().take(LISTED).map(brief)).join(", "),
                 if names.len() > LISTED {
                     " and more"
@@ -64,8 +59,7 @@ impl<'a> Binder<'a> {
             .as_ref()
             .map_or(b',', |one| one.splitter.separator);
         Ok(Self {
-            entry,
-            method,
+            routine,
             table,
             columns,
             numbers: Numbers::new(mark, separator),
@@ -81,7 +75,8 @@ impl<'a> Binder<'a> {
         let ((row_word, word), number) = (self.table.words(), row.number);
         let is_json = self.table.dialect.is_none();
         let mut texts: Vec<(&str, Cow<str>)> = Vec::new();
-        for &(param, at) in &self.columns {
+        for &(position, at) in &self.columns {
+            let param = &self.routine.method().params[position];
             let name = || String::from_utf8_lossy(&self.table.columns[at]);
             let place = || format!("{row_word} {number}, {word} `{}`", name());
             let cell = as_text(&row.cells[at]).map_err(|why| format!("{}: {why}", place()))?;
@@ -91,7 +86,7 @@ impl<'a> Binder<'a> {
             let text = match param.ty {
                 Type::String if !is_json && !is_list => Json::from(cell).to_string().into(),
                 _ if trimmed.is_empty() || is_null => {
-                    if param.can_size() && is_a_size(param, self.method) {
+                    if is_implied_size(self.routine.method(), position) {
                         continue;
                     }
                     return Err(format!("{}: it has no value", place()));
@@ -119,11 +114,11 @@ impl<'a> Binder<'a> {
             name,
             text: (**text).as_ref(),
         }));
-        let bound = Bound::new(self.entry, self.method, &pairs);
+        let bound = Bound::new(self.routine, &pairs);
         let bound = bound.and_then(|bound| check_files(&bound).map(|()| bound));
-        bound.map_err(|why| match why.starts_with('`') {
-            true => format!("{row_word} {number}, {word} {why}"),
-            false => format!("{row_word} {number}: {why}"),
+        bound.map_err(|refusal| match refusal {
+            Refusal::Argument(why) => format!("{row_word} {number}, {word} {why}"),
+            Refusal::Call(why) => format!("{row_word} {number}: {why}"),
         })
     }
 }
@@ -139,26 +134,13 @@ fn is_letter(cell: &str, is_json: bool) -> bool {
 
 /// Whether `name` is the parameter's but for case and spaces, and cannot mean another.
 fn stands_for(name: &str, param: &Param, method: &Method) -> bool {
-    let alike = |one: &&Param| is_needed(one) && one.name.eq_ignore_ascii_case(name.trim());
+    let alike = |one: &&Param| takes_value(one) && one.name.eq_ignore_ascii_case(name.trim());
     alike(&param) && method.params.iter().filter(alike).count() == 1
-}
-
-/// Whether an array that the row gives might settle it.
-fn is_a_size(param: &Param, method: &Method) -> bool {
-    let mut is_named = false;
-    for array in method.params.iter().filter(|array| is_needed(array)) {
-        if let Shape::Array(dims) = &array.shape {
-            let mut note = |at: usize| is_named |= method.params.get(at) == Some(param);
-            dims.iter()
-                .for_each(|dim| dim.size.for_each_param(&mut note));
-        }
-    }
-    is_named
 }
 
 /// Each named file of a `filename` parameter.
 pub fn files<'b>(bound: &'b Bound) -> impl Iterator<Item = (&'b Param, &'b Path)> {
-    let places = bound.method.params.iter().zip(&bound.places);
+    let places = bound.params().iter().zip(&bound.places);
     places.flat_map(|(param, place)| {
         let paths = match place {
             Place::Files(paths) => &paths[..],
@@ -172,13 +154,14 @@ pub fn files<'b>(bound: &'b Bound) -> impl Iterator<Item = (&'b Param, &'b Path)
     })
 }
 
-fn check_files(bound: &Bound) -> Result<(), String> {
+fn check_files(bound: &Bound) -> Result<(), Refusal> {
     files(bound).try_for_each(|(param, path)| {
         let needed = match path.parent() {
             Some(folder) if !param.mode.is_sent() => &folder.join("."),
             _ => path,
         };
         let found = needed.metadata().map(drop);
-        found.map_err(|error| format!("`{}`: {}: {error}", param.name, path.display()))
+        let (name, path) = (&param.name, path.display());
+        found.map_err(|error| Refusal::Argument(format!("`{name}`: {path}: {error}")))
     })
 }

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::io::BufReader;
 
+use ninf_runtime::dynamic::takes_value;
 use ninf_runtime::model::Method;
 
 use super::records::{BLANKS, Splitter, read_line};
 use super::table::{Row, Rows, check_text};
 use super::text::Text;
-use crate::call::arguments::is_needed;
 
 const SEPARATORS: [u8; 5] = [b',', b';', b'\t', b'|', BLANKS];
 /// What starts a comment for NumPy, Fortran and MATLAB.
@@ -78,7 +78,7 @@ impl Candidate {
     /// beats blanks, since a title's words are between blanks too.
     fn score(&self, method: &Method) -> impl Ord + use<> {
         let names = || self.names.iter().map(|name| name.trim_ascii());
-        let params = method.params.iter().filter(|param| is_needed(param));
+        let params = method.params.iter().filter(|param| takes_value(param));
         let known =
             params.filter(|it| names().any(|name| name.eq_ignore_ascii_case(it.name.as_bytes())));
         let is_comment = self.comment_mark.is_some();

@@ -17,8 +17,8 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs::Encoding;
-use ninf_runtime::Client;
 use ninf_runtime::model::EntryKind;
+use ninf_runtime::{Client, Routine, dynamic};
 
 use self::binding::Binder;
 use self::collisions::{Files, User};
@@ -28,10 +28,10 @@ use self::output::Output;
 use self::sweep::{Sweep, Tally};
 use self::table::{Row, Table, as_text};
 use self::text::Text;
+use crate::call::arguments::check_orders;
+use crate::call::check_ranks;
 use crate::call::results::unwritable;
-use crate::call::{check_ranks, names};
 use crate::server_executable::interface_of;
-use crate::values::check_orders;
 
 /// The most bad or failed rows that are listed.
 const LISTED: usize = 10;
@@ -109,7 +109,7 @@ pub fn run(client: &Client, args: Args) -> ExitCode {
 
 fn map(client: &Client, args: &Args) -> Result<(), String> {
     let interface = interface_of(&args.program)?;
-    let (entry, method) = names::find(&interface, &args.entry)?;
+    let (entry, method) = dynamic::find(&interface, &args.entry).map_err(|it| it.to_string())?;
     if entry.kind == EntryKind::Class {
         return Err(format!(
             "`{}` is a method, whose results would depend on the rows that its object saw \
@@ -119,7 +119,8 @@ fn map(client: &Client, args: &Args) -> Result<(), String> {
     }
     check_ranks(entry, args.ranks)?;
     check_orders(method, &[])?;
-    let sweep = Sweep::new(client, args, entry, method)?;
+    let routine = Routine::new(entry, method);
+    let sweep = Sweep::new(client, args, entry, &routine)?;
     let extension = args.out.extension().unwrap_or_default();
     if (["xlsx", "xls", "ods"].iter()).any(|it| extension.eq_ignore_ascii_case(it)) {
         let out = args.out.display();
@@ -141,7 +142,7 @@ fn map(client: &Client, args: &Args) -> Result<(), String> {
     let text = Text::load(&args.params, args.encoding, destination.folder());
     let text = text.map_err(|error| in_table(error.to_string()))?;
     let table = Table::new(text, &args.params, method).map_err(in_table)?;
-    let mut binder = Binder::new(entry, method, &table, args.decimal).map_err(in_table)?;
+    let mut binder = Binder::new(&routine, &table, args.decimal).map_err(in_table)?;
     let needs_text = output::separator(&args.out, &table).is_none();
     let (count, notes) = check(&table, &mut binder, files, needs_text).map_err(in_table)?;
     (notes.into_iter()).for_each(|note| eprintln!("note: {}", in_table(note)));
@@ -216,7 +217,7 @@ fn check(
         });
         match bound {
             // The IDL is at fault, so this is no problem of one row.
-            Ok(bound) => check_orders(bound.method, &bound.values)?,
+            Ok(bound) => check_orders(bound.routine.method(), &bound.ranks)?,
             Err(problem) => problems.push(problem),
         }
         last = row.ok();

@@ -3,10 +3,9 @@
 use std::io::{IsTerminal, Write};
 use std::sync::mpsc::channel;
 
-use ninf_runtime::model::{Backend, Entry, Method};
+use ninf_runtime::model::{Backend, Entry};
 use ninf_runtime::{
-    Arg, Client, Error, ErrorKind, JournalOptions, OldResults, Pool, PoolOptions, Routine, Site,
-    Value,
+    Client, Error, ErrorKind, JournalOptions, OldResults, Pool, PoolOptions, Routine, Site, Value,
 };
 
 use super::binding::Binder;
@@ -14,11 +13,10 @@ use super::output::{self, Output};
 use super::table::{Rows, Table};
 use super::{Args, LISTED, Old};
 use crate::call::results::{show_callback, unwritable};
-use crate::call::with_advice;
 
 pub struct Sweep<'a> {
     args: &'a Args,
-    routine: Routine,
+    routine: &'a Routine,
     sites: Vec<Site>,
 }
 
@@ -35,7 +33,7 @@ impl<'a> Sweep<'a> {
         client: &Client,
         args: &'a Args,
         entry: &Entry,
-        method: &Method,
+        routine: &'a Routine,
     ) -> Result<Self, String> {
         let mut sites = Vec::from_iter(args.on.iter().map(|name| client.site(name)));
         if sites.is_empty() {
@@ -57,7 +55,7 @@ impl<'a> Sweep<'a> {
         };
         Ok(Self {
             args,
-            routine: Routine::new(entry, method),
+            routine,
             sites: sites
                 .into_iter()
                 .map(prepare)
@@ -107,31 +105,24 @@ impl<'a> Sweep<'a> {
         let (started, waiting) = channel();
         let (mut ahead, mut behind) = (table.rows(), table.rows());
         let next = |rows: &mut Rows| rows.next().unwrap_or(Err("the table shrank".to_owned()));
-        let items = (0..count).map(move |_| {
-            // A file that a cell names may have changed since the check. A call that lacks its
-            // arguments then fails alone.
-            let mut args = Vec::new();
+        let call = |_| {
+            // A file that a cell names may have changed since the check. That row then fails alone.
             let bound = next(&mut ahead).and_then(|row| binder.bind(&row));
-            let _ = started.send(bound.map(|bound| {
-                args.extend(bound.values.into_iter().map(Arg::from));
-                bound.scalars
-            }));
-            args
-        });
-        let call = |args| {
+            let _ = started.send(bound.as_ref().map_or(Vec::new(), |it| it.scalars.clone()));
+            let bound = bound.map_err(|why| Error::new(ErrorKind::Argument, why))?;
             let routine = self.routine.clone();
             let show = move |at: usize, values: &mut [Value]| {
                 show_callback(&routine.method().params[at], values);
                 Ok(())
             };
-            let call = self.routine.remote_with(pool, args, show);
-            if self.args.retries > 0 {
+            let call = self.routine.remote_with(pool, bound.args, show);
+            Ok(if self.args.retries > 0 {
                 call.repeatable()
             } else {
                 call
-            }
+            })
         };
-        let mut results = pool.map(items, call).progress();
+        let mut results = pool.try_map(0..count, call).progress();
         if let Some(options) = journal_options(self.args) {
             results = results
                 .journal_with(options)
@@ -140,19 +131,19 @@ impl<'a> Sweep<'a> {
         let (method, mut written, mut failures, mut tally) =
             (self.routine.method(), 0, Vec::new(), Tally::default());
         while let Some(result) = results.next() {
-            let scalars = match (&result, waiting.try_recv()) {
-                (Err(error), _) if results.is_cut_short() => return Err(error.to_string()),
-                (_, Ok(started)) => started,
-                (_, Err(_)) => return Err(result.err().map(|e| e.to_string()).unwrap_or_default()),
-            };
+            if results.is_cut_short() {
+                return Err(result.err().map(|it| it.to_string()).unwrap_or_default());
+            }
+            let scalars = waiting.try_recv().unwrap_or_default();
             let is_unfinished = self.args.partial
                 && result
                     .as_ref()
                     .is_err_and(|it| it.kind() == ErrorKind::Cancelled);
-            let outcome = scalars.and_then(|scalars| {
-                let values = result.map_err(|error| with_advice(method, error.to_string()))?;
-                output::results(method, values, &scalars).map_err(|error| error.to_string())
-            });
+            let outcome = result
+                .map_err(|error| error.to_string())
+                .and_then(|values| {
+                    output::results(method, values, &scalars).map_err(|error| error.to_string())
+                });
             let row = next(&mut behind)?;
             let put = output.write(&row, &outcome);
             put.map_err(|error| unwritable(&self.args.out, error))?;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use ninf_model::{EntryKind, Interface, Method};
+use ninf_model::Interface;
 
 use super::{Tracker, no_such_entry};
 use crate::client::Worker;
@@ -196,26 +196,15 @@ impl Handle {
     pub fn routine(&self, name: &str) -> Result<Routine> {
         let interface = self.interface()?;
         let (path, method) = match &self.0.entry {
-            Some(entry) if !name.contains('/') => (entry.as_str(), name),
-            _ => (name, Method::DEFAULT),
+            Some(entry) if !name.contains('/') => (entry.as_str(), Some(name)),
+            _ => (name, None),
         };
         let entry = interface
             .entry(path)
             .ok_or_else(|| no_such_entry(interface, path))?;
-        let found = entry
-            .methods
-            .iter()
-            .find(|candidate| candidate.name == method);
-        found.map(|method| Routine::new(entry, method)).ok_or_else(|| {
-            let names: Vec<&str> = entry.methods.iter().map(|method| method.name.as_str()).collect();
-            let message = match (entry.kind, method) {
-                (EntryKind::Class, Method::DEFAULT) => {
-                    format!("`{path}` is a class; make a handle with `Site::with_entry`, and name a method")
-                }
-                _ => format!("`{path}` has no method `{method}`; it has: {}", names.join(", ")),
-            };
-            Error::new(ErrorKind::UnknownEntry, message)
-        })
+        let advice = "make a handle with `Site::with_entry`, and name a method";
+        let at = crate::dynamic::method_position(entry, method, advice)?;
+        Ok(Routine::new(entry, &entry.methods[at]))
     }
 
     /// Ends the worker and waits until it has gone. An object is finalised first.

@@ -56,7 +56,8 @@ impl Routine {
     }
 
     /// The same routine for a caller in C or Fortran, whose arrays are memory with no order.
-    pub(crate) fn for_flat_memory(self) -> Self {
+    #[must_use]
+    pub fn for_flat_memory(self) -> Self {
         if !self.method().has_unstated_order() {
             return self;
         }

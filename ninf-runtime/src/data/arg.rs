@@ -65,10 +65,8 @@ impl<'i, 'o> Arg<'i, 'o> {
         Self::new(Data::View(view, None))
     }
 
-    pub(crate) fn stored(
-        value: Value,
-        store: impl FnOnce(Value) -> Result<()> + Send + 'o,
-    ) -> Self {
+    /// For an OUT or INOUT parameter, whose new value goes to `store` as the call is collected.
+    pub fn stored(value: Value, store: impl FnOnce(Value) -> Result<()> + Send + 'o) -> Self {
         Self::from(value).with_store(store)
     }
 

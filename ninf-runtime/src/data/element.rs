@@ -78,25 +78,9 @@ impl Scalar {
 
     /// The same number as another type, if nothing is lost.
     pub fn convert(self, number: Number) -> Option<Self> {
-        if number == self.number {
-            return Some(self);
-        }
-        if number.is_integer() {
-            let value = self.integer()?;
-            let converted = Self::from_bytes(number, &value.to_le_bytes()[..number.size()]);
-            return (converted.integer() == Some(value)).then_some(converted);
-        }
-        let real = match self.number {
-            Number::F32 => f32::from_bits(self.bits as u32).into(),
-            Number::F64 => f64::from_bits(self.bits as u64),
-            _ => self
-                .integer()
-                .filter(|value| value.unsigned_abs() <= 1 << 53)? as f64,
-        };
-        match number {
-            Number::F64 => Some(Self::of(real)),
-            Number::F32 if f64::from(real as f32) == real => Some(Self::of(real as f32)),
-            _ => None,
+        match number == self.number {
+            true => Some(self),
+            false => super::AnyNumber::from_bytes(self.number, self.bytes()).to_scalar(number),
         }
     }
 }

@@ -6,6 +6,7 @@ mod convert;
 mod element;
 mod input;
 mod letter;
+mod number;
 mod region;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ pub(crate) use element::Scalar;
 pub(crate) use input::sealed::{Seal, Sealed};
 pub use input::{Destinations, InOut, Input};
 pub use letter::Letter;
+pub use number::AnyNumber;
 pub(crate) use region::Region;
 pub(crate) use tiles::CACHE_LINE;
 pub use value::Value;

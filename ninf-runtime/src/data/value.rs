@@ -56,7 +56,7 @@ impl Value {
     }
 
     /// An array of zeros, whose [`bytes_mut`](Self::bytes_mut) lie in this `order`.
-    pub(crate) fn zeroed(number: Number, shape: Vec<usize>, order: Order) -> Result<Self> {
+    pub fn zeroed(number: Number, shape: Vec<usize>, order: Order) -> Result<Self> {
         let layout = Layout::whole(shape).map_err(Error::argument)?;
         let buffer = Buffer::zeroed(number, layout.elements())?;
         Ok(Self::array(number, layout.shape, order, buffer))
@@ -216,8 +216,8 @@ impl Value {
         }
     }
 
-    /// The bytes of numbers; empty for anything else.
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+    /// The bytes of its numbers, to be changed in place. They are empty for anything else.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
         match &mut self.0 {
             Repr::Scalar(scalar) => scalar.bytes_mut(),
             Repr::Array { buffer, .. } => buffer.bytes_mut(),

@@ -209,7 +209,6 @@ impl Arg<'_, '_> {
     /// # Safety
     ///
     /// As for `from_raw`, for each element that the shape and the strides reach.
-    #[doc(hidden)]
     pub unsafe fn from_strided(
         number: Number,
         first: *mut u8,

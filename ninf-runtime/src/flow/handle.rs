@@ -259,8 +259,9 @@ impl<T> DataHandle<T> {
         handle.map_or_else(|| Self::of(Cell::default()), |it| Self::sharing(it.cell))
     }
 
-    /// Unlike a clone, it follows this handle to its later values.
-    pub(crate) fn alias(&self) -> Self {
+    /// The same handle. Unlike a clone, it follows this one to its later values.
+    #[must_use]
+    pub fn alias(&self) -> Self {
         Self::sharing(self.cell.clone())
     }
 

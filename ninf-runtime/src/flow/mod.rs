@@ -23,7 +23,7 @@ pub(crate) use handle::{Keeper, Keeps, Passed};
 pub(crate) use lineage::Recipe;
 pub(crate) use replica::{Incoming, Replica, Use};
 pub(crate) use route::{Payload, Route, Way};
-pub use stake::refuse_size;
+pub(crate) use stake::refuse_size;
 pub(crate) use stake::{Bid, Stake, has_handles};
 pub use traffic::Traffic;
 pub(crate) use traffic::{Counters, Move};

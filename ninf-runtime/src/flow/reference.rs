@@ -83,7 +83,8 @@ impl<T: DataType> DataHandle<T> {
         Self::load_with(path.as_ref(), |name| client.site(name))
     }
 
-    pub(crate) fn load_with(path: &Path, site: impl FnOnce(&str) -> Result<Site>) -> Result<Self> {
+    /// As [`load`](Self::load), where `site` is given the name of the site in the file.
+    pub fn load_with(path: &Path, site: impl FnOnce(&str) -> Result<Site>) -> Result<Self> {
         let mut bytes = Vec::new();
         (file::open(path, None)?
             .0

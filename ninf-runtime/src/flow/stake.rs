@@ -53,7 +53,7 @@ pub(crate) fn has_handles(args: &[Arg<'_, '_>]) -> bool {
 }
 
 /// Fails if a size names this parameter, which a data handle therefore cannot stand for.
-pub fn refuse_size(method: &Method, position: usize) -> Result<()> {
+pub(crate) fn refuse_size(method: &Method, position: usize) -> Result<()> {
     let own = method.params.iter();
     let inner = own.clone().flat_map(|param| match &param.ty {
         Type::Callback(params) => &params[..],

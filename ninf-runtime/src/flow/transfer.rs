@@ -108,13 +108,15 @@ impl<T> DataHandle<T> {
         Ok(Self::holding(datum))
     }
 
-    /// As `wait`, and has a file on a site looked at, so that its shape is known.
-    pub(crate) fn examine(&self) -> Result<()> {
+    /// As [`wait`](Self::wait), and gives its [`info`](Self::info) with the type and the shape.
+    /// For a file on a site, that may start a worker.
+    pub fn wait_for_info(&self) -> Result<crate::DataInfo> {
         let (want, _keeper) = self.settled()?;
         let state = want.lock();
         let unseen = state.file.clone().filter(|_| state.form.is_none());
         drop(state);
-        unseen.map_or(Ok(()), |file| want.open(&file).map(drop))
+        unseen.map(|file| want.open(&file)).transpose()?;
+        Ok(self.info())
     }
 
     fn settled(&self) -> Result<(Want, Option<Keeper>)> {

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::foreign::Request;
+use super::binding::Request;
 use super::session::{Claim, Return};
-use super::worker::Key;
+use super::worker::HandleId;
 use super::{FunctionHandle, ObjectHandle, Result, Results, SessionId, Transfer, state};
 use crate::call::Tracker;
 use crate::client::callback::{Answerer, answerer};
@@ -107,17 +107,15 @@ pub(super) enum Manner {
 }
 
 fn start<'i, 'o>(
-    handle: Key,
+    handle: HandleId,
     method: Option<&str>,
     manner: Manner,
     args: Vec<Arg<'i, 'o>>,
     answerer: impl FnOnce(&Draft<'i, 'o>) -> Option<Answerer>,
 ) -> Result<Claim<'o>> {
     let request = Request {
-        handle,
         method,
-        attributes: Default::default(),
-        is_repeatable: false,
+        ..Request::new(handle)
     };
     begin(request, manner, |draft| {
         draft.args = args;

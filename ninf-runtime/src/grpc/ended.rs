@@ -12,13 +12,13 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use super::SessionId;
-use super::worker::Key;
+use super::worker::HandleId;
 use crate::{interrupt, lock};
 
 /// The order in which `grpc_wait_any` prefers sessions: by handle, and then by call.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
-    pub handle: Key,
+    pub handle: HandleId,
     pub serial: u64,
     pub id: SessionId,
 }

@@ -100,12 +100,12 @@ pub struct Error {
     code: ErrorCode,
     message: String,
     session: Option<SessionId>,
-    /// A worker could not be started.
-    pub(super) is_launch: bool,
+    is_launch: bool,
 }
 
 impl Error {
-    pub(super) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+    /// An error with this code.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self {
             code,
             message: message.into(),
@@ -114,8 +114,9 @@ impl Error {
         }
     }
 
-    /// Why a session failed after it had started.
-    pub(super) fn cause(error: crate::Error) -> Self {
+    /// The error as the cause of a session's failure. Unlike `From`, this gives a lost worker and
+    /// a cancel their own codes.
+    pub fn cause(error: crate::Error) -> Self {
         let code = match error.kind() {
             ErrorKind::WorkerLost
             | ErrorKind::ObjectLost
@@ -149,6 +150,11 @@ impl Error {
     /// The code that Ninf-G returns in this case.
     pub fn code(&self) -> ErrorCode {
         self.code
+    }
+
+    /// Whether it says that a worker could not be started.
+    pub fn is_launch(&self) -> bool {
+        self.is_launch
     }
 
     /// The session that failed, if that is what happened. This is how

@@ -1,6 +1,6 @@
 //! Function handles and object handles: two faces of [`worker`].
 
-use super::worker::{self, Key, Kind};
+use super::worker::{self, HandleId, HandleKind};
 use super::{HandleAttributes, Result, SessionId};
 use crate::Routine;
 
@@ -8,13 +8,13 @@ use crate::Routine;
 ///
 /// Copies name the same worker, which lives until a destruct or [`grpc_finalize`](super::grpc_finalize).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FunctionHandle(pub(super) Key);
+pub struct FunctionHandle(pub(super) HandleId);
 
 /// Names one worker and the object that it keeps.
 ///
 /// Copies name the same worker, which lives until a destruct or [`grpc_finalize`](super::grpc_finalize).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ObjectHandle(pub(super) Key);
+pub struct ObjectHandle(pub(super) HandleId);
 
 impl FunctionHandle {
     /// The function's signature. If the worker is another program, the first use waits to ask it.
@@ -45,7 +45,7 @@ pub fn grpc_function_handle_default(function: &str) -> Result<FunctionHandle> {
 /// Ends the worker and waits until it has gone. If the handle has live sessions, they are
 /// cancelled and can no longer be waited for, and this returns at once.
 pub fn grpc_function_handle_destruct(handle: FunctionHandle) -> Result<()> {
-    worker::destruct([handle.0])
+    HandleId::destruct([handle.0])
 }
 
 /// Starts `count` workers with one request to the invoke server. The handles are independent.
@@ -62,7 +62,7 @@ pub fn grpc_function_handle_array_init_with_attr(
     count: usize,
     attributes: &HandleAttributes,
 ) -> Result<Vec<FunctionHandle>> {
-    let keys = worker::launch(Kind::Function, count, attributes)?;
+    let keys = HandleId::launch(HandleKind::Function, count, attributes)?;
     Ok(keys.into_iter().map(FunctionHandle).collect())
 }
 
@@ -76,18 +76,18 @@ pub fn grpc_function_handle_array_default(
 
 /// Destructs the handles, stopping at the first that is invalid.
 pub fn grpc_function_handle_array_destruct(handles: &[FunctionHandle]) -> Result<()> {
-    worker::destruct(handles.iter().map(|handle| handle.0))
+    HandleId::destruct(handles.iter().map(|handle| handle.0))
 }
 
 /// `Ok` if the worker has connected and is alive, even if busy; else
 /// [`InvalidFunctionHandle`](super::ErrorCode::InvalidFunctionHandle).
 pub fn grpc_function_handle_is_ready(handle: FunctionHandle) -> Result<()> {
-    worker::check_ready(handle.0)
+    handle.0.check_ready()
 }
 
 /// The function handle of a live or retired session.
 pub fn grpc_get_handle(id: SessionId) -> Result<FunctionHandle> {
-    worker::of_session(Kind::Function, id).map(FunctionHandle)
+    HandleId::of_session_as(HandleKind::Function, id).map(FunctionHandle)
 }
 
 /// Ninf-G's name for [`grpc_get_handle`].
@@ -110,7 +110,7 @@ pub fn grpc_object_handle_default(class: &str) -> Result<ObjectHandle> {
 
 /// As [`grpc_function_handle_destruct`]. The object is finalised first.
 pub fn grpc_object_handle_destruct(handle: ObjectHandle) -> Result<()> {
-    worker::destruct([handle.0])
+    HandleId::destruct([handle.0])
 }
 
 /// Starts `count` objects with one request to the invoke server. The handles are independent.
@@ -127,7 +127,7 @@ pub fn grpc_object_handle_array_init_with_attr(
     count: usize,
     attributes: &HandleAttributes,
 ) -> Result<Vec<ObjectHandle>> {
-    let keys = worker::launch(Kind::Object, count, attributes)?;
+    let keys = HandleId::launch(HandleKind::Object, count, attributes)?;
     Ok(keys.into_iter().map(ObjectHandle).collect())
 }
 
@@ -138,18 +138,18 @@ pub fn grpc_object_handle_array_default(count: usize, class: &str) -> Result<Vec
 
 /// Destructs the handles, stopping at the first that is invalid.
 pub fn grpc_object_handle_array_destruct(handles: &[ObjectHandle]) -> Result<()> {
-    worker::destruct(handles.iter().map(|handle| handle.0))
+    HandleId::destruct(handles.iter().map(|handle| handle.0))
 }
 
 /// `Ok` if the worker has connected and is alive, even if busy; else
 /// [`InvalidObjectHandle`](super::ErrorCode::InvalidObjectHandle).
 pub fn grpc_object_handle_is_ready(handle: ObjectHandle) -> Result<()> {
-    worker::check_ready(handle.0)
+    handle.0.check_ready()
 }
 
 /// The object handle of a live or retired session.
 pub fn grpc_object_handle_get_from_session(id: SessionId) -> Result<ObjectHandle> {
-    worker::of_session(Kind::Object, id).map(ObjectHandle)
+    HandleId::of_session_as(HandleKind::Object, id).map(ObjectHandle)
 }
 
 fn asking(server: Option<&str>, function: &str) -> HandleAttributes {

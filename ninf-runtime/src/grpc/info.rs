@@ -23,6 +23,7 @@ pub enum Status {
 
 /// What is known of a session before it ends.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Facts {
     /// How many parameters its routine has.
     pub parameters: usize,
@@ -32,14 +33,17 @@ pub struct Facts {
 
 /// All that is known of a session.
 #[derive(Clone, Copy, Debug)]
-#[expect(missing_docs, reason = "the types say it")]
+#[non_exhaustive]
 pub struct Summary {
+    /// Where it has got to.
     pub status: Status,
+    /// Its timings and byte counts.
     pub stats: Stats,
+    /// What was known before it ended.
     pub facts: Facts,
 }
 
-/// Of a live or retired session.
+/// The summary of a live or retired session.
 pub fn session_summary(id: SessionId) -> Result<Summary> {
     state::with(|state| match state.sessions.live(id) {
         Ok(session) => Ok(Summary {
@@ -51,7 +55,7 @@ pub fn session_summary(id: SessionId) -> Result<Summary> {
     })
 }
 
-/// Of the session that was retired last.
+/// The summary of the session that was retired last.
 pub fn last_session() -> Result<Summary> {
     state::with(|state| {
         let none = || Error::new(ErrorCode::InvalidSessionId, "no session is remembered");

@@ -24,14 +24,12 @@
 //! ```
 
 mod attributes;
+pub mod binding;
 mod calls;
 mod control;
 mod directory;
 mod ended;
 mod error;
-mod farm;
-#[doc(hidden)]
-pub mod foreign;
 mod handles;
 mod info;
 mod session;

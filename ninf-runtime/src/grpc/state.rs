@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::directory::Directory;
 use super::session::Session;
 use super::table::Table;
-use super::worker::{Key, Worker};
+use super::worker::{HandleId, Worker};
 use super::{Error, ErrorCode, Result};
 use crate::{Client, Timeouts, lock, parting};
 
@@ -22,12 +22,12 @@ static STATE: Mutex<Option<State>> = Mutex::new(None);
 
 pub(super) struct State {
     pub sessions: Table,
-    pub workers: BTreeMap<Key, Arc<Worker>>,
+    pub workers: BTreeMap<HandleId, Arc<Worker>>,
     pub directory: Directory,
 }
 
 impl State {
-    pub fn worker(&self, key: Key) -> Result<Arc<Worker>> {
+    pub fn worker(&self, key: HandleId) -> Result<Arc<Worker>> {
         let invalid = || key.invalid("has been destructed, singly or by `grpc_finalize`");
         self.workers.get(&key).cloned().ok_or_else(invalid)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::info::{Facts, Status};
 use super::session::Session;
-use super::worker::{Key, Worker};
+use super::worker::{HandleId, Worker};
 use super::{Error, ErrorCode, Result, SessionId};
 use crate::Stats;
 
@@ -27,7 +27,7 @@ pub(super) struct Table {
 
 pub(super) struct Retired {
     pub id: SessionId,
-    pub handle: Key,
+    pub handle: HandleId,
     pub progress: Progress,
     pub facts: Facts,
     is_reported: bool,
@@ -98,7 +98,7 @@ impl Table {
 
     /// Retires a destructed handle's sessions, as ones that never end. They hold the user's
     /// callbacks, so they come back to be dropped outside the lock.
-    pub fn abandon(&mut self, handle: Key) -> Vec<Arc<Session>> {
+    pub fn abandon(&mut self, handle: HandleId) -> Vec<Arc<Session>> {
         let taken = self
             .live
             .extract_if(.., |_, session| session.worker.key == handle);
@@ -136,7 +136,7 @@ impl Table {
         }
     }
 
-    pub fn handle_of(&self, id: SessionId) -> Result<Key> {
+    pub fn handle_of(&self, id: SessionId) -> Result<HandleId> {
         match self.live.get(&id) {
             Some(session) => Ok(session.worker.key),
             None => self.retired(id).map(|retired| retired.handle),

@@ -4,7 +4,6 @@
 mod account;
 mod alarm;
 mod crash;
-mod foreground;
 mod mapping;
 mod spin;
 mod task;
@@ -22,7 +21,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use account::account_home;
 pub(crate) use alarm::Alarm;
 pub(crate) use crash::{Crash, demangle, library_at, on_crash};
-pub use foreground::run_in_foreground;
 pub(crate) use mapping::{Mapping, sleep_on, wake_all};
 pub(crate) use spin::spin;
 pub(crate) use task::{

@@ -169,6 +169,18 @@ impl FileSpec {
             }
             _ if start.starts_with(npy::MAGIC) => {
                 let header = npy::parse(start)?;
+                // A worker uses the file's bytes as they are.
+                if header.is_half || header.is_big_endian {
+                    let flaw = if header.is_half {
+                        "float16"
+                    } else {
+                        "big-endian"
+                    };
+                    let dtype = npy::dtype(header.number).unwrap_or_default();
+                    return Err(format!(
+                        "its numbers are {flaw}; convert them with `astype('{dtype}')`"
+                    ));
+                }
                 if let Some(kind) = self.kind.filter(|&it| it != Kind::Number(header.number)) {
                     return Err(format!(
                         "expected {kind}, but it has {}; name that type, or convert the file",
@@ -182,7 +194,7 @@ impl FileSpec {
                 (header.number, header.shape)
             }
             _ if extension.eq_ignore_ascii_case("npy") => {
-                return Err("it is not in the .npy format; write it with `numpy.save`".to_owned());
+                return Err(npy::NOT_NPY.to_owned());
             }
             Some(Kind::Number(number)) if size.is_multiple_of(number.size() as u64) => {
                 (number, vec![size as usize / number.size()])

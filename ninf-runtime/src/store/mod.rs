@@ -9,7 +9,7 @@ mod errands;
 pub(crate) mod file;
 mod form;
 mod lend;
-mod npy;
+pub(crate) mod npy;
 pub(crate) mod order;
 mod peer;
 

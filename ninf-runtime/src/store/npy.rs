@@ -2,9 +2,11 @@
 
 use ninf_model::{MAX_RANK, Number};
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses headers over 10,000 bytes.
 pub(super) const LONGEST: usize = 64 << 10;
+
+pub(super) const NOT_NPY: &str = "it is not in the .npy format; write it with `numpy.save`";
 
 const TYPES: [(&str, Number); 13] = [
     ("b1", Number::Bool),
@@ -23,18 +25,22 @@ const TYPES: [(&str, Number); 13] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Header {
+pub(crate) struct Header {
     pub number: Number,
+    /// The elements are `float16`, for which `number` is `F32`.
+    pub is_half: bool,
+    pub is_big_endian: bool,
     pub shape: Vec<usize>,
     pub is_fortran: bool,
     /// Where the numbers start.
     pub len: usize,
 }
 
-/// From the first bytes of a file that starts with [`MAGIC`]. An error ends a sentence about it.
-pub(super) fn parse(start: &[u8]) -> Result<Header, String> {
+/// Reads the header from the first bytes of a file. An error ends a sentence about the file.
+pub(crate) fn parse(start: &[u8]) -> Result<Header, String> {
     let broken = || "its .npy header is cut short or malformed".to_owned();
-    let (from, len) = match start[MAGIC.len()..] {
+    let rest = start.strip_prefix(MAGIC).ok_or(NOT_NPY)?;
+    let (from, len) = match *rest {
         [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
         [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
         [version @ 4..=255, ..] => {
@@ -52,17 +58,19 @@ pub(super) fn parse(start: &[u8]) -> Result<Header, String> {
         .and_then(|it| it.split('\'').next());
     let descr = descr.ok_or("its elements are records; save each field as an array")?;
     let code = descr.trim_start_matches(['<', '|', '=', '>']);
-    let Some(&(_, number)) = TYPES.iter().find(|it| it.0 == code) else {
+    let is_half = code == "f2";
+    let known = TYPES.iter().find(|it| it.0 == code).map(|it| it.1);
+    let Some(number) = known.or(is_half.then_some(Number::F32)) else {
         let descr: String = descr.escape_debug().take(20).collect();
         return Err(format!(
-            "its elements are `{descr}`, which no routine takes; convert them with `astype`"
+            "its dtype is `{descr}`, which no routine takes; convert it with `astype`"
         ));
     };
-    if descr.starts_with('>') && number.size() > 1 {
-        return Err(format!(
-            "its numbers are big-endian; convert them with `astype('<{code}')`"
-        ));
-    }
+    let is_fortran = match field("fortran_order").and_then(|it| it.split([',', '}']).next()) {
+        Some("True") => true,
+        Some("False") => false,
+        _ => return Err(broken()),
+    };
     let sizes = field("shape").and_then(|it| Some(it.strip_prefix('(')?.split_once(')')?.0));
     let shape: Vec<usize> = (sizes.ok_or_else(broken)?.split_terminator(','))
         // Python 2 wrote long integers so.
@@ -73,20 +81,30 @@ pub(super) fn parse(start: &[u8]) -> Result<Header, String> {
     }
     Ok(Header {
         number,
-        is_fortran: field("fortran_order").ok_or_else(broken)?.starts_with('T') && shape.len() > 1,
+        is_half,
+        is_big_endian: descr.starts_with('>') && number.size() > 1,
+        is_fortran: is_fortran && shape.len() > 1,
         shape,
         len: from + len,
     })
 }
 
-/// `None` for a type that NumPy lacks.
-pub(super) fn header(number: Number, shape: &[usize], is_fortran: bool) -> Option<Vec<u8>> {
-    let code = TYPES.iter().find(|it| it.1 == number)?.0;
+/// NumPy's name for a type, if it has one.
+pub(crate) fn dtype(number: Number) -> Option<String> {
     let order = if number.size() == 1 { '|' } else { '<' };
-    let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
-    let fortran = if is_fortran { "True" } else { "False" };
-    let text =
-        format!("{{'descr': '{order}{code}', 'fortran_order': {fortran}, 'shape': ({sizes})}}");
+    Some(format!(
+        "{order}{}",
+        TYPES.iter().find(|it| it.1 == number)?.0
+    ))
+}
+
+/// The header that `numpy.save` would write, or `None` for a type that NumPy lacks.
+pub(crate) fn header(number: Number, shape: &[usize], is_fortran: bool) -> Option<Vec<u8>> {
+    let (dtype, fortran) = (dtype(number)?, if is_fortran { "True" } else { "False" });
+    let sizes = Vec::from_iter(shape.iter().map(usize::to_string)).join(", ");
+    let sizes = sizes + if shape.len() == 1 { "," } else { "" };
+    let text = format!("{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': ({sizes}), }}");
+    // The numbers start at a multiple of 64, after 10 bytes, the text and a line end.
     let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
     let text = format!("{text:0$}\n", len - 1);
     Some([MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())
@@ -107,6 +125,8 @@ mod tests {
             let bytes = header(Number::C64, shape, is_fortran).unwrap();
             let expected = Header {
                 number: Number::C64,
+                is_half: false,
+                is_big_endian: false,
                 shape: shape.to_vec(),
                 is_fortran,
                 len: bytes.len(),

@@ -156,7 +156,7 @@ fn npy_files_are_read_and_saved() {
         ("halves n=2 v=@tenth.npy", "0.1 does not fit float"),
         ("rows m=@short.npy", "does not match its shape"),
         ("rows m=@void.npy", "empty rows"),
-        ("keep v=@text.npy", "its dtype is <U1"),
+        ("keep v=@text.npy", "its dtype is `<U1`"),
         ("keep v=@/dev/zero", "it is a device"),
         ("keep v=@v.npy --save .", "would replace the input"),
         ("keep v=@v.npy side=@none/x.npy", "cannot write none/x.npy"),

@@ -3,9 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 
-use ninf_runtime::__private::hosted;
-use ninf_runtime::grpc::foreign::{self, cause};
-use ninf_runtime::grpc::{ErrorCode, Result};
+use ninf_runtime::grpc::{Error, ErrorCode, Result};
 use ninf_runtime::model::{MAX_RANK, Type};
 use ninf_runtime::{DataInfo, Traffic, Value};
 
@@ -65,7 +63,7 @@ unsafe extern "C" fn grpc_data_getinfo(data: First<Data>, out: First<Info>) -> c
         let (server, path) = info.file.clone().unwrap_or_default();
         let made = Info {
             status: match info.outcome.clone() {
-                Some(outcome) => outcome.map_or_else(|it| cause(it).code().into(), |()| 0),
+                Some(outcome) => outcome.map_or_else(|it| Error::cause(it).code().into(), |()| 0),
                 None => ErrorCode::NotCompleted.into(),
             },
             ty: types::code(info.ty.as_ref()),
@@ -86,8 +84,11 @@ unsafe extern "C" fn grpc_data_getinfo(data: First<Data>, out: First<Info>) -> c
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn grpc_data_wait(data: First<Data>) -> c_int {
-    // SAFETY: the program has a struct there.
-    run(|| hosted::examine(&unsafe { find(data) }?).map_err(cause))
+    run(|| {
+        // SAFETY: the program has a struct there.
+        let handle = unsafe { find(data) }?;
+        handle.wait_for_info().map(drop).map_err(Error::cause)
+    })
 }
 
 fn check_count(actual: usize, wanted: usize) -> Result<()> {
@@ -122,7 +123,7 @@ unsafe extern "C" fn grpc_data_read(
         required((!array.is_null() || count == 0).then_some(()), "the array")?;
         // Also beforehand, so that a mistake is usually found without a wait or a transfer.
         check(&handle.info(), ty, count)?;
-        let mut value: Value = handle.fetch().map_err(cause)?;
+        let value: Value = handle.fetch().map_err(Error::cause)?;
         check(&handle.info(), ty, count)?;
         let size = match types::named(ty)? {
             Some(Type::String) => {
@@ -142,7 +143,7 @@ unsafe extern "C" fn grpc_data_read(
             Some(Type::Number(number)) => number.size(),
             _ => 1,
         };
-        let bytes = foreign::bytes_of(&mut value);
+        let bytes = value.as_bytes();
         // Data that has been made again meanwhile need not have the size that was checked.
         check_count(bytes.len() / size, count)?;
         if count > 0 {
@@ -160,9 +161,9 @@ unsafe extern "C" fn grpc_data_write(data: First<Data>, server: Text, path: Text
         let serial = unsafe { serial(data) }?;
         let (old, path) = (handle(serial)?, required(path.path(), "the path")?);
         let Some(site) = site(server)? else {
-            return old.fetch_to(path).map_err(cause);
+            return old.fetch_to(path).map_err(Error::cause);
         };
-        let stored = old.store(&site, path).map_err(cause)?;
+        let stored = old.store(&site, path).map_err(Error::cause)?;
         let info = old.info();
         let (handle, earlier) = (stored.with_mode(info.mode), traffic(serial, &info)?);
         let is_unordered = with(serial, |it| it.is_unordered)?;
@@ -185,6 +186,6 @@ unsafe extern "C" fn grpc_data_save(data: First<Data>, reference: Text) -> c_int
         let path = required(reference.path(), "the path")?;
         let why = "only a file on a server can be saved; make one with `grpc_data_write`";
         handle.info().file.ok_or_else(|| misuse(why))?;
-        handle.save(path).map_err(cause)
+        handle.save(path).map_err(Error::cause)
     })
 }

@@ -9,8 +9,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ninf_runtime::__private::hosted;
-use ninf_runtime::grpc::{Error, ErrorCode, Result, foreign};
+use ninf_runtime::grpc::{Error, ErrorCode, Result, binding};
 use ninf_runtime::model::{Layout, MAX_RANK, Number, Order, Param, Type};
 use ninf_runtime::{Arg, DataHandle, Site, Traffic, Value};
 
@@ -53,7 +52,7 @@ impl Record {
 }
 
 fn invalid(why: &str) -> Error {
-    foreign::error(
+    Error::new(
         ErrorCode::InvalidDataHandle,
         format!("the data handle {why}"),
     )
@@ -79,7 +78,7 @@ fn with<T>(serial: u64, act: impl FnOnce(&mut Record) -> T) -> Result<T> {
 }
 
 fn handle(serial: u64) -> Result<DataHandle<Value>> {
-    with(serial, |record| hosted::alias(&record.handle))
+    with(serial, |record| record.handle.alias())
 }
 
 fn replace(serial: u64, new: Record) -> Result<()> {
@@ -100,7 +99,7 @@ unsafe fn find(data: First<Data>) -> Result<DataHandle<Value>> {
 pub unsafe fn pass(data: First<Data>, param: &Param) -> Result<DataHandle<Value>> {
     // SAFETY: the caller's.
     let serial = unsafe { serial(data) }?;
-    let (handle, is_unordered) = with(serial, |it| (hosted::alias(&it.handle), it.is_unordered))?;
+    let (handle, is_unordered) = with(serial, |it| (it.handle.alias(), it.is_unordered))?;
     let is_matrix = || handle.info().shape.is_some_and(|shape| shape.len() > 1);
     if param.order == Order::ColumnMajor && param.mode.is_sent() && is_unordered && is_matrix() {
         return Err(misuse(
@@ -125,7 +124,7 @@ pub fn forget_all() {
 
 /// `None` is this machine.
 fn site(server: Text) -> Result<Option<Site>> {
-    Ok(server.string().map(|it| foreign::site(&it)).transpose()?)
+    Ok(server.string().map(|it| binding::site(&it)).transpose()?)
 }
 
 fn is_raw(path: &Path) -> bool {
@@ -268,7 +267,7 @@ unsafe extern "C" fn grpc_data_init_file(
 unsafe extern "C" fn grpc_data_load(place: First<Data>, reference: Text, mode: c_int) -> c_int {
     let make = || {
         let (path, mode) = (required(reference.path(), "the path")?, types::mode(mode)?);
-        let handle = hosted::load(path, foreign::site)?.with_mode(mode);
+        let handle = DataHandle::<Value>::load_with(path, binding::site)?.with_mode(mode);
         let is_raw = handle.info().file.is_some_and(|(_, path)| is_raw(&path));
         Ok(Record::new(handle, is_raw))
     };

@@ -1,4 +1,4 @@
-"""Conversions for values that cannot be sent as they are. None of them loses anything."""
+"""Turns Python's objects into arrays and plain values. The runtime converts the numbers."""
 
 import dataclasses
 import enum
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 
 def array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`value` as an array of `dtype`, whose strides are whole elements."""
+    """`value` as a native array whose strides are whole elements.
+
+    It has `dtype`, or else holds integers or Python's own numbers, whose values decide.
+    """
     # Looked up like this because NumPy imports `ma` on first use.
     if isinstance(value, np.ndarray) and np.any(getattr(value, "_mask", False)):
         raise ValueError("its mask would be lost; pass `.filled(...)`")
@@ -28,13 +31,16 @@ def array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if is_wide and all(
             isinstance(it, (int, float, complex, np.number)) for it in items.flat
         ):
-            each = [_number(it, dtype) for it in items.flat]
-            return np.array(each, dtype).reshape(items.shape)
+            for it in items.flat:
+                if not isinstance(it, int):
+                    _check(it, np.asarray(it), dtype, is_weak=True)
+            return np.array(np.frompyfunc(_python_number, 1, 1)(items), dtype=object)
     if given.dtype == dtype and not any(it % dtype.itemsize for it in given.strides):
         return given
-    return _convert(
-        value, given, dtype, is_literal and not isinstance(value, np.generic)
-    )
+    _check(value, given, dtype, is_literal and not isinstance(value, np.generic))
+    if given.dtype.kind in "fc" and np.can_cast(given.dtype, dtype, "safe"):
+        return given.astype(dtype)
+    return given.astype(given.dtype.newbyteorder("="))
 
 
 def _may_hold_wide_integers(given: NDArray[Any]) -> bool:
@@ -45,48 +51,26 @@ def _may_hold_wide_integers(given: NDArray[Any]) -> bool:
     )
 
 
-def _number(item: Any, dtype: np.dtype[Any]) -> Any:
-    given = np.asarray(item)
-    if given.dtype.kind != "O":
-        return _convert(item, given, dtype, is_weak=True)
-    if dtype.kind in "fc":
-        with np.errstate(all="ignore"):
-            rounded = dtype.type(float(item))
-        if np.isfinite(rounded) and int(rounded.real) == item:
-            return rounded
-    raise ValueError(f"{dtype} cannot hold {item} exactly")
+def _python_number(item: Any) -> Any:
+    return item.item() if isinstance(item, np.generic) else item
 
 
-def _convert(
+def _check(
     value: Any, given: NDArray[Any], dtype: np.dtype[Any], is_weak: bool
-) -> NDArray[Any]:
+) -> None:
+    """Refuses floats for a narrower type whatever their values, as NumPy does.
+
+    Those that are weak are Python's own, and take the precision that is asked for.
+    """
     if given.dtype.kind not in "biufc":
         raise TypeError(f"expected {dtype}, but got {_describe(value)}")
-    with np.errstate(all="ignore"):
-        if given.dtype.kind in "biu":
-            return _from_integers(given, dtype)
-        if np.can_cast(given.dtype, dtype, "safe"):
-            return given.astype(dtype)
-        # As in NumPy, Python's own floats take the precision that is asked for.
-        if is_weak and np.can_cast(given.dtype, dtype, "same_kind"):
-            rounded = given.astype(dtype)
-            if np.array_equal(np.isfinite(rounded), np.isfinite(given)):
-                return rounded
-            raise ValueError(f"a value is too large for {dtype}")
-    raise TypeError(
-        f"expected {dtype}, but got {given.dtype}, which would lose information; "
-        "convert it yourself if that is meant"
-    )
-
-
-def _from_integers(given: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    converted = given.astype(dtype)
-    # The signs show a wrap between signed and unsigned, which the way back would undo.
-    back = converted.real.astype(given.dtype)
-    changed = (back != given) | ((converted.real < 0) != (given < 0))
-    if changed.any():
-        raise ValueError(f"{dtype} cannot hold {given[changed].flat[0]} exactly")
-    return converted
+    if given.dtype.kind in "fc" and not np.can_cast(
+        given.dtype, dtype, "same_kind" if is_weak else "safe"
+    ):
+        raise TypeError(
+            f"expected {dtype}, but got {given.dtype}, which would lose information; "
+            "convert it yourself if that is meant"
+        )
 
 
 def _describe(value: Any) -> str:

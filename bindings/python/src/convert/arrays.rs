@@ -1,7 +1,7 @@
 //! Numbers, and NumPy arrays that are lent to a call or made from its results.
 #![allow(unsafe_code)]
 
-use ninf_runtime::__private::hosted;
+use ninf_runtime::dynamic::AnyNumber;
 use ninf_runtime::model::{Number, Order};
 use ninf_runtime::{Arg, Complex32, Complex64, DataHandle, Value};
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NPY_ORDER};
@@ -70,10 +70,46 @@ pub fn readable<'py>(
         Ok(array) if array.dtype().is_equiv_to(&wanted) && has_whole_strides(array, number) => {
             array.clone()
         }
-        _ => interpreter::call_own(object.py(), ("ninf._coerce", "array"), (object, wanted))?
-            .cast_into()?,
+        _ => {
+            let coerce = ("ninf._coerce", "array");
+            let given = interpreter::call_own(object.py(), coerce, (object, &wanted))?;
+            match given.cast_into::<PyUntypedArray>()? {
+                given if given.dtype().is_equiv_to(&wanted) => given,
+                given => adopt(object.py(), number, convert(number, &given)?)?.cast_into()?,
+            }
+        }
     };
     check_rank(&array, rank).map(|()| array)
+}
+
+/// Converts what `ninf._coerce.array` has left to the runtime: integers, and Python's own numbers.
+fn convert(number: Number, given: &Array<'_>) -> PyResult<Value> {
+    if b"biu".contains(&given.dtype().kind()) {
+        let integers = copy(element(&given.dtype())?, given)?;
+        return integers.convert(number).map_err(errors::raise);
+    }
+    let items = given.call_method0("ravel")?.call_method0("tolist")?;
+    let numbers = items.try_iter()?.map(|item| literal(&item?));
+    let numbers = numbers.collect::<PyResult<Vec<_>>>()?.into_iter().map(Ok);
+    Value::from_numbers(number, given.shape().to_vec(), numbers).map_err(errors::raise)
+}
+
+/// A Python `int`, `float` or `complex`. As in NumPy, the last two take any precision.
+fn literal(item: &Bound<'_, PyAny>) -> PyResult<AnyNumber> {
+    if !item.is_instance_of::<PyInt>() {
+        return item.extract().map(AnyNumber::Literal);
+    }
+    let huge = || {
+        let real: f64 = item.extract()?;
+        let lossy = || errors::argument(format_args!("{item} does not fit any type without loss"));
+        (item.eq(real)?.then(|| AnyNumber::Exact(real.into()))).ok_or_else(lossy)
+    };
+    (item
+        .extract::<i64>()
+        .map(|it| AnyNumber::Integer(it.into())))
+    .or_else(|_| item.extract().map(AnyNumber::Integer))
+    .or_else(|_| item.extract().map(AnyNumber::Unsigned))
+    .or_else(|_| huge())
 }
 
 /// `object` itself, since a copy would hide the routine's changes.
@@ -135,7 +171,7 @@ pub unsafe fn lend(number: Number, array: &Array<'_>, is_written: bool) -> Arg<'
 
 pub fn copy(number: Number, array: &Array<'_>) -> PyResult<Value> {
     // SAFETY: the argument is used up here.
-    hosted::to_value(unsafe { lend(number, array, false) }).map_err(errors::raise)
+    (unsafe { lend(number, array, false) }.into_value()).map_err(errors::raise)
 }
 
 /// A data handle to a copy, which is made without the GIL.
@@ -146,43 +182,19 @@ pub fn hold(number: Number, array: &Array<'_>) -> PyResult<Data> {
 }
 
 pub fn scalar(number: Number, object: &Bound<'_, PyAny>) -> PyResult<Value> {
-    fn narrow<T: TryFrom<i64> + Into<Value>>(integer: i64) -> Option<Value> {
-        T::try_from(integer).ok().map(Into::into)
-    }
-
-    let integer = || {
-        object
-            .is_instance_of::<PyInt>()
-            .then(|| object.extract::<i64>().ok())?
-    };
     // The commonest cases need no NumPy.
-    let quick = match number {
-        Number::F64 => object
-            .cast::<PyFloat>()
-            .ok()
-            .map(|real| real.value().into()),
-        Number::I32 => integer().and_then(narrow::<i32>),
-        Number::I64 => integer().and_then(narrow::<i64>),
-        Number::U32 => integer().and_then(narrow::<u32>),
-        Number::U64 => integer().and_then(narrow::<u64>),
-        Number::I128 => Some(object.extract::<i128>()?.into()),
-        Number::U128 => Some(object.extract::<u128>()?.into()),
-        _ => None,
+    let quick: Value = if let (Number::F64, Ok(real)) = (number, object.cast::<PyFloat>()) {
+        real.value().into()
+    } else if let Some(Ok(integer)) = object.cast::<PyInt>().ok().map(|it| it.extract::<i64>()) {
+        integer.into()
+    } else if number == Number::I128 {
+        object.extract::<i128>()?.into()
+    } else if number == Number::U128 {
+        object.extract::<u128>()?.into()
+    } else {
+        return copy(number, &readable(number, Some(0), object)?);
     };
-    quick.map_or_else(|| copy(number, &readable(number, Some(0), object)?), Ok)
-}
-
-/// The value of an integer from [`scalar`], if it could be a size.
-pub fn size(number: Number, value: &Value) -> Option<i64> {
-    macro_rules! first {
-        ($($case:ident $rust:ty),*) => {
-            match number {
-                $(Number::$case => i64::try_from(*value.as_slice::<$rust>().ok()?.first()?).ok(),)*
-                _ => None,
-            }
-        };
-    }
-    first!(I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64, I128 i128, U128 u128)
+    quick.convert(number).map_err(errors::raise)
 }
 
 pub fn number(py: Python<'_>, number: Number, value: Value) -> PyResult<Bound<'_, PyAny>> {

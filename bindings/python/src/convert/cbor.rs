@@ -1,7 +1,6 @@
 //! A Rust routine's serde values, as the dicts, lists and scalars that JSON would give.
 
 use ciborium::Value as Cbor;
-use ninf_runtime::__private::plain::{Encoded, Route};
 use ninf_runtime::Value;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -13,11 +12,11 @@ use crate::{errors, interpreter};
 const MAX_DEPTH: usize = 256;
 
 pub fn encode(object: &Bound<'_, PyAny>) -> PyResult<Value> {
-    Encoded::encode(from_python(object, 0)?).map_err(errors::raise)
+    Value::from_serde(from_python(object, 0)?).map_err(errors::raise)
 }
 
 pub fn decode(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
-    to_python(py, Encoded::decode(value).map_err(errors::raise)?, false)
+    to_python(py, value.into_serde().map_err(errors::raise)?, false)
 }
 
 fn from_python(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Cbor> {

@@ -5,36 +5,28 @@ mod cbor;
 mod text;
 
 use ninf_runtime::Value;
-use ninf_runtime::model::{self, Number, Param, Type};
+use ninf_runtime::model::{self, Param, Type};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use crate::errors;
 use crate::signature::rank;
 
-/// A copy of `object`, with the length of a list of strings or files.
-pub fn to_value(param: &Param, object: &Bound<'_, PyAny>) -> PyResult<(Value, Option<usize>)> {
+/// A copy of `object`, as the parameter's type.
+pub fn to_value(param: &Param, object: &Bound<'_, PyAny>) -> PyResult<Value> {
     let is_single = param.is_single();
-    if param.takes_letter()
-        && let Some(code) = letter(object)?
-    {
-        return Ok((
-            match param.ty {
-                Type::Number(Number::I8) => code.cast_signed().into(),
-                _ => code.into(),
-            },
-            None,
-        ));
-    }
     match param.ty {
-        Type::Number(number) if is_single => Ok((arrays::scalar(number, object)?, None)),
+        Type::Number(number) if is_single => match param.takes_letter().then(|| letter(object)) {
+            Some(Ok(Some(code))) => Value::from(code).convert(number).map_err(errors::raise),
+            Some(Err(error)) => Err(error),
+            _ => arrays::scalar(number, object),
+        },
         Type::Number(number) => {
-            let array = arrays::readable(number, rank(param), object)?;
-            Ok((arrays::copy(number, &array)?, None))
+            arrays::copy(number, &arrays::readable(number, rank(param), object)?)
         }
         Type::String => text::strings(object, is_single),
         Type::File => text::paths(object, is_single),
-        Type::Serde => Ok((cbor::encode(object)?, None)),
+        Type::Serde => cbor::encode(object),
         _ => Err(unsupported()),
     }
 }

@@ -11,7 +11,7 @@ use crate::errors;
 /// Bytes that are not UTF-8 survive a round trip.
 const CODEC: (&str, &str) = ("utf-8", "surrogateescape");
 
-pub fn strings(object: &Bound<'_, PyAny>, is_single: bool) -> PyResult<(Value, Option<usize>)> {
+pub fn strings(object: &Bound<'_, PyAny>, is_single: bool) -> PyResult<Value> {
     let texts = each(object, is_single, |text| {
         let bytes = match text.is_instance_of::<PyString>() {
             true => text.call_method1("encode", CODEC)?,
@@ -20,16 +20,14 @@ pub fn strings(object: &Bound<'_, PyAny>, is_single: bool) -> PyResult<(Value, O
         let bytes = (bytes.cast::<PyBytes>()).map_err(|_| errors::mismatch("a string", text))?;
         Ok(bytes.as_bytes().to_vec())
     })?;
-    let length = (!is_single).then_some(texts.len());
-    Ok((Value::from_byte_strings(texts), length))
+    Ok(Value::from_byte_strings(texts))
 }
 
-pub fn paths(object: &Bound<'_, PyAny>, is_single: bool) -> PyResult<(Value, Option<usize>)> {
+pub fn paths(object: &Bound<'_, PyAny>, is_single: bool) -> PyResult<Value> {
     let paths = each(object, is_single, |path| {
         (path.extract::<PathBuf>()).map_err(|_| errors::mismatch("a path", path))
     })?;
-    let length = (!is_single).then_some(paths.len());
-    Ok((paths.into(), length))
+    Ok(paths.into())
 }
 
 fn each<T>(

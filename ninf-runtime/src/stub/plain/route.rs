@@ -186,9 +186,10 @@ pub(super) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH).map_err(|error| {
         let why = match error {
             ciborium::de::Error::RecursionLimitExceeded => format!("it is nested over {MAX_DEPTH} levels deep"),
-            ciborium::de::Error::Semantic(_, why) => {
-                format!("{why}; both sides need the same definition, whose `#[serde]` attributes read all that they write")
-            }
+            ciborium::de::Error::Semantic(_, why) => format!(
+                "{why}; both sides need the same definition, whose `#[serde]` attributes read all that they write, \
+                 and in JSON or Python a float needs its point, as in `1.0`"
+            ),
             _ => "its bytes are malformed".to_owned(),
         };
         Error::argument(format!("cannot decode a `{}`: {why}", std::any::type_name::<T>()))

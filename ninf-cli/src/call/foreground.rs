@@ -1,4 +1,5 @@
 //! Runs a program that talks to the user on this process's terminal.
+#![allow(unsafe_code)]
 
 use std::io;
 use std::os::unix::process::CommandExt;

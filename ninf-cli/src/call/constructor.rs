@@ -1,45 +1,8 @@
-//! Finds the routine that the command line names.
+//! Chooses the constructor that a Rust object's method needs.
 
-use ninf_runtime::Routine;
-use ninf_runtime::model::{Entry, Interface, Method, Role};
+use ninf_runtime::model::{Entry, Method, Role};
 
 use super::arguments::Pair;
-
-/// The most routines that an error lists.
-const LISTED: usize = 30;
-
-/// `name` is `function` or `class.method`, with or without `module/`.
-pub fn find<'i>(interface: &'i Interface, name: &str) -> Result<(&'i Entry, &'i Method), String> {
-    let all: Vec<_> = (interface.entries.iter())
-        .flat_map(|entry| entry.methods.iter().map(move |method| (entry, method)))
-        .collect();
-    let full = |&(entry, method): &(&Entry, &Method)| Routine::new(entry, method).to_string();
-    let list = |routines: &[(&Entry, &Method)]| {
-        let mut names: Vec<_> = routines.iter().take(LISTED).map(full).collect();
-        match routines.len() {
-            0 => names.push("nothing".to_owned()),
-            1..=LISTED => {}
-            _ => names.push("and more, which `ninf describe` shows".to_owned()),
-        }
-        names.join(", ")
-    };
-    let mut found = all.clone();
-    found.retain(|routine| {
-        let full = full(routine);
-        full == name || full.rsplit('/').next() == Some(name)
-    });
-    match found[..] {
-        [only] => Ok(only),
-        [] => Err(format!(
-            "there is no routine `{name}`; the program serves {}",
-            list(&all)
-        )),
-        _ => Err(format!(
-            "`{name}` is ambiguous; write one of {}",
-            list(&found)
-        )),
-    }
-}
 
 /// For a method of a Rust object: the constructor to call first, and its share of the arguments.
 /// Those are written `CONSTRUCTOR.NAME`, or just `NAME` if the method has no such parameter.
@@ -120,20 +83,5 @@ mod tests {
         };
         assert_eq!(share(&["a=1", "b=2", "new.b=3"]), "new(a=1 b=3) run(b=2)");
         assert_eq!(share(&["load.file=f", "b=2"]), "load(file=f) run(b=2)");
-    }
-
-    #[test]
-    fn a_name_that_two_modules_have_needs_its_module() {
-        let function = |module| {
-            let methods = vec![method(Method::DEFAULT, Role::Plain, &[])];
-            Entry::new(module, "f", EntryKind::Function, methods)
-        };
-        let interface = Interface::new(vec![function("a"), function("b")]);
-        assert!(
-            find(&interface, "f")
-                .unwrap_err()
-                .ends_with("one of a/f, b/f")
-        );
-        assert_eq!(find(&interface, "b/f").unwrap().0.module, "b");
     }
 }

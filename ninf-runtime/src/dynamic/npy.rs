@@ -1,0 +1,124 @@
+//! NumPy's `.npy` files, versions 1 to 3.
+
+use std::io::{self, Write};
+
+use ninf_model::{Number, Order};
+
+use crate::store::npy::{self, MAGIC};
+use crate::{Error, ErrorKind, Result, Value};
+
+/// The most rows of an array with no elements. They take no room in the file, but do when printed.
+const MAX_EMPTY_ROWS: usize = 1 << 28;
+
+/// Whether these bytes start as a `.npy` file does.
+pub fn is_npy(file: &[u8]) -> bool {
+    file.starts_with(MAGIC)
+}
+
+/// Whether NumPy has this type, so that it can be [written](write()).
+pub fn has_type(number: Number) -> bool {
+    npy::dtype(number).is_some()
+}
+
+/// The array in a whole file's bytes, which may have either order of axes and either byte order.
+///
+/// Its dtype must be bool, an integer, `float16` to `float64`, `complex64` or `complex128`.
+/// `float16` becomes `f32`.
+pub fn read(file: &[u8]) -> Result<Value> {
+    let refuse = |why| Error::new(ErrorKind::File, why);
+    let header = npy::parse(file).map_err(refuse)?;
+    let (number, shape, data) = (header.number, &header.shape, &file[header.len..]);
+    let size = if header.is_half { 2 } else { number.size() };
+    if (shape.iter()).try_fold(size, |bytes, &count| bytes.checked_mul(count)) != Some(data.len()) {
+        return Err(refuse(format!(
+            "it has {} bytes of data, which does not match its shape {shape:?} of {size}-byte elements",
+            data.len()
+        )));
+    }
+    let rows = (shape.iter()).fold(1, |rows: usize, &count| rows.saturating_mul(count.max(1)));
+    if data.is_empty() && rows > MAX_EMPTY_ROWS {
+        let why = format!("its shape {shape:?} has over {MAX_EMPTY_ROWS} empty rows");
+        return Err(refuse(why));
+    }
+    let order = match header.is_fortran {
+        true => Order::ColumnMajor,
+        false => Order::RowMajor,
+    };
+    let mut value = Value::zeroed(number, header.shape, order)?;
+    let bytes = value.bytes_mut();
+    if header.is_half {
+        for (place, &bits) in bytes.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {
+            let half = match header.is_big_endian {
+                true => half::f16::from_be_bytes(bits),
+                false => half::f16::from_le_bytes(bits),
+            };
+            *place = half.to_f32().to_le_bytes();
+        }
+        return Ok(value);
+    }
+    bytes.copy_from_slice(data);
+    if header.is_big_endian {
+        let parts = if matches!(number, Number::C32 | Number::C64) {
+            2
+        } else {
+            1
+        };
+        bytes.chunks_mut(size / parts).for_each(<[u8]>::reverse);
+    } else if number == Number::Bool {
+        bytes.iter_mut().for_each(|it| *it = (*it != 0).into());
+    }
+    Ok(value)
+}
+
+/// Writes numbers as `numpy.save` would, in the order that they have in memory.
+pub fn write(out: &mut impl Write, value: &Value) -> io::Result<()> {
+    let is_fortran = value.order() == Order::ColumnMajor;
+    let header = (value.number()).and_then(|it| npy::header(it, value.shape(), is_fortran));
+    let unknown = || io::Error::other(value.mismatch("numbers of a type that NumPy has"));
+    out.write_all(&header.ok_or_else(unknown)?)?;
+    out.write_all(value.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+    use crate::Complex32;
+
+    fn file(descr: &str, data: &[u8]) -> Vec<u8> {
+        let text = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (1L,)}}");
+        [
+            MAGIC,
+            &[2, 0, text.len() as u8, 0, 0, 0],
+            text.as_bytes(),
+            data,
+        ]
+        .concat()
+    }
+
+    #[test]
+    fn foreign_elements_become_this_machines() {
+        let one = |descr, data| read(&file(descr, data)).unwrap();
+        assert_eq!(one("<f2", &[0, 0x3e]).get::<f32>().unwrap(), 1.5);
+        assert_eq!(one(">f2", &[0x3e, 0]).get::<f32>().unwrap(), 1.5);
+        assert!(one("|b1", &[7]).get::<bool>().unwrap());
+        let parts = [1_f32, 2.0].map(f32::to_be_bytes).concat();
+        let complex: Complex32 = one(">c8", &parts).get().unwrap();
+        assert_eq!(complex, Complex32::new(1.0, 2.0));
+    }
+
+    #[test]
+    fn a_written_matrix_is_read_back_and_a_cut_one_is_refused() {
+        for order in [Order::RowMajor, Order::ColumnMajor] {
+            let (value, mut file) = (Value::of_array(array![[1, 2, 3], [4, 5, 6]], order), vec![]);
+            write(&mut file, &value).unwrap();
+            let back = read(&file).unwrap();
+            assert_eq!(
+                back.as_array::<i32>().unwrap(),
+                value.as_array::<i32>().unwrap()
+            );
+            assert!((0..file.len()).all(|len| read(&file[..len]).is_err()));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Runs a client inside a program that is not written in Rust, such as an interpreter.
+//!
+//! Such a program cannot be run again as a worker, has signals and shutdown rules of its own, and
+//! may wait for calls in its own event loop. Make its calls with [`dynamic`](crate::dynamic).
+
+use std::path::PathBuf;
+use std::task::Waker;
+
+pub use crate::advice::{Language, set_language};
+pub use crate::interrupt::with_interrupts;
+pub use crate::stub::{NativeModule, register_native};
+use crate::{Client, Handle, Result, Session};
+
+/// As [`init`](crate::init), for a program that cannot be run again. Its invoke servers are the
+/// `ninf` command, which `command` finds, and its sites need a [program](crate::Site::with_program).
+pub fn init(language: Language, command: fn() -> Option<PathBuf>) -> Result<Client> {
+    set_language(language);
+    crate::client::init_hosted(command)
+}
+
+/// Does the first step of [`Handle::close`]: waits for the deferred calls, and gives an error of
+/// theirs that the program has not had.
+pub fn finish_deferred(handle: &Handle) -> Result<()> {
+    (handle.started_engine()).map_or(Ok(()), |it| it.finish_deferred())
+}
+
+/// Does the second step of [`Handle::close`] without a wait, so that many workers end side by side.
+pub fn start_closing(handle: &Handle) {
+    handle.start_closing();
+}
+
+/// A weak reference: the closure gives the handle for as long as something else keeps it open.
+pub fn downgrade(handle: &Handle) -> impl Fn() -> Option<Handle> + Send + Sync + use<> {
+    handle.downgrade()
+}
+
+/// Whether the call has ended. If not, `waker` is woken when it may have.
+pub fn has_ended<R>(session: &Session<'_, R>, waker: &Waker) -> bool {
+    (session.tracker()).is_none_or(|tracker| tracker.has_ended(Some(waker)))
+}
+
+/// Whether this thread is running a callback. Only then can a wait of its be one that never ends.
+pub fn is_in_callback() -> bool {
+    crate::client::callback::is_in_callback()
+}
+
+/// Whether this thread is in a callback that the call must wait for.
+pub fn is_nested<R>(session: &Session<'_, R>) -> bool {
+    session.tracker().is_some_and(|it| it.is_nested())
+}
+
+/// Fails if this thread is in a callback that the call waits for, through other callbacks. A
+/// thread that waits for the call while it [is in a callback](is_in_callback) asks every 50 ms.
+pub fn check_cycle<R>(session: &Session<'_, R>) -> Result<()> {
+    let Some(tracker) = session.tracker() else {
+        return Ok(());
+    };
+    crate::client::cycle::check(tracker.blockers()).map_err(|error| error.within(tracker.routine()))
+}
