@@ -38,7 +38,7 @@ pub(crate) fn wait_if_asked() {
     // Under Yama only ancestors may attach unless we name another. Without Yama this fails.
     let _ = set_ptracer(PTracer::ProcessID(client));
     let line = format!("{WAITING}{}\n", std::process::id());
-    crate::client::streams::write(true, line.as_bytes());
+    crate::os::streams::write(true, line.as_bytes());
     let is_alone = |status: String| status.contains("\nTracerPid:\t0\n");
     while std::fs::read_to_string("/proc/self/status").is_ok_and(is_alone) {
         std::thread::sleep(PAUSE);

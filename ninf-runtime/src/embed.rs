@@ -8,7 +8,7 @@ use std::task::Waker;
 
 pub use crate::advice::{Language, set_language};
 pub use crate::interrupt::with_interrupts;
-pub use crate::stub::{NativeModule, register_native};
+pub use crate::worker::{NativeModule, register_native};
 use crate::{Client, Handle, Result, Session};
 
 /// As [`init`](crate::init), for a program that cannot be run again. Its invoke servers are the

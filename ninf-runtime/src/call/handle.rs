@@ -11,7 +11,7 @@ use crate::client::Worker;
 use crate::client::ticket::{Draft, Loan, Options, Outcome, read_interface};
 use crate::flow::{Keeper, Keeps, has_handles};
 use crate::pool::Engine;
-use crate::{Arg, Error, ErrorKind, Machine, Result, Route, Routine, Site, Timeouts};
+use crate::{Arg, Error, Machine, Result, Route, Routine, Site, Timeouts};
 
 /// One worker, which runs one call at a time, in the order that they were made.
 ///

@@ -14,8 +14,6 @@ mod relaunch;
 mod rendezvous;
 mod route;
 mod site;
-pub(crate) mod stderr;
-pub(crate) mod streams;
 pub(crate) mod supervisor;
 pub(crate) mod ticket;
 mod worker;
@@ -34,6 +32,8 @@ pub(crate) use worker::Worker;
 use self::launcher::Launcher;
 use self::relaunch::Relaunch;
 use self::rendezvous::Rendezvous;
+use crate::os::streams;
+use crate::worker::stderr;
 use crate::{Result, config, lock};
 
 /// Starts Ninf. Call it first in `main`, or first in a test.
@@ -59,7 +59,7 @@ pub fn serve() -> ! {
     eprintln!(
         "This is a Ninf server executable: a client starts it, through `ninf call`, the GridRPC API or `Site::with_program`. It serves:"
     );
-    for entry in &crate::worker::Registry::get().interface.entries {
+    for entry in &crate::worker::own_interface().entries {
         for method in &entry.methods {
             eprintln!(
                 "  {}({})",
@@ -83,7 +83,7 @@ fn describe_if_asked() {
     let Some(file) = std::env::var_os(std::hint::black_box("NINF_DESCRIBE_INTO")) else {
         return;
     };
-    let description = crate::worker::Registry::get().interface.to_description();
+    let description = crate::worker::own_interface().to_description();
     if let Err(error) = std::fs::write(&file, description) {
         eprintln!("ninf: cannot write {}: {error}", file.display());
         std::process::exit(1);

@@ -26,7 +26,7 @@ pub(super) struct Relaunch {
 impl Relaunch {
     pub fn hosted(find: fn() -> Option<PathBuf>) -> Result<Self> {
         // A worker that is a client too may be where nothing is installed.
-        let is_server = !crate::worker::Registry::get().interface.entries.is_empty();
+        let is_server = !crate::worker::own_interface().entries.is_empty();
         Ok(Self {
             test: None,
             depth: Self::depth()?,

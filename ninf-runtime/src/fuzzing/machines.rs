@@ -45,7 +45,7 @@ struct World<'a> {
 
 fn worker(scratch: &Arc<Scratch>, terms: Terms) -> worker::Machine {
     let host = worker::Surroundings {
-        registry: &REGISTRY,
+        catalog: &REGISTRY.catalog,
         scratch: scratch.clone(),
         cancelled: Arc::default(),
         now: || NOW.get(),

@@ -6,6 +6,7 @@ mod alarm;
 mod crash;
 mod mapping;
 mod spin;
+pub mod streams;
 mod task;
 mod trap;
 mod wait;

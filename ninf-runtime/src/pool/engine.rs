@@ -15,9 +15,9 @@ use super::fleet::Place;
 use super::labels::Labels;
 use super::state::State;
 use crate::client::connection::Connection;
-use crate::client::streams::Closing;
 use crate::client::{Worker, supervisor};
 use crate::flow::Counters;
+use crate::os::streams::Closing;
 use crate::{Error, ErrorKind, Result, Site, Timeouts, interrupt, lock};
 
 const MAX_WORKERS: usize = 65_536;

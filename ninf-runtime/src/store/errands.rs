@@ -73,7 +73,7 @@ impl Store {
             Errand::Open { key, file } => self.open(key, &file),
             Errand::Get { key, offset, len } => bytes(&self.shelf, key, offset, len),
             Errand::Write { key, path } => self.write(key, path.as_ref()),
-            Errand::Identify => crate::journal::code::of_this_process(),
+            Errand::Identify => crate::worker::identity::of_this_process(),
             Errand::Free(keys) => {
                 let mut shelf = lock(&self.shelf);
                 keys.into_iter().for_each(|key| drop(shelf.remove(key)));

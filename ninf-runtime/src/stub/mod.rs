@@ -135,14 +135,12 @@
 //! A function's name is taken by its enum, so imports must not clash with users' names.
 
 mod bind;
-mod module;
 pub mod plain;
 
 pub use bind::{BindIn, BindMut};
-pub use module::{Module, register_native};
 
 pub use crate::data::Value;
-pub use crate::worker::{Fault, Glue, NativeModule, Offer, Served, State, register};
+pub use crate::worker::{Fault, Glue, Module, NativeModule, Offer, Served, State, register};
 pub use crate::{__ninf_link as link, __ninf_serve as serve};
 use crate::{
     Arg, Call, Element, Error, ErrorKind, FromValue, InOut, Input, Result, Routine, Target,

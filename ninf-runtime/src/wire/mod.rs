@@ -4,6 +4,7 @@
 //! that are small stand in its body, and the rest follow it in `Data` frames, between which
 //! any other small frame may pass. Each direction has at most one such transfer under way.
 
+mod digest;
 mod frame;
 mod greeting;
 mod inbox;
@@ -14,6 +15,7 @@ mod pulse;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub(crate) use digest::{Digest, Hasher};
 pub(crate) use frame::{Envelope, Kind, Status, WorkerTimes};
 pub(crate) use greeting::{Challenge, Greeting, Hello, Part, Proof, Terms, Welcome};
 pub(crate) use inbox::{Event, Inbox};

@@ -32,7 +32,7 @@ struct Frame {
 
 /// MPI must have been started, since it installs its own handlers only where there are none.
 pub(super) fn print_on_crash() {
-    os::on_crash(|crash| crate::client::streams::write(true, describe(crash).as_bytes()));
+    os::on_crash(|crash| crate::os::streams::write(true, describe(crash).as_bytes()));
 }
 
 fn describe(crash: &Crash) -> String {

@@ -16,7 +16,7 @@ use crate::wire::Part;
 const MOST_LIBRARIES: usize = 128;
 
 /// Whether a library is the system's, whose updates are no change to a routine.
-pub(crate) fn is_of_the_system(library: &Path) -> bool {
+pub(super) fn is_of_the_system(library: &Path) -> bool {
     let folders = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
     folders.iter().any(|folder| library.starts_with(folder))
 }

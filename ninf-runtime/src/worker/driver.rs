@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Registry;
+use super::Catalog;
 use super::join::Joined;
 use super::machine::{Machine, Next, Surroundings};
 use super::rejoin::Rejoin;
@@ -64,13 +64,13 @@ impl Driver {
             rejoin,
             ..
         }: Joined,
-        registry: &'static Registry,
+        catalog: &'static Catalog,
     ) -> Self {
         let (cancelled, scratch) = (Arc::new(AtomicBool::new(false)), Arc::new(scratch));
         let alarm = os::Alarm::new()
             .unwrap_or_else(|error| give_up(&scratch, &Error::system("make a timer", error)));
         let host = Surroundings {
-            registry,
+            catalog,
             scratch: scratch.clone(),
             cancelled: cancelled.clone(),
             now: Instant::now,

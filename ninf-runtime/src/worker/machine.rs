@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::{Fault, Offered, Registry, Served};
+use super::{Catalog, Fault, Offered, Served};
 use crate::data::Pool;
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::{self, Plan, Results, Stores};
@@ -25,7 +25,7 @@ const BUSY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What the machine needs from its process.
 pub(crate) struct Surroundings {
-    pub registry: &'static Registry,
+    pub catalog: &'static Catalog,
     pub scratch: Arc<Scratch>,
     /// Shared with the routine, which reads it without the lock.
     pub cancelled: Arc<AtomicBool>,
@@ -181,7 +181,7 @@ impl Machine {
                 return Some(Next::Chore(chore));
             }
             Work::Describe(status) => {
-                marshal::with_bytes(status, self.host.registry.interface.to_description().into())
+                marshal::with_bytes(status, self.host.catalog.interface.to_description().into())
             }
             Work::Fail(error) => Err(error),
         };

@@ -1,93 +1,56 @@
 //! The worker: one thread that reads a call, runs it and replies.
+//!
+//! This module serves any [`Service`]. The routines that are linked into the program are one, which
+//! is in [`compiled`] with its [`registry`], [`native`], [`isolation`] and [`mpi`].
 
 mod backtrace;
-pub(crate) mod build;
+mod build;
+mod compiled;
 mod contact;
 mod dial;
 mod driver;
+pub(crate) mod identity;
 mod isolation;
 mod join;
 pub(crate) mod machine;
+mod module;
 mod mpi;
 mod native;
 mod registry;
 mod rejoin;
+mod service;
+pub(crate) mod stderr;
 mod stubrc;
 
-use std::any::Any;
 use std::ffi::OsStr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use ninf_model::{Backend, EntryKind, Role};
+use ninf_model::{EntryKind, Role};
 
 pub(crate) use backtrace::HEADING as BACKTRACE_HEADING;
+pub use compiled::State;
+pub(crate) use compiled::own_interface;
 pub(crate) use contact::{CONTACT_VARIABLE, Contact};
 pub(crate) use isolation::POOL_VARIABLE;
 pub(crate) use join::UNREACHABLE;
+pub use module::{Module, register_native};
 pub(crate) use mpi::RANK_STOPPED;
 pub use native::NativeModule;
-pub(crate) use registry::{Code, Offered, Registry};
+pub(crate) use registry::Registry;
 pub use registry::{Glue, Offer, register};
+pub use service::{Fault, Served};
 pub(crate) use stubrc::CORE_VARIABLE;
 
 use self::driver::Driver;
-use self::isolation::{Isolation, Runner};
+use self::join::{Invitation, Joined};
 use self::machine::{Next, Task};
-use self::mpi::Ranks;
-use crate::marshal::Signature;
+use self::service::{Catalog, Offered, Service};
+use crate::marshal::{Scratch, Signature};
 use crate::store::Store;
-use crate::{Arg, Error, ErrorKind, Result, Value, lock, os};
+use crate::{Arg, Error, ErrorKind, Result, Value, os};
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
-/// Where the last panic happened, which its payload does not say.
-static PANIC_PLACE: Mutex<Option<String>> = Mutex::new(None);
-
-/// How a Rust routine ended.
-pub type Served = std::result::Result<(), Fault>;
-
-/// Why a Rust routine has no results.
-pub enum Fault {
-    /// Ninf's error.
-    Failed(Error),
-    /// The routine's own error, encoded.
-    Raised(Vec<u8>),
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-/// The Rust object that a worker keeps between calls.
-#[derive(Default)]
-pub struct State(Option<Box<dyn Any>>);
-
-impl State {
-    /// Keeps what a constructor made.
-    pub fn set<T: Any>(&mut self, object: T) {
-        self.0 = Some(Box::new(object));
-    }
-
-    /// The object that a constructor made.
-    pub fn get<T: Any>(&mut self) -> Result<&mut T> {
-        let object = self.0.as_mut().and_then(|object| object.downcast_mut());
-        object.ok_or_else(|| {
-            Error::argument("the object has not been made yet; call one of its constructors first")
-        })
-    }
-
-    /// The object, made on first use.
-    pub fn get_or_default<T: Any + Default>(&mut self) -> &mut T {
-        self.0.take_if(|object| !object.is::<T>());
-        let object = self.0.get_or_insert_with(|| Box::new(T::default()));
-        object
-            .downcast_mut()
-            .expect("an object of another type was just dropped")
-    }
-}
 
 /// Whether the call that this worker is running has been cancelled or has timed out.
 ///
@@ -117,71 +80,49 @@ pub(crate) fn serve_if_asked() {
 }
 
 fn start(contact: &OsStr) -> ! {
-    let unreachable = |error| -> ! {
-        eprintln!("{UNREACHABLE} from {}: {error}", os::host_name());
-        std::process::exit(1)
-    };
-    // MPI starts threads, so the environment is changed first.
-    let invitation = join::Invitation::take(contact).unwrap_or_else(|error| unreachable(error));
+    // A service may start threads, so the environment is changed first.
+    let invitation = Invitation::take(contact).unwrap_or_else(|error| unreachable(error));
     let run = os::take_variable(POOL_VARIABLE).and_then(|it| it.to_str()?.parse().ok());
-    prepare_for_routines();
-    let ranks = invitation.contact.ranks.and_then(Ranks::start);
-    backtrace::print_on_crash();
-    let ranks = match ranks {
-        Some(ranks) if !ranks.is_first() => {
-            drop(invitation);
-            ranks.follow()
-        }
-        ranks => ranks,
-    };
-    match join::join(invitation, run.is_some()) {
-        Ok(Some(joined)) => serve(joined, ranks, run),
-        Ok(None) => {
-            ranks.into_iter().for_each(Ranks::dismiss);
-            std::process::exit(0)
-        }
-        Err(error) => unreachable(error),
-    }
+    compiled::start(invitation, run)
 }
 
-fn prepare_for_routines() {
-    os::line_buffer_c_output();
-    os::watch_for_forks();
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        *lock(&PANIC_PLACE) = panic.location().map(ToString::to_string);
-        report(panic);
-    }));
+/// Connects to the client. It gives `None` if the client no longer needs this worker.
+fn connect(invitation: Invitation, is_of_a_pool: bool) -> Option<Joined> {
+    join::join(invitation, is_of_a_pool).unwrap_or_else(|error| unreachable(error))
 }
 
-fn serve(mut joined: join::Joined, ranks: Option<Ranks>, run: Option<u64>) -> ! {
-    let (mut entry, secret) = (joined.entry.take(), joined.rejoin.dialler.secret.clone());
-    let registry = Registry::get().for_handle(&mut entry);
-    let driver = DRIVER.get_or_init(|| Driver::new(joined, registry));
+fn unreachable(error: Error) -> ! {
+    eprintln!("{UNREACHABLE} from {}: {error}", os::host_name());
+    std::process::exit(1)
+}
+
+/// Answers the client's calls until it closes the handle. `open` makes the service, and is given
+/// the worker's folder for temporary files.
+fn serve<S: Service>(
+    mut joined: Joined,
+    catalog: &'static Catalog,
+    open: impl FnOnce(Arc<Scratch>) -> S,
+) -> ! {
+    let (entry, secret) = (joined.entry.take(), joined.rejoin.dialler.secret.clone());
+    let driver = DRIVER.get_or_init(|| Driver::new(joined, catalog));
     driver.start_supervisor();
 
-    let mut object = Object {
-        entry,
-        runner: Runner {
-            state: State::default(),
-            ranks,
-        },
-        isolation: Isolation::new(run, driver.scratch.clone()),
-    };
-    object.run_special(registry, Role::Initialize);
+    let (mut service, entry) = (open(driver.scratch.clone()), entry.as_deref());
+    let special = |role| catalog.special(entry?, role);
+    run_special(&mut service, special(Role::Initialize));
     let mut store = Store::new(&driver.shelf, driver.scratch.clone(), secret);
     let mut held = driver.hold();
     loop {
         match held.next() {
             Next::Run(mut task) => {
                 drop(held);
-                let served = object.run(&mut task, &store);
+                let served = run(&mut service, entry, &mut task, &store);
                 held = driver.hold();
                 held.machine.finish(task, served);
             }
             Next::Chore(chore) => {
                 drop(held);
-                object.isolation.leave(&mut object.runner);
+                service.pause();
                 let answer = store.run(*chore);
                 held = driver.hold();
                 held.machine.finish_chore(answer);
@@ -190,72 +131,45 @@ fn serve(mut joined: join::Joined, ranks: Option<Ranks>, run: Option<u64>) -> ! 
         }
     }
     drop(held);
-    object.run_special(registry, Role::Finalize);
-    object.isolation.close(&mut object.runner);
-    drop(object.runner.state);
-    object.runner.ranks.into_iter().for_each(Ranks::dismiss);
+    run_special(&mut service, special(Role::Finalize));
+    service.close();
     driver.scratch.remove();
     std::process::exit(0)
 }
 
-/// The entry that this worker's handle was made for, and its state.
-struct Object {
-    entry: Option<String>,
-    runner: Runner,
-    isolation: Isolation,
+/// Runs a call, with the stored data that it names. The handle was made for `entry`.
+fn run(service: &mut impl Service, entry: Option<&str>, task: &mut Task, store: &Store) -> Served {
+    let routine = task.offered.routine;
+    if routine.kind() == EntryKind::Class && entry != Some(routine.entry()) {
+        let why = format!(
+            "this is a method, so it needs a handle made for `{}`",
+            routine.entry()
+        );
+        return Err(Error::new(ErrorKind::UnknownEntry, why).into());
+    }
+    let admission = service.admit(task.offered, task.label)?;
+    if task.bindings.is_empty() {
+        return service.run(admission, &mut task.activation.values);
+    }
+    let signature = Signature::of(routine.method());
+    let loan = store.lend(signature, &task.bindings, &mut task.activation)?;
+    service.run(admission, &mut task.activation.values)?;
+    // It may have stopped halfway, and the calls behind it must not find that.
+    if is_cancelled() {
+        return Ok(());
+    }
+    Ok(store.keep(signature, &task.bindings, &mut task.activation, loan)?)
 }
 
-impl Object {
-    fn run(&mut self, task: &mut Task, store: &Store) -> Served {
-        let routine = task.offered.routine;
-        let refuse = |why: String| Err(Error::new(ErrorKind::UnknownEntry, why).into());
-        if routine.kind() == EntryKind::Class && self.entry.as_deref() != Some(routine.entry()) {
-            return refuse(format!(
-                "this is a method, so it needs a handle made for `{}`",
-                routine.entry()
-            ));
-        }
-        if self.lacks_ranks(task.offered) {
-            return refuse(
-                "it runs under MPI, so its handle needs a number of ranks: in C give \
-                 `GRPC_HANDLE_ATTR_MPI_NCPUS` or `mpi_runNoOfCPUs`, in Python \
-                 `site.options(ranks=...)`, in a shell `--ranks`, and in Rust `Site::with_ranks`"
-                    .to_owned(),
-            );
-        }
-        let (offered, runner) = (task.offered, &mut self.runner);
-        let place = (self.isolation).place(offered, task.label, runner.ranks.is_some())?;
-        let how = (place, task.label);
-        if task.bindings.is_empty() {
-            return (self.isolation).run(how, offered, runner, &mut task.activation.values);
-        }
-        let signature = Signature::of(routine.method());
-        let loan = store.lend(signature, &task.bindings, &mut task.activation)?;
-        (self.isolation).run(how, offered, runner, &mut task.activation.values)?;
-        // It may have stopped halfway, and the calls behind it must not find that.
-        if is_cancelled() {
-            return Ok(());
-        }
-        Ok(store.keep(signature, &task.bindings, &mut task.activation, loan)?)
-    }
-
-    fn lacks_ranks(&self, offered: &Offered) -> bool {
-        offered.routine.backend() != Backend::Normal && self.runner.ranks.is_none()
-    }
-
-    fn run_special(&mut self, registry: &'static Registry, role: Role) {
-        let special = (self.entry.as_ref()).and_then(|entry| registry.special(entry, role));
-        let Some(offered) = special.filter(|offered| !self.lacks_ranks(offered)) else {
-            return;
-        };
-        let (isolation, runner) = (&mut self.isolation, &mut self.runner);
-        let place = isolation.place(offered, None, runner.ranks.is_some());
-        let served = (place.map_err(Fault::from))
-            .and_then(|place| isolation.run((place, None), offered, runner, &mut []));
-        if let Err(Fault::Failed(error)) = served {
-            eprintln!("ninf: {}: {error}", offered.routine);
-            std::process::exit(1);
-        }
+/// Runs an object's initialiser or finaliser. If the service refuses it, it will refuse the
+/// object's calls too, and their caller learns why.
+fn run_special(service: &mut impl Service, method: Option<&Offered>) {
+    if let Some(method) = method
+        && let Ok(admission) = service.admit(method, None)
+        && let Err(Fault::Failed(error)) = service.run(admission, &mut [])
+    {
+        eprintln!("ninf: {}: {error}", method.routine);
+        std::process::exit(1);
     }
 }
 
@@ -281,45 +195,6 @@ fn give_notice(error: Error) {
     driver.scratch.remove();
     // The routine's own status would fail the pool's close.
     os::exit_at_once(0)
-}
-
-/// Runs a method in this process.
-fn invoke(offered: &Offered, state: &mut State, values: &mut [Value]) -> Served {
-    let served = match offered.code {
-        Code::Native(method) => {
-            native::invoke(method, offered.routine.method(), values).map_err(Fault::from)
-        }
-        Code::Rust(glue) => catch_unwind(AssertUnwindSafe(|| glue(state, values)))
-            .unwrap_or_else(|panic| Err(caught(panic))),
-        Code::Unusable(why) => Err(Error::new(ErrorKind::UnknownEntry, why).into()),
-    };
-    os::flush_c_output();
-    if let Code::Rust(_) = offered.code {
-        let _ = std::io::Write::flush(&mut std::io::stdout());
-    }
-    // A child that returns from the routine too must not reply in its parent's place.
-    if os::is_forked_child() {
-        os::exit_at_once(0);
-    }
-    served
-}
-
-/// A failed callback unwinds with a [`Fault`]; anything else is the routine's own panic.
-fn caught(panic: Box<dyn Any + Send>) -> Fault {
-    panic.downcast().map_or_else(
-        |panic| {
-            let place = lock(&PANIC_PLACE)
-                .take()
-                .map(|place| format!(" at {place}"))
-                .unwrap_or_default();
-            let message = format!(
-                "the routine panicked{place}: {}",
-                crate::panic_message(&*panic)
-            );
-            Error::new(ErrorKind::Panicked, message).into()
-        },
-        |fault| *fault,
-    )
 }
 
 /// Runs the client's callback at position `param` of the running call, from any thread.

@@ -1,16 +1,14 @@
 //! The routines that were linked into this program.
 
-use std::collections::BTreeMap;
 use std::env::args_os;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use ninf_model::{Interface, Isolation, Role};
+use ninf_model::Isolation;
 
 use super::mpi::Table;
 use super::native::{Effects, NativeMethod, NativeModule, SeedFortran};
-use super::{Served, State};
-use crate::stub::Module;
+use super::{Catalog, Module, Offered, Served, State};
 use crate::{Routine, Value, lock};
 
 static OFFERS: Mutex<Vec<Offer>> = Mutex::new(Vec::new());
@@ -33,16 +31,17 @@ pub fn register(offer: Offer) {
     lock(&OFFERS).push(offer);
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Registry {
-    pub interface: Interface,
-    methods: BTreeMap<u64, Offered>,
-    /// That of the first entry that has one.
+    pub catalog: Catalog,
+    /// The methods, by their index in the catalog.
+    pub methods: Vec<CompiledMethod>,
+    /// The MPI of the first entry that has one.
     pub mpi: Option<&'static Table>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Offered {
+pub(crate) struct CompiledMethod {
     pub routine: &'static Routine,
     pub code: Code,
     /// For an entry with an MPI or BLACS back end.
@@ -77,7 +76,7 @@ impl Registry {
                     _ => Isolation::Stateless,
                 });
                 first += entry.methods.len();
-                registry.interface.entries.push(entry);
+                registry.catalog.interface.entries.push(entry);
             }
             for (index, routine) in offer.module.routines().iter().enumerate() {
                 let rust = offer
@@ -93,64 +92,58 @@ impl Registry {
                 registry.mpi = registry.mpi.or(mpi);
                 let (effects, _, seed_fortran) = (offer.native.and_then(|it| it.effects(index)))
                     .unwrap_or((Effects::DECLINED, String::new(), None));
-                registry
-                    .methods
-                    .entry(routine.fingerprint())
-                    .and_modify(|first| {
+                let index = registry.methods.len();
+                let listed = registry.catalog.methods.entry(routine.fingerprint());
+                let first = listed.or_insert(Offered { routine, index }).index;
+                match registry.methods.get_mut(first) {
+                    Some(first) => {
                         first.code =
                             Code::Unusable("the worker's program defines it twice; rename one")
-                    })
-                    .or_insert(Offered {
+                    }
+                    None => registry.methods.push(CompiledMethod {
                         routine,
                         code,
                         mpi,
                         effects,
                         seed_fortran,
-                    });
+                    }),
+                }
             }
         }
         registry
+            .catalog
             .interface
             .entries
             .sort_by(|a, b| (&a.module, &a.name).cmp(&(&b.module, &b.name)));
         registry
     }
 
-    /// The registry that serves a handle made for `entry`.
+    /// The catalog that serves a handle made for `entry`.
     ///
     /// `ng_gen` names an executable after its entry alone, so one module's stub can replace
     /// another's, and Ninf-G ran it all the same. Such a stub also answers to the other module's
     /// name, for the same signatures only. `entry` is then changed to the stub's own.
-    pub fn for_handle(&'static self, entry: &mut Option<String>) -> &'static Self {
+    pub fn for_handle(&'static self, entry: &mut Option<String>) -> &'static Catalog {
+        let catalog = &self.catalog;
         let asked = entry.as_ref().and_then(|path| path.split_once('/'));
-        let (Some((module, name)), [own]) = (asked, &self.interface.entries[..]) else {
-            return self;
+        let (Some((module, name)), [own]) = (asked, &catalog.interface.entries[..]) else {
+            return catalog;
         };
         let is_stub = |program| Path::new(&program).ends_with(format!("_stub_{name}"));
         if name != own.name || module == own.module || !args_os().next().is_some_and(is_stub) {
-            return self;
+            return catalog;
         }
-        let (mut replaced, mut registry) = (own.clone(), self.clone());
+        let (mut replaced, mut widened) = (own.clone(), catalog.clone());
         replaced.module = module.to_owned();
         for method in &own.methods {
-            let offered = self.find(own.fingerprint(method));
-            (registry.methods).extend(offered.map(|it| (replaced.fingerprint(method), *it)));
+            let offered = catalog.find(own.fingerprint(method));
+            (widened.methods).extend(offered.map(|it| (replaced.fingerprint(method), *it)));
         }
         *entry = Some(own.path());
-        Box::leak(Box::new(registry))
+        Box::leak(Box::new(widened))
     }
 
-    pub fn find(&self, fingerprint: u64) -> Option<&Offered> {
-        self.methods.get(&fingerprint)
-    }
-
-    /// The first method of `entry` that has this role.
-    pub fn special(&self, entry: &str, role: Role) -> Option<&Offered> {
-        let entry = self.interface.entry(entry)?;
-        let method = entry
-            .methods
-            .iter()
-            .find(|method| method.role == role && method.params.is_empty())?;
-        self.find(entry.fingerprint(method))
+    pub fn find(&self, fingerprint: u64) -> Option<&CompiledMethod> {
+        (self.catalog.find(fingerprint)).map(|it| &self.methods[it.index])
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn pair(
     let mut client = Machine::new(now, Policy::new(timeouts, is_remote, MAX_MESSAGE));
     client.connect();
     let host = worker::Surroundings {
-        registry: &REGISTRY,
+        catalog: &REGISTRY.catalog,
         scratch: Arc::new(Scratch::Shared),
         cancelled: cancelled.clone(),
         now,

@@ -76,7 +76,7 @@ impl Warnings {
     pub fn print(&mut self) {
         for (_, text) in self.waiting.drain(..) {
             let line = format!("ninf: warning: {text}\n");
-            crate::client::streams::write(true, line.as_bytes());
+            crate::os::streams::write(true, line.as_bytes());
         }
     }
 }

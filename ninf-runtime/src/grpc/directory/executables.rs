@@ -9,7 +9,7 @@ use super::Directory;
 use crate::Site;
 use crate::config::ninfg::{RETIRED_ADVICE, Record, Section, Server, is_executable, read_nrf};
 use crate::config::suggestion;
-use crate::worker::Registry;
+use crate::worker::own_interface;
 
 #[derive(Default)]
 pub(super) enum Program {
@@ -56,7 +56,7 @@ impl Executable {
 
     /// The entry that is linked into this program.
     fn linked(function: &str) -> Option<Self> {
-        let entry = Registry::get().interface.entry(function)?;
+        let entry = own_interface().entry(function)?;
         Some(Self {
             is_parallel: Some(entry.backend != Backend::Normal),
             entry: Some(entry.clone()),
@@ -258,7 +258,7 @@ impl Directory {
 
     /// Adds to `why` where the function is, or what its name is close to.
     pub(super) fn explain(&self, mut why: String, function: &str, notes: Notes) -> String {
-        let own = &Registry::get().interface;
+        let own = own_interface();
         let records = (self.config.records.iter()).chain(self.files.values().flatten());
         let infos = self.config.functions.iter();
         let known: Vec<_> = (infos.filter_map(|it| it.word("hostname").zip(it.word("funcname"))))

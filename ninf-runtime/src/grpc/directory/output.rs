@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use crate::client::streams::write;
+use crate::os::streams::write;
 use crate::{Output, Site, lock, os};
 
 /// Beyond this many bytes, a job's output is passed on as it comes.

@@ -34,7 +34,8 @@ use self::process::Nursery;
 pub(super) use self::streams::Start;
 use super::mpi::Ranks;
 use super::native;
-use super::{Code, Offered, Served, State};
+use super::registry::{Code, CompiledMethod};
+use super::{Served, State};
 use crate::data::Repr;
 use crate::marshal::Scratch;
 use crate::wire::{Label, Role, file_error};
@@ -113,16 +114,16 @@ impl Isolation {
     #[inline]
     pub fn place(
         &mut self,
-        offered: &Offered,
+        compiled: &CompiledMethod,
         label: Option<Label>,
         has_ranks: bool,
     ) -> Result<Place> {
-        let (effects, role) = (offered.effects, label.map(|it| it.role));
-        let is_function = offered.routine.kind() == EntryKind::Function;
+        let (effects, role) = (compiled.effects, label.map(|it| it.role));
+        let is_function = compiled.routine.kind() == EntryKind::Function;
         let may_crash = role == Some(Role::Suspect)
             && effects.is_stateless()
             && is_function
-            && matches!(offered.code, Code::Native(_));
+            && matches!(compiled.code, Code::Native(_));
         // Its author vouches for its variables, but it may start threads.
         if effects.is_declined() {
             self.forking.iter_mut().for_each(|it| it.is_possible = None);
@@ -156,7 +157,7 @@ impl Isolation {
     pub fn run(
         &mut self,
         (place, label): (Place, Option<Label>),
-        offered: &'static Offered,
+        compiled: &'static CompiledMethod,
         runner: &mut Runner,
         values: &mut [Value],
     ) -> Served {
@@ -164,9 +165,9 @@ impl Isolation {
         os::set_task_number(task.map(|it| it.number));
         os::set_task_seed(None);
         if task.is_some()
-            && offered.routine.kind() == EntryKind::Function
-            && matches!(offered.code, Code::Native(_))
-            && (place == Place::LastTask || offered.effects.is_declined())
+            && compiled.routine.kind() == EntryKind::Function
+            && matches!(compiled.code, Code::Native(_))
+            && (place == Place::LastTask || compiled.effects.is_declined())
         {
             static HOOK: Once = Once::new();
             HOOK.call_once(|| os::before_exit(report_exit));
@@ -174,9 +175,9 @@ impl Isolation {
         }
         let served = match place {
             Place::Worker if !self.is_inside && (task.is_some() || label.is_none()) => {
-                runner.invoke(offered, values)
+                runner.invoke(compiled, values)
             }
-            _ => self.run_apart((place, label), offered, runner, values),
+            _ => self.run_apart((place, label), compiled, runner, values),
         };
         IS_IN_TASK.store(false, Relaxed);
         served
@@ -185,7 +186,7 @@ impl Isolation {
     fn run_apart(
         &mut self,
         (place, label): (Place, Option<Label>),
-        offered: &'static Offered,
+        compiled: &'static CompiledMethod,
         runner: &mut Runner,
         values: &mut [Value],
     ) -> Served {
@@ -197,40 +198,40 @@ impl Isolation {
         match (place, task) {
             (Place::Fork | Place::LastTask, Some(task)) => {
                 self.leave(runner);
-                let directory = self.for_task(offered, task, runner.ranks.is_some())?;
-                let arguments = Arguments::of(offered.routine.method(), values, &self.scratch);
+                let directory = self.for_task(compiled, task, runner.ranks.is_some())?;
+                let arguments = Arguments::of(compiled.routine.method(), values, &self.scratch);
                 let served = match place {
                     Place::Fork => {
-                        (self.fork(offered, start, &directory, values)).map_err(Into::into)
+                        (self.fork(compiled, start, &directory, values)).map_err(Into::into)
                     }
-                    _ => self.run_last(offered, start, &directory, runner, values),
+                    _ => self.run_last(compiled, start, &directory, runner, values),
                 };
                 self.end_task(&directory, &arguments, served, values)
             }
             _ => {
                 match place {
-                    Place::OwnDirectory => self.enter_own(offered, runner)?,
+                    Place::OwnDirectory => self.enter_own(compiled, runner)?,
                     _ => self.leave(runner),
                 }
                 let is_seeded_now = match task {
                     // An object that seeds its generators is left to them.
-                    Some(_) => place == Place::OwnDirectory && !offered.effects.seeds(),
-                    None if label.is_some() && matches!(offered.code, Code::Native(_)) => {
+                    Some(_) => place == Place::OwnDirectory && !compiled.effects.seeds(),
+                    None if label.is_some() && matches!(compiled.code, Code::Native(_)) => {
                         !std::mem::replace(&mut self.is_set_up, true)
                     }
                     None => false,
                 };
                 if is_seeded_now {
-                    runner.start(offered, start);
+                    runner.start(compiled, start);
                 }
-                let is_function = offered.routine.kind() == EntryKind::Function;
+                let is_function = compiled.routine.kind() == EntryKind::Function;
                 let is_setup = task.is_none() && label.is_some() && is_function;
-                let served = match (self.forking.as_mut(), offered.code) {
+                let served = match (self.forking.as_mut(), compiled.code) {
                     (Some(forking), Code::Native(_)) if is_setup => {
-                        forking.has_thread_locals |= offered.effects.has_thread_locals();
-                        forking.around_setup(|| runner.invoke(offered, values))
+                        forking.has_thread_locals |= compiled.effects.has_thread_locals();
+                        forking.around_setup(|| runner.invoke(compiled, values))
                     }
-                    _ => runner.invoke(offered, values),
+                    _ => runner.invoke(compiled, values),
                 };
                 let own = self.own.clone().filter(|_| self.is_inside);
                 let saved = own.map_or(Ok(()), |own| self.save_own(&own, values));
@@ -269,16 +270,21 @@ impl Isolation {
         Ok(Arc::new(Mutex::new(directory?)))
     }
 
-    fn for_task(&mut self, offered: &Offered, task: Label, has_ranks: bool) -> Result<Shared> {
+    fn for_task(
+        &mut self,
+        compiled: &CompiledMethod,
+        task: Label,
+        has_ranks: bool,
+    ) -> Result<Shared> {
         let directory = match self.for_tasks.take() {
             Some(directory) => directory,
             None => {
-                let keeper = Keeper::new(&self.home, offered.routine, task.run);
+                let keeper = Keeper::new(&self.home, compiled.routine, task.run);
                 self.new_directory(keeper, has_ranks, has_ranks)?
             }
         };
         let mut locked = lock(&directory);
-        locked.keeper.begin(offered.routine, task.run, task.number);
+        locked.keeper.begin(compiled.routine, task.run, task.number);
         locked.open();
         drop(locked);
         Ok(directory)
@@ -286,12 +292,12 @@ impl Isolation {
 
     fn fork(
         &mut self,
-        offered: &'static Offered,
+        compiled: &'static CompiledMethod,
         start: Start,
         directory: &Shared,
         values: &mut [Value],
     ) -> Result<()> {
-        let Code::Native(code) = offered.code else {
+        let Code::Native(code) = compiled.code else {
             return Err(Error::argument("only C, C++ and Fortran are isolated"));
         };
         let mut left_open = self
@@ -303,7 +309,7 @@ impl Isolation {
             let real = self.own.as_ref().and_then(|own| lock(own).outside(path));
             real.inspect(|real| *path = lock(directory).inside(real));
         }
-        let (folder, method) = (lock(directory).start(), offered.routine.method());
+        let (folder, method) = (lock(directory).start(), compiled.routine.method());
         // This opens it before the guard watches, and so spares each task the wait for that.
         let opened =
             fs::File::open(&folder).map_err(|error| file_error("open", &folder, &error))?;
@@ -320,7 +326,7 @@ impl Isolation {
                         .within("a call on every worker has left a file open")
                 })?;
             }
-            start.after_setups(offered, is_set_up).apply(offered);
+            start.after_setups(compiled, is_set_up).apply(compiled);
             native::invoke(code, method, values)
         };
         let nursery = self.nursery.take().map_or_else(Nursery::new, Ok);
@@ -333,7 +339,7 @@ impl Isolation {
 
     fn run_last(
         &mut self,
-        offered: &'static Offered,
+        compiled: &'static CompiledMethod,
         start: Start,
         directory: &Shared,
         runner: &mut Runner,
@@ -342,10 +348,10 @@ impl Isolation {
         self.is_used = true;
         let folder = lock(directory).start();
         runner.enter(&folder)?;
-        runner.start(offered, start.after_setups(offered, self.is_set_up));
+        runner.start(compiled, start.after_setups(compiled, self.is_set_up));
         *lock(&LAST_TASK) = Some((directory.clone(), self.guard.get().cloned().flatten()));
         self.watch(Some(directory));
-        let served = runner.invoke(offered, values);
+        let served = runner.invoke(compiled, values);
         lock(&LAST_TASK).take();
         os::flush_all();
         make_absolute(values);
@@ -377,13 +383,13 @@ impl Isolation {
         }
     }
 
-    fn enter_own(&mut self, offered: &Offered, runner: &mut Runner) -> Result<()> {
+    fn enter_own(&mut self, compiled: &CompiledMethod, runner: &mut Runner) -> Result<()> {
         let own = match self.own.clone() {
             Some(own) => own,
             None => {
-                let keeper = Keeper::new(&self.home, offered.routine, self.run.unwrap_or(0));
+                let keeper = Keeper::new(&self.home, compiled.routine, self.run.unwrap_or(0));
                 let has_ranks = runner.ranks.is_some();
-                let is_shared = has_ranks || offered.routine.kind() == EntryKind::Class;
+                let is_shared = has_ranks || compiled.routine.kind() == EntryKind::Class;
                 // The tasks' directory must be made again, above this one.
                 self.close_for_tasks();
                 let own = self.new_directory(keeper, is_shared, has_ranks)?;
@@ -449,10 +455,10 @@ impl Isolation {
 
 impl Runner {
     #[inline]
-    fn invoke(&mut self, offered: &Offered, values: &mut [Value]) -> Served {
+    fn invoke(&mut self, compiled: &CompiledMethod, values: &mut [Value]) -> Served {
         match &mut self.ranks {
-            Some(ranks) if offered.mpi.is_some() => ranks.lead(offered, &mut self.state, values),
-            _ => super::invoke(offered, &mut self.state, values),
+            Some(ranks) if compiled.mpi.is_some() => ranks.lead(compiled, &mut self.state, values),
+            _ => super::compiled::invoke(compiled, &mut self.state, values),
         }
     }
 
@@ -462,9 +468,9 @@ impl Runner {
         Ok(())
     }
 
-    fn start(&self, offered: &Offered, start: Start) {
-        start.apply(offered);
-        (self.ranks.iter()).for_each(|ranks| ranks.prepare(offered, start));
+    fn start(&self, compiled: &CompiledMethod, start: Start) {
+        start.apply(compiled);
+        (self.ranks.iter()).for_each(|ranks| ranks.prepare(compiled, start));
     }
 }
 

@@ -14,9 +14,9 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::channel::{Form, Message, broken, read_values};
 use super::child::Worker;
-use crate::client::stderr::{Tail, describe_ending};
-use crate::client::streams;
 use crate::marshal::Signature;
+use crate::os::streams;
+use crate::worker::stderr::{Tail, describe_ending};
 use crate::worker::{is_cancelled, native};
 use crate::{Error, ErrorKind, Result, Value, os};
 

@@ -1,7 +1,7 @@
 //! The streams of random numbers that a pool's calls get from C's and Fortran's generators.
 
 use crate::os;
-use crate::worker::Offered;
+use crate::worker::registry::CompiledMethod;
 
 /// What a call starts from, besides its arguments.
 #[derive(Clone, Copy)]
@@ -14,17 +14,17 @@ pub(in crate::worker) struct Start {
 impl Start {
     /// Lets the state that calls on every worker have left in the generators count for the seed.
     /// So a seed that they set chooses the tasks' streams, and those still differ from each other.
-    pub(super) fn after_setups(self, offered: &Offered, is_set_up: bool) -> Self {
+    pub(super) fn after_setups(self, compiled: &CompiledMethod, is_set_up: bool) -> Self {
         if !is_set_up {
             return self;
         }
         let drawn = os::draw_from_generators();
-        let fortran = offered.seed_fortran.map_or(0, |seed| seed(&[1; 64]));
+        let fortran = compiled.seed_fortran.map_or(0, |seed| seed(&[1; 64]));
         let seed = self.seed ^ mix(drawn ^ mix(fortran as u64));
         Self { seed, ..self }
     }
 
-    pub fn apply(self, offered: &Offered) {
+    pub fn apply(self, compiled: &CompiledMethod) {
         let mut seed = mix(self.seed);
         let words = std::array::from_fn(|_| {
             seed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -32,7 +32,7 @@ impl Start {
         });
         // Only Fortran's generator starts differently in each process, and so in each worker.
         os::seed_random_number(&words);
-        offered.seed_fortran.inspect(|seed| _ = seed(&words));
+        compiled.seed_fortran.inspect(|seed| _ = seed(&words));
         if let Some(number) = self.task {
             os::seed_generators(&words);
             os::set_task_number(Some(number));

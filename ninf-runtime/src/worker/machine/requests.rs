@@ -127,7 +127,7 @@ impl Machine {
             },
             tag => (tag, Vec::new(), head),
         };
-        let Some(offered) = self.host.registry.find(fingerprint) else {
+        let Some(offered) = self.host.catalog.find(fingerprint) else {
             return Ok((Work::Describe(Status::Unknown), Vec::new()));
         };
         let bound: Vec<_> = bindings.iter().map(Binding::bound).collect();

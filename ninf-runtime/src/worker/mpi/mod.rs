@@ -11,8 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use self::table::Table;
+use super::compiled::invoke;
 use super::isolation::Start;
-use super::{Code, Fault, Offered, Registry, Served, State, invoke, native};
+use super::registry::{Code, CompiledMethod};
+use super::{Fault, Registry, Served, State, native};
 use crate::marshal::Signature;
 use crate::{Value, os};
 
@@ -66,15 +68,20 @@ impl Ranks {
     }
 
     /// On rank 0: runs a method on every rank.
-    pub fn lead(&mut self, offered: &Offered, state: &mut State, values: &mut [Value]) -> Served {
+    pub fn lead(
+        &mut self,
+        compiled: &CompiledMethod,
+        state: &mut State,
+        values: &mut [Value],
+    ) -> Served {
         // What can be refused must be, before the others are waiting for us in the routine.
-        match offered.code {
-            Code::Native(_) => native::check(offered.routine.method(), values)?,
-            Code::Unusable(_) => return invoke(offered, state, values),
+        match compiled.code {
+            Code::Native(_) => native::check(compiled.routine.method(), values)?,
+            Code::Unusable(_) => return invoke(compiled, state, values),
             Code::Rust(_) => {}
         }
-        self.mpi.announce([RUN, offered.routine.fingerprint()]);
-        self.run(offered, state, values);
+        self.mpi.announce([RUN, compiled.routine.fingerprint()]);
+        self.run(compiled, state, values);
         Ok(())
     }
 
@@ -87,8 +94,8 @@ impl Ranks {
     }
 
     /// On rank 0: gives each of the others the task's number, and random streams of its own.
-    pub fn prepare(&self, offered: &Offered, start: Start) {
-        self.mpi.announce([PREPARE, offered.routine.fingerprint()]);
+    pub fn prepare(&self, compiled: &CompiledMethod, start: Start) {
+        self.mpi.announce([PREPARE, compiled.routine.fingerprint()]);
         let mut words = [start.task.unwrap_or(NO_TASK), start.seed].map(u64::to_le_bytes);
         self.mpi.broadcast(words.as_flattened_mut());
     }
@@ -112,7 +119,7 @@ impl Ranks {
                 self.mpi.barrier();
                 continue;
             }
-            let Some(offered) = Registry::get().find(word) else {
+            let Some(compiled) = Registry::get().find(word) else {
                 self.fail("its program is not the same as rank 0's");
             };
             if order == PREPARE {
@@ -123,13 +130,13 @@ impl Ranks {
                     task: (task != NO_TASK).then_some(task),
                     seed: seed ^ u64::from(self.rank).wrapping_mul(0x9e37_79b9_7f4a_7c15),
                 };
-                start.apply(offered);
+                start.apply(compiled);
                 continue;
             }
-            let params = &offered.routine.method().params;
+            let params = &compiled.routine.method().params;
             let mut values: Vec<_> = params.iter().map(|_| Value::default()).collect();
             IS_IN_ROUTINE.store(true, Ordering::Relaxed);
-            self.run(offered, &mut state, &mut values);
+            self.run(compiled, &mut state, &mut values);
             IS_IN_ROUTINE.store(false, Ordering::Relaxed);
         }
         drop(state);
@@ -143,15 +150,15 @@ impl Ranks {
         self.finalize();
     }
 
-    fn run(&mut self, offered: &Offered, state: &mut State, values: &mut [Value]) {
-        if let Some(table) = offered.mpi
+    fn run(&mut self, compiled: &CompiledMethod, state: &mut State, values: &mut [Value]) {
+        if let Some(table) = compiled.mpi
             && let Some(start) = table.start_blacs
             && !self.blacs.iter().any(|it| std::ptr::eq(*it, table))
         {
             start();
             self.blacs.push(table);
         }
-        let (routine, is_rust) = (offered.routine, matches!(offered.code, Code::Rust(_)));
+        let (routine, is_rust) = (compiled.routine, matches!(compiled.code, Code::Rust(_)));
         let method = routine.method();
         for (param, value) in method.params.iter().zip(values.iter_mut()) {
             if let Err(error) = self.share(param, value, is_rust) {
@@ -160,7 +167,7 @@ impl Ranks {
             }
         }
         // The others may be waiting for this rank, so no failure can be its own.
-        match invoke(offered, state, values) {
+        match invoke(compiled, state, values) {
             Ok(()) => {}
             Err(Fault::Failed(error)) => self.fail(format_args!("{routine}: {error}")),
             Err(Fault::Raised(_)) => self.fail(format_args!("{routine} failed")),

@@ -1,4 +1,4 @@
-//! Writing to the client's own standard streams, which nobody may be reading.
+//! Writing to this process's own standard streams, which nobody may be reading.
 //!
 //! A full stream holds up the workers that print, as it would any program. But news of a worker's
 //! end comes behind its output, so while a close waits for that, the output goes to a file instead.
@@ -51,7 +51,7 @@ pub(crate) fn write(is_stderr: bool, bytes: &[u8]) {
 }
 
 /// Gives a test of whether any write has been under way since now.
-pub(super) fn watch_writes() -> impl Fn() -> bool {
+pub(crate) fn watch_writes() -> impl Fn() -> bool {
     let ended = WRITES[1].load(Ordering::Relaxed);
     move || WRITES[0].load(Ordering::Relaxed) != ended
 }

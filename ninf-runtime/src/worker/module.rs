@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use ninf_model::{Entry, Interface};
 
+use super::{NativeModule, Offer, register};
 use crate::Routine;
-use crate::worker::{NativeModule, Offer, register};
 
 /// The entries of one IDL file, or the one of a `#[ninf_remote]` item.
 pub struct Module {

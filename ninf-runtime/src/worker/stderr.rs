@@ -84,7 +84,7 @@ fn advice(ending: &Ending) -> &'static str {
 }
 
 /// The last clause of a message about a worker's end.
-pub(super) fn describe_stderr(text: &str) -> String {
+pub(crate) fn describe_stderr(text: &str) -> String {
     match text.replace('\n', "\n    ") {
         text if text.is_empty() => text,
         text => format!("; its error output ends:\n    {text}"),

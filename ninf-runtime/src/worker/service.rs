@@ -1,0 +1,80 @@
+//! What a worker serves: an interface, and a way to run a call.
+//!
+//! The protocol, the data store and the [serving loop](super::serve) know only this module. To add
+//! a kind of routine, implement [`Service`] as [`compiled`](super::compiled) does.
+
+use std::collections::BTreeMap;
+
+use ninf_model::{Interface, Role};
+
+use crate::wire::Label;
+use crate::{Error, Result, Routine, Value};
+
+/// How a routine ended.
+pub type Served = std::result::Result<(), Fault>;
+
+/// Why a routine has no results.
+pub enum Fault {
+    /// Ninf's error.
+    Failed(Error),
+    /// The routine's own error, encoded.
+    Raised(Vec<u8>),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Runs the methods of a [`Catalog`], one at a time, on the worker's main thread.
+///
+/// A running method may ask [`is_cancelled`](super::is_cancelled), and reaches its client through
+/// [`call_back`](super::call_back).
+pub(crate) trait Service {
+    /// What [`admit`](Self::admit) has decided about a call.
+    type Admission;
+
+    /// Agrees to run a call, or says why not. A pool's task has a `label`. This comes before the
+    /// call's stored inputs are used up, so a call that is refused can be made again.
+    fn admit(&mut self, method: &Offered, label: Option<Label>) -> Result<Self::Admission>;
+
+    /// Runs the call. `values` has one for each parameter, and gets the results.
+    fn run(&mut self, admission: Self::Admission, values: &mut [Value]) -> Served;
+
+    /// Goes back to the work directory, since the store is about to use paths that start there.
+    fn pause(&mut self) {}
+
+    /// Ends the service after its last call.
+    fn close(self);
+}
+
+/// A service's interface, as the thread that reads calls needs it. It never changes.
+#[derive(Clone, Default)]
+pub(crate) struct Catalog {
+    pub interface: Interface,
+    /// The methods, by the fingerprint that a call names.
+    pub methods: BTreeMap<u64, Offered>,
+}
+
+/// One of a service's methods.
+#[derive(Clone, Copy)]
+pub(crate) struct Offered {
+    pub routine: &'static Routine,
+    /// The service's own number for it.
+    pub index: usize,
+}
+
+impl Catalog {
+    pub fn find(&self, fingerprint: u64) -> Option<&Offered> {
+        self.methods.get(&fingerprint)
+    }
+
+    /// The first method of `entry` that has this role.
+    pub fn special(&self, entry: &str, role: Role) -> Option<&Offered> {
+        let entry = self.interface.entry(entry)?;
+        let mut methods = entry.methods.iter();
+        let method = methods.find(|method| method.role == role && method.params.is_empty())?;
+        self.find(entry.fingerprint(method))
+    }
+}
