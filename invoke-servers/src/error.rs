@@ -10,6 +10,16 @@ use rustix::process::{Resource, getrlimit};
 pub struct Error {
     server: String,
     why: String,
+    hint: Option<Hint>,
+}
+
+/// What to try when a program has run, and has not served.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Hint {
+    /// It is a program that the user has named.
+    Program(&'static str),
+    /// It is the client's own program.
+    BuiltIn(&'static str),
 }
 
 impl Error {
@@ -17,18 +27,32 @@ impl Error {
         Self {
             server: server.to_owned(),
             why: why.into(),
+            hint: None,
         }
     }
 
-    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
-        self.why = format!("{}\nhelp: {hint}", self.why);
+    pub(crate) fn with_hint(mut self, hint: Hint) -> Self {
+        self.hint = Some(hint);
         self
+    }
+
+    /// If a built-in server did not answer, gives this advice in place of that for a Rust client.
+    #[must_use]
+    pub fn with_built_in_hint(self, hint: &'static str) -> Self {
+        match self.hint {
+            Some(Hint::BuiltIn(_)) => self.with_hint(Hint::BuiltIn(hint)),
+            _ => self,
+        }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "invoke server `{}`: {}", self.server, self.why)
+        write!(f, "invoke server `{}`: {}", self.server, self.why)?;
+        match self.hint {
+            Some(Hint::Program(hint) | Hint::BuiltIn(hint)) => write!(f, "\nhelp: {hint}"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -80,7 +80,7 @@ pub struct JobRequest {
     pub status_polling: u32,
     /// Seconds between renewals of credentials, or 0 for none.
     pub refresh_credential: u32,
-    /// Further attribute lines, such as `queue_name` or `ssh_user`.
+    /// Further attribute lines, such as those of our own [options](crate::options).
     pub options: Vec<(String, OsString)>,
 }
 

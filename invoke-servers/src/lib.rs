@@ -12,15 +12,15 @@ mod event;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod job;
-#[doc(hidden)]
 pub mod ninfg;
+pub mod options;
 mod os;
 mod private_dir;
 mod protocol;
 mod role;
 mod server;
 
-pub use client::{CALL_INIT, InvokeServer, Launch};
+pub use client::{InvokeServer, Launch};
 pub use error::Error;
 pub use event::{Ending, Event, JobState, Stream};
 pub use job::{

@@ -74,13 +74,17 @@ pub(crate) fn execution_limit() -> &'static str {
 /// Completes the words of an invoke server, which does not know its client's language.
 pub(crate) fn complete(text: &str) -> String {
     let cause = ninf_invoke::NOT_A_SERVER;
-    let text = text.replace(cause, &format!("{cause}; {}", not_a_server()));
-    match language() {
-        Language::Rust => text,
-        _ => text.replace(
-            ninf_invoke::CALL_INIT,
+    text.replace(cause, &format!("{cause}; {}", not_a_server()))
+}
+
+/// An invoke server's error, with advice that suits this client.
+pub(crate) fn explain(error: ninf_invoke::Error) -> String {
+    let error = match language() {
+        Language::Rust => error,
+        _ => error.with_built_in_hint(
             "the invoke server is the `ninf` command, so check that the one in use is from the \
              same release as this client; C looks in `$NG_DIR/bin` and then on the `PATH`",
         ),
-    }
+    };
+    complete(&error.to_string())
 }

@@ -17,8 +17,18 @@ struct Inner<E> {
     kind: ErrorKind,
     message: String,
     routine: Option<E>,
+    cause: Option<Cause>,
     /// For the failure of a call with data handles: whether the program has been given a clone.
     is_collected: Option<Arc<AtomicBool>>,
+}
+
+/// The cases within a kind that the library itself handles differently.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    /// No site has the name that was looked up.
+    UnknownSite,
+    /// A worker would run another build than the rest of its pool.
+    BuildChanged,
 }
 
 /// The cases that a caller might handle differently.
@@ -85,8 +95,18 @@ impl Error {
             kind,
             message: message.into(),
             routine: None,
+            cause: None,
             is_collected: None,
         }))
+    }
+
+    pub(crate) fn caused_by(mut self, cause: Cause) -> Self {
+        self.0.cause = Some(cause);
+        self
+    }
+
+    pub(crate) fn is_caused_by(&self, cause: Cause) -> bool {
+        self.0.cause == Some(cause)
     }
 
     /// From now on, its clones share whether one of them has been [`collected`](Self::collected).
@@ -132,6 +152,7 @@ impl Error {
             kind: self.0.kind,
             message: self.0.message,
             routine: None,
+            cause: None,
             is_collected: None,
         }))
     }
@@ -157,6 +178,7 @@ impl<E> Error<E> {
             kind: ErrorKind::Routine,
             message,
             routine: Some(error),
+            cause: None,
             is_collected: None,
         }))
     }

@@ -20,12 +20,10 @@ use rustix::process::{Signal, geteuid};
 use super::mooring::Mooring;
 use super::mux::{Link, Mux, News, Side};
 use super::tether::Tether;
-use super::{
-    BORROWED, NOTIFICATIONS, OPTION_RELAY, OPTION_RELAY_ADDRESS, RECONNECT, REQUESTS, SAVED, SHELL,
-    VERSION, door,
-};
+use super::{BORROWED, NOTIFICATIONS, RECONNECT, REQUESTS, SAVED, SHELL, VERSION, door};
 use crate::drivers::{self, Driver};
 use crate::error::explain;
+use crate::options::{DRY_RUN, RELAY, RELAY_ADDRESS};
 use crate::protocol::job_create::Job;
 use crate::server::jobs::{JobKey, Ticket};
 use crate::{ENV_RELAY, JobRequest, lock, os, random, server, spawn_thread};
@@ -147,19 +145,14 @@ impl Carried {
     /// The value of [`ENV_RELAY`].
     fn ways_to(&self, target: &OsString, request: &JobRequest) -> io::Result<String> {
         let local = format!("local:{}", self.relay_to(target)?);
-        let options = |wanted| {
-            request
-                .options
-                .iter()
-                .filter(move |(name, _)| name == wanted)
-        };
-        let is_dry = options("ninf_dry_run")
-            .next_back()
-            .is_some_and(|(_, value)| value == "true");
+        let is_dry = DRY_RUN.last(&request.options) == Ok(Some(true));
         let Some(doors) = self.doors.as_ref().filter(|_| !is_dry) else {
             return Ok(local);
         };
-        let hosts = options(OPTION_RELAY_ADDRESS).map(|(_, host)| host.to_string_lossy().into());
+        let hosts = RELAY_ADDRESS
+            .all(&request.options)
+            .map_err(io::Error::other)?;
+        let hosts = hosts.iter().map(|host| host.to_string_lossy().into());
         let way: Way = (target.clone(), hosts.collect());
         let plain = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
         if let Some(host) = way
@@ -229,8 +222,8 @@ impl Driver for Carried {
         let request = &mut job.request;
         expand_home(&mut request.executable);
         request.work_directory.iter_mut().for_each(expand_home);
-        if let Some((_, target)) = request.options.iter().rfind(|(n, _)| n == OPTION_RELAY) {
-            let value = match self.ways_to(target, request) {
+        if let Ok(Some(target)) = RELAY.last(&request.options) {
+            let value = match self.ways_to(&target, request) {
                 Ok(ways) => ways,
                 Err(error) => {
                     return ticket.refuse(format!("cannot start the relay: {}", explain(&error)));

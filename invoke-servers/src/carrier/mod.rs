@@ -21,11 +21,6 @@ pub const NOTIFICATIONS: &[u8] = b"notifications";
 /// A new `sh`, for staging.
 pub const SHELL: &[u8] = b"shell";
 
-/// The job option that names the client's abstract Unix socket.
-pub const OPTION_RELAY: &str = "ninf_relay";
-/// The job option that names a host by which compute nodes reach the far end.
-const OPTION_RELAY_ADDRESS: &str = "ninf_relay_address";
-
 /// The far end is started with its first job's variables, which other jobs must not inherit. This
 /// one lists their names, between blanks.
 pub const BORROWED: &str = "NINF_BORROWED";

@@ -8,10 +8,11 @@ use std::process::{Child, Command, Stdio};
 
 use super::requests::Requests;
 use crate::drivers::local::orphans::{ENV_FAMILY, SPARED};
+use crate::error::Hint;
 use crate::{ENV_SCRATCH, ENV_WORKER_INDEX, role};
 
 /// The advice when a built-in invoke server does not answer. It suits a client in Rust.
-pub const CALL_INIT: &str = "Ninf runs this program again as its invoke server, so the program must \
+const CALL_INIT: &str = "Ninf runs this program again as its invoke server, so the program must \
     call `ninf_runtime::init()` early in main, before it reads input, does long work or exits";
 const CHECK_PROGRAM: &str = "check that the program is an invoke server: run by hand, it must \
     answer the line QUERY_FEATURES on its standard output";
@@ -53,10 +54,10 @@ impl Launch {
     }
 
     /// What to try when the program runs but does not serve.
-    pub(super) fn hint(&self) -> &'static str {
+    pub(super) fn hint(&self) -> Hint {
         match self {
-            Self::Program { .. } => CHECK_PROGRAM,
-            Self::BuiltIn { .. } => CALL_INIT,
+            Self::Program { .. } => Hint::Program(CHECK_PROGRAM),
+            Self::BuiltIn { .. } => Hint::BuiltIn(CALL_INIT),
         }
     }
 

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-pub use launch::{CALL_INIT, Launch};
+pub use launch::Launch;
 
 use self::dispatcher::Listener;
 use self::requests::{Failure, Requests};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use crate::{Backend, ENV_SCRATCH, ENV_SECRET, ENV_WORKER_INDEX, JobRequest};
+use crate::{Backend, ENV_SCRATCH, ENV_SECRET, ENV_WORKER_INDEX, JobRequest, options};
 
 /// What to do about a launcher that is not there.
 pub const ADVICE: &str =
@@ -38,27 +38,20 @@ impl Launcher {
         if request.backend == Backend::Normal {
             return Ok(None);
         }
-        let all = |wanted: &'static str| {
-            let found = request
-                .options
-                .iter()
-                .filter(move |(name, _)| name == wanted);
-            found.map(|(_, value)| value.as_os_str())
-        };
-        let mut words: Vec<OsString> = all("ninf_mpi_command").map(Into::into).collect();
+        let all = |name| options::text(name).all(&request.options);
+        let mut words = options::MPI_COMMAND.all(&request.options)?;
         // `mpiexec` and `srun` know only `-n`.
         let usual = if words.is_empty() { "-np %d" } else { "-n %d" };
         if words.is_empty() {
-            let command = all("ssh_MPIcommand").next_back();
-            words = split("ssh_MPIcommand", command.unwrap_or("mpirun".as_ref()))?;
+            let command = all("ssh_MPIcommand")?.pop();
+            words = split("ssh_MPIcommand", &command.unwrap_or("mpirun".into()))?;
         }
         if words.first().is_none_or(|program| program.is_empty()) {
             return Err("the MPI command is empty; name a program such as mpirun".to_owned());
         }
         const COUNT: &str = "ssh_MPInumberOfProcessorsOption";
-        let format = all(COUNT)
-            .next_back()
-            .map_or(usual.into(), OsStr::to_string_lossy);
+        let format = all(COUNT)?.pop().unwrap_or(usual.into());
+        let format = format.to_string_lossy();
         if format.matches("%d").count() != 1 {
             return Err(format!(
                 "`{COUNT}` is {format:?}, but needs one %d, as in \"-np %d\""
@@ -68,8 +61,8 @@ impl Launcher {
             COUNT,
             format.replace("%d", &request.count.to_string()).as_ref(),
         )?);
-        for option in all("ssh_MPIoption") {
-            words.extend(split("ssh_MPIoption", option)?);
+        for option in all("ssh_MPIoption")? {
+            words.extend(split("ssh_MPIoption", &option)?);
         }
         if words.iter().any(|word| word.as_bytes().contains(&0)) {
             return Err("the MPI command holds a NUL; remove it".to_owned());

@@ -4,7 +4,6 @@
 //! that stages its program always gets that copy. Elsewhere workers run the file itself until it
 //! changes, since a program may find its libraries by its own path.
 
-use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -14,15 +13,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ninf_invoke::JobRequest;
+use ninf_invoke::options::{BUILD, STAGE};
 use rustix::fs::MemfdFlags;
 
 use super::site::Program;
 use crate::config::Settings;
+use crate::error::Cause;
 use crate::{Error, ErrorKind, Result, os};
 
 /// The kernel's limit on the name of a `memfd`.
 const LONGEST_NAME: usize = 249;
-const NEVER_MIXED: &str = "a pool never mixes two builds; start a new pool to use the new one";
 
 /// The files on this machine that a site's workers are started from.
 pub(super) struct Build {
@@ -108,25 +108,16 @@ impl Original {
 
 /// The error for a worker that would run another build than the rest of its pool.
 pub(crate) fn changed(file: impl std::fmt::Display) -> Error {
-    let why =
-        format!("{file} is not what the pool's first workers started with, and {NEVER_MIXED}");
-    Error::new(ErrorKind::Launch, why)
+    let why = format!(
+        "{file} is not what the pool's first workers started with, and a pool never mixes two \
+         builds; start a new pool to use the new one"
+    );
+    Error::new(ErrorKind::Launch, why).caused_by(Cause::BuildChanged)
 }
 
 /// Whether it comes from [`changed`].
 pub(crate) fn is_change(error: &Error) -> bool {
-    error.to_string().ends_with(NEVER_MIXED)
-}
-
-/// Splits the value of a `ninf_build` option after its `=`.
-fn split_build(value: &OsStr) -> (&OsStr, &Path) {
-    let bytes = value.as_bytes();
-    let at = bytes
-        .iter()
-        .position(|it| *it == b'=')
-        .map_or(0, |it| it + 1);
-    let (machine, path) = bytes.split_at(at);
-    (OsStr::from_bytes(machine), OsStr::from_bytes(path).as_ref())
+    error.is_caused_by(Cause::BuildChanged)
 }
 
 impl Build {
@@ -138,7 +129,9 @@ impl Build {
             let known = known.filter(|it| it.path == path).cloned();
             known.or_else(|| Original::note(path).map(Arc::new))
         };
-        let builds = site.option_values("ninf_build");
+        // The invoke server explains a value that is malformed.
+        let builds = BUILD.all(&site.options).unwrap_or_default();
+        let staged = STAGE.all(&site.options).unwrap_or_default();
         Self {
             program: match program {
                 Program::Named(path) => note(path),
@@ -149,10 +142,8 @@ impl Build {
             is_staged: matches!(program, Program::Named(_))
                 && !site.is_local
                 && site.invoke_server.is_none(),
-            others: builds.filter_map(|it| note(split_build(it).1)).collect(),
-            extras: (site.option_values("ninf_stage"))
-                .filter_map(|it| note(it.as_ref()))
-                .collect(),
+            others: builds.iter().filter_map(|it| note(&it.1)).collect(),
+            extras: staged.iter().filter_map(|it| note(it)).collect(),
         }
     }
 
@@ -169,11 +160,12 @@ impl Build {
             request.staging |= source != program.path && !site.is_local;
             request.executable = source;
         }
-        for (_, value) in (request.options.iter_mut()).filter(|it| it.0 == "ninf_build") {
-            let (machine, path) = split_build(value);
-            let path = std::path::absolute(path).unwrap_or_default();
-            if let Some(original) = self.others.iter().find(|it| it.path == path) {
-                *value = [machine, original.source(true)?.as_ref()].join(OsStr::new(""));
+        for line in &mut request.options {
+            if let Ok(Some((machine, path))) = BUILD.last(std::slice::from_ref(line))
+                && let Ok(path) = std::path::absolute(path)
+                && let Some(original) = self.others.iter().find(|it| it.path == path)
+            {
+                *line = BUILD.line((machine, original.source(true)?));
             }
         }
         (self.extras.iter()).try_for_each(|it| it.source(false).map(drop))

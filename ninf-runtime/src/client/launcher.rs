@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ninf_invoke::{
     Backend, Event, FEATURE_WORKER_EXIT, InvokeServer, JobRequest, JobState, Launch, Stream,
+    options,
 };
 
 use super::connection::Connection;
@@ -190,7 +191,7 @@ impl Launcher {
         let mut site = self.settings.clone();
         site.path = PathChoice::Relay;
         let mut request = self.request(&site, choices, count, 0)?;
-        request.options.push(("ninf_dry_run".into(), "true".into()));
+        request.options.push(options::DRY_RUN.line(true));
 
         let server = self.server()?;
         let (sender, events) = mpsc::channel();
@@ -279,15 +280,15 @@ impl Launcher {
         site.apply(&mut request);
         request.options.extend(resources);
         if choices.program.is_some() && !choices.is_program_default {
-            request.options.retain(|(name, _)| name != "ninf_build");
+            request
+                .options
+                .retain(|(name, _)| name != options::BUILD.name);
         }
         if let Some(crowd) = choices.crowd {
-            let lines = [
-                ("ninf_site_workers", crowd.on_site),
-                ("ninf_host_workers", crowd.on_host),
-            ];
-            let lines = lines.map(|(name, count)| (name.to_owned(), count.to_string().into()));
-            request.options.extend(lines);
+            request.options.extend([
+                options::SITE_WORKERS.line(crowd.on_site as u32),
+                options::HOST_WORKERS.line(crowd.on_host as u32),
+            ]);
         }
         request.environment.extend_from_slice(&choices.environment);
         let mut contact = rendezvous.contact(job, site)?;
@@ -303,22 +304,15 @@ impl Launcher {
                 folder.clone()
             });
         }
-        request
-            .options
-            .push(("ninf_serves".to_owned(), "true".into()));
         let reconnect = choices.timeouts.over(site.timeouts).reconnect_limit();
-        request.options.push((
-            "ninf_reconnect".to_owned(),
-            reconnect
-                .as_millis()
-                .min(u32::MAX.into())
-                .to_string()
-                .into(),
-        ));
+        (request.options).extend([
+            options::SERVES.line(true),
+            options::RECONNECT.line(reconnect),
+        ]);
         if !site.is_local && site.path != PathChoice::Direct {
             request
                 .options
-                .push(("ninf_relay".to_owned(), rendezvous.local_name().into()));
+                .push(options::RELAY.line(rendezvous.local_name()));
         }
         Ok(request)
     }
@@ -373,8 +367,5 @@ fn check_count(count: usize) -> Result<()> {
 }
 
 fn launch_error(error: ninf_invoke::Error) -> Error {
-    Error::new(
-        ErrorKind::Launch,
-        crate::advice::complete(&error.to_string()),
-    )
+    Error::new(ErrorKind::Launch, crate::advice::explain(error))
 }

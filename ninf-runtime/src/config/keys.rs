@@ -4,9 +4,16 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use ninf_invoke::options::{
+    BUILD, DRMAA_LIBRARY, JOB_DIRECTORY, LOGIN_TIMEOUT, MPI_COMMAND, RELAY_ADDRESS, SETUP,
+    SSH_ARGUMENT, SSH_COMMAND, STAGE, STATUS_INTERVAL, SiteOption,
+};
+
 use super::url::is_word;
 use super::value::Value;
 use super::{PathChoice, Settings};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// The sites for which a key means something.
 pub(super) struct Scope {
@@ -93,12 +100,12 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("ports", REMOTE, |s, v| v.ports().map(|x| s.ports = Some(x))),
     ("encrypt", REMOTE, |s, v| v.flag().map(|x| s.encrypt = x)),
     ("compress", REMOTE, |s, v| v.flag().map(|x| s.compress = x)),
-    ("ssh_command", SSH, |s, v| send(s, "ssh_command", [v.program()?])),
-    ("ssh_options", SSH, |s, v| send(s, "ninf_ssh_argument", v.list(Value::argument)?)),
-    ("setup", SSH_OR_BATCH, |s, v| send(s, "ninf_setup", v.list(Value::any_text)?)),
+    ("ssh_command", SSH, |s, v| send(s, SSH_COMMAND, [v.program()?])),
+    ("ssh_options", SSH, |s, v| send(s, SSH_ARGUMENT, v.list(Value::argument)?)),
+    ("setup", SSH_OR_BATCH, |s, v| send(s, SETUP, v.list(Value::any_text)?)),
     ("stage", SSH, stage),
     ("builds", SSH, builds),
-    ("login_timeout", SSH, |s, v| send(s, "ninf_login_timeout", [seconds(v)?])),
+    ("login_timeout", SSH, |s, v| send(s, LOGIN_TIMEOUT, [v.duration()?])),
     ("options", OWN_SERVER, |s, v| v.list(option).map(|x| s.options.extend(x))),
     ("queue_timeout", QUEUED, |s, v| v.duration().map(|x| s.queue_timeout = Some(x))),
     ("queue", BATCH, |s, v| v.line().map(|x| s.resources.queue = Some(x))),
@@ -111,21 +118,19 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("workers_per_job", BATCH, |s, v| v.count(1).map(|x| s.resources.workers_per_job = Some(x))),
     ("directives", BATCH, |s, v| v.list(Value::line).map(|x| s.resources.directives = x)),
     ("job_directory", BATCH, job_directory),
-    ("status_interval", BATCH, |s, v| send(s, "ninf_status_interval", [milliseconds(v)?])),
+    ("status_interval", BATCH, |s, v| send(s, STATUS_INTERVAL, [v.duration()?.max(MILLISECOND)])),
     ("contact", GLOBUS, |s, v| v.line().map(|x| s.url.contact = Some(x))),
     ("drmaa_library", DRMAA, drmaa_library),
-    ("relay_addresses", BATCH_OVER_SSH, |s, v| send(s, "ninf_relay_address", addresses(v)?)),
+    ("relay_addresses", BATCH_OVER_SSH, |s, v| send(s, RELAY_ADDRESS, addresses(v)?)),
 ];
 
 /// Passes each value to the invoke server as an attribute line.
-fn send(
+fn send<T>(
     site: &mut Settings,
-    attribute: &str,
-    values: impl IntoIterator<Item: Into<OsString>>,
+    option: SiteOption<T>,
+    values: impl IntoIterator<Item: Into<T>>,
 ) -> Option<()> {
-    for value in values {
-        site.options.push((attribute.to_owned(), value.into()));
-    }
+    (site.options).extend(values.into_iter().map(|value| option.line(value)));
     Some(())
 }
 
@@ -143,14 +148,6 @@ fn allowance(value: Value<'_>) -> Option<Duration> {
         Some("0" | "0s") => Some(Duration::ZERO),
         _ => limit(value),
     }
-}
-
-fn seconds(value: Value<'_>) -> Option<String> {
-    Some(value.duration()?.as_secs_f64().ceil().to_string())
-}
-
-fn milliseconds(value: Value<'_>) -> Option<String> {
-    Some(value.duration()?.as_millis().max(1).to_string())
 }
 
 fn environment(site: &mut Settings, table: Value<'_>) -> Option<()> {
@@ -195,7 +192,7 @@ fn mpi_command(site: &mut Settings, value: Value<'_>) -> Option<()> {
     if words.first().is_none_or(String::is_empty) {
         return value.refuse(r#"name a program, such as "mpirun""#);
     }
-    send(site, "ninf_mpi_command", words)
+    send(site, MPI_COMMAND, words)
 }
 
 fn drmaa_library(site: &mut Settings, value: Value<'_>) -> Option<()> {
@@ -204,12 +201,12 @@ fn drmaa_library(site: &mut Settings, value: Value<'_>) -> Option<()> {
         true => value.text()?.into(),
         false => value.program()?,
     };
-    send(site, "ninf_drmaa_library", [library])
+    send(site, DRMAA_LIBRARY, [library])
 }
 
 fn job_directory(site: &mut Settings, value: Value<'_>) -> Option<()> {
     let folder = value.site_path(!site.url.uses_ssh())?;
-    send(site, "ninf_job_directory", [folder])
+    send(site, JOB_DIRECTORY, [folder])
 }
 
 fn stage(site: &mut Settings, value: Value<'_>) -> Option<()> {
@@ -221,7 +218,7 @@ fn stage(site: &mut Settings, value: Value<'_>) -> Option<()> {
             "two files are named {name:?}, but all go into one folder; rename one"
         ));
     }
-    send(site, "ninf_stage", files)
+    send(site, STAGE, files)
 }
 
 fn builds(site: &mut Settings, table: Value<'_>) -> Option<()> {
@@ -229,15 +226,9 @@ fn builds(site: &mut Settings, table: Value<'_>) -> Option<()> {
         if !is_word(value.key, "_-") {
             return value.refuse("name a processor as `uname -m` does, such as `aarch64`");
         }
-        let mut build = OsString::from(format!("{}=", value.key));
-        build.push(value.local_file()?);
-        Some(build)
+        Some((value.key.to_owned(), value.local_file()?))
     };
-    send(
-        site,
-        "ninf_build",
-        table.table()?.into_iter().filter_map(build),
-    )
+    send(site, BUILD, table.table()?.into_iter().filter_map(build))
 }
 
 fn option(value: Value<'_>) -> Option<(String, OsString)> {

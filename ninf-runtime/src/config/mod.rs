@@ -15,15 +15,14 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ninf_invoke::JobRequest;
+use ninf_invoke::{JobRequest, options};
 
 pub use self::resources::Resources;
 
 use self::file::File;
 use self::url::Url;
+use crate::error::Cause;
 use crate::{Error, ErrorKind, Result};
-
-const NO_SITE: &str = "there is no site";
 
 /// How workers may reach the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +61,7 @@ pub(crate) struct Settings {
     pub environment: Vec<(OsString, OsString)>,
     work_directory: Option<PathBuf>,
     /// Attribute lines for the invoke server.
-    options: Vec<(String, OsString)>,
+    pub options: Vec<options::Line>,
     /// The rest is set only by Ninf-G's configuration.
     client_name: Option<String>,
     status_polling: u32,
@@ -95,7 +94,7 @@ impl Settings {
             resources: Resources::new(),
             environment: Vec::new(),
             work_directory: None,
-            options: user.map(|user| ("ssh_user".into(), user.into())).collect(),
+            options: user.map(|user| options::SSH_USER.line(user)).collect(),
             client_name: None,
             status_polling: 0,
             refresh_credential: 0,
@@ -119,11 +118,6 @@ impl Settings {
 
     pub fn work_directory(&self) -> Option<&Path> {
         self.work_directory.as_deref()
-    }
-
-    /// The values of the attribute lines with this name.
-    pub fn option_values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a OsString> {
-        (self.options.iter()).filter_map(move |it| (it.0 == name).then_some(&it.1))
     }
 
     /// For `KIND+ssh`, the same site without its scheduler.
@@ -170,10 +164,8 @@ impl Settings {
             request.work_directory = Some(directory.clone());
         }
         request.options.extend_from_slice(&self.options);
-        if let Some(contact) = &self.url.contact {
-            let line = ("ninf_contact".to_owned(), contact.into());
-            request.options.push(line);
-        }
+        let contact = self.url.contact.iter();
+        (request.options).extend(contact.map(|it| options::CONTACT.line(it)));
     }
 }
 
@@ -221,15 +213,11 @@ fn unlisted(name: &str, known: &[&str], searched: &str) -> Result<Settings> {
         false => suggestion(name, known.iter().copied().chain(["local", "slurm"])),
     };
     Err(error(format!(
-        "{NO_SITE} `{}`{hint}\n{searched}. Without an entry, a site is `local` or a URL \
+        "there is no site `{}`{hint}\n{searched}. Without an entry, a site is `local` or a URL \
          such as `ssh://host` or `slurm`",
         name.escape_debug()
-    )))
-}
-
-/// Whether [`lookup`] failed only because no site has the name.
-pub(crate) fn is_unknown_site(error: &Error) -> bool {
-    error.to_string().starts_with(NO_SITE)
+    ))
+    .caused_by(Cause::UnknownSite))
 }
 
 fn error(message: String) -> Error {

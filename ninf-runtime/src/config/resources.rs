@@ -1,7 +1,8 @@
 //! What a job asks of a scheduler, in words that every scheduler's driver understands.
 
-use std::ffi::OsString;
 use std::time::Duration;
+
+use ninf_invoke::options::{self, Line};
 
 /// What to ask a batch scheduler for, through [`Site::with_resources`](crate::Site::with_resources).
 ///
@@ -124,36 +125,46 @@ impl Resources {
     }
 
     /// The attribute lines for an invoke server, or why a value is unusable.
-    pub(crate) fn attributes(&self) -> Result<Vec<(String, OsString)>, String> {
+    pub(crate) fn attributes(&self) -> Result<Vec<Line>, String> {
         let mut lines = Vec::new();
-        let names = [
-            ("queue", "queue_name", self.queue.as_slice()),
-            ("account", "project", self.account.as_slice()),
-            ("directive", "ninf_directive", &self.directives[..]),
+        let texts = [
+            ("queue", options::QUEUE, self.queue.as_slice()),
+            ("account", options::ACCOUNT, self.account.as_slice()),
+            ("directive", options::DIRECTIVE, &self.directives[..]),
         ];
-        for (key, attribute, values) in names {
+        for (key, option, values) in texts {
             for value in values {
-                one_line(value).map_err(|why| format!("`{key}`: {why}"))?;
-                lines.push((attribute.to_owned(), value.into()));
+                lines.push(option.line(one_line(value).map_err(|why| format!("`{key}`: {why}"))?));
             }
         }
-        let seconds = |time: Duration| time.as_secs_f64().ceil() as u64;
-        let numbers = [
-            ("walltime", self.walltime.map(seconds)),
-            ("cpus", self.cpus.map(u64::from)),
-            ("memory", self.memory),
-            ("gpus", self.gpus.filter(|count| *count > 0).map(u64::from)),
-            ("nodes", self.nodes.map(u64::from)),
-            ("workers_per_job", self.workers_per_job.map(u64::from)),
-        ];
-        for (key, number) in numbers {
-            match number {
-                Some(0) => return Err(format!("`{key}` must be above zero")),
-                Some(number) => lines.push((format!("ninf_{key}"), number.to_string().into())),
-                None => {}
-            }
-        }
+        lines.extend(positive("walltime", options::WALLTIME, self.walltime)?);
+        lines.extend(positive("cpus", options::CPUS, self.cpus)?);
+        lines.extend(positive("memory", options::MEMORY, self.memory)?);
+        lines.extend(
+            self.gpus
+                .filter(|it| *it > 0)
+                .map(|it| options::GPUS.line(it)),
+        );
+        lines.extend(positive("nodes", options::NODES, self.nodes)?);
+        let workers = self.workers_per_job;
+        lines.extend(positive(
+            "workers_per_job",
+            options::WORKERS_PER_JOB,
+            workers,
+        )?);
         Ok(lines)
+    }
+}
+
+/// The line for an amount that is set, and must then be above zero.
+fn positive<T: Default + PartialEq>(
+    key: &str,
+    option: options::SiteOption<T>,
+    amount: Option<T>,
+) -> Result<Option<Line>, String> {
+    match amount {
+        Some(zero) if zero == T::default() => Err(format!("`{key}` must be above zero")),
+        amount => Ok(amount.map(|it| option.line(it))),
     }
 }
 

@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::folder::Folder;
-use super::resources::{Options, Resources};
+use super::resources::{Resources, positive};
 use super::runner::Runner;
 use super::scheduler::{Scheduler, Spec, Submitted};
 use super::scripts;
 use crate::drivers::mpi::Launcher;
 use crate::ninfg::gram_contact;
-use crate::{JobRequest, random};
+use crate::{JobRequest, options, random};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -45,9 +45,13 @@ impl Plan {
             .as_deref()
             .map(absolute)
             .transpose()?;
-        let options = Options(&request.options);
-        let mut resources = Resources::read(options)?;
-        let [manager, subject] = ["jobmanager", "subject"].map(|name| options.last(name)?.to_str());
+        let lines = &request.options;
+        let mut resources = Resources::read(lines)?;
+        let (manager, subject) = (
+            options::JOB_MANAGER.last(lines)?,
+            options::SUBJECT.last(lines)?,
+        );
+        let [manager, subject] = [&manager, &subject].map(|it| it.as_ref()?.to_str());
         (resources.contact)
             .get_or_insert_with(|| gram_contact(&request.hostname, request.port, manager, subject));
         if launcher.is_some() {
@@ -56,18 +60,19 @@ impl Plan {
             // More would be allocated and stay idle; whole nodes are taken either way.
             resources.workers_per_job = resources.workers_per_job.min(request.count);
         }
-        let polling = Some(u64::from(request.status_polling) * 1000).filter(|time| *time > 0);
-        let interval = options.count::<u32>("ninf_status_interval")?.map(u64::from);
+        let polling = Some(request.status_polling.into()).filter(|time| *time > 0);
+        let interval =
+            positive(options::STATUS_INTERVAL, lines)?.or(polling.map(Duration::from_secs));
         let name = format!("ninf-{:012x}", random() >> 16);
-        let root = options.last("ninf_job_directory");
-        let directory = absolute(root.map_or(Path::new("~/.ninf/jobs"), Path::new))?.join(&name);
+        let root = options::JOB_DIRECTORY.last(lines)?;
+        let directory = absolute(&root.unwrap_or("~/.ninf/jobs".into()))?.join(&name);
         let plan = Self {
             resources,
             launcher,
-            setup: options.all("ninf_setup").map(Into::into).collect(),
-            auth_number: options.last("auth_number").map(Into::into),
-            interval: (interval.or(polling)).map_or(DEFAULT_INTERVAL, Duration::from_millis),
-            dry_run: options.last("ninf_dry_run").is_some_and(|v| v == "true"),
+            setup: options::SETUP.all(lines)?,
+            auth_number: options::AUTH_NUMBER.last(lines)?,
+            interval: interval.unwrap_or(DEFAULT_INTERVAL),
+            dry_run: options::DRY_RUN.last(lines)? == Some(true),
             body: directory.join("body"),
             directory,
             name,

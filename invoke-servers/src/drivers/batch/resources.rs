@@ -1,10 +1,9 @@
 //! What a job asks of a batch system, in portable terms.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::protocol::number;
+use crate::options::{self, Line, SiteOption};
 
 /// No text here holds a control character, and no number is 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,34 +59,37 @@ impl Default for Resources {
 }
 
 impl Resources {
-    pub fn read(options: Options<'_>) -> Result<Self, String> {
+    pub fn read(lines: &[Line]) -> Result<Self, String> {
         let scaled = |name, unit: u64| -> Result<_, String> {
-            Ok(options.count::<u32>(name)?.map(|n| u64::from(n) * unit))
+            Ok(positive(options::count::<u32>(name), lines)?.map(|n| u64::from(n) * unit))
         };
-        let directives = options.all("ninf_directive");
+        let (directives, rsl) = (
+            options::DIRECTIVE.all(lines)?,
+            options::RSL_EXTENSIONS.all(lines)?,
+        );
         Ok(Self {
-            queue: options.word("queue_name", "queue")?,
-            account: options.word("project", "account")?,
-            walltime: scaled("ninf_walltime", 1)?
+            queue: word("queue", options::QUEUE.last(lines)?)?,
+            account: word("account", options::ACCOUNT.last(lines)?)?,
+            walltime: (positive(options::WALLTIME, lines)?.map(|it| it.as_secs()))
                 .or(scaled("max_wall_time", 60)?)
                 .or(scaled("max_time", 60)?),
-            cpus: options.count("ninf_cpus")?,
-            memory: (options.count("ninf_memory")?).or(scaled("max_memory", 1 << 20)?),
-            gpus: options.count("ninf_gpus")?,
-            nodes: options.count("ninf_nodes")?,
-            workers_per_job: options.count("ninf_workers_per_job")?.unwrap_or(1),
-            pool_workers: options.count("ninf_site_workers")?.unwrap_or(0),
+            cpus: positive(options::CPUS, lines)?,
+            memory: positive(options::MEMORY, lines)?.or(scaled("max_memory", 1 << 20)?),
+            gpus: positive(options::GPUS, lines)?,
+            nodes: positive(options::NODES, lines)?,
+            workers_per_job: positive(options::WORKERS_PER_JOB, lines)?.unwrap_or(1),
+            pool_workers: options::SITE_WORKERS.last(lines)?.unwrap_or(0),
             is_mpi: false,
-            directives: (directives.map(|text| line("directives", text)))
+            directives: (directives.iter().map(|text| line("directives", text)))
                 .collect::<Result<_, _>>()?,
-            contact: (options
-                .last("ninf_contact")
-                .map(|text| line("contact", text)))
+            contact: (options::CONTACT
+                .last(lines)?
+                .map(|text| line("contact", &text)))
             .transpose()?,
-            rsl: (options.all("rsl_extensions"))
+            rsl: (rsl.iter())
                 .map(|piece| piece.to_string_lossy().replace(char::is_control, " "))
                 .collect(),
-            drmaa_library: options.last("ninf_drmaa_library").map(PathBuf::from),
+            drmaa_library: options::DRMAA_LIBRARY.last(lines)?,
         })
     }
 
@@ -123,47 +125,25 @@ impl Resources {
     }
 }
 
-/// A job's attributes that have no field in its request.
-#[derive(Clone, Copy)]
-pub struct Options<'a>(pub &'a [(String, OsString)]);
+/// An option's value, unless that is 0, which asks for nothing as in Ninf-G.
+pub fn positive<T: Default + PartialEq>(
+    option: SiteOption<T>,
+    lines: &[Line],
+) -> Result<Option<T>, String> {
+    Ok(option.last(lines)?.filter(|value| *value != T::default()))
+}
 
-impl<'a> Options<'a> {
-    pub fn all(self, wanted: &'a str) -> impl Iterator<Item = &'a OsStr> {
-        let found = self.0.iter().filter(move |(name, _)| name == wanted);
-        found.map(|(_, value)| value.as_os_str())
-    }
-
-    pub fn last(self, name: &'a str) -> Option<&'a OsStr> {
-        self.all(name).last()
-    }
-
-    /// 0 asks for nothing, as in Ninf-G.
-    pub fn count<T>(self, name: &'a str) -> Result<Option<T>, String>
-    where
-        T: std::str::FromStr + Default + PartialEq,
-    {
-        let Some(text) = self.last(name) else {
-            return Ok(None);
-        };
-        let value: T = number(text.as_bytes())
-            .ok_or_else(|| format!("`{name}` is {text:?}, but must be a whole number in range"))?;
-        Ok((value != T::default()).then_some(value))
-    }
-
-    fn word(self, name: &'a str, key: &str) -> Result<Option<String>, String> {
-        let Some(text) = self.last(name) else {
-            return Ok(None);
-        };
-        let plain = |c: char| c.is_ascii_alphanumeric() || "._-+@,:/=".contains(c);
-        match text.to_str() {
-            Some(word) if !word.is_empty() && !word.starts_with('-') && word.chars().all(plain) => {
-                Ok(Some(word.to_owned()))
-            }
-            _ => Err(format!(
-                "`{key}` is {text:?}, but must be one word of letters, digits and `._-+@,:/=`; \
-                 anything else belongs in `directives`"
-            )),
+fn word(key: &str, text: Option<OsString>) -> Result<Option<String>, String> {
+    let Some(text) = text else { return Ok(None) };
+    let plain = |c: char| c.is_ascii_alphanumeric() || "._-+@,:/=".contains(c);
+    match text.to_str() {
+        Some(word) if !word.is_empty() && !word.starts_with('-') && word.chars().all(plain) => {
+            Ok(Some(word.to_owned()))
         }
+        _ => Err(format!(
+            "`{key}` is {text:?}, but must be one word of letters, digits and `._-+@,:/=`; \
+             anything else belongs in `directives`"
+        )),
     }
 }
 

@@ -8,6 +8,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::JobRequest;
+use crate::options::{GPUS, HOST_WORKERS, SITE_WORKERS, SiteOption};
 
 const OPENMP: &str = "OMP_NUM_THREADS";
 /// These libraries follow OpenMP's variable unless their own is set.
@@ -32,13 +33,9 @@ fn chosen(request: &JobRequest, name: &str) -> Option<OsString> {
     found.map(|(_, value)| value.clone())
 }
 
-/// An attribute's number, or 0 without it.
-fn count(request: &JobRequest, name: &str) -> Result<usize, String> {
-    let Some((_, text)) = request.options.iter().rfind(|(it, _)| it == name) else {
-        return Ok(0);
-    };
-    let number = text.to_str().and_then(|text| text.parse::<u32>().ok());
-    (number.map(|number| number as usize)).ok_or_else(|| format!("`{name}` is not a whole number"))
+/// An option's number, or 0 without it.
+fn count(request: &JobRequest, option: SiteOption<u32>) -> Result<usize, String> {
+    Ok(option.last(&request.options)?.unwrap_or(0) as usize)
 }
 
 /// An MPI job's one worker stands for all its ranks.
@@ -48,7 +45,7 @@ fn processes_per_worker(request: &JobRequest) -> usize {
 
 /// The thread counts for a pool's workers, but for those that the user has set.
 pub fn thread_variables(request: &JobRequest) -> Result<Vec<(OsString, OsString)>, String> {
-    let processes = count(request, "ninf_host_workers")? * processes_per_worker(request);
+    let processes = count(request, HOST_WORKERS)? * processes_per_worker(request);
     if processes <= 1 {
         return Ok(Vec::new());
     }
@@ -75,7 +72,7 @@ pub struct Gpus {
 impl Gpus {
     /// `None` if the job wants none, or has named the very ones that each worker gets.
     pub fn of(request: &JobRequest) -> Result<Option<Self>, String> {
-        let per_worker = count(request, "ninf_gpus")? * processes_per_worker(request);
+        let per_worker = count(request, GPUS)? * processes_per_worker(request);
         if per_worker == 0 {
             return Ok(None);
         }
@@ -95,7 +92,7 @@ impl Gpus {
         if names.len() <= per_worker && listing.iter().any(|it| chosen(request, it).is_some()) {
             return Ok(None);
         }
-        let workers = count(request, "ninf_site_workers")?.max(request.workers() as usize);
+        let workers = count(request, SITE_WORKERS)?.max(request.workers() as usize);
         if workers * per_worker > names.len() {
             let found = match innermost {
                 Some(_) => format!("{} lists {}", listing[0], names.len()),

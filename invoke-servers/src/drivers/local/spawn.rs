@@ -65,11 +65,7 @@ impl Spawner {
         if let Some(secret) = request.secret {
             command.env(ENV_SECRET, secret);
         }
-        if let Some((_, number)) = request
-            .options
-            .iter()
-            .rfind(|(name, _)| name == "auth_number")
-        {
+        if let Ok(Some(number)) = crate::options::AUTH_NUMBER.last(&request.options) {
             let mut argument = OsString::from("--authNumberFile=");
             argument.push(directory.write("auth_number", &[number.as_bytes(), b"\n"].concat())?);
             command.arg(argument);

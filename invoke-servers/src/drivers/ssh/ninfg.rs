@@ -6,7 +6,10 @@ use std::path::Path;
 
 use crate::drivers::batch::COMMAND_VARIABLES;
 use crate::ninfg::{cpu_time_directive, ssh_kind};
-use crate::protocol::number;
+use crate::options::{
+    ACCOUNT, DIRECTIVE, JOB_DIRECTORY, JOB_MANAGER, SERVES, SETUP, SSH_ARGUMENT, SSH_COMMAND,
+    SSH_COMMAND_WORDS, count,
+};
 use crate::{Backend, JobRequest};
 
 const COMMANDS: [&str; 3] = [
@@ -18,15 +21,14 @@ const COMMANDS: [&str; 3] = [
 /// Rewrites the job's options, and gives the driver that the far end runs.
 pub fn translate(request: &mut JobRequest, far_kind: &str) -> Result<String, String> {
     let options = &mut request.options;
-    let has = |wanted| options.iter().any(|(name, _)| name == wanted);
     // In `ninf.toml` the command is a path, and a project is an account.
-    let is_foreign = !has("ninf_serves");
-    let has_words = is_foreign || has("ninf_ssh_command_words");
+    let is_foreign = SERVES.last(options)?.is_none();
+    let has_words = is_foreign || SSH_COMMAND_WORDS.last(options)?.is_some();
     let mut take = |wanted: &str| -> Vec<OsString> {
         let found = options.extract_if(.., |(name, _)| name == wanted);
         found.map(|(_, value)| value).collect()
     };
-    let far_kind = match take("jobmanager").pop().filter(|_| far_kind == "local") {
+    let far_kind = match take(JOB_MANAGER.name).pop().filter(|_| far_kind == "local") {
         Some(manager) => {
             let kind = ssh_kind(manager.to_string_lossy().trim())?;
             kind.strip_suffix("+ssh").unwrap_or("local")
@@ -34,34 +36,34 @@ pub fn translate(request: &mut JobRequest, far_kind: &str) -> Result<String, Str
         None => far_kind,
     };
     let mut ours = Vec::new();
-    if let Some(command) = take("ssh_command").pop() {
+    if let Some(command) = take(SSH_COMMAND.name).pop() {
         let words = match has_words && !Path::new(&command).exists() {
-            true => words("ssh_command", &command)?,
+            true => words(SSH_COMMAND.name, &command)?,
             false => vec![command],
         };
-        let names = std::iter::once("ssh_command").chain(std::iter::repeat("ninf_ssh_argument"));
-        ours.extend(names.zip(words));
+        let mut words = words.into_iter();
+        ours.extend(words.next().map(|program| SSH_COMMAND.line(program)));
+        ours.extend(words.map(|word| SSH_ARGUMENT.line(word)));
     }
     for option in take("ssh_option") {
         let words = words("ssh_option", &option)?.into_iter();
-        ours.extend(words.map(|word| ("ninf_ssh_argument", word)));
+        ours.extend(words.map(|word| SSH_ARGUMENT.line(word)));
     }
     for (name, (variable, _)) in COMMANDS.into_iter().zip(COMMAND_VARIABLES) {
         if let Some(command) = take(name).pop() {
             let quoted = shlex::bytes::try_quote(command.as_bytes());
             let quoted = quoted.map_err(|_| format!("`{name}` holds a NUL; remove it"))?;
             let line = [format!("export {variable}=").as_bytes(), &quoted].concat();
-            ours.push(("ninf_setup", OsString::from_vec(line)));
+            ours.push(SETUP.line(OsString::from_vec(line)));
         }
     }
     if let Some(folder) = take("ssh_remoteTempdir").pop() {
         let folder = Path::new(&folder);
         let relative = ["~", "$HOME"].map(|home| folder.strip_prefix(home).ok());
         let folder = Path::new("~").join(relative.into_iter().flatten().next().unwrap_or(folder));
-        ours.push(("ninf_job_directory", folder.into()));
+        ours.push(JOB_DIRECTORY.line(folder));
     }
-    let mut directive =
-        |parts: &[&OsStr]| ours.push(("ninf_directive", parts.join(OsStr::new(" "))));
+    let mut directive = |parts: &[&OsStr]| ours.push(DIRECTIVE.line(parts.join(OsStr::new(" "))));
     if let Some(name) = take("ssh_SGEparallelEnvironment").pop()
         && far_kind == "sge"
         && request.backend != Backend::Normal
@@ -69,19 +71,18 @@ pub fn translate(request: &mut JobRequest, far_kind: &str) -> Result<String, Str
         directive(&["-pe".as_ref(), &name, request.count.to_string().as_ref()]);
     }
     if is_foreign {
-        if let Some(name) = (far_kind == "sge").then(|| take("project").pop()).flatten() {
+        if let Some(name) = (far_kind == "sge")
+            .then(|| take(ACCOUNT.name).pop())
+            .flatten()
+        {
             directive(&["-P".as_ref(), &name]);
         }
-        let minutes = |wanted| {
-            let (_, value) = options.iter().rfind(|(name, _)| name == wanted)?;
-            number::<u64>(value.as_bytes()).filter(|minutes| *minutes > 0)
-        };
+        let minutes = |name| count::<u64>(name).last(options).ok()?.filter(|it| *it > 0);
         let limit = minutes("max_cpu_time").or(minutes("max_time"));
         if let Some(line) = limit.and_then(|minutes| cpu_time_directive(far_kind, minutes)) {
             directive(&[line.as_ref()]);
         }
     }
-    let ours = ours.into_iter().map(|(name, value)| (name.into(), value));
     options.splice(..0, ours);
     Ok(far_kind.to_owned())
 }

@@ -7,13 +7,10 @@ use std::os::unix::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::JobRequest;
-use crate::carrier::OPTION_RELAY;
 use crate::protocol::job_create::{Job, Output};
+use crate::{JobRequest, options};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// As good as for ever, and safe to add to an `Instant`.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Jobs that agree in all of this share a login.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -49,18 +46,16 @@ pub struct Plan {
 pub fn read(job: Job, far_kind: &str) -> Result<(Destination, Plan), String> {
     let mut request = job.request;
     let far_kind = super::ninfg::translate(&mut request, far_kind)?;
-    let mut take = |wanted: &str| -> Vec<OsString> {
-        let found = request.options.extract_if(.., |(name, _)| name == wanted);
-        found.map(|(_, value)| value).collect()
-    };
+    let lines = &mut request.options;
+    let remote_shell = options::text("ssh_remoteSh").take(lines)?.pop();
     let destination = Destination {
-        user: take("ssh_user").pop(),
-        command: take("ssh_command").pop().unwrap_or_else(|| "ssh".into()),
-        arguments: take("ninf_ssh_argument"),
-        setup: take("ninf_setup"),
-        shell: (take("ssh_remoteSh").pop()).map_or(Ok("/bin/sh".into()), |text| shell(&text))?,
+        user: options::SSH_USER.take(lines)?.pop(),
+        command: (options::SSH_COMMAND.take(lines)?.pop()).unwrap_or_else(|| "ssh".into()),
+        arguments: options::SSH_ARGUMENT.take(lines)?,
+        setup: options::SETUP.take(lines)?,
+        shell: remote_shell.map_or(Ok("/bin/sh".into()), |text| shell(&text))?,
         far_kind,
-        reconnect: (take("ninf_reconnect").pop()).map_or(Ok(Duration::ZERO), |ms| millis(&ms))?,
+        reconnect: options::RECONNECT.take(lines)?.pop().unwrap_or_default(),
         host: request.hostname.clone(),
         port: request.port,
     };
@@ -68,22 +63,18 @@ pub fn read(job: Job, far_kind: &str) -> Result<(Destination, Plan), String> {
     if let Some(user) = &destination.user {
         check_name("user", user)?;
     }
-    let serves = take("ninf_serves").pop().is_some_and(|v| v == "true");
-    let stage: Vec<_> = take("ninf_stage").into_iter().map(PathBuf::from).collect();
+    let stage = options::STAGE.take(lines)?;
     check_stage(&stage)?;
-    let builds = take("ninf_build");
-    let timeout = take("ninf_login_timeout").pop();
-    let relay = request.options.iter().rfind(|(n, _)| n == OPTION_RELAY);
-    let relay = relay.map(|(_, name)| SocketAddr::from_abstract_name(name.as_bytes()));
+    let relay = options::RELAY.last(lines)?;
+    let relay = relay.map(|name| SocketAddr::from_abstract_name(name.as_bytes()));
+    let not_a_socket = |error| format!("`{}` is not a socket's name: {error}", options::RELAY.name);
     let plan = Plan {
         output: job.output,
-        serves,
+        serves: options::SERVES.take(lines)?.pop() == Some(true),
         stage,
-        builds: builds.iter().map(|b| build(b)).collect::<Result<_, _>>()?,
-        relay: relay
-            .transpose()
-            .map_err(|error| format!("`{OPTION_RELAY}` is not a socket's name: {error}"))?,
-        timeout: timeout.map_or(Ok(DEFAULT_TIMEOUT), |text| seconds(&text))?,
+        builds: options::BUILD.take(lines)?,
+        relay: relay.transpose().map_err(not_a_socket)?,
+        timeout: (options::LOGIN_TIMEOUT.take(lines)?.pop()).unwrap_or(DEFAULT_TIMEOUT),
         request,
     };
     Ok((destination, plan))
@@ -124,30 +115,4 @@ fn check_stage(paths: &[PathBuf]) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-fn build(text: &OsStr) -> Result<(String, PathBuf), String> {
-    let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=');
-    match (parts.next(), parts.next()) {
-        (Some(machine @ [_, ..]), Some(path @ [_, ..])) => Ok((
-            String::from_utf8_lossy(machine).into_owned(),
-            OsStr::from_bytes(path).into(),
-        )),
-        _ => Err(format!(
-            "`ninf_build` is {text:?}, but must be like aarch64=/path/to/program"
-        )),
-    }
-}
-
-fn millis(text: &OsStr) -> Result<Duration, String> {
-    crate::protocol::number::<u64>(text.as_bytes())
-        .map(|number| Duration::from_millis(number.min(u32::MAX.into())))
-        .ok_or_else(|| format!("`ninf_reconnect` is {text:?}, but must be whole milliseconds"))
-}
-
-fn seconds(text: &OsStr) -> Result<Duration, String> {
-    let number = crate::protocol::number::<f64>(text.as_bytes()).filter(|number| *number > 0.0);
-    number
-        .map(|number| Duration::from_secs_f64(number.min(LONGEST_TIMEOUT.as_secs_f64())))
-        .ok_or_else(|| format!("`ninf_login_timeout` is {text:?}, but must be seconds above 0"))
 }

@@ -101,7 +101,7 @@ impl Site {
             let lines = self.destination.setup.iter().cloned();
             request
                 .options
-                .extend(lines.map(|line| ("ninf_setup".to_owned(), line)));
+                .extend(lines.map(|line| crate::options::SETUP.line(line)));
         }
         let mut program = None;
         if std::mem::take(&mut request.staging) {

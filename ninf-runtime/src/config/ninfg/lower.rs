@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ninf_invoke::ninfg::{cpu_time_directive, gram_contact, ssh_kind, takes_option};
+use ninf_invoke::options::{JOB_MANAGER, QUEUE, RSL_EXTENSIONS, SSH_COMMAND_WORDS, SUBJECT};
 
 use super::modules::{self, Module, RETIRED_ADVICE};
 use super::values::shown;
@@ -195,10 +196,10 @@ impl Lowering<'_> {
         self.site.options = self.options();
         let (server, launch) = (self.server, self.launch);
         let words = [
-            ("jobmanager", launch.job_manager.clone()),
-            ("subject", launch.subject.clone()),
+            (JOB_MANAGER.name, launch.job_manager.clone()),
+            (SUBJECT.name, launch.subject.clone()),
             ("tmp_dir", self.client.word("tmp_dir")),
-            ("queue_name", launch.queue.clone()),
+            (QUEUE.name, launch.queue.clone()),
         ];
         let value = |name| (server.word(name)).or_else(|| Some(server.number(name)?.to_string()));
         let job = JOB.map(|(attribute, name)| (name, value(attribute)));
@@ -206,7 +207,7 @@ impl Lowering<'_> {
             value.into_iter().for_each(|value| self.send(name, value));
         }
         for piece in server.texts("job_rslExtensions") {
-            self.send("rsl_extensions", piece);
+            self.send(RSL_EXTENSIONS.name, piece);
         }
     }
 
@@ -231,7 +232,7 @@ impl Lowering<'_> {
             }
         }
         if uses_ssh {
-            self.send("ninf_ssh_command_words", "true");
+            self.site.options.push(SSH_COMMAND_WORDS.line(true));
         }
         let mut unused = vec![
             "port",

@@ -7,6 +7,7 @@ use ninf_model::{Backend, Entry};
 
 use super::Directory;
 use crate::Site;
+use crate::advice::{Language, language};
 use crate::config::ninfg::{RETIRED_ADVICE, Record, Section, Server, is_executable, read_nrf};
 use crate::config::suggestion;
 use crate::worker::own_interface;
@@ -270,7 +271,9 @@ impl Directory {
         };
         if !own.entries.is_empty() {
             why += &format!("\n{}", crate::call::no_such_entry(own, function));
-            if why.ends_with("with_program`") {
+            // Only then does the advice end by naming `Site::with_program`.
+            let module = function.split_once('/').map_or(function, |it| it.0);
+            if language() == Language::Rust && own.entries.iter().all(|it| it.module != module) {
                 why += ", which in GridRPC is `grpc_set_program`";
             }
         }

@@ -16,7 +16,8 @@ pub(super) use self::output::HeldOutput;
 use self::sites::{Sites, Target};
 use super::{Error, ErrorCode, HandleAttributes, Result, SessionAttributes};
 use crate::config::ninfg::{Config, Fault, FaultKind, Record, Server, Value, logs_errors};
-use crate::config::{is_unknown_site, suggestion};
+use crate::config::suggestion;
+use crate::error::Cause;
 use crate::{Client, Site};
 
 /// What `<CLIENT>` says about the library itself.
@@ -141,7 +142,7 @@ impl Directory {
                 self.warn_of_servers(name);
                 return self.on_site(site, self.config.unlisted(name), function);
             }
-            Err(error) if is_unknown_site(&error) => error,
+            Err(error) if error.is_caused_by(Cause::UnknownSite) => error,
             Err(error) => return Err(error.to_string()),
         };
         let host = Contact::split(name).map_or(name, |contact| contact.fill(asked));
