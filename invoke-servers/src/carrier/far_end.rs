@@ -17,15 +17,15 @@ use std::time::Duration;
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Signal, geteuid};
 
-use super::mooring::Mooring;
 use super::mux::{Link, Mux, News, Side};
-use super::tether::Tether;
-use super::{BORROWED, NOTIFICATIONS, RECONNECT, REQUESTS, SAVED, SHELL, VERSION, door};
+use super::reattach_point::ReattachPoint;
+use super::resumable_stream::ResumableStream;
+use super::{BORROWED, NOTIFICATIONS, RECONNECT, REQUESTS, SAVED, SHELL, VERSION, relay_listener};
 use crate::drivers::{self, Driver};
 use crate::error::explain;
 use crate::options::{DRY_RUN, RELAY, RELAY_ADDRESS};
 use crate::protocol::job_create::Job;
-use crate::server::jobs::{JobKey, Ticket};
+use crate::server::jobs::{JobKey, PendingJob};
 use crate::{ENV_RELAY, JobRequest, lock, os, random, server, spawn_thread};
 
 /// How long an ended server keeps the link, for its last notifications to cross.
@@ -44,24 +44,24 @@ pub fn serve(kind: &str, token: &str, link: Link) -> io::Result<()> {
     // A C program does not ignore SIGPIPE, and we must outlive the link to clean up.
     os::on_signals(&[Signal::PIPE], || ())?;
     let inner = drivers::start(kind)?;
-    let mooring = (!grace.is_zero()).then(Mooring::new).transpose()?;
+    let reattach_point = (!grace.is_zero()).then(ReattachPoint::new).transpose()?;
     let mut greeting = format!("\n{token} serving {VERSION}").into_bytes();
-    if let Some(mooring) = &mooring {
+    if let Some(reattach_point) = &reattach_point {
         greeting.push(b' ');
-        greeting.extend(mooring.address());
+        greeting.extend(reattach_point.address());
     }
     greeting.push(b'\n');
     rustix::io::write(&link.output, &greeting)?;
 
-    let Some(mooring) = mooring else {
+    let Some(reattach_point) = reattach_point else {
         let (mux, news) = Mux::start(link, Side::Far)?;
         return serve_on(mux, news, kind, inner);
     };
-    let (tether, lasting) = Tether::new(Side::Far, grace)?;
+    let (resumable, lasting) = ResumableStream::new(Side::Far, grace)?;
     let (mux, news) = Mux::start(lasting, Side::Far)?;
     let carried = mux.clone();
-    let holder = spawn_thread("ninf-tether", move || {
-        mooring.hold(tether, link, &carried, grace)
+    let holder = spawn_thread("ninf-resume", move || {
+        reattach_point.hold(resumable, link, &carried, grace)
     })?;
     let served = serve_on(mux.clone(), news, kind, inner);
     mux.close();
@@ -78,11 +78,11 @@ fn serve_on(mux: Mux, news: Receiver<News>, kind: &str, inner: Arc<dyn Driver>) 
         return Ok(());
     };
     let streams = [requests.try_clone()?, requests, notifications.try_clone()?];
-    let driver = Arc::new(Carried {
+    let driver = Arc::new(FarEndDriver {
         inner,
         mux,
         relays: Mutex::default(),
-        doors: drivers::is_batch(kind).then(Mutex::default),
+        relay_ports: drivers::is_batch(kind).then(Mutex::default),
     });
     server::run(|| Ok(driver), streams.map(OwnedFd::from))?;
     let _ = notifications.shutdown(Shutdown::Write);
@@ -129,24 +129,24 @@ fn start_shell(socket: OwnedFd) -> io::Result<()> {
 }
 
 /// Any driver, with what only the far end can add to a job.
-struct Carried {
+struct FarEndDriver {
     inner: Arc<dyn Driver>,
     mux: Mux,
     /// For each socket of the client, the name of ours that leads to it.
     relays: Mutex<HashMap<OsString, String>>,
     /// For each socket of the client and list of hosts, the TCP addresses that lead to it. `None`
     /// if workers run on this host, and so need no port.
-    doors: Option<Mutex<HashMap<Way, String>>>,
+    relay_ports: Option<Mutex<HashMap<Way, String>>>,
 }
 
 type Way = (OsString, Vec<String>);
 
-impl Carried {
+impl FarEndDriver {
     /// The value of [`ENV_RELAY`].
     fn ways_to(&self, target: &OsString, request: &JobRequest) -> io::Result<String> {
         let local = format!("local:{}", self.relay_to(target)?);
         let is_dry = DRY_RUN.last(&request.options) == Ok(Some(true));
-        let Some(doors) = self.doors.as_ref().filter(|_| !is_dry) else {
+        let Some(relay_ports) = self.relay_ports.as_ref().filter(|_| !is_dry) else {
             return Ok(local);
         };
         let hosts = RELAY_ADDRESS
@@ -163,18 +163,18 @@ impl Carried {
             let why = format!("{host:?} in `relay_addresses` is not a host name or an address");
             return Err(io::Error::other(why));
         }
-        let mut doors = lock(doors);
-        if !doors.contains_key(&way) {
-            if doors.len() == MAX_RELAYS {
+        let mut relay_ports = lock(relay_ports);
+        if !relay_ports.contains_key(&way) {
+            if relay_ports.len() == MAX_RELAYS {
                 let why = format!("jobs may name {MAX_RELAYS} lists of addresses at most");
                 return Err(io::Error::other(why));
             }
-            doors.insert(
+            relay_ports.insert(
                 way.clone(),
-                door::open(&self.mux, target.as_bytes(), &way.1)?,
+                relay_listener::open(&self.mux, target.as_bytes(), &way.1)?,
             );
         }
-        Ok(format!("{local}+tcp:{}", doors[&way]))
+        Ok(format!("{local}+tcp:{}", relay_ports[&way]))
     }
 
     fn relay_to(&self, target: &OsString) -> io::Result<String> {
@@ -213,12 +213,12 @@ fn expand_home(path: &mut PathBuf) {
     }
 }
 
-impl Driver for Carried {
+impl Driver for FarEndDriver {
     fn features(&self) -> &'static [&'static str] {
         self.inner.features()
     }
 
-    fn create(&self, mut job: Job, ticket: Ticket) {
+    fn create(&self, mut job: Job, pending: PendingJob) {
         let request = &mut job.request;
         expand_home(&mut request.executable);
         request.work_directory.iter_mut().for_each(expand_home);
@@ -226,12 +226,12 @@ impl Driver for Carried {
             let value = match self.ways_to(&target, request) {
                 Ok(ways) => ways,
                 Err(error) => {
-                    return ticket.refuse(format!("cannot start the relay: {}", explain(&error)));
+                    return pending.refuse(format!("cannot start the relay: {}", explain(&error)));
                 }
             };
             request.environment.push((ENV_RELAY.into(), value.into()));
         }
-        self.inner.create(job, ticket);
+        self.inner.create(job, pending);
     }
 
     fn destroy(&self, job: JobKey) {

@@ -4,11 +4,11 @@
 //! streams of the multiplexer in place of pipes. The near end opens the streams named below; the
 //! far end opens one for each connection of a worker, named after the client's socket.
 
-mod door;
 pub mod far_end;
-pub mod mooring;
 pub mod mux;
-pub mod tether;
+pub mod reattach_point;
+mod relay_listener;
+pub mod resumable_stream;
 
 /// Changes when two builds can no longer be each other's ends.
 pub const VERSION: &str = "2";

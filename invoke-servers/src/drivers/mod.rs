@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use crate::error::explain;
 use crate::protocol::job_create::Job;
-use crate::server::jobs::{JobKey, Ticket};
+use crate::server::jobs::{JobKey, PendingJob};
 
 /// What differs between kinds of invoke server. The server loop does the parsing, the limits, the
 /// job ids and the replies. Only `shut_down` may take long: slow work belongs on the driver's own
@@ -23,7 +23,7 @@ pub trait Driver: Send + Sync {
     fn features(&self) -> &'static [&'static str];
 
     /// Accepts or refuses `ticket`, now or later. An accepted job must reach a final status.
-    fn create(&self, job: Job, ticket: Ticket);
+    fn create(&self, job: Job, pending: PendingJob);
 
     /// Begins to end a job, which may have ended this moment.
     fn destroy(&self, job: JobKey);

@@ -45,7 +45,7 @@ impl Jobs {
         }
     }
 
-    pub(super) fn admit(self: &Arc<Self>, request: u64, job: &Job) -> Result<Ticket, String> {
+    pub(super) fn admit(self: &Arc<Self>, request: u64, job: &Job) -> Result<PendingJob, String> {
         self.outbox.wait_for_room(CREATE_LIMIT);
         let mut table = lock(&self.table);
         if table.live.len() == MAX_JOBS {
@@ -63,7 +63,7 @@ impl Jobs {
                 destroyed: false,
             },
         );
-        Ok(Ticket {
+        Ok(PendingJob {
             request,
             reporter: Reporter {
                 jobs: self.clone(),
@@ -116,12 +116,12 @@ impl Jobs {
 
 /// A job that the driver has yet to accept or refuse. Only accepting gives a [`Reporter`], so
 /// nothing about a job can precede its `CREATE_NOTIFY`.
-pub struct Ticket {
+pub struct PendingJob {
     request: u64,
     reporter: Reporter,
 }
 
-impl Ticket {
+impl PendingJob {
     pub fn accept(self) -> Reporter {
         let result = Ok(self.reporter.id());
         self.reporter.jobs.outbox.send(&Notification::Create {

@@ -54,8 +54,8 @@ impl Session {
                 return Ok(Reply::Success(state_name(state).to_owned()));
             }
             Request::Create { id, job } => {
-                let ticket = self.jobs.admit(id, &job)?;
-                self.driver.create(*job, ticket);
+                let pending = self.jobs.admit(id, &job)?;
+                self.driver.create(*job, pending);
             }
             Request::Destroy(id) => {
                 let key = self.jobs.key(&id)?;

@@ -43,14 +43,14 @@ pub enum News {
 /// Sees the bytes that arrive for a socket as long as it returns `true`, and is then dropped.
 pub type Tap = Box<dyn FnMut(&[u8]) -> bool + Send>;
 
-enum Order {
+enum Instruction {
     Open(Vec<u8>, UnixStream, Option<Tap>),
     Attach(u32, Option<UnixStream>),
     Close,
 }
 
 /// The message for bytes on a link that are no frame.
-pub fn intrusion(bytes: &[u8]) -> String {
+pub fn describe_stray_bytes(bytes: &[u8]) -> String {
     format!(
         "`{}` arrived in the middle of Ninf's protocol; make sure that nothing which the login \
          starts in the background prints to standard output",
@@ -61,7 +61,7 @@ pub fn intrusion(bytes: &[u8]) -> String {
 /// A handle to the thread. No method blocks.
 #[derive(Clone)]
 pub struct Mux {
-    orders: Sender<Order>,
+    orders: Sender<Instruction>,
     doorbell: Arc<OwnedFd>,
     turning_away: Arc<AtomicBool>,
 }
@@ -88,12 +88,12 @@ impl Mux {
 
     /// Joins `socket` to whatever the peer takes `target` to mean. On failure it is closed.
     pub fn open(&self, target: &[u8], socket: UnixStream) {
-        self.order(Order::Open(target.to_vec(), socket, None));
+        self.order(Instruction::Open(target.to_vec(), socket, None));
     }
 
     /// Like [`open`](Self::open). `tap` runs on the multiplexer's thread, so it must not wait.
     pub fn open_tapped(&self, target: &[u8], socket: UnixStream, tap: Tap) {
-        self.order(Order::Open(target.to_vec(), socket, Some(tap)));
+        self.order(Instruction::Open(target.to_vec(), socket, Some(tap)));
     }
 
     /// Gives a new socket that is joined to `target`.
@@ -105,16 +105,16 @@ impl Mux {
 
     /// Answers [`News::Opened`]; `None` refuses.
     pub fn attach(&self, stream: u32, socket: Option<UnixStream>) {
-        self.order(Order::Attach(stream, socket));
+        self.order(Instruction::Attach(stream, socket));
     }
 
     /// Closes the link and all sockets at once.
     pub fn close(&self) {
-        self.order(Order::Close);
+        self.order(Instruction::Close);
     }
 
-    fn order(&self, order: Order) {
-        if matches!(order, Order::Open(..)) && self.turning_away.load(Ordering::Relaxed) {
+    fn order(&self, order: Instruction) {
+        if matches!(order, Instruction::Open(..)) && self.turning_away.load(Ordering::Relaxed) {
             return;
         }
         let _ = self.orders.send(order);

@@ -14,7 +14,7 @@ use rustix::io::{Errno, ioctl_fionbio};
 
 use super::frame::{self, HEADER, Kind, MAX_TARGET, Outgoing};
 use super::stream::{BASE, MAX_DATA, POOL, Stream, Totals};
-use super::{Link, News, Order, Side, Tap, intrusion};
+use super::{Instruction, Link, News, Side, Tap, describe_stray_bytes};
 
 /// Twice the workers of the largest job.
 const MAX_STREAMS: usize = 1 << 17;
@@ -39,7 +39,7 @@ pub struct Pump {
     link_is_full: bool,
     epoll: OwnedFd,
     doorbell: Arc<OwnedFd>,
-    orders: Receiver<Order>,
+    orders: Receiver<Instruction>,
     news: Sender<News>,
     streams: BTreeMap<u32, Box<Stream>>,
     next_id: u32,
@@ -56,7 +56,7 @@ impl Pump {
         link: Link,
         side: Side,
         doorbell: Arc<OwnedFd>,
-        orders: Receiver<Order>,
+        orders: Receiver<Instruction>,
         news: Sender<News>,
     ) -> io::Result<Self> {
         for end in [&link.input, &link.output] {
@@ -117,9 +117,9 @@ impl Pump {
         let _ = rustix::io::read(&self.doorbell, &mut [0; 8]);
         while let Ok(order) = self.orders.try_recv() {
             match order {
-                Order::Open(target, socket, tap) => self.open(&target, socket, tap),
-                Order::Attach(id, socket) => self.attach(id, socket),
-                Order::Close => return Err(None),
+                Instruction::Open(target, socket, tap) => self.open(&target, socket, tap),
+                Instruction::Attach(id, socket) => self.attach(id, socket),
+                Instruction::Close => return Err(None),
             }
         }
         Ok(())
@@ -241,7 +241,7 @@ impl Pump {
             match self.take(&buffer[start..end]) {
                 Some(0) => break,
                 Some(count) => start += count,
-                None => return Err(Some(intrusion(&buffer[start..end]))),
+                None => return Err(Some(describe_stray_bytes(&buffer[start..end]))),
             }
         }
         buffer.copy_within(start..end, 0);

@@ -6,12 +6,12 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::courier::Address;
-use super::errands::{Answer, Errands};
 use super::job::Job;
-use super::pace::Pace;
+use super::notifier::JobNotifier;
 use super::plan::Plan;
+use super::rate_limit::RateLimit;
 use super::scheduler::{Scheduler, Submitted};
+use super::scheduler_threads::{Answer, SchedulerThreads};
 use crate::server::jobs::JobKey;
 
 /// The longest sleep while there are jobs.
@@ -19,8 +19,8 @@ const TICK: Duration = Duration::from_millis(100);
 /// For the client to take the last output at a shutdown, before the files go.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
-pub enum Order {
-    Start(Box<Plan>, Arc<Address>),
+pub enum Instruction {
+    Start(Box<Plan>, Arc<JobNotifier>),
     Destroy(JobKey),
     Kill(JobKey, u32),
     ShutDown,
@@ -31,32 +31,32 @@ pub enum Order {
 
 pub struct Engine {
     scheduler: Arc<dyn Scheduler>,
-    errands: Errands,
+    threads: SchedulerThreads,
     jobs: BTreeMap<JobKey, Job>,
     /// For each job that waits to be submitted, the flag that withdraws it.
     unsubmitted: HashMap<JobKey, Arc<AtomicBool>>,
     /// Jobs that are over, as long as the courier has news of them.
-    leaving: Vec<Weak<Address>>,
-    pace: Pace,
+    leaving: Vec<Weak<JobNotifier>>,
+    rate_limit: RateLimit,
     asking: bool,
     ending: bool,
 }
 
 impl Engine {
-    pub fn new(scheduler: Arc<dyn Scheduler>, errands: Errands) -> Self {
+    pub fn new(scheduler: Arc<dyn Scheduler>, threads: SchedulerThreads) -> Self {
         Self {
             scheduler,
-            errands,
+            threads,
             jobs: BTreeMap::new(),
             unsubmitted: HashMap::new(),
             leaving: Vec::new(),
-            pace: Pace::new(Instant::now()),
+            rate_limit: RateLimit::new(Instant::now()),
             asking: false,
             ending: false,
         }
     }
 
-    pub fn run(mut self, orders: &Receiver<Order>) {
+    pub fn run(mut self, orders: &Receiver<Instruction>) {
         while !(self.ending && self.jobs.is_empty()) {
             let patience = match self.jobs.values().filter_map(Job::next_scan).min() {
                 Some(time) => time.saturating_duration_since(Instant::now()).min(TICK),
@@ -73,56 +73,59 @@ impl Engine {
             self.ask(Instant::now());
         }
         let deadline = Instant::now() + LAST_OUTPUT;
-        for address in &self.leaving {
-            while address.strong_count() > 0 && Instant::now() < deadline {
+        for notifier in &self.leaving {
+            while notifier.strong_count() > 0 && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(1));
             }
-            address.upgrade().inspect(|address| address.folder.close());
+            notifier
+                .upgrade()
+                .inspect(|notifier| notifier.folder.close());
         }
     }
 
-    fn obey(&mut self, order: Order, now: Instant) {
+    fn obey(&mut self, order: Instruction, now: Instant) {
         match order {
-            Order::Start(plan, address) => {
-                let key = address.reporter.key();
-                self.jobs.insert(key, Job::new(&plan, address.clone(), now));
+            Instruction::Start(plan, notifier) => {
+                let key = notifier.reporter.key();
+                self.jobs
+                    .insert(key, Job::new(&plan, notifier.clone(), now));
                 let withdrawn = self.unsubmitted.entry(key).or_default().clone();
-                let _ = self.errands.submit.send((plan, address, withdrawn));
+                let _ = self.threads.submit.send((plan, notifier, withdrawn));
             }
-            Order::Destroy(key) => {
+            Instruction::Destroy(key) => {
                 if let Some(withdrawn) = self.unsubmitted.get(&key) {
                     withdrawn.store(true, Ordering::Release);
                 }
                 self.jobs.entry(key).and_modify(|job| job.destroy(now));
             }
-            Order::Kill(key, index) => {
+            Instruction::Kill(key, index) => {
                 self.jobs.entry(key).and_modify(|job| job.kill(index, now));
             }
-            Order::ShutDown => {
+            Instruction::ShutDown => {
                 self.ending = true;
                 for key in self.jobs.keys().copied().collect::<Vec<_>>() {
-                    self.obey(Order::Destroy(key), now);
+                    self.obey(Instruction::Destroy(key), now);
                 }
             }
-            Order::Submitted(key, Ok(submitted)) => {
+            Instruction::Submitted(key, Ok(submitted)) => {
                 if !self.jobs.values().any(Job::is_watched) {
-                    self.pace.rest(now);
+                    self.rate_limit.rest(now);
                 }
                 self.unsubmitted.remove(&key);
                 self.jobs
                     .entry(key)
                     .and_modify(|job| job.accept(submitted, now));
             }
-            Order::Submitted(key, Err(why)) => {
+            Instruction::Submitted(key, Err(why)) => {
                 self.unsubmitted.remove(&key);
                 if let Some(job) = self.jobs.remove(&key) {
-                    self.leaving.push(Arc::downgrade(&job.address));
+                    self.leaving.push(Arc::downgrade(&job.notifier));
                     job.reject(why);
                 }
             }
-            Order::Answered(keys, answer) => {
+            Instruction::Answered(keys, answer) => {
                 self.asking = false;
-                self.pace.rest(now);
+                self.rate_limit.rest(now);
                 let mut answer = answer.map(Vec::into_iter);
                 for key in keys {
                     let states = answer.as_mut().map(|jobs| jobs.next().unwrap_or_default());
@@ -130,7 +133,7 @@ impl Engine {
                     self.jobs.entry(key).and_modify(|job| job.hear(states, now));
                 }
             }
-            Order::Cancelled(keys, result) => {
+            Instruction::Cancelled(keys, result) => {
                 for key in keys {
                     (self.jobs.entry(key)).and_modify(|job| job.cancelled(result.clone(), now));
                 }
@@ -146,14 +149,14 @@ impl Engine {
         });
         let cancels: Vec<_> = cancels.collect();
         if !cancels.is_empty() {
-            let _ = self.errands.cancel.send(cancels);
+            let _ = self.threads.cancel.send(cancels);
         }
-        self.leaving.retain(|address| address.strong_count() > 0);
+        self.leaving.retain(|notifier| notifier.strong_count() > 0);
         self.jobs.retain(|_, job| {
             job.advance(&*self.scheduler, now);
             let is_over = job.finish();
             self.leaving
-                .extend(is_over.then(|| Arc::downgrade(&job.address)));
+                .extend(is_over.then(|| Arc::downgrade(&job.notifier)));
             !is_over
         });
     }
@@ -163,10 +166,12 @@ impl Engine {
         let Some(interval) = watched().map(|(_, job)| job.interval).min() else {
             return;
         };
-        if !self.asking && (self.pace).allows(now, interval, watched().any(|(_, job)| job.eager)) {
+        if !self.asking
+            && (self.rate_limit).allows(now, interval, watched().any(|(_, job)| job.eager))
+        {
             let query = watched()
                 .filter_map(|(key, job)| Some((*key, job.submitted.clone()?.0, job.open_tasks())));
-            self.asking = self.errands.ask.send(query.collect()).is_ok();
+            self.asking = self.threads.ask.send(query.collect()).is_ok();
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::courier::{Address, News};
 use super::folder::Mark;
+use super::notifier::{JobNotifier, News};
 use super::plan::Plan;
 use super::scheduler::{Scheduler, State, Submitted, TaskIndex};
-use super::task::{Exit, Fate, Task, Worker};
+use super::task::{Exit, NextStep, Task, Worker};
 use crate::{Ending, JobState, Stream};
 
 /// After its submission, when a job that still waits is looked at, in case it can never run.
@@ -29,7 +29,7 @@ enum Cancelling {
 }
 
 pub struct Job {
-    pub address: Arc<Address>,
+    pub notifier: Arc<JobNotifier>,
     pub interval: Duration,
     /// `None` until the scheduler has accepted it.
     pub submitted: Option<(Submitted, Instant)>,
@@ -56,14 +56,14 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(plan: &Plan, address: Arc<Address>, now: Instant) -> Self {
+    pub fn new(plan: &Plan, notifier: Arc<JobNotifier>, now: Instant) -> Self {
         // A busy scheduler may take longer to answer than a worker has to connect.
-        address.tell(News::Status(
+        notifier.tell(News::Status(
             JobState::Pending,
             "submitting the job".to_owned(),
         ));
         Self {
-            address,
+            notifier,
             interval: plan.interval,
             submitted: None,
             eager: false,
@@ -131,7 +131,7 @@ impl Job {
     /// Ends a job that never reached the queue.
     pub fn reject(self, why: String) {
         for index in 0..self.workers.len() as u32 {
-            self.address
+            self.notifier
                 .tell(News::Ended(index, Ending::NotStarted(why.clone())));
         }
         let (state, text) = if self.destroyed {
@@ -139,7 +139,7 @@ impl Job {
         } else {
             (JobState::Failed, why)
         };
-        self.address.tell(News::Status(state, text));
+        self.notifier.tell(News::Status(state, text));
     }
 
     pub fn cancelled(&mut self, result: Result<(), String>, now: Instant) {
@@ -150,14 +150,14 @@ impl Job {
                 "job {} could not be cancelled: {why}; it will start no worker, but cancel it \
                  yourself; {}",
                 job.id,
-                self.address.folder.keep()
+                self.notifier.folder.keep()
             ));
         }
     }
 
     /// Moves on. Of the engine's calls, only this one touches the job's directory.
     pub fn advance(&mut self, scheduler: &dyn Scheduler, now: Instant) {
-        let folder = &self.address.folder;
+        let folder = &self.notifier.folder;
         // We may exit before a slow submission gives us an id to cancel.
         let is_unwanted = self.destroyed || self.cancelling != Cancelling::No;
         if is_unwanted && !std::mem::replace(&mut self.barred, true) {
@@ -188,7 +188,7 @@ impl Job {
             ((now - self.changed) / 20).max(Duration::from_millis(2) * running.len() as u32);
         self.next_scan = now + pause.clamp(Duration::from_millis(20), Duration::from_secs(1));
         if !running.is_empty() {
-            self.address.tell(News::Follow(running));
+            self.notifier.tell(News::Follow(running));
         }
         self.tell_state(&job.id);
     }
@@ -197,7 +197,7 @@ impl Job {
         // An end that is found right after the job was destroyed is not our doing, unless it looks
         // like that of a cancel.
         let before = (self.unscanned.take()).map(|time| time - Duration::from_nanos(1));
-        for mark in self.address.folder.marks() {
+        for mark in self.notifier.folder.marks() {
             let is_new = match mark {
                 Mark::Started { task } => (self.tasks.get_mut(task))
                     .is_some_and(|task| !std::mem::replace(&mut task.started, true)),
@@ -242,7 +242,7 @@ impl Job {
         if workers.iter().all(|worker| worker.reported) {
             return;
         }
-        let folder = &self.address.folder;
+        let folder = &self.notifier.folder;
         if task.started {
             let beat = folder.open(&format!("beat.{number}"));
             task.note_beat(beat.map_or(0, |(_, length)| length), now);
@@ -258,19 +258,23 @@ impl Job {
             .zip(first as u32..)
             .filter(|(w, _)| !w.reported)
         {
-            let mut fate = task.fate(worker, alone, self.asked, now);
-            if matches!(fate, Fate::Listen | Fate::Ask | Fate::Failed) && task.verdict.is_none() {
+            let mut next_step = task.next_step(worker, alone, self.asked, now);
+            if matches!(
+                next_step,
+                NextStep::Listen | NextStep::Ask | NextStep::Failed
+            ) && task.verdict.is_none()
+            {
                 task.verdict = scheduler.verdict_in_log(&log());
-                fate = task.fate(worker, alone, self.asked, now);
+                next_step = task.next_step(worker, alone, self.asked, now);
             }
-            let ending = match fate {
-                Fate::Wait | Fate::Listen | Fate::Ask => {
-                    self.eager |= fate == Fate::Ask;
+            let ending = match next_step {
+                NextStep::Wait | NextStep::Listen | NextStep::Ask => {
+                    self.eager |= next_step == NextStep::Ask;
                     running.extend(task.started.then_some(index));
                     continue;
                 }
-                Fate::Ended(ending) => ending,
-                Fate::Failed => {
+                NextStep::Ended(ending) => ending,
+                NextStep::Failed => {
                     let mut name = format!("job {}", job.id);
                     if job.tasks > 1 {
                         name += &format!(", task {}", number + base);
@@ -283,7 +287,7 @@ impl Job {
                     // After a worker's own failure, the job's logs would only bury its last words.
                     if worker.exit.is_none() || task.verdict.is_some() {
                         let logs = folder.tail(&format!("task.{number}")) + &log();
-                        self.address.tell(News::Say(index, Stream::Stderr, logs));
+                        self.notifier.tell(News::Say(index, Stream::Stderr, logs));
                     }
                     let ending = task.describe(worker, ran, &name, &folder.keep());
                     if !ran {
@@ -295,7 +299,7 @@ impl Job {
             };
             worker.reported = true;
             self.changed = now;
-            self.address.tell(News::Ended(index, ending));
+            self.notifier.tell(News::Ended(index, ending));
         }
     }
 
@@ -316,7 +320,7 @@ impl Job {
         };
         if self.told.as_ref() != Some(&news) {
             self.told = Some(news.clone());
-            self.address.tell(News::Status(news.0, news.1));
+            self.notifier.tell(News::Status(news.0, news.1));
         }
     }
 
@@ -361,7 +365,7 @@ impl Job {
                 Cancelling::Done => true,
             };
         if is_over {
-            self.address.tell(match self.failure.take() {
+            self.notifier.tell(match self.failure.take() {
                 Some(why) => News::Status(JobState::Failed, why),
                 None => News::Status(JobState::Done, String::new()),
             });

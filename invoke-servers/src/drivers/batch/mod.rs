@@ -4,16 +4,16 @@
 //! files in the job's directory, which costs the scheduler nothing; it is asked, rarely and about
 //! all jobs at once, only for what they cannot tell.
 
-mod courier;
 mod engine;
-mod errands;
 mod folder;
 mod job;
-mod pace;
+mod notifier;
 mod plan;
+mod rate_limit;
 mod resources;
 mod runner;
 mod scheduler;
+mod scheduler_threads;
 mod schedulers;
 mod scripts;
 mod task;
@@ -25,17 +25,17 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use self::courier::{Address, News, Post, Sink};
-use self::engine::{Engine, Order};
-use self::errands::Errands;
+use self::engine::{Engine, Instruction};
 use self::folder::Folder;
+use self::notifier::{JobNotifier, News, Notice, Sink};
 use self::plan::Plan;
 pub use self::runner::COMMAND_VARIABLES;
 use self::scheduler::Scheduler;
+use self::scheduler_threads::SchedulerThreads;
 pub use self::schedulers::SCHEDULERS;
 use super::Driver;
 use crate::protocol::job_create::Job;
-use crate::server::jobs::{JobKey, Ticket};
+use crate::server::jobs::{JobKey, PendingJob};
 use crate::{
     Ending, FEATURE_AUTH_NUMBER, FEATURE_KILL_WORKER, FEATURE_LIVE_OUTPUT, FEATURE_SECRET,
     FEATURE_WORKER_EXIT, JobState, Stream, lock, os, spawn_thread,
@@ -46,8 +46,8 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Batch {
     scheduler: Arc<dyn Scheduler>,
-    orders: Sender<Order>,
-    courier: Sender<Post>,
+    orders: Sender<Instruction>,
+    notices: Sender<Notice>,
     /// Closes when the engine has ended. `None` after `shut_down`.
     running: Mutex<Option<Receiver<()>>>,
 }
@@ -57,10 +57,13 @@ impl Batch {
         // We must outlive a killed client to cancel its jobs, and a C program does not ignore
         // SIGPIPE. If it ignored SIGCHLD, the scheduler's commands would have no exit status.
         os::on_signals(&[Signal::PIPE, Signal::CHILD], || ())?;
-        let (courier, posts) = mpsc::channel();
-        spawn_thread("ninf-courier", move || courier::run(&posts))?;
+        let (notices, posts) = mpsc::channel();
+        spawn_thread("ninf-notifier", move || notifier::run(&posts))?;
         let (orders, inbox) = mpsc::channel();
-        let engine = Engine::new(scheduler.clone(), Errands::start(&scheduler, &orders)?);
+        let engine = Engine::new(
+            scheduler.clone(),
+            SchedulerThreads::start(&scheduler, &orders)?,
+        );
         let (alive, running) = mpsc::channel();
         spawn_thread("ninf-batch", move || {
             engine.run(&inbox);
@@ -69,12 +72,12 @@ impl Batch {
         Ok(Self {
             scheduler,
             orders,
-            courier,
+            notices,
             running: Mutex::new(Some(running)),
         })
     }
 
-    fn order(&self, order: Order) {
+    fn order(&self, order: Instruction) {
         // The engine leaves only when no job is left.
         let _ = self.orders.send(order);
     }
@@ -91,11 +94,11 @@ impl Driver for Batch {
         ]
     }
 
-    fn create(&self, job: Job, ticket: Ticket) {
+    fn create(&self, job: Job, pending: PendingJob) {
         // Held throughout, so that no job is ordered after the shutdown.
         let running = lock(&self.running);
         if running.is_none() {
-            return ticket.refuse("the invoke server is ending".to_owned());
+            return pending.refuse("the invoke server is ending".to_owned());
         }
         let prepared = Plan::new(job.request).and_then(|plan| {
             Ok((
@@ -106,30 +109,30 @@ impl Driver for Batch {
         });
         let (description, sink, plan) = match prepared {
             Ok(prepared) => prepared,
-            Err(why) => return ticket.refuse(why),
+            Err(why) => return pending.refuse(why),
         };
         let folder = Folder::new(plan.directory.clone());
-        let address = Address::new(ticket.accept(), folder, sink, self.courier.clone());
+        let notifier = JobNotifier::new(pending.accept(), folder, sink, self.notices.clone());
         if plan.dry_run {
-            address.tell(News::Say(0, Stream::Stdout, description));
-            address.tell(News::Ended(0, Ending::Exited(0)));
-            address.tell(News::Status(JobState::Done, String::new()));
+            notifier.tell(News::Say(0, Stream::Stdout, description));
+            notifier.tell(News::Ended(0, Ending::Exited(0)));
+            notifier.tell(News::Status(JobState::Done, String::new()));
         } else {
-            self.order(Order::Start(Box::new(plan), address));
+            self.order(Instruction::Start(Box::new(plan), notifier));
         }
     }
 
     fn destroy(&self, job: JobKey) {
-        self.order(Order::Destroy(job));
+        self.order(Instruction::Destroy(job));
     }
 
     fn kill_worker(&self, job: JobKey, index: u32) {
-        self.order(Order::Kill(job, index));
+        self.order(Instruction::Kill(job, index));
     }
 
     fn shut_down(&self) {
         let running = lock(&self.running).take();
-        self.order(Order::ShutDown);
+        self.order(Instruction::ShutDown);
         if let Some(running) = running {
             let _ = running.recv_timeout(SHUTDOWN_LIMIT);
         }

@@ -57,7 +57,7 @@ pub struct Exit {
 
 /// What to do about a worker that has not been reported.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum NextStep {
     Wait,
     /// Wait for a verdict, which may show in the log.
     Listen,
@@ -140,16 +140,22 @@ impl Task {
     }
 
     /// `alone` says that no other worker keeps the task running.
-    pub fn fate(&self, worker: &Worker, alone: bool, asked: Option<Instant>, now: Instant) -> Fate {
+    pub fn next_step(
+        &self,
+        worker: &Worker,
+        alone: bool,
+        asked: Option<Instant>,
+        now: Instant,
+    ) -> NextStep {
         let answered = self.gone.is_some() || self.verdict.is_some() || self.absent.is_some();
-        let after = |since: Instant, wait: Duration, meanwhile: Fate| {
+        let after = |since: Instant, wait: Duration, meanwhile: NextStep| {
             let is_due = |look: &Duration| {
                 since + *look <= now && asked.is_none_or(|asked| asked < since + *look)
             };
             if now - since >= wait {
-                Fate::Failed
-            } else if meanwhile == Fate::Ask && !LOOKS.iter().any(is_due) {
-                Fate::Listen
+                NextStep::Failed
+            } else if meanwhile == NextStep::Ask && !LOOKS.iter().any(is_due) {
+                NextStep::Listen
             } else {
                 meanwhile
             }
@@ -162,41 +168,41 @@ impl Task {
                     ..
                 }),
                 _,
-            ) => Fate::Ended(Ending::Exited(0)),
+            ) => NextStep::Ended(Ending::Exited(0)),
             // A failure that came before the order is still one.
             (Some(exit), Some(killed)) if killed <= exit.seen => {
-                Fate::Ended(from_shell(exit.status))
+                NextStep::Ended(from_shell(exit.status))
             }
             (Some(exit), _) => {
                 let signals = [libc::SIGKILL, libc::SIGTERM, libc::SIGXCPU].map(Ending::Signalled);
                 let from_outside = exit.cut || signals.contains(&from_shell(exit.status));
                 if self.gone.is_some() || self.verdict.is_some() || worker.killed.is_some() {
-                    Fate::Failed
+                    NextStep::Failed
                 } else if from_outside && (alone || exit.cut) {
-                    after(exit.seen, VERDICT_WAIT, Fate::Ask)
+                    after(exit.seen, VERDICT_WAIT, NextStep::Ask)
                 } else if alone && !answered {
-                    after(exit.seen, STATE_WAIT, Fate::Ask)
+                    after(exit.seen, STATE_WAIT, NextStep::Ask)
                 } else {
-                    Fate::Failed
+                    NextStep::Failed
                 }
             }
             (None, Some(_)) if !self.started => {
-                Fate::Ended(Ending::NotStarted("it was cancelled first".to_owned()))
+                NextStep::Ended(Ending::NotStarted("it was cancelled first".to_owned()))
             }
             (None, Some(killed)) if now - killed >= KILL_WAIT || self.done.is_some() => {
-                Fate::Ended(Ending::Signalled(libc::SIGKILL))
+                NextStep::Ended(Ending::Signalled(libc::SIGKILL))
             }
-            (None, Some(_)) => Fate::Wait,
+            (None, Some(_)) => NextStep::Wait,
             (None, None) => match (self.gone, self.done) {
-                (Some(_), _) if self.useless || self.verdict.is_some() => Fate::Failed,
-                (Some(_), Some((1.., _))) => Fate::Failed,
-                (Some(gone), _) => after(gone, LATE_FILES, Fate::Wait),
-                (None, Some((0, seen))) => after(seen, LATE_FILES, Fate::Ask),
-                (None, Some(_)) if self.verdict.is_some() => Fate::Failed,
-                (None, Some((129.., seen))) => after(seen, VERDICT_WAIT, Fate::Ask),
-                (None, Some((_, seen))) => after(seen, STATE_WAIT, Fate::Ask),
-                (None, None) if self.is_suspect(asked, now) => Fate::Ask,
-                (None, None) => Fate::Wait,
+                (Some(_), _) if self.useless || self.verdict.is_some() => NextStep::Failed,
+                (Some(_), Some((1.., _))) => NextStep::Failed,
+                (Some(gone), _) => after(gone, LATE_FILES, NextStep::Wait),
+                (None, Some((0, seen))) => after(seen, LATE_FILES, NextStep::Ask),
+                (None, Some(_)) if self.verdict.is_some() => NextStep::Failed,
+                (None, Some((129.., seen))) => after(seen, VERDICT_WAIT, NextStep::Ask),
+                (None, Some((_, seen))) => after(seen, STATE_WAIT, NextStep::Ask),
+                (None, None) if self.is_suspect(asked, now) => NextStep::Ask,
+                (None, None) => NextStep::Wait,
             },
         }
     }
@@ -272,8 +278,8 @@ mod tests {
     fn silence_earns_one_early_query() {
         let start = Instant::now();
         let (task, worker) = (running(start), Worker::default());
-        let fate = |asked, now| {
-            task.fate(
+        let next_step = |asked, now| {
+            task.next_step(
                 &worker,
                 false,
                 Some(start + SECOND * asked),
@@ -281,8 +287,8 @@ mod tests {
             )
         };
         assert_eq!(
-            [fate(1, 3), fate(1, 5), fate(6, 60)],
-            [Fate::Wait, Fate::Ask, Fate::Wait]
+            [next_step(1, 3), next_step(1, 5), next_step(6, 60)],
+            [NextStep::Wait, NextStep::Ask, NextStep::Wait]
         );
     }
 
@@ -301,7 +307,7 @@ mod tests {
         let (mut asked, mut seconds) = (None, Vec::new());
         for second in 0..7 {
             let now = seen + SECOND * second;
-            if task.fate(&worker, true, asked, now) == Fate::Ask {
+            if task.next_step(&worker, true, asked, now) == NextStep::Ask {
                 asked = Some(now);
                 seconds.push(second);
             }
@@ -317,14 +323,20 @@ mod tests {
             let now = start + SECOND * second;
             task.note_beat(second.into(), now);
             task.hear(None, now);
-            assert_ne!(task.fate(&worker, false, Some(now), now), Fate::Failed);
+            assert_ne!(
+                task.next_step(&worker, false, Some(now), now),
+                NextStep::Failed
+            );
         }
         let now = start + SECOND * 70;
         task.hear(None, now);
-        assert_eq!(task.fate(&worker, false, Some(now), now), Fate::Wait);
         assert_eq!(
-            task.fate(&worker, false, Some(now), now + LATE_FILES),
-            Fate::Failed
+            task.next_step(&worker, false, Some(now), now),
+            NextStep::Wait
+        );
+        assert_eq!(
+            task.next_step(&worker, false, Some(now), now + LATE_FILES),
+            NextStep::Failed
         );
     }
 
@@ -333,7 +345,7 @@ mod tests {
         let now = Instant::now();
         let (mut task, worker) = (running(now), Worker::default());
         task.hear(Some(State::Pending("evicted".into())), now);
-        assert_eq!(task.fate(&worker, false, None, now), Fate::Failed);
+        assert_eq!(task.next_step(&worker, false, None, now), NextStep::Failed);
         assert!(!task.is_over(), "it has yet to be cancelled");
         assert!(
             task.describe(&worker, true, "job 7", "")

@@ -20,17 +20,17 @@ use rustix::process::{Rlimit, Signal};
 use self::orphans::Orphans;
 use self::relay::Relay;
 use self::spawn::Spawner;
-use self::supervisor::{Order, Supervisor};
+use self::supervisor::{Instruction, Supervisor};
 use super::Driver;
 use crate::protocol::job_create::Job;
-use crate::server::jobs::{JobKey, Ticket};
+use crate::server::jobs::{JobKey, PendingJob};
 use crate::{
     FEATURE_AUTH_NUMBER, FEATURE_KILL_WORKER, FEATURE_LIVE_OUTPUT, FEATURE_SECRET,
     FEATURE_WORKER_EXIT, lock, os, spawn_thread,
 };
 
 pub struct Local {
-    orders: Sender<Order>,
+    orders: Sender<Instruction>,
     /// `None` after `shut_down`.
     supervisor: Mutex<Option<JoinHandle<()>>>,
     /// The limit that the server was started with, and that workers get.
@@ -44,7 +44,9 @@ impl Local {
 
         let (orders, inbox) = mpsc::channel();
         let on_child = orders.clone();
-        os::on_signals(&[Signal::CHILD], move || drop(on_child.send(Order::Reap)))?;
+        os::on_signals(&[Signal::CHILD], move || {
+            drop(on_child.send(Instruction::Reap))
+        })?;
         let relay = Relay::start()?;
         let supervisor = Supervisor::new(relay, Orphans::adopt_from_now_on());
         let supervisor = spawn_thread("ninf-supervise", move || supervisor.run(&inbox))?;
@@ -55,7 +57,7 @@ impl Local {
         })
     }
 
-    fn order(&self, order: Order) {
+    fn order(&self, order: Instruction) {
         // The supervisor leaves only when no worker is left.
         let _ = self.orders.send(order);
     }
@@ -72,29 +74,29 @@ impl Driver for Local {
         ]
     }
 
-    fn create(&self, job: Job, ticket: Ticket) {
+    fn create(&self, job: Job, pending: PendingJob) {
         // Held throughout, so that no job is ordered after the shutdown.
         let supervisor = lock(&self.supervisor);
         if supervisor.is_none() {
-            return ticket.refuse("the invoke server is ending".to_owned());
+            return pending.refuse("the invoke server is ending".to_owned());
         }
         match Spawner::new(job, self.descriptor_limit) {
-            Ok(spawner) => self.order(Order::Start(Box::new(spawner), ticket.accept())),
-            Err(why) => ticket.refuse(why),
+            Ok(spawner) => self.order(Instruction::Start(Box::new(spawner), pending.accept())),
+            Err(why) => pending.refuse(why),
         }
     }
 
     fn destroy(&self, job: JobKey) {
-        self.order(Order::Destroy(job));
+        self.order(Instruction::Destroy(job));
     }
 
     fn kill_worker(&self, job: JobKey, index: u32) {
-        self.order(Order::Kill(job, index));
+        self.order(Instruction::Kill(job, index));
     }
 
     fn shut_down(&self) {
         let supervisor = lock(&self.supervisor).take();
-        self.order(Order::ShutDown);
+        self.order(Instruction::ShutDown);
         if let Some(supervisor) = supervisor {
             let _ = supervisor.join();
         }

@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Orphans {
     /// The children that the process had before it served.
-    strangers: HashSet<Pid>,
+    earlier_children: HashSet<Pid>,
     /// How many workers had been started when each orphan was first seen.
     adopted: HashMap<Pid, u64>,
     /// The living workers' families, each with the number of workers that were started before it.
@@ -30,11 +30,11 @@ pub struct Orphans {
 
 impl Orphans {
     pub fn adopt_from_now_on() -> Self {
-        let strangers = children().collect();
+        let earlier_children = children().collect();
         // Where this is refused, a worker's process group still ends with it.
         let _ = process::set_child_subreaper(Some(process::getpid()));
         Self {
-            strangers,
+            earlier_children,
             adopted: HashMap::new(),
             families: HashMap::new(),
             started: 0,
@@ -56,7 +56,7 @@ impl Orphans {
         let (deadline, mut killed) = (Instant::now() + PATIENCE, HashSet::new());
         loop {
             let mut has_reaped = false;
-            for pid in children().filter(|pid| !self.strangers.contains(pid)) {
+            for pid in children().filter(|pid| !self.earlier_children.contains(pid)) {
                 let seen = *self.adopted.entry(pid).or_insert(self.started);
                 if !matches!(process::waitpid(Some(pid), WaitOptions::NOHANG), Ok(None)) {
                     self.adopted.remove(&pid);

@@ -23,7 +23,7 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 /// How long a job waits for GPUs, which a worker that is ending may still have.
 const GPU_PATIENCE: Duration = Duration::from_secs(15);
 
-pub enum Order {
+pub enum Instruction {
     Start(Box<Spawner>, Reporter),
     Destroy(JobKey),
     Kill(JobKey, u32),
@@ -73,7 +73,7 @@ impl Supervisor {
         }
     }
 
-    pub fn run(mut self, orders: &Receiver<Order>) {
+    pub fn run(mut self, orders: &Receiver<Instruction>) {
         let mut leave_by: Option<Instant> = None;
         while !leave_by.is_some_and(|time| self.jobs.is_empty() || Instant::now() >= time) {
             let due = self
@@ -93,11 +93,11 @@ impl Supervisor {
                 (self.starting).extend(self.short_of_gpus.drain(..).map(|(_, key)| key));
             }
             match order {
-                Ok(Order::Start(spawner, reporter)) => self.add(spawner, reporter),
-                Ok(Order::Destroy(key)) => self.destroy(key),
-                Ok(Order::Kill(key, index)) => self.kill(key, index),
-                Ok(Order::Reap) => self.reap(),
-                Ok(Order::ShutDown) => {
+                Ok(Instruction::Start(spawner, reporter)) => self.add(spawner, reporter),
+                Ok(Instruction::Destroy(key)) => self.destroy(key),
+                Ok(Instruction::Kill(key, index)) => self.kill(key, index),
+                Ok(Instruction::Reap) => self.reap(),
+                Ok(Instruction::ShutDown) => {
                     leave_by = Some(Instant::now() + SHUTDOWN_LIMIT);
                     for key in self.jobs.keys().copied().collect::<Vec<_>>() {
                         self.destroy(key);

@@ -15,7 +15,7 @@ use super::advice;
 use super::files::{self, Hashes, OWN_EXECUTABLE, Source};
 use super::options::Plan;
 use super::process::Process;
-use super::shell::{Script, Shell, Trouble, unexpected};
+use super::shell::{Script, Shell, StepError, unexpected};
 use super::site::Site;
 use super::staging::{self, Stager};
 use crate::carrier::mux::Link;
@@ -41,7 +41,7 @@ pub struct Facts {
     /// The far end's executable, if it is in the cache.
     pub staged: Option<Source>,
     /// Where a new login finds the far end, if that outlasts this one. It holds a secret.
-    pub mooring: Option<Vec<u8>>,
+    pub reattach_point: Option<Vec<u8>>,
 }
 
 impl Facts {
@@ -95,17 +95,17 @@ pub fn log_in(
             step: Step::Login,
             facts: Facts::default(),
         };
-        let Err(trouble) = attempt.run(hashes) else {
+        let Err(error) = attempt.run(hashes) else {
             return Ok((process, attempt.shell.into_link(), attempt.facts));
         };
         let noise = attempt.shell.take_noise();
         drop(attempt.shell);
         let logging_in = matches!(attempt.step, Step::Login);
-        let closed = matches!(trouble, Trouble::Closed);
-        if logging_in && !closed || matches!(trouble, Trouble::TimedOut) {
+        let closed = matches!(error, StepError::Closed);
+        if logging_in && !closed || matches!(error, StepError::TimedOut) {
             process.abort();
         }
-        if matches!(trouble, Trouble::Interrupted) {
+        if matches!(error, StepError::Interrupted) {
             // Nobody is left to read ssh's last words, so they are not waited for.
             return Err("the invoke server is ending".to_owned());
         }
@@ -116,7 +116,7 @@ pub fn log_in(
                 errors,
                 noise,
             };
-            return Err(failure.explain(trouble, &attempt.step, site, plan));
+            return Err(failure.explain(error, &attempt.step, site, plan));
         }
         let pause = FIRST_PAUSE * (1 << (number - 1));
         let resume = Instant::now() + pause.mul_f64(1.0 + (random() % 50) as f64 / 100.0);
@@ -132,7 +132,7 @@ pub fn log_in(
 }
 
 impl Attempt<'_> {
-    fn run(&mut self, hashes: &mut Hashes) -> Result<(), Trouble> {
+    fn run(&mut self, hashes: &mut Hashes) -> Result<(), StepError> {
         let plan = self.plan;
         let mut script = self.shell.prelude();
         // One compound command, which the shell reads to its end before any setup line runs.
@@ -190,10 +190,10 @@ impl Attempt<'_> {
         let (word, rest) = self.shell.answer()?;
         let mut parts = rest.splitn(2, |byte| *byte == b' ');
         let version = parts.next().unwrap_or_default();
-        self.facts.mooring = parts.next().map(<[u8]>::to_vec);
+        self.facts.reattach_point = parts.next().map(<[u8]>::to_vec);
         match (word, version) {
             (word, version) if word == "serving" && version == VERSION.as_bytes() => Ok(()),
-            (word, version) if word == "serving" => Err(Trouble::Other(format!(
+            (word, version) if word == "serving" => Err(StepError::Other(format!(
                 "the program on the site speaks version {} of Ninf's ssh protocol, and this one \
                  version {VERSION}; build both with the same Ninf",
                 printable(version)
@@ -202,7 +202,7 @@ impl Attempt<'_> {
         }
     }
 
-    fn hear_facts(&mut self) -> Result<(), Trouble> {
+    fn hear_facts(&mut self) -> Result<(), StepError> {
         loop {
             let (word, rest) = self.shell.answer()?;
             match word.as_str() {
@@ -306,7 +306,7 @@ struct Failure {
 }
 
 impl Failure {
-    fn explain(&self, trouble: Trouble, step: &Step, site: &Site, plan: &Plan) -> String {
+    fn explain(&self, error: StepError, step: &Step, site: &Site, plan: &Plan) -> String {
         let how = self.ending.as_ref();
         let how = how.map_or("closed its output".to_owned(), Ending::to_string);
         let setup = |index: &usize| {
@@ -324,10 +324,10 @@ impl Failure {
         };
         let limit = plan.timeout;
         let mut errors = self.errors.as_str();
-        let mut text = match (trouble, step) {
-            (Trouble::Other(why), _) => return why,
-            (Trouble::Interrupted, _) => return "the invoke server is ending".to_owned(),
-            (Trouble::TimedOut, step) => {
+        let mut text = match (error, step) {
+            (StepError::Other(why), _) => return why,
+            (StepError::Interrupted, _) => return "the invoke server is ending".to_owned(),
+            (StepError::TimedOut, step) => {
                 let (what, check) = match step {
                     Step::Login => (
                         "the login".to_owned(),
@@ -342,7 +342,7 @@ impl Failure {
                 };
                 format!("{what} timed out after {limit:?}. Check {check}, or raise `login_timeout`")
             }
-            (Trouble::Closed, Step::Login) => {
+            (StepError::Closed, Step::Login) => {
                 let advice = advice::for_login(&self.errors, &site.destination);
                 let cause = advice::last_words(&self.errors);
                 if cause == self.errors {
@@ -353,15 +353,15 @@ impl Failure {
                     cause => format!("cannot log in: {cause}. {advice}"),
                 }
             }
-            (Trouble::Closed, Step::Setup(index)) => format!(
+            (StepError::Closed, Step::Setup(index)) => format!(
                 "{} failed: the shell {how}. {}",
                 setup(index),
                 advice::for_setup(&self.errors)
             ),
-            (Trouble::Closed, Step::Staging) => {
+            (StepError::Closed, Step::Staging) => {
                 format!("the login was lost during staging: ssh {how}. Try again")
             }
-            (Trouble::Closed, Step::Start) => {
+            (StepError::Closed, Step::Start) => {
                 let staged = plan.request.staging || !plan.serves;
                 let advice = advice::for_start(self.ending.as_ref(), &self.errors, staged);
                 format!("{program} did not start there: it {how}. {advice}")

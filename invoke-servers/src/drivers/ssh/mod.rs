@@ -32,7 +32,7 @@ use self::site::Site;
 use super::Driver;
 use crate::error::explain;
 use crate::protocol::job_create::Job;
-use crate::server::jobs::{JobKey, Ticket};
+use crate::server::jobs::{JobKey, PendingJob};
 use crate::{
     FEATURE_AUTH_NUMBER, FEATURE_KILL_WORKER, FEATURE_LIVE_OUTPUT, FEATURE_SECRET,
     FEATURE_WORKER_EXIT, JobState, lock, os, spawn_thread,
@@ -105,11 +105,11 @@ impl Driver for Ssh {
         ]
     }
 
-    fn create(&self, job: Job, ticket: Ticket) {
+    fn create(&self, job: Job, pending: PendingJob) {
         // Held throughout, so that no job is queued after the shutdown.
         let mut running = lock(&self.running);
         let Some(running) = running.as_mut() else {
-            return ticket.refuse("the invoke server is ending".to_owned());
+            return pending.refuse("the invoke server is ending".to_owned());
         };
         let prepared = options::read(job, &self.far_kind).and_then(|(destination, plan)| {
             let files = jobs::open_files(&plan.output)?;
@@ -120,13 +120,13 @@ impl Driver for Ssh {
             Ok((queue, files, plan)) => {
                 let key = self
                     .jobs
-                    .add(ticket.accept(), plan.request.workers(), files);
+                    .add(pending.accept(), plan.request.workers(), files);
                 // The client's start timeout must not run while the job is behind another.
                 let text = format!("waiting for {}", plan.request.hostname);
                 self.jobs.status(key, JobState::Pending, text);
                 let _ = queue.send((key, plan));
             }
-            Err(why) => ticket.refuse(why),
+            Err(why) => pending.refuse(why),
         }
     }
 

@@ -13,9 +13,9 @@ use rustix::event::PollFlags;
 use super::advice;
 use super::options::Destination;
 use super::process::Process;
-use super::shell::{Shell, Trouble};
+use super::shell::{Shell, StepError};
 use crate::carrier::mux::{Link, Side};
-use crate::carrier::tether::{Break, Tether};
+use crate::carrier::resumable_stream::{LinkEnd, ResumableStream};
 use crate::protocol::printable;
 use crate::{Ending, os, spawn_thread};
 
@@ -33,39 +33,39 @@ pub struct Reattach {
     pub destination: Destination,
     pub alarm: Arc<PipeReader>,
     /// What the far end gave as its address.
-    pub mooring: Vec<u8>,
+    pub reattach_point: Vec<u8>,
     pub login_timeout: Duration,
 }
 
-enum Miss {
-    ForNow(String),
-    ForGood(String),
+enum LoginFailure {
+    Temporary(String),
+    Permanent(String),
 }
 
 impl Reattach {
     /// Gives a link that outlasts `process`, and where its outcome will be once it has closed.
     pub fn start(self, process: Process, link: Link) -> io::Result<(Link, Receiver<Outcome>)> {
-        let (tether, lasting) = Tether::new(Side::Near, self.destination.reconnect)?;
+        let (resumable, lasting) = ResumableStream::new(Side::Near, self.destination.reconnect)?;
         let (tell, outcome) = mpsc::channel();
         // Each later ssh dies with this thread.
-        spawn_thread("ninf-tether", move || {
-            let _ = tell.send(self.run(tether, process, link));
+        spawn_thread("ninf-resume", move || {
+            let _ = tell.send(self.run(resumable, process, link));
         })?;
         Ok((lasting, outcome))
     }
 
-    fn run(&self, mut tether: Tether, mut process: Process, mut link: Link) -> Outcome {
+    fn run(&self, mut resumable: ResumableStream, mut process: Process, mut link: Link) -> Outcome {
         loop {
-            let why = tether.carry(&mut tether.leg(link), None);
+            let why = resumable.carry(&mut resumable.attach(link), None);
             let deadline = Instant::now() + self.destination.reconnect;
-            if matches!(why, Break::Silent(_)) {
+            if matches!(why, LinkEnd::Silent(_)) {
                 process.abort();
             }
             let (ending, errors) = process.finish();
             let cause = match (why, &ending) {
-                (Break::Ended, _) => return (None, ending, errors),
-                (Break::Garbled(why), _) => return (Some(why), ending, errors),
-                (Break::Silent(time), _) => format!("the site was silent for {time:?}"),
+                (LinkEnd::Ended, _) => return (None, ending, errors),
+                (LinkEnd::Garbled(why), _) => return (Some(why), ending, errors),
+                (LinkEnd::Silent(time), _) => format!("the site was silent for {time:?}"),
                 (_, Some(ending)) => format!("ssh {ending}"),
                 (_, None) => "ssh closed its output".to_owned(),
             };
@@ -83,8 +83,8 @@ impl Reattach {
             let started = Instant::now();
             let last = match self.attempt(limit.min(self.login_timeout).min(left)) {
                 Ok(login) => return Ok(login),
-                Err(Miss::ForGood(why)) => return Err(why),
-                Err(Miss::ForNow(why)) => why,
+                Err(LoginFailure::Permanent(why)) => return Err(why),
+                Err(LoginFailure::Temporary(why)) => why,
             };
             if started.elapsed() >= limit {
                 limit *= 2;
@@ -105,40 +105,43 @@ impl Reattach {
         }
     }
 
-    fn attempt(&self, limit: Duration) -> Result<(Process, Link), Miss> {
-        let (mut process, link) = Process::start(&self.destination).map_err(Miss::ForNow)?;
+    fn attempt(&self, limit: Duration) -> Result<(Process, Link), LoginFailure> {
+        let (mut process, link) =
+            Process::start(&self.destination).map_err(LoginFailure::Temporary)?;
         let mut shell = Shell::new(link, self.alarm.clone(), limit);
         let mut script = shell.prelude();
         script.code("ninf_attach");
-        for word in self.mooring.splitn(4, |byte| *byte == b' ') {
+        for word in self.reattach_point.splitn(4, |byte| *byte == b' ') {
             script.word(OsStr::from_bytes(word));
         }
         let answer = shell.run(script.code("; exit"));
-        let miss = match answer.and_then(|()| shell.answer()) {
+        let failure = match answer.and_then(|()| shell.answer()) {
             Ok((word, _)) if word == "attached" => return Ok((process, shell.into_link())),
-            Ok((word, _)) if word == "gone" => Miss::ForGood("the far end has ended".to_owned()),
-            Ok((_, host)) => Miss::ForNow(format!(
+            Ok((word, _)) if word == "gone" => {
+                LoginFailure::Permanent("the far end has ended".to_owned())
+            }
+            Ok((_, host)) => LoginFailure::Temporary(format!(
                 "the login reached another machine, {}; name one login node in the URL",
                 printable(&host)
             )),
-            Err(Trouble::Interrupted) => Miss::ForGood(ENDING.to_owned()),
-            Err(Trouble::TimedOut) => Miss::ForNow("the login timed out".to_owned()),
-            Err(Trouble::Other(why)) => Miss::ForNow(why),
-            Err(Trouble::Closed) => {
+            Err(StepError::Interrupted) => LoginFailure::Permanent(ENDING.to_owned()),
+            Err(StepError::TimedOut) => LoginFailure::Temporary("the login timed out".to_owned()),
+            Err(StepError::Other(why)) => LoginFailure::Temporary(why),
+            Err(StepError::Closed) => {
                 drop(shell);
                 let (_, errors) = process.finish();
                 let said = advice::last_words(&errors);
                 return Err(match said {
-                    "" => Miss::ForNow("ssh ended".to_owned()),
+                    "" => LoginFailure::Temporary("ssh ended".to_owned()),
                     // Trying on could lock the account.
                     _ if advice::was_denied(&errors) => {
-                        Miss::ForGood(format!("a new login was refused: {said}"))
+                        LoginFailure::Permanent(format!("a new login was refused: {said}"))
                     }
-                    _ => Miss::ForNow(said.to_owned()),
+                    _ => LoginFailure::Temporary(said.to_owned()),
                 });
             }
         };
         process.abort();
-        Err(miss)
+        Err(failure)
     }
 }

@@ -44,7 +44,7 @@ enum State {
 enum Carrier {
     OneLogin(Process),
     /// A thread has ssh, and replaces it when it is lost.
-    Tethered(Receiver<Outcome>),
+    Resumable(Receiver<Outcome>),
 }
 
 impl Session {
@@ -58,7 +58,7 @@ impl Session {
         let (link, carrier) = match reattach {
             Some(reattach) => {
                 let (link, outcome) = reattach.start(process, link)?;
-                (link, Carrier::Tethered(outcome))
+                (link, Carrier::Resumable(outcome))
             }
             None => (link, Carrier::OneLogin(process)),
         };
@@ -164,7 +164,7 @@ impl Session {
                 let (ending, errors) = process.finish();
                 (None, ending, errors)
             }
-            Carrier::Tethered(outcome) => outcome.recv().unwrap_or_default(),
+            Carrier::Resumable(outcome) => outcome.recv().unwrap_or_default(),
         };
         let cause = reason.or(loss).unwrap_or_else(|| match ending {
             Some(ending) => format!("ssh {ending}"),

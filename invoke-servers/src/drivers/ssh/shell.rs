@@ -29,7 +29,7 @@ const TAIL: usize = 1200;
 const CANCEL_CHECK: Duration = Duration::from_millis(100);
 
 /// Why a step failed.
-pub enum Trouble {
+pub enum StepError {
     /// The shell has gone.
     Closed,
     TimedOut,
@@ -39,7 +39,7 @@ pub enum Trouble {
     Other(String),
 }
 
-impl From<String> for Trouble {
+impl From<String> for StepError {
     fn from(why: String) -> Self {
         Self::Other(why)
     }
@@ -136,9 +136,9 @@ impl Shell {
         self.job = Some((jobs.clone(), key));
     }
 
-    pub fn check_wanted(&self) -> Result<(), Trouble> {
+    pub fn check_wanted(&self) -> Result<(), StepError> {
         match &self.job {
-            Some((jobs, key)) if !jobs.contains(*key) => Err(Trouble::Interrupted),
+            Some((jobs, key)) if !jobs.contains(*key) => Err(StepError::Interrupted),
             _ => Ok(()),
         }
     }
@@ -158,13 +158,13 @@ impl Shell {
         self.link
     }
 
-    pub fn run(&mut self, script: &Script) -> Result<(), Trouble> {
+    pub fn run(&mut self, script: &Script) -> Result<(), StepError> {
         self.send(&script.0)?;
         self.send(b"\n")
     }
 
     /// If the shell has gone, the next `answer` says so, after its last ones.
-    pub fn send(&mut self, mut bytes: &[u8]) -> Result<(), Trouble> {
+    pub fn send(&mut self, mut bytes: &[u8]) -> Result<(), StepError> {
         self.check_wanted()?;
         while !bytes.is_empty() && !self.closed {
             match rustix::io::write(&self.link.output, bytes) {
@@ -177,7 +177,7 @@ impl Shell {
     }
 
     /// The first word of the next answer, and the rest.
-    pub fn answer(&mut self) -> Result<(String, Vec<u8>), Trouble> {
+    pub fn answer(&mut self) -> Result<(String, Vec<u8>), StepError> {
         loop {
             if let Some(answer) = self.answers.pop_front() {
                 let mut parts = answer.splitn(2, |byte| *byte == b' ');
@@ -185,14 +185,14 @@ impl Shell {
                 return Ok((word.into_owned(), parts.next().unwrap_or_default().to_vec()));
             }
             if self.closed {
-                return Err(Trouble::Closed);
+                return Err(StepError::Closed);
             }
             self.wait(false)?;
         }
     }
 
     /// Reads meanwhile, since a talkative login takes nothing until it has been heard.
-    fn wait(&mut self, for_room: bool) -> Result<(), Trouble> {
+    fn wait(&mut self, for_room: bool) -> Result<(), StepError> {
         let input = (self.link.input.as_fd(), PollFlags::IN);
         let room = (self.link.output.as_fd(), PollFlags::OUT);
         let alarm = (self.alarm.as_fd(), PollFlags::IN);
@@ -201,11 +201,11 @@ impl Shell {
         let [readable, _, interrupted] =
             wait_ready(interests, Some(until)).map_err(|error| error.to_string())?;
         if interrupted {
-            return Err(Trouble::Interrupted);
+            return Err(StepError::Interrupted);
         }
         self.check_wanted()?;
         if Instant::now() >= self.deadline {
-            return Err(Trouble::TimedOut);
+            return Err(StepError::TimedOut);
         }
         if readable {
             self.read();
@@ -238,8 +238,8 @@ impl Shell {
 }
 
 /// For an answer that has no place where it came.
-pub fn unexpected(word: &str) -> Trouble {
-    Trouble::Other(format!(
+pub fn unexpected(word: &str) -> StepError {
+    StepError::Other(format!(
         "the site's shell answered `{word}` out of turn; check that /bin/sh there is a POSIX shell"
     ))
 }

@@ -14,7 +14,7 @@ use super::jobs::Table;
 use super::options::{Destination, Plan};
 use super::reattach::Reattach;
 use super::session::Session;
-use super::shell::{Shell, Trouble};
+use super::shell::{Shell, StepError};
 use super::staging::{self, Stager};
 use crate::error::explain;
 use crate::protocol::job_create::{self, Extensions, Output};
@@ -125,11 +125,11 @@ impl Site {
             plan.timeout,
             &progress,
         )
-        .map_err(|trouble| match trouble {
-            Trouble::Other(why) => why,
-            Trouble::Closed => "the login was lost during staging; try again".to_owned(),
-            Trouble::Interrupted => "the invoke server is ending".to_owned(),
-            Trouble::TimedOut => format!(
+        .map_err(|failure| match failure {
+            StepError::Other(why) => why,
+            StepError::Closed => "the login was lost during staging; try again".to_owned(),
+            StepError::Interrupted => "the invoke server is ending".to_owned(),
+            StepError::TimedOut => format!(
                 "staging timed out after {:?}. Check the network and the site's disks, or \
                      raise `login_timeout`",
                 plan.timeout
@@ -160,10 +160,10 @@ impl Site {
         progress: &dyn Fn(String),
     ) -> Result<Login, String> {
         let (process, link, mut facts) = bootstrap::log_in(self, key, plan, hashes, progress)?;
-        let reattach = facts.mooring.take().map(|mooring| Reattach {
+        let reattach = facts.reattach_point.take().map(|reattach_point| Reattach {
             destination: self.destination.clone(),
             alarm: self.alarm.clone(),
-            mooring,
+            reattach_point,
             login_timeout: plan.timeout,
         });
         let host = &self.destination.host;
@@ -183,7 +183,7 @@ impl Site {
         extras: &[Source],
         timeout: Duration,
         progress: &dyn Fn(String),
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), StepError> {
         let is_new = |place: &PathBuf| !login.present.contains(place);
         let sources = program.into_iter().chain(extras);
         let sources: Vec<_> = sources.filter(|source| is_new(&place(source))).collect();
@@ -207,7 +207,7 @@ impl Site {
         Ok(())
     }
 
-    fn shell(&self, login: &Login, timeout: Duration) -> Result<Shell, Trouble> {
+    fn shell(&self, login: &Login, timeout: Duration) -> Result<Shell, StepError> {
         let link = login.session.shell().map_err(|error| explain(&error))?;
         let mut shell = Shell::new(link, self.alarm.clone(), timeout);
         let mut script = shell.prelude();

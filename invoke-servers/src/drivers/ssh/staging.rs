@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::files::{self, Source};
-use super::shell::{Script, Shell, Trouble, unexpected};
+use super::shell::{Script, Shell, StepError, unexpected};
 use crate::protocol::printable;
 
 /// Below any disk's speed, in bytes a second: the time allowed for a check grows with the file.
@@ -46,7 +46,7 @@ pub fn folder_of(sources: &[Source]) -> String {
 
 impl Stager<'_> {
     /// Copies those of `sources` that the cache lacks. One round trip finds them all.
-    pub fn provide(&mut self, sources: &[&Source]) -> Result<(), Trouble> {
+    pub fn provide(&mut self, sources: &[&Source]) -> Result<(), StepError> {
         let mut script = Script::default();
         for source in sources {
             test_for(&mut script, source).code(" && ninf_say present || ninf_missing\n");
@@ -70,11 +70,11 @@ impl Stager<'_> {
     }
 
     /// Done before copies only: they need the room, and a start without any stays quick.
-    pub fn clean(&mut self) -> Result<(), Trouble> {
+    pub fn clean(&mut self) -> Result<(), StepError> {
         self.shell.run(Script::default().code("ninf_clean"))
     }
 
-    pub fn copy(&mut self, source: &Source, has_gzip: bool) -> Result<(), Trouble> {
+    pub fn copy(&mut self, source: &Source, has_gzip: bool) -> Result<(), StepError> {
         let unreadable = |error| format!("cannot read {}: {error}", source.path.display());
         let megabytes = source.size as f64 / 1e6;
         let name = source.name.display();
@@ -105,7 +105,7 @@ impl Stager<'_> {
     }
 
     /// Makes the folder of [`folder_of`], whose files must be in the cache.
-    pub fn link(&mut self, folder: &str, sources: &[Source]) -> Result<(), Trouble> {
+    pub fn link(&mut self, folder: &str, sources: &[Source]) -> Result<(), StepError> {
         let mut script = Script::default();
         script.code("ninf_use").word(folder);
         for source in sources {
@@ -120,12 +120,12 @@ impl Stager<'_> {
             .map_or(Ok(()), |first| self.expect("linked", first))
     }
 
-    fn expect(&mut self, wanted: &str, source: &Source) -> Result<(), Trouble> {
+    fn expect(&mut self, wanted: &str, source: &Source) -> Result<(), StepError> {
         match self.shell.answer()?.0.as_str() {
             word if word == wanted => Ok(()),
             "failed" => {
                 let said = self.shell.take_noise();
-                Err(Trouble::Other(format!(
+                Err(StepError::Other(format!(
                     "cannot store {} in {}: {}. The site said: {}",
                     source.path.display(),
                     self.cache.display(),

@@ -14,11 +14,11 @@ use crate::error::explain;
 use crate::{lock, spawn_thread};
 use jobs::Jobs;
 
-type Errand = Box<dyn FnOnce(&mut Jobs) + Send>;
+type LibraryCall = Box<dyn FnOnce(&mut Jobs) + Send>;
 
 #[derive(Default)]
 pub struct Drmaa {
-    errands: Mutex<Option<Sender<Errand>>>,
+    calls: Mutex<Option<Sender<LibraryCall>>>,
 }
 
 impl Drmaa {
@@ -26,23 +26,23 @@ impl Drmaa {
     fn ask<T: Send + 'static>(
         &self,
         runner: &Runner,
-        errand: impl FnOnce(&mut Jobs) -> Result<T, String> + Send + 'static,
+        call: impl FnOnce(&mut Jobs) -> Result<T, String> + Send + 'static,
     ) -> Result<T, String> {
-        let errands = match &mut *lock(&self.errands) {
-            Some(errands) => errands.clone(),
+        let calls = match &mut *lock(&self.calls) {
+            Some(calls) => calls.clone(),
             none => {
-                let (errands, inbox) = mpsc::channel::<Errand>();
+                let (calls, inbox) = mpsc::channel::<LibraryCall>();
                 let serve = move || {
                     let mut jobs = Jobs::default();
-                    inbox.into_iter().for_each(|errand| errand(&mut jobs));
+                    inbox.into_iter().for_each(|call| call(&mut jobs));
                 };
                 spawn_thread("drmaa", serve)
                     .map_err(|e| format!("cannot start a thread for DRMAA: {}", explain(&e)))?;
-                none.insert(errands).clone()
+                none.insert(calls).clone()
             }
         };
         let (reply, answer) = mpsc::channel();
-        let _ = errands.send(Box::new(move |jobs| drop(reply.send(errand(jobs)))));
+        let _ = calls.send(Box::new(move |jobs| drop(reply.send(call(jobs)))));
         (answer.recv_timeout(runner.limit))
             .map_err(|_| format!("the DRMAA library gave no answer in {:?}", runner.limit))?
     }

@@ -7,14 +7,14 @@ const SPARE: u32 = 8;
 /// Between such queries.
 const GAP: Duration = Duration::from_secs(1);
 
-pub struct Pace {
+pub struct RateLimit {
     /// The end of the last query, so that a slow scheduler is asked less.
     last: Instant,
     spare: u32,
     earned: Instant,
 }
 
-impl Pace {
+impl RateLimit {
     pub fn new(now: Instant) -> Self {
         Self {
             last: now,
@@ -48,12 +48,12 @@ mod tests {
 
     fn queries_in_an_hour(eager: bool) -> u32 {
         let start = Instant::now();
-        let mut pace = Pace::new(start);
+        let mut rate_limit = RateLimit::new(start);
         let times = (1..=36_000).map(|tick| start + Duration::from_millis(100) * tick);
         let asks = |now: &Instant| {
-            let allowed = pace.allows(*now, Duration::from_secs(30), eager);
+            let allowed = rate_limit.allows(*now, Duration::from_secs(30), eager);
             if allowed {
-                pace.rest(*now);
+                rate_limit.rest(*now);
             }
             allowed
         };

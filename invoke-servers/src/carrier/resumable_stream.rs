@@ -14,7 +14,7 @@ use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::sockopt::set_socket_send_buffer_size;
 
-use super::mux::{Link, Side, intrusion};
+use super::mux::{Link, Side, describe_stray_bytes};
 use crate::os::wait_ready;
 
 /// A frame is a kind and a number: the length of the data that follows, or all bytes received.
@@ -33,7 +33,7 @@ const MISSED_BEATS: u32 = 3;
 const BYE_LIMIT: Duration = Duration::from_secs(1);
 
 /// Why a link is no longer in use.
-pub enum Break {
+pub enum LinkEnd {
     /// One of the ends has finished.
     Ended,
     /// The other end has broken the rules.
@@ -41,10 +41,10 @@ pub enum Break {
     Closed,
     Silent(Duration),
     /// The descriptor that was to be watched is readable. The link can be used further.
-    Knock,
+    NewLogin,
 }
 
-pub struct Tether {
+pub struct ResumableStream {
     side: Side,
     beat: Duration,
     /// To the multiplexer, which always reads.
@@ -58,7 +58,7 @@ pub struct Tether {
 }
 
 /// One link, and how far it has got.
-pub struct Leg {
+pub struct LinkState {
     link: Link,
     /// The next of the kept frames to send, once the other end has said where to go on.
     next: Option<usize>,
@@ -74,17 +74,17 @@ pub struct Leg {
     leave_by: Option<Instant>,
 }
 
-impl Leg {
+impl LinkState {
     fn put(&mut self, kind: u8, number: u64) {
         self.out.push(kind);
         self.out.extend(number.to_le_bytes());
     }
 
-    fn write(&mut self) -> Result<(), Break> {
+    fn write(&mut self) -> Result<(), LinkEnd> {
         match rustix::io::write(&self.link.output, &self.out[self.written..]) {
             Ok(count) => self.written += count,
             Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(_) => return Err(Break::Closed),
+            Err(_) => return Err(LinkEnd::Closed),
         }
         if self.written == self.out.len() {
             self.out.clear();
@@ -94,14 +94,14 @@ impl Leg {
     }
 }
 
-impl Tether {
+impl ResumableStream {
     /// Also gives the link for the multiplexer. `grace` is how long a gap may last.
     pub fn new(side: Side, grace: Duration) -> io::Result<(Self, Link)> {
         let (inner, theirs) = UnixStream::pair()?;
         for socket in [&inner, &theirs] {
             let _ = set_socket_send_buffer_size(socket, BUFFER);
         }
-        let tether = Self {
+        let resumable = Self {
             side,
             beat: (grace / 8).clamp(Duration::from_millis(100), Duration::from_secs(5)),
             inner,
@@ -115,7 +115,7 @@ impl Tether {
             input: theirs.try_clone()?.into(),
             output: theirs.into(),
         };
-        Ok((tether, link))
+        Ok((resumable, link))
     }
 
     /// Hangs up when the multiplexer has ended.
@@ -123,14 +123,14 @@ impl Tether {
         self.inner.as_fd()
     }
 
-    pub fn leg(&self, link: Link) -> Leg {
+    pub fn attach(&self, link: Link) -> LinkState {
         for end in [&link.input, &link.output] {
             // The first fails only for a closed descriptor, and the second is only for speed.
             let _ = ioctl_fionbio(end, true);
             let _ = rustix::pipe::fcntl_setpipe_size(end, BUFFER);
         }
         let is_near = matches!(self.side, Side::Near);
-        Leg {
+        LinkState {
             link,
             // With nothing sent yet, there is no need to wait a round trip.
             next: (is_near && self.acknowledged == 0 && self.kept.is_empty()).then_some(0),
@@ -146,27 +146,31 @@ impl Tether {
     }
 
     /// Carries bytes both ways for as long as it can.
-    pub fn carry(&mut self, leg: &mut Leg, knocker: Option<BorrowedFd<'_>>) -> Break {
+    pub fn carry(&mut self, current: &mut LinkState, logins: Option<BorrowedFd<'_>>) -> LinkEnd {
         loop {
-            match self.step(leg, knocker) {
+            match self.step(current, logins) {
                 Ok(()) => {}
-                Err(Break::Closed | Break::Silent(_)) if leg.leave_by.is_some() => {
-                    return Break::Ended;
+                Err(LinkEnd::Closed | LinkEnd::Silent(_)) if current.leave_by.is_some() => {
+                    return LinkEnd::Ended;
                 }
                 Err(why) => return why,
             }
         }
     }
 
-    fn step(&mut self, leg: &mut Leg, knocker: Option<BorrowedFd<'_>>) -> Result<(), Break> {
-        self.fill(leg);
+    fn step(
+        &mut self,
+        current: &mut LinkState,
+        logins: Option<BorrowedFd<'_>>,
+    ) -> Result<(), LinkEnd> {
+        self.fill(current);
         // A failure shows as the end of the input, which may hold a goodbye first.
-        let can_write = leg.out.is_empty() || leg.write().is_ok();
-        let has_more = leg.next.is_some_and(|next| next < self.kept.len());
-        let is_leaving = leg.leave_by.is_some();
-        let input = (leg.link.input.as_fd(), PollFlags::IN);
-        let room = match can_write && (!leg.out.is_empty() || has_more && !is_leaving) {
-            true => (leg.link.output.as_fd(), PollFlags::OUT),
+        let can_write = current.out.is_empty() || current.write().is_ok();
+        let has_more = current.next.is_some_and(|next| next < self.kept.len());
+        let is_leaving = current.leave_by.is_some();
+        let input = (current.link.input.as_fd(), PollFlags::IN);
+        let room = match can_write && (!current.out.is_empty() || has_more && !is_leaving) {
+            true => (current.link.output.as_fd(), PollFlags::OUT),
             false => input,
         };
         let inner = match self.kept_bytes < MAX_KEPT {
@@ -174,50 +178,53 @@ impl Tether {
             true => (self.inner.as_fd(), PollFlags::IN),
             false => (self.inner.as_fd(), PollFlags::RDHUP),
         };
-        let knock = knocker.map_or(input, |fd| (fd, PollFlags::IN));
+        let login = logins.map_or(input, |fd| (fd, PollFlags::IN));
         let silence = self.beat * MISSED_BEATS;
-        let beat_at = leg.beat_at.filter(|_| leg.out.is_empty() && !is_leaving);
-        let times = [beat_at, leg.leave_by, Some(leg.heard + silence)];
+        let beat_at = current
+            .beat_at
+            .filter(|_| current.out.is_empty() && !is_leaving);
+        let times = [beat_at, current.leave_by, Some(current.heard + silence)];
         let until = times.into_iter().flatten().min();
-        let [readable, _, offered, knocked] =
-            wait_ready([input, room, inner, knock], until).map_err(|_| Break::Closed)?;
+        let [readable, _, offered, has_login] =
+            wait_ready([input, room, inner, login], until).map_err(|_| LinkEnd::Closed)?;
         if readable {
-            self.read(leg)?;
-        } else if leg.heard.elapsed() >= silence {
-            return Err(Break::Silent(silence));
+            self.read(current)?;
+        } else if current.heard.elapsed() >= silence {
+            return Err(LinkEnd::Silent(silence));
         }
-        if leg.leave_by.is_some_and(|time| Instant::now() >= time) {
-            return Err(Break::Ended);
+        if current.leave_by.is_some_and(|time| Instant::now() >= time) {
+            return Err(LinkEnd::Ended);
         }
         if offered && !is_leaving {
-            self.take(leg);
+            self.take(current);
         }
-        match knocked && knocker.is_some() {
-            true => Err(Break::Knock),
+        match has_login && logins.is_some() {
+            true => Err(LinkEnd::NewLogin),
             false => Ok(()),
         }
     }
 
-    fn fill(&self, leg: &mut Leg) {
-        if !leg.out.is_empty() || leg.leave_by.is_some() {
+    fn fill(&self, current: &mut LinkState) {
+        if !current.out.is_empty() || current.leave_by.is_some() {
             return;
         }
         let now = Instant::now();
-        if (leg.beat_at).is_some_and(|at| at <= now || self.received - leg.told >= ACK_STEP) {
-            leg.put(ACK, self.received);
-            (leg.told, leg.beat_at) = (self.received, Some(now + self.beat));
+        if (current.beat_at).is_some_and(|at| at <= now || self.received - current.told >= ACK_STEP)
+        {
+            current.put(ACK, self.received);
+            (current.told, current.beat_at) = (self.received, Some(now + self.beat));
         }
-        while let Some(next) = leg.next.filter(|_| leg.out.len() < MAX_DATA / 2)
+        while let Some(next) = current.next.filter(|_| current.out.len() < MAX_DATA / 2)
             && let Some(data) = self.kept.get(next)
         {
-            leg.put(DATA, data.len() as u64);
-            leg.out.extend_from_slice(data);
-            leg.next = Some(next + 1);
+            current.put(DATA, data.len() as u64);
+            current.out.extend_from_slice(data);
+            current.next = Some(next + 1);
         }
     }
 
     /// Takes what the multiplexer has written, or its end.
-    fn take(&mut self, leg: &mut Leg) {
+    fn take(&mut self, current: &mut LinkState) {
         match rustix::io::read(&self.inner, &mut self.buffer[..]) {
             Ok(count @ 1..) => {
                 self.kept.push_back(self.buffer[..count].to_vec());
@@ -225,51 +232,51 @@ impl Tether {
             }
             Err(Errno::INTR) => {}
             Ok(0) | Err(_) => {
-                leg.put(BYE, 0);
-                leg.leave_by = Some(Instant::now() + BYE_LIMIT);
+                current.put(BYE, 0);
+                current.leave_by = Some(Instant::now() + BYE_LIMIT);
             }
         }
     }
 
-    fn read(&mut self, leg: &mut Leg) -> Result<(), Break> {
-        let count = match rustix::io::read(&leg.link.input, &mut self.buffer[..]) {
+    fn read(&mut self, current: &mut LinkState) -> Result<(), LinkEnd> {
+        let count = match rustix::io::read(&current.link.input, &mut self.buffer[..]) {
             Ok(count @ 1..) => count,
             Err(Errno::AGAIN | Errno::INTR) => return Ok(()),
-            Ok(0) | Err(_) => return Err(Break::Closed),
+            Ok(0) | Err(_) => return Err(LinkEnd::Closed),
         };
         let buffer = std::mem::take(&mut self.buffer);
-        let result = self.parse(leg, &buffer[..count]);
+        let result = self.parse(current, &buffer[..count]);
         self.buffer = buffer;
-        leg.heard = Instant::now();
+        current.heard = Instant::now();
         result
     }
 
-    fn parse(&mut self, leg: &mut Leg, mut bytes: &[u8]) -> Result<(), Break> {
+    fn parse(&mut self, current: &mut LinkState, mut bytes: &[u8]) -> Result<(), LinkEnd> {
         while !bytes.is_empty() {
-            if leg.missing > 0 {
-                let (data, rest) = bytes.split_at(leg.missing.min(bytes.len()));
+            if current.missing > 0 {
+                let (data, rest) = bytes.split_at(current.missing.min(bytes.len()));
                 // If the multiplexer has ended, `take` finds out.
                 let _ = self.inner.write_all(data);
                 self.received += data.len() as u64;
-                leg.missing -= data.len();
+                current.missing -= data.len();
                 bytes = rest;
                 continue;
             }
-            let garbled = move || Break::Garbled(intrusion(bytes));
-            let (part, rest) = bytes.split_at((HEADER - leg.header.len()).min(bytes.len()));
-            leg.header.extend_from_slice(part);
+            let garbled = move || LinkEnd::Garbled(describe_stray_bytes(bytes));
+            let (part, rest) = bytes.split_at((HEADER - current.header.len()).min(bytes.len()));
+            current.header.extend_from_slice(part);
             bytes = rest;
-            let Ok([kind, number @ ..]) = <[u8; HEADER]>::try_from(&leg.header[..]) else {
+            let Ok([kind, number @ ..]) = <[u8; HEADER]>::try_from(&current.header[..]) else {
                 break;
             };
-            leg.header.clear();
+            current.header.clear();
             match (kind, u64::from_le_bytes(number)) {
-                (DATA, length) if length <= BUFFER as u64 => leg.missing = length as usize,
-                (ACK, total) => self.forget(leg, total).ok_or_else(garbled)?,
+                (DATA, length) if length <= BUFFER as u64 => current.missing = length as usize,
+                (ACK, total) => self.forget(current, total).ok_or_else(garbled)?,
                 (BYE, 0) => {
-                    leg.put(BYE, 0);
-                    let _ = leg.write();
-                    return Err(Break::Ended);
+                    current.put(BYE, 0);
+                    let _ = current.write();
+                    return Err(LinkEnd::Ended);
                 }
                 _ => return Err(garbled()),
             }
@@ -278,7 +285,7 @@ impl Tether {
     }
 
     /// Drops what the other end has. `None` if it claims what it cannot have.
-    fn forget(&mut self, leg: &mut Leg, total: u64) -> Option<()> {
+    fn forget(&mut self, current: &mut LinkState, total: u64) -> Option<()> {
         let mut count = usize::try_from(total.checked_sub(self.acknowledged)?).ok()?;
         self.kept_bytes = self.kept_bytes.checked_sub(count)?;
         self.acknowledged = total;
@@ -290,12 +297,12 @@ impl Tether {
             }
             count -= first.len();
             self.kept.pop_front();
-            if let Some(next) = &mut leg.next {
+            if let Some(next) = &mut current.next {
                 *next = next.checked_sub(1)?;
             }
         }
-        leg.next.get_or_insert(0);
-        leg.beat_at.get_or_insert_with(Instant::now);
+        current.next.get_or_insert(0);
+        current.beat_at.get_or_insert_with(Instant::now);
         Some(())
     }
 }

@@ -45,33 +45,38 @@ pub enum News {
     Status(JobState, String),
 }
 
-pub type Post = (Arc<Address>, News);
+pub type Notice = (Arc<JobNotifier>, News);
 
 /// Where the news of one job goes.
-pub struct Address {
+pub struct JobNotifier {
     pub reporter: Reporter,
     pub folder: Folder,
     sink: Sink,
     /// Whether a `Follow` is waiting, in which case another adds nothing.
     following: AtomicBool,
-    courier: Sender<Post>,
+    notices: Sender<Notice>,
 }
 
-impl Address {
-    pub fn new(reporter: Reporter, folder: Folder, sink: Sink, courier: Sender<Post>) -> Arc<Self> {
+impl JobNotifier {
+    pub fn new(
+        reporter: Reporter,
+        folder: Folder,
+        sink: Sink,
+        notices: Sender<Notice>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             reporter,
             folder,
             sink,
             following: AtomicBool::new(false),
-            courier,
+            notices,
         })
     }
 
     /// Never blocks.
     pub fn tell(self: &Arc<Self>, news: News) {
         if !(matches!(news, News::Follow(_)) && self.following.swap(true, Ordering::AcqRel)) {
-            let _ = self.courier.send((self.clone(), news));
+            let _ = self.notices.send((self.clone(), news));
         }
     }
 
@@ -108,34 +113,34 @@ impl Address {
     }
 }
 
-pub fn run(inbox: &Receiver<Post>) {
+pub fn run(inbox: &Receiver<Notice>) {
     let mut offsets: HashMap<(JobKey, u32), [u64; 2]> = HashMap::new();
     let mut buffer = vec![0; PIECE];
-    for (address, news) in inbox {
-        let key = address.reporter.key();
+    for (notifier, news) in inbox {
+        let key = notifier.reporter.key();
         match news {
             News::Say(index, stream, text) => {
                 let offsets = offsets.entry((key, index)).or_default();
-                address.pass_on(index, offsets, u64::MAX, &mut buffer);
-                address.output(index, stream, text.as_bytes());
+                notifier.pass_on(index, offsets, u64::MAX, &mut buffer);
+                notifier.output(index, stream, text.as_bytes());
             }
             News::Follow(workers) => {
                 for index in workers {
                     let offsets = offsets.entry((key, index)).or_default();
-                    address.pass_on(index, offsets, ROUND, &mut buffer);
+                    notifier.pass_on(index, offsets, ROUND, &mut buffer);
                 }
-                address.following.store(false, Ordering::Release);
+                notifier.following.store(false, Ordering::Release);
             }
             News::Ended(index, ending) => {
                 let mut offsets = offsets.remove(&(key, index)).unwrap_or_default();
-                address.pass_on(index, &mut offsets, u64::MAX, &mut buffer);
-                address.reporter.worker_exit(index, ending);
+                notifier.pass_on(index, &mut offsets, u64::MAX, &mut buffer);
+                notifier.reporter.worker_exit(index, ending);
             }
             News::Status(state, text) => {
                 if state.is_final() {
-                    address.folder.close();
+                    notifier.folder.close();
                 }
-                address.reporter.status(state, text);
+                notifier.reporter.status(state, text);
             }
         }
     }

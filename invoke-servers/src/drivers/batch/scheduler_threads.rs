@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use super::courier::Address;
-use super::engine::Order;
+use super::engine::Instruction;
 use super::job::Cancel;
+use super::notifier::JobNotifier;
 use super::plan::Plan;
 use super::runner::Runner;
 use super::scheduler::{Report, Scheduler, State, Submitted};
@@ -37,25 +37,25 @@ const PAUSES: [Duration; 3] = [
 const MAX_CANCELS: usize = 1000;
 
 /// With a flag that withdraws it.
-pub type Submit = (Box<Plan>, Arc<Address>, Arc<AtomicBool>);
+pub type Submit = (Box<Plan>, Arc<JobNotifier>, Arc<AtomicBool>);
 /// For each job, which of its tasks matter.
 pub type Query = Vec<(JobKey, Submitted, Vec<bool>)>;
 /// For each job of the query, the state of each task.
 pub type Answer = Result<Vec<Vec<Option<State>>>, String>;
 pub type Cancels = Vec<(JobKey, Submitted, Cancel)>;
 
-pub struct Errands {
+pub struct SchedulerThreads {
     pub submit: Sender<Submit>,
     pub ask: Sender<Query>,
     pub cancel: Sender<Cancels>,
 }
 
-impl Errands {
-    pub fn start(scheduler: &Arc<dyn Scheduler>, engine: &Sender<Order>) -> io::Result<Self> {
+impl SchedulerThreads {
+    pub fn start(scheduler: &Arc<dyn Scheduler>, engine: &Sender<Instruction>) -> io::Result<Self> {
         fn start<T: Send + 'static>(
             name: &str,
-            (scheduler, engine): (Arc<dyn Scheduler>, Sender<Order>),
-            work: fn(&dyn Scheduler, &Receiver<T>, &Sender<Order>),
+            (scheduler, engine): (Arc<dyn Scheduler>, Sender<Instruction>),
+            work: fn(&dyn Scheduler, &Receiver<T>, &Sender<Instruction>),
         ) -> io::Result<Sender<T>> {
             let (sender, inbox) = mpsc::channel();
             spawn_thread(name, move || work(&*scheduler, &inbox, &engine))?;
@@ -70,14 +70,14 @@ impl Errands {
     }
 }
 
-fn submit(scheduler: &dyn Scheduler, inbox: &Receiver<Submit>, engine: &Sender<Order>) {
-    for (plan, address, withdrawn) in inbox {
-        let result = plan.submit(scheduler, &address.folder, &withdrawn, &SUBMIT);
-        let _ = engine.send(Order::Submitted(address.reporter.key(), result));
+fn submit(scheduler: &dyn Scheduler, inbox: &Receiver<Submit>, engine: &Sender<Instruction>) {
+    for (plan, notifier, withdrawn) in inbox {
+        let result = plan.submit(scheduler, &notifier.folder, &withdrawn, &SUBMIT);
+        let _ = engine.send(Instruction::Submitted(notifier.reporter.key(), result));
     }
 }
 
-fn ask(scheduler: &dyn Scheduler, inbox: &Receiver<Query>, engine: &Sender<Order>) {
+fn ask(scheduler: &dyn Scheduler, inbox: &Receiver<Query>, engine: &Sender<Instruction>) {
     for query in inbox {
         let jobs: Vec<_> = query.iter().map(|(_, job, _)| job.clone()).collect();
         let answer = scheduler.status(&jobs, &ASK).map(|reports| {
@@ -97,7 +97,7 @@ fn ask(scheduler: &dyn Scheduler, inbox: &Receiver<Query>, engine: &Sender<Order
             states
         });
         let keys = query.into_iter().map(|(key, ..)| key).collect();
-        let _ = engine.send(Order::Answered(keys, answer));
+        let _ = engine.send(Instruction::Answered(keys, answer));
     }
 }
 
@@ -123,7 +123,7 @@ fn sort(jobs: &[Submitted], reports: Vec<Report>) -> Vec<Vec<Option<State>>> {
     states
 }
 
-fn cancel(scheduler: &dyn Scheduler, inbox: &Receiver<Cancels>, engine: &Sender<Order>) {
+fn cancel(scheduler: &dyn Scheduler, inbox: &Receiver<Cancels>, engine: &Sender<Instruction>) {
     while let Ok(first) = inbox.recv() {
         let (mut keys, mut jobs) = (Vec::new(), Vec::new());
         let mut parts: HashMap<JobKey, (Submitted, Vec<u32>)> = HashMap::new();
@@ -150,7 +150,7 @@ fn cancel(scheduler: &dyn Scheduler, inbox: &Receiver<Cancels>, engine: &Sender<
                     break;
                 }
             }
-            let _ = engine.send(Order::Cancelled(keys.to_vec(), result));
+            let _ = engine.send(Instruction::Cancelled(keys.to_vec(), result));
         }
         for (job, tasks) in parts.values() {
             for tasks in tasks.chunks(MAX_CANCELS) {

@@ -19,7 +19,7 @@ use crate::{os, spawn_thread};
 /// Connections that have sent nothing. They cost the client nothing, and the oldest goes first.
 const MAX_SILENT: usize = 256;
 /// Connections that are carried to the client, which has not accepted them yet.
-const MAX_STRANGERS: usize = 128;
+const MAX_UNACCEPTED: usize = 128;
 /// At that limit, how long one may take before it is dropped. A real worker dials again.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Connections that wait for a stranger's place. A burst of real workers must not be turned away,
@@ -68,15 +68,15 @@ pub fn open(mux: &Mux, target: &[u8], hosts: &[String]) -> io::Result<String> {
         }));
         listeners.push(listener);
     }
-    let door = Door {
+    let relay = RelayListener {
         mux: mux.clone(),
         target: target.to_vec(),
         listeners,
         silent: VecDeque::new(),
         waiting: Vec::new(),
-        strangers: Vec::new(),
+        unaccepted: Vec::new(),
     };
-    spawn_thread("ninf-door", move || door.run())?;
+    spawn_thread("ninf-relay-port", move || relay.run())?;
     Ok(addresses.join(","))
 }
 
@@ -121,7 +121,7 @@ fn listen(address: IpAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-struct Door {
+struct RelayListener {
     mux: Mux,
     target: Vec<u8>,
     listeners: Vec<TcpListener>,
@@ -129,17 +129,17 @@ struct Door {
     /// Oldest first.
     waiting: Vec<(TcpStream, IpAddr)>,
     /// Oldest first.
-    strangers: Vec<Stranger>,
+    unaccepted: Vec<Unaccepted>,
 }
 
-struct Stranger {
+struct Unaccepted {
     /// Gone once the client has accepted the connection, or it has ended.
     socket: Weak<TcpStream>,
     host: IpAddr,
     since: Instant,
 }
 
-impl Door {
+impl RelayListener {
     fn run(mut self) {
         loop {
             let listeners = self
@@ -159,7 +159,7 @@ impl Door {
             {
                 if is_ready {
                     // A failure concerns this connection only, and closes it.
-                    let _ = self.line_up(socket, host);
+                    let _ = self.enqueue(socket, host);
                 } else {
                     self.silent.push_back((socket, host));
                 }
@@ -184,7 +184,7 @@ impl Door {
         }
     }
 
-    fn line_up(&mut self, socket: TcpStream, host: IpAddr) -> io::Result<()> {
+    fn enqueue(&mut self, socket: TcpStream, host: IpAddr) -> io::Result<()> {
         socket.set_nonblocking(true)?;
         let mut first = [0];
         // The client trusts its Unix socket with plain text, so none may come from the network.
@@ -193,8 +193,8 @@ impl Door {
         }
         self.waiting.push((socket, host));
         if self.waiting.len() > MAX_WAITING {
-            let crowds = crowds(self.waiting.iter().map(|(_, host)| *host));
-            let newest = (0..self.waiting.len()).max_by_key(|at| crowds[&self.waiting[*at].1]);
+            let per_host = per_host(self.waiting.iter().map(|(_, host)| *host));
+            let newest = (0..self.waiting.len()).max_by_key(|at| per_host[&self.waiting[*at].1]);
             drop(newest.map(|at| self.waiting.remove(at)));
         }
         Ok(())
@@ -203,9 +203,9 @@ impl Door {
     /// Carries as many as there is room for, first from the hosts with the fewest strangers.
     fn admit(&mut self) {
         loop {
-            self.strangers.retain(|it| it.socket.strong_count() > 0);
-            let crowds = crowds(self.strangers.iter().map(|it| it.host));
-            let next = (0..self.waiting.len()).min_by_key(|at| crowds.get(&self.waiting[*at].1));
+            self.unaccepted.retain(|it| it.socket.strong_count() > 0);
+            let per_host = per_host(self.unaccepted.iter().map(|it| it.host));
+            let next = (0..self.waiting.len()).min_by_key(|at| per_host.get(&self.waiting[*at].1));
             let Some(at) = next.filter(|at| self.make_room(self.waiting[*at].1)) else {
                 return;
             };
@@ -218,7 +218,7 @@ impl Door {
     fn carry(&mut self, socket: TcpStream, host: IpAddr) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let handle = Arc::new(socket.try_clone()?);
-        self.strangers.push(Stranger {
+        self.unaccepted.push(Unaccepted {
             socket: Arc::downgrade(&handle),
             host,
             since: Instant::now(),
@@ -235,33 +235,33 @@ impl Door {
 
     /// Says whether there is room for a stranger from `host`. It never waits: all hosts would.
     fn make_room(&mut self, host: IpAddr) -> bool {
-        if self.strangers.len() < MAX_STRANGERS {
+        if self.unaccepted.len() < MAX_UNACCEPTED {
             return true;
         }
-        let Some(place) = choose_victim(&self.strangers, host, Instant::now()) else {
+        let Some(place) = choose_victim(&self.unaccepted, host, Instant::now()) else {
             return false;
         };
-        if let Some(socket) = self.strangers.remove(place).socket.upgrade() {
+        if let Some(socket) = self.unaccepted.remove(place).socket.upgrade() {
             let _ = socket.shutdown(Shutdown::Both);
         }
         true
     }
 }
 
-fn crowds(hosts: impl Iterator<Item = IpAddr>) -> HashMap<IpAddr, usize> {
-    let mut crowds = HashMap::new();
-    hosts.for_each(|host| *crowds.entry(host).or_default() += 1);
-    crowds
+fn per_host(hosts: impl Iterator<Item = IpAddr>) -> HashMap<IpAddr, usize> {
+    let mut per_host = HashMap::new();
+    hosts.for_each(|host| *per_host.entry(host).or_default() += 1);
+    per_host
 }
 
 /// The oldest stranger of the host with the most, if it has had its time or the newcomer's host
 /// has clearly fewer. So no host can crowd out others, and a burst does not undo its own handshakes.
-fn choose_victim(strangers: &[Stranger], newcomer: IpAddr, now: Instant) -> Option<usize> {
-    let crowds = crowds(strangers.iter().map(|it| it.host));
-    let crowd = |host| crowds.get(&host).copied().unwrap_or(0);
-    let places = strangers.iter().enumerate().rev();
-    let (place, victim) = places.max_by_key(|(_, it)| crowd(it.host))?;
-    (now - victim.since >= PATIENCE || crowd(victim.host) > crowd(newcomer) + 1).then_some(place)
+fn choose_victim(unaccepted: &[Unaccepted], newcomer: IpAddr, now: Instant) -> Option<usize> {
+    let per_host = per_host(unaccepted.iter().map(|it| it.host));
+    let count = |host| per_host.get(&host).copied().unwrap_or(0);
+    let places = unaccepted.iter().enumerate().rev();
+    let (place, victim) = places.max_by_key(|(_, it)| count(it.host))?;
+    (now - victim.since >= PATIENCE || count(victim.host) > count(newcomer) + 1).then_some(place)
 }
 
 /// Follows the record headers in what the client sends.
@@ -297,15 +297,15 @@ mod tests {
     #[test]
     fn a_crowded_host_gives_way_to_others_but_not_at_once_to_itself() {
         let (since, host) = (Instant::now(), |last| IpAddr::from([127, 0, 0, last]));
-        let strangers = [1, 2, 2, 2].map(|last| Stranger {
+        let unaccepted = [1, 2, 2, 2].map(|last| Unaccepted {
             socket: Weak::new(),
             host: host(last),
             since,
         });
-        assert_eq!(choose_victim(&strangers, host(1), since), Some(1));
-        assert_eq!(choose_victim(&strangers, host(2), since), None);
+        assert_eq!(choose_victim(&unaccepted, host(1), since), Some(1));
+        assert_eq!(choose_victim(&unaccepted, host(2), since), None);
         assert_eq!(
-            choose_victim(&strangers, host(2), since + PATIENCE),
+            choose_victim(&unaccepted, host(2), since + PATIENCE),
             Some(1)
         );
     }

@@ -15,13 +15,13 @@ use ring::rand::{SystemRandom, generate};
 use rustix::event::PollFlags;
 
 use super::mux::{Link, Mux};
-use super::tether::{Break, Tether};
+use super::resumable_stream::{LinkEnd, ResumableStream};
 use crate::drivers::local::guardian::GuardedDir;
 use crate::os;
 
-pub struct Mooring {
+pub struct ReattachPoint {
     directory: GuardedDir,
-    knocks: File,
+    logins: File,
     secret: String,
 }
 
@@ -31,7 +31,7 @@ fn open_pipe(path: &Path, write: bool) -> io::Result<File> {
     options.custom_flags(libc::O_NONBLOCK).open(path)
 }
 
-impl Mooring {
+impl ReattachPoint {
     pub fn new() -> io::Result<Self> {
         let directory = GuardedDir::new().map_err(io::Error::other)?;
         let path = directory.join("knock");
@@ -39,7 +39,7 @@ impl Mooring {
         let secret = generate(&SystemRandom::new());
         let secret = secret.map_err(|_| io::Error::other("the system gives no random numbers"))?;
         Ok(Self {
-            knocks: open_pipe(&path, true)?,
+            logins: open_pipe(&path, true)?,
             secret: format!("{:032x}", u128::from_le_bytes(secret.expose())),
             directory,
         })
@@ -54,33 +54,33 @@ impl Mooring {
     }
 
     /// Carries `mux` over one login after another, until it ends or a gap outlasts `grace`.
-    pub fn hold(self, mut tether: Tether, first: Link, mux: &Mux, grace: Duration) {
-        let mut leg = tether.leg(first);
+    pub fn hold(self, mut resumable: ResumableStream, first: Link, mux: &Mux, grace: Duration) {
+        let mut current = resumable.attach(first);
         loop {
-            let link = match tether.carry(&mut leg, Some(self.knocks.as_fd())) {
-                Break::Ended | Break::Garbled(_) => return,
+            let link = match resumable.carry(&mut current, Some(self.logins.as_fd())) {
+                LinkEnd::Ended | LinkEnd::Garbled(_) => return,
                 // The near end may notice a loss before we do.
-                Break::Knock => match self.answer() {
+                LinkEnd::NewLogin => match self.answer() {
                     Some(link) => link,
                     None => continue,
                 },
-                Break::Closed | Break::Silent(_) => {
-                    drop(leg);
+                LinkEnd::Closed | LinkEnd::Silent(_) => {
+                    drop(current);
                     mux.turn_away(true);
-                    match self.wait(&tether, Instant::now() + grace) {
+                    match self.wait(&resumable, Instant::now() + grace) {
                         Some(link) => link,
                         None => return,
                     }
                 }
             };
             mux.turn_away(false);
-            leg = tether.leg(link);
+            current = resumable.attach(link);
         }
     }
 
-    fn wait(&self, tether: &Tether, deadline: Instant) -> Option<Link> {
-        let knock = (self.knocks.as_fd(), PollFlags::IN);
-        let interests = [knock, (tether.inner(), PollFlags::RDHUP)];
+    fn wait(&self, resumable: &ResumableStream, deadline: Instant) -> Option<Link> {
+        let login = (self.logins.as_fd(), PollFlags::IN);
+        let interests = [login, (resumable.inner(), PollFlags::RDHUP)];
         while os::wait_ready(interests, Some(deadline)).ok()? == [true, false] {
             if let Some(link) = self.answer() {
                 return Some(link);
@@ -93,10 +93,10 @@ impl Mooring {
     fn answer(&self) -> Option<Link> {
         // All that a pipe holds, and each knock is written whole.
         let mut buffer = vec![0; 64 << 10];
-        let count = (&self.knocks).read(&mut buffer).ok()?;
-        let knocks = String::from_utf8_lossy(&buffer[..count]);
-        knocks.lines().rev().find_map(|knock| {
-            let (secret, token) = knock.split_once(' ')?;
+        let count = (&self.logins).read(&mut buffer).ok()?;
+        let logins = String::from_utf8_lossy(&buffer[..count]);
+        logins.lines().rev().find_map(|login| {
+            let (secret, token) = login.split_once(' ')?;
             if secret != self.secret || !token.bytes().all(|b| b.is_ascii_alphanumeric()) {
                 return None;
             }
