@@ -43,7 +43,7 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// For names that must not collide or be guessed. The standard library seeds it from the system.
+/// A number for a name that must not collide or be guessed. The system's randomness seeds it.
 fn random() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::explain;
 
-/// Removed, with its contents, when dropped.
+/// A directory that is removed, with its contents, when this is dropped.
 pub struct PrivateDir(PathBuf);
 
 impl PrivateDir {

@@ -30,10 +30,10 @@ use crate::{ENV_RELAY, JobRequest, lock, os, random, server, spawn_thread};
 
 /// How long an ended server keeps the link, for its last notifications to cross.
 const LINGER: Duration = Duration::from_secs(2);
-/// Sockets of the client that jobs may name. A client has one.
+/// The most sockets of the client that jobs may name. A client has one.
 const MAX_RELAYS: usize = 256;
 
-/// Announces itself with `token`, by which the near end tells it from the login's own output.
+/// Serves as the far end. It first prints `token`, so that the near end can skip the login's output.
 pub fn serve(kind: &str, token: &str, link: Link) -> io::Result<()> {
     let grace = std::env::var(RECONNECT)
         .ok()
@@ -197,7 +197,7 @@ impl FarEndDriver {
                         mux.open(leads_to.as_bytes(), socket);
                     }
                     Ok(_) => {}
-                    // Out of descriptors, until some worker ends.
+                    // The process is out of descriptors until some worker ends.
                     Err(_) => std::thread::sleep(Duration::from_millis(100)),
                 }
             }

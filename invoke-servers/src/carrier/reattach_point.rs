@@ -1,7 +1,8 @@
 //! Where a new login finds a far end: named pipes in a private directory, so that a shell and `cat`
 //! are all it needs. The program itself might not start without the setup lines.
 //!
-//! The login makes the pipes `TOKEN.in` and `TOKEN.out`, and writes `SECRET TOKEN` to `knock`.
+//! The login makes the pipes `TOKEN.in` and `TOKEN.out`, and writes `SECRET TOKEN` to the pipe
+//! named `knock`.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -45,7 +46,7 @@ impl ReattachPoint {
         })
     }
 
-    /// For the near end: `PID SECRET HOST DIRECTORY`.
+    /// What the near end needs to come back: `PID SECRET HOST DIRECTORY`.
     pub fn address(&self) -> Vec<u8> {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let start = format!("{} {} {} ", std::process::id(), self.secret, host.trim());
@@ -89,9 +90,9 @@ impl ReattachPoint {
         None
     }
 
-    /// The link of the latest login that has knocked with the secret.
+    /// The link of the latest login that has given the secret.
     fn answer(&self) -> Option<Link> {
-        // All that a pipe holds, and each knock is written whole.
+        // The buffer takes all that a pipe holds, and each login writes its line whole.
         let mut buffer = vec![0; 64 << 10];
         let count = (&self.logins).read(&mut buffer).ok()?;
         let logins = String::from_utf8_lossy(&buffer[..count]);

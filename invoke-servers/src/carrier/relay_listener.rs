@@ -1,6 +1,6 @@
 //! The relay's TCP port on a login node, for workers on compute nodes. Anyone may connect to it.
 //!
-//! The bytes are TLS between a worker and the client, so the door cannot tell who is calling. It
+//! The bytes are TLS between a worker and the client, so the listener cannot tell who is calling. It
 //! can see whom the client goes on talking to, and keeps only a bounded number of the others.
 
 use std::collections::{HashMap, VecDeque};
@@ -16,16 +16,17 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use super::mux::Mux;
 use crate::{os, spawn_thread};
 
-/// Connections that have sent nothing. They cost the client nothing, and the oldest goes first.
+/// The most connections that have sent nothing. They cost the client nothing, and the oldest goes
+/// first.
 const MAX_SILENT: usize = 256;
-/// Connections that are carried to the client, which has not accepted them yet.
+/// The most connections that are carried to the client and that it has not accepted yet.
 const MAX_UNACCEPTED: usize = 128;
-/// At that limit, how long one may take before it is dropped. A real worker dials again.
+/// At that limit, an unaccepted connection is dropped after this long. A real worker dials again.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Connections that wait for a stranger's place. A burst of real workers must not be turned away,
+/// The most connections that wait to be carried. A burst of real workers must not be turned away,
 /// since they dial only a few times.
 const MAX_WAITING: usize = 2048;
-/// While any wait, how often a place is looked for.
+/// While any connection waits, room for it is looked for this often.
 const RETRY: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
@@ -40,7 +41,8 @@ const TLS_ENCRYPTED: u8 = 23;
 /// worker gets the handshake, a challenge and a welcome.
 const RECORDS_FOR_ANYONE: u32 = 2;
 
-/// Opens a door to the client's socket `target`, and gives what workers dial: `HOST:PORT,...`.
+/// Listens for connections to the client's socket `target`, and gives what workers dial:
+/// `HOST:PORT,...`.
 /// Without `hosts`, those are the addresses of all interfaces.
 pub fn open(mux: &Mux, target: &[u8], hosts: &[String]) -> io::Result<String> {
     // Each worker costs a descriptor.
@@ -126,14 +128,14 @@ struct RelayListener {
     target: Vec<u8>,
     listeners: Vec<TcpListener>,
     silent: VecDeque<(TcpStream, IpAddr)>,
-    /// Oldest first.
+    /// The connections that wait to be carried, oldest first.
     waiting: Vec<(TcpStream, IpAddr)>,
-    /// Oldest first.
+    /// The carried connections that the client has not accepted, oldest first.
     unaccepted: Vec<Unaccepted>,
 }
 
 struct Unaccepted {
-    /// Gone once the client has accepted the connection, or it has ended.
+    /// The socket is gone once the client has accepted the connection, or it has ended.
     socket: Weak<TcpStream>,
     host: IpAddr,
     since: Instant,
@@ -175,7 +177,7 @@ impl RelayListener {
             match listener.accept() {
                 Ok((socket, peer)) => self.silent.push_back((socket, peer.ip())),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // Out of descriptors, until some connection ends.
+                // The process is out of descriptors until some connection ends.
                 Err(_) => std::thread::sleep(Duration::from_millis(10)),
             }
             if self.silent.len() > MAX_SILENT {
@@ -200,7 +202,7 @@ impl RelayListener {
         Ok(())
     }
 
-    /// Carries as many as there is room for, first from the hosts with the fewest strangers.
+    /// Carries as many as there is room for, first from the hosts with the fewest unaccepted.
     fn admit(&mut self) {
         loop {
             self.unaccepted.retain(|it| it.socket.strong_count() > 0);
@@ -233,7 +235,8 @@ impl RelayListener {
         Ok(())
     }
 
-    /// Says whether there is room for a stranger from `host`. It never waits: all hosts would.
+    /// Says whether there is room for one more from `host`. It never waits, since that would stall
+    /// all.
     fn make_room(&mut self, host: IpAddr) -> bool {
         if self.unaccepted.len() < MAX_UNACCEPTED {
             return true;
@@ -254,7 +257,7 @@ fn per_host(hosts: impl Iterator<Item = IpAddr>) -> HashMap<IpAddr, usize> {
     per_host
 }
 
-/// The oldest stranger of the host with the most, if it has had its time or the newcomer's host
+/// The oldest connection of the host with the most, if it has had its time or the newcomer's host
 /// has clearly fewer. So no host can crowd out others, and a burst does not undo its own handshakes.
 fn choose_victim(unaccepted: &[Unaccepted], newcomer: IpAddr, now: Instant) -> Option<usize> {
     let per_host = per_host(unaccepted.iter().map(|it| it.host));

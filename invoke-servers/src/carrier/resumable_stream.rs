@@ -24,7 +24,7 @@ const ACK: u8 = 0xf2;
 const BYE: u8 = 0xf3;
 
 const MAX_DATA: usize = 256 << 10;
-/// Twice what ssh has under way, so that this is never the narrower.
+/// The bytes kept for resending. It is twice what ssh has under way, so it never limits the rate.
 const MAX_KEPT: usize = 8 << 20;
 const ACK_STEP: u64 = 1 << 20;
 const BUFFER: usize = 1 << 20;
@@ -47,7 +47,7 @@ pub enum LinkEnd {
 pub struct ResumableStream {
     side: Side,
     beat: Duration,
-    /// To the multiplexer, which always reads.
+    /// The socket to the multiplexer, which always reads.
     inner: UnixStream,
     /// What was taken from the multiplexer after the first `acknowledged` bytes.
     kept: VecDeque<Vec<u8>>,
@@ -95,7 +95,7 @@ impl LinkState {
 }
 
 impl ResumableStream {
-    /// Also gives the link for the multiplexer. `grace` is how long a gap may last.
+    /// Makes the stream, and the link that the multiplexer uses. `grace` is how long a gap may last.
     pub fn new(side: Side, grace: Duration) -> io::Result<(Self, Link)> {
         let (inner, theirs) = UnixStream::pair()?;
         for socket in [&inner, &theirs] {
@@ -118,7 +118,7 @@ impl ResumableStream {
         Ok((resumable, link))
     }
 
-    /// Hangs up when the multiplexer has ended.
+    /// A descriptor that hangs up when the multiplexer has ended.
     pub fn inner(&self) -> BorrowedFd<'_> {
         self.inner.as_fd()
     }

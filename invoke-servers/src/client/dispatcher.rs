@@ -57,7 +57,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Also says where the server is to send the output.
+    /// Makes the listener, and says where the server is to send the output.
     pub fn new(
         handler: Box<dyn Fn(Event) + Send + Sync>,
         count: u32,
@@ -112,7 +112,7 @@ impl Listener {
     }
 
     fn deliver_file(&self, file: File, stream: Stream) {
-        // Only what is there now: a process left behind may go on writing.
+        // Only the present length is read, since a process left behind may go on writing.
         let length = file.metadata().map_or(0, |metadata| metadata.len());
         let mut file = file.take(length);
         loop {

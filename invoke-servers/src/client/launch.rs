@@ -77,7 +77,7 @@ impl Launch {
                 (command, None)
             }
             Self::BuiltIn { mut command, kind } => {
-                // Or each copy of the program would start another, without end.
+                // Without this check, each copy of the program would start another, without end.
                 if role::is_assigned() {
                     let why =
                         format!("this process was itself started as an invoke server. {CALL_INIT}");
@@ -99,7 +99,7 @@ impl Launch {
         };
         // A client that is itself a worker must not pass off its own values as its workers'.
         command.env_remove(ENV_SCRATCH).env_remove(ENV_WORKER_INDEX);
-        // It ends its own jobs when such a client dies, and must be left the time.
+        // The server ends its own jobs when such a client dies, so it must not be killed first.
         command.env(ENV_FAMILY, SPARED);
         crate::os::unblock_signals(&mut command);
         // In a group of its own, the server outlives a Ctrl-C and can clean up.

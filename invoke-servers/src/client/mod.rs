@@ -33,7 +33,7 @@ use crate::{
 
 /// The longest wait for a server to end after `EXIT`.
 const EXIT_LIMIT: Duration = Duration::from_secs(10);
-/// As good as for ever, and safe to add to an `Instant`.
+/// A year is as good as for ever, and is safe to add to an `Instant`.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// A running invoke server.
@@ -96,7 +96,7 @@ impl InvokeServer {
         let id = self.next_request.fetch_add(1, Ordering::Relaxed);
         let lines = job_create::encode(id, request, &output, extensions).map_err(refused)?;
 
-        // Registered first, because the notification may overtake the reply.
+        // The listener is registered first, because the notification may overtake the reply.
         let creation = self.shared.expect_creation(id, listener);
         if let Reply::Failure(why) = self.ask("JOB_CREATE", &lines)? {
             return Err(refused(why));
@@ -162,7 +162,8 @@ impl InvokeServer {
     }
 
     fn ask(&self, name: &str, lines: &[u8]) -> Result<Reply, Error> {
-        // Held until a failure is recorded, so that the next caller cannot read a late reply.
+        // The lock is held until a failure is recorded, so that the next caller cannot read a late
+        // reply.
         let mut requests = lock(&self.requests);
         if !self.is_alive() {
             return Err(self.shared.verdict());

@@ -46,7 +46,7 @@ impl Requests {
         })
     }
 
-    /// Gives up early when `alarm` becomes readable.
+    /// Sends a request and reads its reply. It gives up early when `alarm` becomes readable.
     pub fn exchange(
         &mut self,
         request: &[u8],

@@ -12,7 +12,7 @@ use super::dispatcher::Listener;
 use crate::protocol::{MAX_TEXT, printable};
 use crate::{Error, Event, JobId, lock};
 
-/// Bytes of undelivered events at which reading stops, so that workers wait for the handlers.
+/// Reading stops at this many bytes of undelivered events, so that workers wait for the handlers.
 const QUEUE_LIMIT: usize = 1 << 20;
 /// The limit while somebody, perhaps a handler, waits for what lies further on in the stream.
 const URGENT_QUEUE_LIMIT: usize = 64 << 20;
@@ -23,7 +23,7 @@ pub struct Shared {
     pub name: String,
     state: Mutex<State>,
     changed: Condvar,
-    /// Readable from the moment that the server has ended or been given up.
+    /// This pipe is readable from the moment that the server has ended or been given up.
     alarm: (PipeReader, PipeWriter),
 }
 
@@ -47,7 +47,7 @@ pub struct State {
 pub enum Item {
     Created(JobId, Listener),
     Event(JobId, Event),
-    /// The last item.
+    /// The server is lost, and no item follows.
     Lost(Error),
 }
 
@@ -191,7 +191,7 @@ pub struct Creation<'a> {
 }
 
 impl Creation<'_> {
-    /// `None` if the time is up or the server is lost.
+    /// Waits for the answer. It is `None` if the time is up or the server is lost.
     pub fn wait(self, limit: Duration) -> Option<Result<JobId, String>> {
         let settled =
             |state: &State| state.created.contains_key(&self.request) || state.lost.is_some();

@@ -16,11 +16,11 @@ use crate::protocol::notification::Notification;
 use crate::protocol::{MAX_LINE, printable};
 use crate::{Event, os, spawn_thread};
 
-/// Between TERM and KILL; longer than the server's own grace for its workers.
+/// The time between TERM and KILL. It is longer than the server's own grace for its workers.
 const GRACE: Duration = Duration::from_secs(2);
 /// A dying process closes its streams just before its status can be had.
 const DYING_TIME: Duration = Duration::from_millis(500);
-/// So many lines that mean nothing, within the window, are babble and not logging.
+/// A server is given up if it sends this many lines that are not protocol within the window.
 const MAX_STRAY_LINES: u32 = 20_000;
 const STRAY_WINDOW: Duration = Duration::from_secs(10);
 const READ_SIZE: usize = 64 << 10;
@@ -54,7 +54,7 @@ fn watch(mut process: Process, shared: &Shared) {
     if let Err(error) = reader.read_until_over(&mut process, &mut buffer) {
         shared.lose(&format!("cannot be heard: {error}"));
     }
-    // When closing, `Drop` keeps the time.
+    // During a close, `Drop` enforces the time limit.
     let patience = if shared.lock().closing {
         Duration::MAX
     } else {
@@ -80,7 +80,7 @@ fn watch(mut process: Process, shared: &Shared) {
     );
     shared.push(Item::Lost(why), 0);
 
-    // Closed, so that the server does not wait to write what nobody will read.
+    // The stream is closed so that the server does not wait to write what nobody will read.
     drop(process.notifications);
     let pid = Pid::from_child(&process.child);
     let wait_for_end = || drop(shared.wait_until(GRACE, |state| state.ending.is_some()));

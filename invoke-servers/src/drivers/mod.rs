@@ -22,7 +22,7 @@ pub trait Driver: Send + Sync {
     /// The features to announce, besides escaping, which the loop provides.
     fn features(&self) -> &'static [&'static str];
 
-    /// Accepts or refuses `ticket`, now or later. An accepted job must reach a final status.
+    /// Accepts or refuses `pending`, now or later. An accepted job must reach a final status.
     fn create(&self, job: Job, pending: PendingJob);
 
     /// Begins to end a job, which may have ended this moment.

@@ -18,7 +18,7 @@ const DEFAULTS: [(&str, &str); 6] = [
     // Each job would bind its ranks to the same first cores.
     ("OMPI_MCA_hwloc_base_binding_policy", "none"),
     ("PRTE_MCA_hwloc_default_binding_policy", "none"),
-    // So that it has removed its files before our own patience ends.
+    // The launcher must have removed its files before we kill it.
     ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
     // Its backtrace would push the routine's last words out of the error.
     ("OMPI_MCA_opal_signal", ""),
@@ -33,7 +33,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// `None` for a job of independent workers.
+    /// The job's launcher, or `None` for a job of independent workers.
     pub fn of(request: &JobRequest) -> Result<Option<Self>, String> {
         if request.backend == Backend::Normal {
             return Ok(None);

@@ -22,17 +22,17 @@ pub const FEATURE_SECRET: &str = "NINF_SECRET";
 /// Ninf-G's feature: the server hands `auth_number` to workers in a private file.
 pub const FEATURE_AUTH_NUMBER: &str = "STAGING_AUTH_NUMBER";
 
-/// Bytes in a line. Linux allows an argument 128 KiB, and escaping can triple that.
+/// The most bytes in a line. Linux allows an argument 128 KiB, and escaping can triple that.
 pub const MAX_LINE: usize = 1 << 20;
-/// Attribute lines in a job.
+/// The most attribute lines in a job.
 pub const MAX_ATTRIBUTES: usize = 1 << 16;
-/// Bytes in all the attribute lines of a job.
+/// The most bytes in all the attribute lines of a job.
 pub const MAX_JOB_BYTES: usize = 16 << 20;
-/// Workers in a job.
+/// The most workers in a job.
 pub const MAX_COUNT: u32 = 1 << 16;
-/// Bytes in a job id.
+/// The most bytes in a job id.
 pub const MAX_JOB_ID: usize = 1022;
-/// Bytes of a peer's text that are kept for a message.
+/// The most bytes of a peer's text that are kept for a message.
 pub const MAX_TEXT: usize = 4096;
 
 /// A peer's or a user's text made fit for a message or a line: short, and free of control

@@ -3,7 +3,7 @@
 use super::line::join;
 use super::{printable, split_word};
 
-/// Lines in an `SM` block.
+/// The most lines in an `SM` block.
 const MAX_BLOCK_LINES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]

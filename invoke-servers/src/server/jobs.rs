@@ -10,7 +10,7 @@ use crate::protocol::notification::Notification;
 use crate::protocol::number;
 use crate::{Ending, JobId, JobState, Stream, lock};
 
-/// Jobs that are not over. As many again are remembered after their end.
+/// The most jobs that are not over. As many again are remembered after their end.
 const MAX_JOBS: usize = 1 << 16;
 
 /// The server's number for a job; in decimal it is the job id.
@@ -26,7 +26,7 @@ pub struct Jobs {
 struct Table {
     last_key: JobKey,
     live: BTreeMap<JobKey, Live>,
-    /// Over, but not yet destroyed.
+    /// The jobs that are over, but not yet destroyed.
     ended: BTreeMap<JobKey, JobState>,
 }
 
@@ -182,7 +182,7 @@ impl Reporter {
         }
     }
 
-    /// For jobs with live output, in pieces of at most 64 KiB. Waits while the client is behind.
+    /// Sends a piece of live output, of at most 64 KiB. It waits while the client is behind.
     pub fn output(&self, index: u32, stream: Stream, bytes: &[u8]) {
         self.jobs.outbox.wait_for_room(OUTPUT_LIMIT);
         self.jobs.outbox.send(&Notification::Output {
@@ -193,7 +193,7 @@ impl Reporter {
         });
     }
 
-    /// Does nothing unless the client asked for it.
+    /// Reports a worker's end, if the client asked for that.
     pub fn worker_exit(&self, index: u32, ending: Ending) {
         if self.worker_exit {
             self.jobs.outbox.send(&Notification::WorkerExit {

@@ -60,7 +60,7 @@ pub fn serve_if_asked() {
         .map_err(|error| explain(&error))
     });
     if let Err(why) = &served {
-        // Not `eprintln!`, which a test harness would capture.
+        // This avoids `eprintln!`, whose output a test harness would capture.
         let _ = io::Write::write_all(&mut io::stderr(), format!("ninf: {why}\n").as_bytes());
     }
     std::process::exit(i32::from(served.is_err()));

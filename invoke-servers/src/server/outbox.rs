@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use crate::protocol::notification::Notification;
 use crate::{lock, spawn_thread};
 
-/// Unsent bytes at which output has to wait.
+/// Output has to wait while this many bytes are unsent.
 pub const OUTPUT_LIMIT: usize = 128 << 10;
-/// Unsent bytes at which new jobs have to wait: more, so that output cannot starve them.
+/// New jobs wait at this many unsent bytes. It is more, so that output cannot starve them.
 pub const CREATE_LIMIT: usize = 16 << 20;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Outbox {
 #[derive(Default)]
 struct State {
     waiting: Vec<u8>,
-    /// Includes what the thread is writing now.
+    /// The bytes that have not been written, including those that the thread is writing now.
     unsent: usize,
 }
 
@@ -46,7 +46,8 @@ impl Outbox {
         Ok(outbox)
     }
 
-    /// Never blocks. Whoever can produce lines without end calls `wait_for_room` first.
+    /// Queues a notification, and never blocks. A source of endless lines calls `wait_for_room`
+    /// first.
     pub fn send(&self, notification: &Notification) {
         let line = notification.encode();
         let mut state = lock(&self.state);

@@ -1,7 +1,7 @@
 //! Frames: a kind, a stream and a number, and for two kinds that many bytes.
 
 pub const HEADER: usize = 9;
-/// Bytes in the name of what a stream is to reach.
+/// The most bytes in the name of what a stream is to reach.
 pub const MAX_TARGET: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    /// Bytes added since it was last empty.
+    /// How many bytes have been added since it was last empty.
     pub fn filled(&self) -> usize {
         self.end
     }
@@ -68,7 +68,7 @@ impl Outgoing {
     pub fn room(&mut self, size: usize) -> &mut [u8] {
         let body = self.end + HEADER..self.end + HEADER + size;
         if self.buffer.len() < body.end {
-            // Zeroed by the allocator, which is quick in a debug build too.
+            // The allocator zeroes it, which is quick in a debug build too.
             let mut larger = vec![0; 2 * body.end];
             larger[..self.end].copy_from_slice(&self.buffer[..self.end]);
             self.buffer = larger;

@@ -16,13 +16,13 @@ use super::frame::{self, HEADER, Kind, MAX_TARGET, Outgoing};
 use super::stream::{BASE, MAX_DATA, POOL, Stream, Totals};
 use super::{Instruction, Link, News, Side, Tap, describe_stray_bytes};
 
-/// Twice the workers of the largest job.
+/// The most streams, which is twice the workers of the largest job.
 const MAX_STREAMS: usize = 1 << 17;
 /// Data stops well short of this, so only a peer that provokes frames and reads none gets there.
 const MAX_OUTGOING: usize = 32 << 20;
 const PIPE_SIZE: usize = 1 << 20;
 
-// Epoll tokens; a stream's is its number.
+// These are tokens for epoll. A stream's token is its number.
 const INPUT: u64 = 1 << 32;
 const OUTPUT: u64 = INPUT + 1;
 const DOORBELL: u64 = INPUT + 2;
@@ -61,7 +61,7 @@ impl Pump {
     ) -> io::Result<Self> {
         for end in [&link.input, &link.output] {
             ioctl_fionbio(end, true)?;
-            // Only for speed, and some ssh servers give sockets.
+            // A failure is harmless: this is only for speed, and some ssh servers give sockets.
             let _ = rustix::pipe::fcntl_setpipe_size(end, PIPE_SIZE);
         }
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -170,7 +170,8 @@ impl Pump {
         self.settle(id);
     }
 
-    /// Draws the consequences of any change to a stream.
+    /// Updates a stream's turn and its interest in epoll after any change, and removes it once it
+    /// is over.
     fn settle(&mut self, id: u32) {
         let Some(stream) = self.streams.get_mut(&id) else {
             return;
@@ -190,7 +191,7 @@ impl Pump {
         } else if let Some(socket) = &stream.socket
             && stream.needs_room() != stream.watched_for_room
         {
-            // Not always, or each read by the socket's peer would wake us.
+            // Room is watched for only when needed, or each read by the socket's peer would wake us.
             stream.watched_for_room = stream.needs_room();
             let mut events = SOCKET_EVENTS;
             events.set(EventFlags::OUT, stream.watched_for_room);
@@ -281,7 +282,7 @@ impl Pump {
                 return Some(HEADER + length);
             }
             (kind, id, number) => {
-                // These may cross the end of their stream.
+                // Such a frame may arrive after its stream has ended here.
                 if let Some(stream) = self.streams.get_mut(&id) {
                     let sound = stream.signal(kind, number, &mut self.out, &mut self.totals);
                     sound.then(|| self.settle(id))?;

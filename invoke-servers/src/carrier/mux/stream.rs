@@ -16,18 +16,18 @@ use super::frame::{Kind, Outgoing};
 
 pub const BASE: usize = 64 << 10;
 pub const POOL: usize = 64 << 20;
-/// Twice ssh's own window, so that ours is never the narrower.
+/// The window is twice ssh's own, so that ours never limits the rate.
 pub const WINDOW: usize = 4 << 20;
-/// Bytes between acknowledgements, each of which costs ssh a packet.
+/// The bytes between acknowledgements, each of which costs ssh a packet.
 const ACK_STEP: usize = WINDOW / 4;
 pub const MAX_DATA: usize = 256 << 10;
 
 /// Sums over all streams.
 #[derive(Default)]
 pub struct Totals {
-    /// Sent beyond `BASE`, and unacknowledged.
+    /// The bytes that have been sent beyond `BASE` and are not acknowledged.
     borrowed: usize,
-    /// Received, and waiting for a socket.
+    /// The bytes that have been received and wait for a socket.
     pub held: usize,
 }
 
@@ -97,7 +97,7 @@ impl Stream {
                 self.set_unacknowledged(self.unacknowledged + count, totals);
                 self.unasked += count;
                 self.readable = count == size || self.hung_up;
-                // Idle streams must not sit on the pool.
+                // An idle stream must give back what it has borrowed.
                 let scarce = totals.borrowed > POOL / 2 && self.unacknowledged >= BASE;
                 if scarce || self.unasked >= ACK_STEP {
                     self.ask(out);
@@ -173,7 +173,7 @@ impl Stream {
         self.tap.take_if(|tap| !tap(bytes));
         let taken = match &self.socket {
             _ if self.discarding => bytes.len(),
-            // `deliver` meets any error again.
+            // An error is ignored here, since `deliver` meets it again.
             Some(socket) if self.held.is_empty() => {
                 send(socket, bytes, SendFlags::NOSIGNAL).unwrap_or(0)
             }

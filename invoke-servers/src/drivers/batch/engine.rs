@@ -16,7 +16,7 @@ use crate::server::jobs::JobKey;
 
 /// The longest sleep while there are jobs.
 const TICK: Duration = Duration::from_millis(100);
-/// For the client to take the last output at a shutdown, before the files go.
+/// At a shutdown, the client has this long to take the last output before the files go.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 pub enum Instruction {
@@ -35,7 +35,7 @@ pub struct Engine {
     jobs: BTreeMap<JobKey, Job>,
     /// For each job that waits to be submitted, the flag that withdraws it.
     unsubmitted: HashMap<JobKey, Arc<AtomicBool>>,
-    /// Jobs that are over, as long as the courier has news of them.
+    /// Jobs that are over, as long as the notifier has news of them.
     leaving: Vec<Weak<JobNotifier>>,
     rate_limit: RateLimit,
     asking: bool,
@@ -142,7 +142,7 @@ impl Engine {
     }
 
     fn advance(&mut self, now: Instant) {
-        // First, since the storage of a job's directory may hang.
+        // Cancels come first, since the storage of a job's directory may hang.
         let cancels = self.jobs.iter_mut().filter_map(|(key, job)| {
             let what = job.choose_cancel(&*self.scheduler, now)?;
             Some((*key, job.submitted.clone()?.0, what))

@@ -10,7 +10,7 @@ use crate::error::explain;
 use crate::private_dir::remove_tree;
 use crate::protocol::number;
 
-/// Bytes from the end of a log that go into an error.
+/// An error quotes this many bytes from the end of a log.
 const TAIL: u64 = 2048;
 
 pub struct Folder {
@@ -28,7 +28,7 @@ pub enum Mark {
         task: usize,
         status: i32,
     },
-    /// `cut` if a signal reached the worker's script.
+    /// A worker has ended. `cut` says that a signal reached its script.
     Exit {
         worker: usize,
         status: i32,
@@ -136,7 +136,7 @@ impl Folder {
         entries.filter_map(|entry| Mark::parse(entry.file_name().to_str()?))
     }
 
-    /// With its length. Opening it anew makes NFS look at the server.
+    /// Opens a file, and gives its length too. Opening it anew makes NFS look at the server.
     pub fn open(&self, name: &str) -> Option<(File, u64)> {
         let mut options = File::options();
         let file = options

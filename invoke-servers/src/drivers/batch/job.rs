@@ -10,9 +10,9 @@ use super::scheduler::{Scheduler, State, Submitted, TaskIndex};
 use super::task::{Exit, NextStep, Task, Worker};
 use crate::{Ending, JobState, Stream};
 
-/// After its submission, when a job that still waits is looked at, in case it can never run.
+/// A job that still waits is looked at this long after its submission, in case it can never run.
 const EARLY_LOOKS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
-/// For tasks to end by themselves after their last worker.
+/// Tasks have this long to end by themselves after their last worker.
 const LINGER: Duration = Duration::from_secs(1);
 
 /// What the scheduler is to cancel.
@@ -155,7 +155,8 @@ impl Job {
         }
     }
 
-    /// Moves on. Of the engine's calls, only this one touches the job's directory.
+    /// Reads the job's news and acts on it. Of the engine's calls, only this touches the job's
+    /// directory.
     pub fn advance(&mut self, scheduler: &dyn Scheduler, now: Instant) {
         let folder = &self.notifier.folder;
         // We may exit before a slow submission gives us an id to cancel.
@@ -227,7 +228,7 @@ impl Job {
         }
     }
 
-    /// Reports those workers of a task whose fate is clear, and adds the others to `running`.
+    /// Reports those workers of a task whose ending is known, and adds the others to `running`.
     fn settle(
         &mut self,
         number: usize,

@@ -48,7 +48,7 @@ pub struct Batch {
     scheduler: Arc<dyn Scheduler>,
     orders: Sender<Instruction>,
     notices: Sender<Notice>,
-    /// Closes when the engine has ended. `None` after `shut_down`.
+    /// This channel closes when the engine has ended. It is `None` after `shut_down`.
     running: Mutex<Option<Receiver<()>>>,
 }
 
@@ -95,7 +95,7 @@ impl Driver for Batch {
     }
 
     fn create(&self, job: Job, pending: PendingJob) {
-        // Held throughout, so that no job is ordered after the shutdown.
+        // The lock is held throughout, so that no job is created after the shutdown.
         let running = lock(&self.running);
         if running.is_none() {
             return pending.refuse("the invoke server is ending".to_owned());

@@ -1,5 +1,5 @@
-//! Tells the client. This thread may wait for it, so that the engine never does; the workers'
-//! output waits in their files.
+//! The thread that passes jobs' news and output to the client. It may wait for the client, so that
+//! the engine never does. Meanwhile the workers' output stays in their files.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,7 +15,7 @@ use crate::server::jobs::{JobKey, Reporter};
 use crate::{Ending, JobState, Stream};
 
 const PIECE: usize = 64 << 10;
-/// Bytes of one stream in one round, so that a talkative worker does not hold up other news.
+/// The most bytes of one stream in one round, so that a talkative worker does not hold up other news.
 const ROUND: u64 = 4 << 20;
 
 pub enum Sink {
@@ -73,7 +73,7 @@ impl JobNotifier {
         })
     }
 
-    /// Never blocks.
+    /// Queues news for the thread, and never blocks.
     pub fn tell(self: &Arc<Self>, news: News) {
         if !(matches!(news, News::Follow(_)) && self.following.swap(true, Ordering::AcqRel)) {
             let _ = self.notices.send((self.clone(), news));

@@ -20,11 +20,11 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Plan {
     pub request: JobRequest,
     pub resources: Resources,
-    /// For an MPI job, whose one task runs it as its one worker.
+    /// The launcher of an MPI job. The job's one task runs it as its one worker.
     pub launcher: Option<Launcher>,
     pub setup: Vec<OsString>,
     pub auth_number: Option<OsString>,
-    /// Between status queries.
+    /// The time between status queries.
     pub interval: Duration,
     pub dry_run: bool,
     /// The job's own directory, which does not exist yet.

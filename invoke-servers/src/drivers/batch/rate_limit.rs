@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-/// Queries ahead of their time that may be saved up. One more is earned with each interval.
+/// The most queries that may be made early. The allowance grows by one with each interval.
 const SPARE: u32 = 8;
-/// Between such queries.
+/// The least time between early queries.
 const GAP: Duration = Duration::from_secs(1);
 
 pub struct RateLimit {

@@ -5,20 +5,20 @@ use std::path::PathBuf;
 
 use crate::options::{self, Line, SiteOption};
 
-/// No text here holds a control character, and no number is 0.
+/// A job's resources. No text here holds a control character, and no number is 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resources {
     /// One word of letters, digits and `._-+@,:/=`, which does not start with `-`.
     pub queue: Option<String>,
     /// A word like `queue`.
     pub account: Option<String>,
-    /// Seconds.
+    /// How many seconds each task may run.
     pub walltime: Option<u64>,
-    /// For each worker.
+    /// The cores for each worker.
     pub cpus: Option<u32>,
-    /// Bytes for each worker.
+    /// The bytes of memory for each worker.
     pub memory: Option<u64>,
-    /// For each worker.
+    /// The GPUs for each worker.
     pub gpus: Option<u32>,
     /// Whole nodes for each task.
     pub nodes: Option<u32>,

@@ -13,9 +13,10 @@ use rustix::process::{Pid, Signal, WaitIdOptions};
 use crate::error::explain;
 use crate::{ENV_SECRET, Ending, os};
 
-/// Of each stream: room for a status line of 250 bytes for each of a million tasks.
+/// The most bytes read from each stream. That is a status line of 250 bytes for each of a million
+/// tasks.
 const MAX_OUTPUT: usize = 256 << 20;
-/// Of a command's complaint, in a message.
+/// The most of a command's error output that a message quotes.
 const MAX_WORDS: usize = 2000;
 
 /// Variables that hold words to run in place of a scheduler's commands, each with those commands.
@@ -43,7 +44,7 @@ impl Invocation {
         }
     }
 
-    /// In a process group of its own, with no input.
+    /// The command, which runs in a process group of its own and has no input.
     pub fn command(&self) -> Command {
         let mut variables = COMMAND_VARIABLES.iter();
         let replaced = variables.find(|(_, commands)| commands.contains(&&*self.program));

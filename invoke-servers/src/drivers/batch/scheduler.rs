@@ -13,7 +13,8 @@ pub trait Scheduler: Send + Sync {
     /// How the body of a task learns which one it is.
     fn task_index(&self) -> TaskIndex;
 
-    /// Pure. A resource that the system cannot express is an error: see [`Resources::refuse`].
+    /// Writes the submission, with no I/O. A resource that the system lacks is an error: see
+    /// [`Resources::refuse`].
     fn submission(&self, spec: &Spec<'_>) -> Result<Submission, String>;
 
     /// Gives the job's id, or the system's own words. The submission's file has been written.
@@ -67,7 +68,7 @@ pub trait Scheduler: Send + Sync {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaskIndex {
-    /// In this variable, counted from `base`. If it is unset or no number, the task is the first.
+    /// The index is in this variable, counted from `base`. Without a number there, it is the first.
     Variable { name: &'static str, base: u32 },
     /// The system does not tell, so each task takes the first number that is free.
     Claimed,
@@ -85,7 +86,7 @@ pub struct Spread {
 pub struct Spec<'a> {
     /// A job name of letters, digits and `-`, which starts with a letter.
     pub name: &'a str,
-    /// At least 1. Each has `resources.workers_per_job` workers, but the last may have fewer.
+    /// There is at least one task. Each has `resources.workers_per_job` workers, or the last fewer.
     pub tasks: u32,
     pub resources: &'a Resources,
     /// The job's own directory: absolute, and only of letters, digits and `/._-+@`, so it needs no
@@ -144,7 +145,7 @@ impl Submission {
 /// A job that the system has accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Submitted {
-    /// As [`Scheduler::submit`] gave it. Users see it.
+    /// The id that [`Scheduler::submit`] gave. Users see it.
     pub id: String,
     pub tasks: u32,
     pub directory: std::path::PathBuf,
@@ -155,16 +156,16 @@ pub struct Submitted {
 pub struct Report {
     /// A [`Submitted::id`]. Reports of other jobs are ignored.
     pub id: String,
-    /// `None` for all the job's tasks.
+    /// The task's number, or `None` for all the job's tasks.
     pub task: Option<u32>,
     pub state: State,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
-    /// Waiting, for this reason.
+    /// It is waiting, for this reason.
     Pending(String),
-    /// Also while it is suspended or being cleared away.
+    /// It is running, suspended or being cleared away.
     Running,
     /// It will not run unless somebody steps in: held, in an error state, or impossible. The
     /// engine cancels it.
@@ -176,7 +177,7 @@ pub enum State {
 pub struct End {
     /// The system's own word for the state, such as `TIMEOUT`, with any reason.
     pub state: String,
-    /// That of the task's body.
+    /// How the task's body ended.
     pub exit: Option<Ending>,
     pub verdict: Option<Verdict>,
 }

@@ -17,7 +17,7 @@ use super::scheduler::{Report, Scheduler, State, Submitted};
 use crate::server::jobs::JobKey;
 use crate::spawn_thread;
 
-/// Long, since a submission that is cut off may leave a job whose id nobody knows.
+/// The limit is long, since a submission that is cut off may leave a job whose id nobody knows.
 const SUBMIT: Runner = Runner {
     limit: Duration::from_secs(300),
 };
@@ -27,16 +27,16 @@ const ASK: Runner = Runner {
 const CANCEL: Runner = Runner {
     limit: Duration::from_secs(30),
 };
-/// Before each attempt to cancel.
+/// The pause before each attempt to cancel.
 const PAUSES: [Duration; 3] = [
     Duration::ZERO,
     Duration::from_millis(500),
     Duration::from_secs(2),
 ];
-/// Jobs or tasks in one command line.
+/// The most jobs or tasks in one command line.
 const MAX_CANCELS: usize = 1000;
 
-/// With a flag that withdraws it.
+/// A job to submit, with a flag that withdraws it.
 pub type Submit = (Box<Plan>, Arc<JobNotifier>, Arc<AtomicBool>);
 /// For each job, which of its tasks matter.
 pub type Query = Vec<(JobKey, Submitted, Vec<bool>)>;

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 use super::scheduler::{End, State, Verdict};
 use crate::Ending;
 
-/// For a file to show here after the scheduler has said that its writer ended.
+/// A file has this long to show here after the scheduler has said that its writer ended.
 const LATE_FILES: Duration = Duration::from_secs(3);
-/// For the state of a job whose worker failed by itself.
+/// The longest wait for the state of a job whose worker failed by itself.
 const STATE_WAIT: Duration = Duration::from_millis(1800);
-/// For the verdict on a worker that may have been killed by the scheduler. Clients wait 10 s.
+/// The longest wait for the verdict on a worker that the scheduler may have killed. Clients wait 10
+/// s.
 const VERDICT_WAIT: Duration = Duration::from_secs(7);
 /// When the scheduler is asked during those waits. Early queries are few, and others need them.
 const LOOKS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
-/// For the exit status of a worker that we ended ourselves.
+/// The longest wait for the exit status of a worker that we ended ourselves.
 const KILL_WAIT: Duration = Duration::from_secs(2);
 /// A new job may be missing from a scheduler's list for a moment.
 const ABSENCE: Duration = Duration::from_secs(5);
@@ -22,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct Task {
-    /// The scheduler's last word.
+    /// The state that the scheduler last reported.
     pub state: Option<State>,
     /// When the scheduler was first found to be finished with it.
     gone: Option<Instant>,
@@ -85,7 +86,7 @@ impl Task {
         let Some(mut state) = state else {
             let first = self.absent.map_or(now, |(first, _)| first);
             self.absent = Some((first, now));
-            // Signs of life count for more than a list.
+            // A task whose `beat` file still grows is alive, even if the scheduler does not list it.
             if now - first >= ABSENCE && self.beat.is_none_or(|(_, time)| now - time >= SILENCE) {
                 (self.state, self.gone) = (None, Some(now));
             }
@@ -139,7 +140,7 @@ impl Task {
         silent.into_iter().chain(missing).any(is_due)
     }
 
-    /// `alone` says that no other worker keeps the task running.
+    /// Decides what to do about a worker. `alone` says that no other worker keeps the task running.
     pub fn next_step(
         &self,
         worker: &Worker,
@@ -169,7 +170,7 @@ impl Task {
                 }),
                 _,
             ) => NextStep::Ended(Ending::Exited(0)),
-            // A failure that came before the order is still one.
+            // A worker that failed before it was told to end has still failed.
             (Some(exit), Some(killed)) if killed <= exit.seen => {
                 NextStep::Ended(from_shell(exit.status))
             }

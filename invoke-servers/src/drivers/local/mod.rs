@@ -1,7 +1,7 @@
 //! The `local` driver: workers are children of the invoke server.
 //!
 //! Two threads serve any number of workers. The *supervisor* starts, signals and reaps them and
-//! never waits for the client. The *relay* forwards output and news in order, and may.
+//! never waits for the client. The *relay* forwards output and news in order, and may wait.
 
 pub mod guardian;
 pub mod orphans;
@@ -31,7 +31,7 @@ use crate::{
 
 pub struct Local {
     orders: Sender<Instruction>,
-    /// `None` after `shut_down`.
+    /// The supervisor's thread, or `None` after `shut_down`.
     supervisor: Mutex<Option<JoinHandle<()>>>,
     /// The limit that the server was started with, and that workers get.
     descriptor_limit: Rlimit,
@@ -75,7 +75,7 @@ impl Driver for Local {
     }
 
     fn create(&self, job: Job, pending: PendingJob) {
-        // Held throughout, so that no job is ordered after the shutdown.
+        // The lock is held throughout, so that no job is created after the shutdown.
         let supervisor = lock(&self.supervisor);
         if supervisor.is_none() {
             return pending.refuse("the invoke server is ending".to_owned());

@@ -76,7 +76,7 @@ impl Orphans {
         }
     }
 
-    /// One that has lost the variable stays as long as any worker that could have started it.
+    /// An orphan without the variable stays for as long as any worker that could have started it.
     fn may_stay(&self, pid: Pid, seen: u64) -> bool {
         let variables = fs::read(format!("/proc/{}/environ", pid.as_raw_nonzero()));
         let variables = variables.unwrap_or_default();
@@ -89,7 +89,7 @@ impl Orphans {
     }
 }
 
-/// The main thread's, which is where the kernel puts orphans. Workers are another thread's.
+/// The main thread's children, among which the kernel puts orphans. Another thread starts workers.
 fn children() -> impl Iterator<Item = Pid> {
     let list = fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
     let pids = |list: String| Vec::from_iter(list.split_whitespace().flat_map(str::parse));

@@ -19,7 +19,7 @@ const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 const DOORBELL: u64 = 0;
 
 pub enum News {
-    /// With the worker's standard output and error, if they are pipes.
+    /// A worker has started. Its standard output and error follow, if they are pipes.
     Started(u32, [Option<OwnedFd>; 2]),
     Ended(u32, Ending),
     Status(JobState, String),
@@ -47,7 +47,7 @@ impl Relay {
         Ok(Self { news, doorbell })
     }
 
-    /// Never blocks.
+    /// Queues news for the thread, and never blocks.
     pub fn tell(&self, reporter: &Reporter, news: News) {
         let _ = self.news.send((reporter.clone(), news));
         let _ = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes());
@@ -82,7 +82,8 @@ impl Pipes {
                     }
                     token => self.forward(token),
                 }
-                // After every piece of output, so that busy workers do not delay the news.
+                // News is looked for after every piece of output, so that busy workers do not delay
+                // it.
                 for (reporter, news) in inbox.try_iter() {
                     self.take(&reporter, news);
                 }
@@ -131,7 +132,7 @@ impl Pipes {
     fn add(&mut self, pipe: Pipe) {
         self.last_token += 1;
         if let Err(error) = self.watch(&pipe.fd, self.last_token) {
-            // Closed, since a pipe that nobody reads would block the worker for ever.
+            // The pipe is closed, since one that nobody reads would block the worker for ever.
             let note =
                 format!("ninf: this stream is lost: {error}; raise fs.epoll.max_user_watches\n");
             return pipe

@@ -116,7 +116,7 @@ impl Gpus {
         }))
     }
 
-    /// One worker's, if enough are free.
+    /// Chooses one worker's GPUs, if enough are free.
     pub fn choose(&self, is_taken: impl Fn(&str) -> bool) -> Option<Vec<String>> {
         let free = self.names.iter().filter(|name| !is_taken(name));
         Some(Vec::from_iter(free.take(self.per_worker).cloned()))

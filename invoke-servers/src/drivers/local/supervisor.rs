@@ -1,5 +1,5 @@
 //! Starts, signals and reaps workers. A worker is signalled only while it is unreaped, so a
-//! signal never reaches a stranger that got its number.
+//! signal never reaches another process that has been given its number.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::process::Child;
@@ -16,7 +16,7 @@ use crate::private_dir::remove_tree;
 use crate::server::jobs::{JobKey, Reporter};
 use crate::{Ending, JobState, os};
 
-/// Between TERM and KILL.
+/// The time between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long a shutdown waits for a worker that even KILL does not end, as on a dead file server.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
@@ -55,7 +55,7 @@ struct Job {
     destroyed: bool,
     /// When it stops waiting for GPUs.
     gpu_deadline: Instant,
-    /// Why the first worker that could not be started was not.
+    /// The reason for the first failure to start a worker.
     failure: Option<String>,
 }
 
@@ -232,7 +232,8 @@ impl Supervisor {
             }
             self.orphans.sweep();
             if os::any_ended_child() == Some(pid) {
-                // Somebody else's child hides ours from that shortcut, so ask about each.
+                // A child that is no worker can hide ours from that query, so each worker is asked
+                // about.
                 for pid in self.workers.keys().copied().collect::<Vec<_>>() {
                     self.reap_worker(pid);
                 }

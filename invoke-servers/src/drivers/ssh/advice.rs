@@ -131,7 +131,7 @@ pub fn for_copy(said: &str) -> String {
     }
 }
 
-/// For a program that ended, as the shell's `ending` tells, before it became the far end.
+/// Explains a program that ended, as the shell's `ending` tells, before it became the far end.
 pub fn for_start(ending: Option<&Ending>, said: &str, staged: bool) -> String {
     let status = match ending {
         Some(Ending::Exited(status)) => *status,

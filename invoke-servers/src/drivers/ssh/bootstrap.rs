@@ -25,9 +25,9 @@ use crate::server::jobs::JobKey;
 use crate::{ENV_SECRET, Ending, os, random, role};
 
 const ATTEMPTS: u32 = 6;
-/// Doubles with each attempt, and is stretched at random by up to a half.
+/// The pause doubles with each attempt, and is stretched at random by up to a half.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-/// Would make the program a worker.
+/// This variable would make the program a worker.
 const ENV_WORKER: &str = "NINF_WORKER";
 
 /// What a login has found out about the site.
@@ -135,7 +135,7 @@ impl Attempt<'_> {
     fn run(&mut self, hashes: &mut Hashes) -> Result<(), StepError> {
         let plan = self.plan;
         let mut script = self.shell.prelude();
-        // One compound command, which the shell reads to its end before any setup line runs.
+        // This is one compound command, so the shell reads it to its end before any setup line runs.
         script.code("{ ninf_say hello\n");
         if !self.site.destination.setup.is_empty() {
             script.code("ninf_watch\n");
@@ -168,7 +168,8 @@ impl Attempt<'_> {
         self.shell.allow(plan.timeout);
         let (mut word, filter) = self.shell.answer()?;
         if let Some(source) = source.as_ref().filter(|_| word == "missing") {
-            // Not sooner: a login that is under way is of use to the next job.
+            // Only now can a cancel interrupt, since a login that is under way is of use to the
+            // next job.
             self.shell.work_for(&self.site.jobs, self.key);
             let mut stager = Stager {
                 shell: &mut self.shell,
@@ -311,7 +312,7 @@ impl Failure {
         let how = how.map_or("closed its output".to_owned(), Ending::to_string);
         let setup = |index: &usize| {
             let line = site.destination.setup.get(*index);
-            // Only its start, since a line that sets a variable may hold a secret.
+            // Only its start is quoted, since a line that sets a variable may hold a secret.
             let line = printable(line.map_or(&[], |line| line.as_bytes()));
             let start = line.split_inclusive('=').next().unwrap_or_default();
             format!("setup line {} (`{start:.200}`)", index + 1)

@@ -28,7 +28,7 @@ const MACHINES: [(u16, &[&str]); 8] = [
     (258, &["loongarch64"]),
 ];
 
-/// Held open, so that a rebuild cannot come between the hash and the copy.
+/// A file to stage. It is held open, so that a rebuild cannot come between the hash and the copy.
 pub struct Source {
     pub path: PathBuf,
     pub name: OsString,

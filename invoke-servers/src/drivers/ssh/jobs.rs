@@ -17,7 +17,7 @@ use crate::{Ending, JobId, JobState, Stream, lock};
 /// A request for the far end, with the job that fails if it is refused.
 pub type Request = (Vec<u8>, Option<JobKey>);
 
-/// For a client that wants output in files: standard output and standard error.
+/// The files for standard output and standard error, if the client wants output in files.
 pub type Files = Option<Arc<[File; 2]>>;
 
 pub fn open_files(output: &Output) -> Result<Files, String> {
@@ -121,7 +121,7 @@ impl Table {
         job.unheard = false;
         job.reporter.status(state, text);
         if state.is_final() {
-            // So that the far end forgets it.
+            // The job is destroyed on the far end too, so that that forgets it.
             if !std::mem::replace(&mut job.destroyed, true) {
                 job.send_orders();
             }
@@ -136,7 +136,7 @@ impl Table {
         }
     }
 
-    /// Waits while the client is behind.
+    /// Passes a worker's output on. It waits while the client is behind.
     pub fn output(&self, key: JobKey, index: u32, stream: Stream, bytes: &[u8]) {
         let jobs = lock(&self.jobs);
         let Some(job) = jobs.get(&key).filter(|job| index < job.count) else {

@@ -45,9 +45,9 @@ pub struct Ssh {
     /// The driver that the far end runs, unless a job's `jobmanager` chooses one.
     far_kind: String,
     jobs: Arc<Table>,
-    /// Becomes readable at the shutdown, which interrupts logins and copies.
+    /// This pipe becomes readable at the shutdown, which interrupts logins and copies.
     alarm: Arc<PipeReader>,
-    /// `None` after `shut_down`.
+    /// The sites' threads, or `None` after `shut_down`.
     running: Mutex<Option<Running>>,
 }
 
@@ -106,7 +106,7 @@ impl Driver for Ssh {
     }
 
     fn create(&self, job: Job, pending: PendingJob) {
-        // Held throughout, so that no job is queued after the shutdown.
+        // The lock is held throughout, so that no job is queued after the shutdown.
         let mut running = lock(&self.running);
         let Some(running) = running.as_mut() else {
             return pending.refuse("the invoke server is ending".to_owned());
@@ -147,7 +147,7 @@ impl Driver for Ssh {
         // All queues close first, so that the sites log out side by side.
         let threads: Vec<_> = running.sites.into_values().map(|site| site.1).collect();
         let deadline = Instant::now() + SHUTDOWN_LIMIT;
-        // Not `join`: one may be hashing a huge file.
+        // The threads are not joined, since one may be hashing a huge file.
         while !threads.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -30,7 +30,7 @@ pub struct Destination {
 
 /// A job on its way to the far end.
 pub struct Plan {
-    /// Without the options that were for us alone.
+    /// The request, without the options that were for the near end alone.
     pub request: JobRequest,
     pub output: Output,
     /// Whether the executable can be the far end.
@@ -39,7 +39,7 @@ pub struct Plan {
     /// Other executables, by `uname -m`.
     pub builds: Vec<(String, PathBuf)>,
     pub relay: Option<SocketAddr>,
-    /// For the login, and for each later step.
+    /// The time allowed for the login, and for each later step.
     pub timeout: Duration,
 }
 

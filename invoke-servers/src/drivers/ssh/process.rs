@@ -20,7 +20,7 @@ const EXIT_LIMIT: Duration = Duration::from_secs(2);
 /// A shared connection that ssh leaves behind may keep the error stream open for ever.
 const LAST_WORDS_LIMIT: Duration = Duration::from_millis(200);
 
-/// Killed when dropped, and with the thread that started it.
+/// The ssh process. It is killed when this is dropped, or when the thread that started it ends.
 pub struct Process {
     child: Child,
     errors: Arc<Mutex<Tail>>,
@@ -106,7 +106,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Not the group, whose proxy may by now serve a shared connection.
+        // Only ssh is killed, since the proxy in its group may by now serve a shared connection.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

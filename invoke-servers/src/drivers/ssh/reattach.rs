@@ -1,4 +1,5 @@
-//! Logging in again to a far end that is still there, at its [mooring](crate::carrier::mooring).
+//! Logs in again to a far end that is still there, at its
+//! [reattach point](crate::carrier::reattach_point).
 
 use std::ffi::OsStr;
 use std::io::{self, PipeReader};

@@ -36,7 +36,7 @@ pub struct Session {
 }
 
 enum State {
-    /// With ssh, and where the multiplexer's reason for ending will be.
+    /// The login is open. The channel will give the multiplexer's reason for ending.
     Open(Carrier, Receiver<Option<String>>),
     Over(String),
 }

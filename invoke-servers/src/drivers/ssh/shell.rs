@@ -22,7 +22,7 @@ use crate::random;
 use crate::server::jobs::JobKey;
 
 const FUNCTIONS: &str = include_str!("functions.sh");
-/// Bytes of a stream that a message quotes. A status has room for two of these and the advice.
+/// A message quotes this many bytes of a stream. A status has room for two of these and the advice.
 const TAIL: usize = 1200;
 
 /// How often a wait asks whether its work is still wanted.
@@ -55,7 +55,7 @@ impl Tail {
         self.0.drain(..self.0.len().saturating_sub(TAIL));
     }
 
-    /// On one line.
+    /// The text, on one line.
     pub fn text(&self) -> String {
         let text = String::from_utf8_lossy(&self.0).replace(char::REPLACEMENT_CHARACTER, "?");
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
@@ -148,7 +148,7 @@ impl Shell {
         self.noise.text()
     }
 
-    /// The same with an unfinished line, and forgets it.
+    /// Takes what was not an answer, with any unfinished line.
     pub fn take_noise(&mut self) -> String {
         self.noise.add(std::mem::take(&mut self.lines).partial());
         std::mem::take(&mut self.noise).text()
@@ -191,7 +191,8 @@ impl Shell {
         }
     }
 
-    /// Reads meanwhile, since a talkative login takes nothing until it has been heard.
+    /// Waits for the shell. It reads meanwhile, since a login that prints much takes no input until
+    /// then.
     fn wait(&mut self, for_room: bool) -> Result<(), StepError> {
         let input = (self.link.input.as_fd(), PollFlags::IN);
         let room = (self.link.output.as_fd(), PollFlags::OUT);
@@ -237,7 +238,7 @@ impl Shell {
     }
 }
 
-/// For an answer that has no place where it came.
+/// The error for an answer that was not expected at this point.
 pub fn unexpected(word: &str) -> StepError {
     StepError::Other(format!(
         "the site's shell answered `{word}` out of turn; check that /bin/sh there is a POSIX shell"

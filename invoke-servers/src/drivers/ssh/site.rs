@@ -65,7 +65,7 @@ impl Site {
                 // It was cancelled, which is no reason for others to fail.
                 continue;
             }
-            // Jobs that waited for the same login share its fate, or each would try again.
+            // Jobs that waited for the same login fail with it, or each would try again.
             waiting.extend(inbox.try_iter());
             let mut failed = vec![key];
             waiting.retain(|(other, theirs)| {

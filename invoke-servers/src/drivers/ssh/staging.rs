@@ -11,9 +11,9 @@ use super::files::{self, Source};
 use super::shell::{Script, Shell, StepError, unexpected};
 use crate::protocol::printable;
 
-/// Below any disk's speed, in bytes a second: the time allowed for a check grows with the file.
+/// A file's check is allowed a second for so many bytes, which any disk exceeds.
 const SLOWEST_CHECK: u64 = 1 << 20;
-/// For what ssh still holds when we have written the last byte, on a slow link.
+/// On a slow link, ssh has this long to send what it still holds after our last byte.
 const DRAIN_TIME: Duration = Duration::from_secs(120);
 const GZIP_CHECK: Duration = Duration::from_millis(2);
 
@@ -69,7 +69,7 @@ impl Stager<'_> {
             .try_for_each(|(source, has_gzip)| self.copy(source, has_gzip))
     }
 
-    /// Done before copies only: they need the room, and a start without any stays quick.
+    /// Removes old files. Only a copy needs the room, so a start without any skips this.
     pub fn clean(&mut self) -> Result<(), StepError> {
         self.shell.run(Script::default().code("ninf_clean"))
     }
@@ -138,7 +138,7 @@ impl Stager<'_> {
     }
 }
 
-/// In a file without a name. `None` if this machine lacks gzip or the room, or nothing is gained,
+/// Compresses into an unnamed file. `None` if there is no gzip or no room, or nothing is gained,
 /// or the job is cancelled, as all are at a shutdown.
 fn compressed(source: &Source, shell: &Shell) -> Option<File> {
     let path = std::env::temp_dir().join(format!("ninf-{:016x}.gz", crate::random()));

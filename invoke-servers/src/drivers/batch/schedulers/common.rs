@@ -3,7 +3,7 @@
 use super::super::runner::Finished;
 use super::super::scheduler::{Spec, TaskIndex};
 
-/// For a submission that works out the index itself, and exports it under this name.
+/// The index of a submission that works it out itself, and exports it under this name.
 pub const OWN_INDEX: TaskIndex = TaskIndex::Variable {
     name: "NINF_TASK",
     base: 0,

@@ -15,7 +15,7 @@ use super::scheduler::Scheduler;
 
 type Make = fn() -> Arc<dyn Scheduler>;
 
-/// By kind of site. Making one must not fail or take long: trouble belongs to the first job.
+/// The schedulers, by kind of site. Making one must not fail or take long: its first job may.
 pub const SCHEDULERS: &[(&str, Make)] = &[
     ("slurm", || Arc::new(slurm::Slurm)),
     ("srun", || Arc::new(srun::Srun::default())),

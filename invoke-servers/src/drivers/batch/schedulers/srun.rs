@@ -55,7 +55,7 @@ impl Scheduler for Srun {
             // The client and earlier steps hold the same CPUs.
             false => "--overlap",
         };
-        // One worker's end is not the others'.
+        // One worker's end must not end the others.
         let always = format!(
             "{sharing} --cpu-bind=none --distribution=cyclic --kill-on-bad-exit=0 --wait=0 \
              --mpi=none --export=ALL --input=none"
@@ -101,7 +101,7 @@ impl Scheduler for Srun {
             command.env_remove(name);
         }
         if spec.resources.gpus.is_some() {
-            // Or the step would take all the GPUs that the allocation asked for.
+            // Without this, the step would take all the GPUs that the allocation asked for.
             command
                 .env_remove("SLURM_GPUS")
                 .env_remove("SLURM_GPUS_PER_NODE");

@@ -34,7 +34,7 @@ impl Scheduler for Condor {
         let mut lines = vec![
             "universe = vanilla".to_owned(),
             format!("batch_name = {}", spec.name),
-            // Not `environment`, which a directive may replace.
+            // `env` sets the variables, since a directive may replace `environment`.
             "executable = /usr/bin/env".into(),
             format!("arguments = \"NINF_TASK=$(Process) /bin/sh -c {script}\""),
             "transfer_executable = false".into(),
@@ -126,7 +126,7 @@ fn quote(word: &str) -> String {
     format!("'{}'", doubled.replace('$', "$(DOLLAR)"))
 }
 
-/// A later command replaces an earlier one without a word.
+/// Refuses a directive that would silently replace one of our own commands.
 fn check_directives(spec: &Spec<'_>) -> Result<(), String> {
     for line in &spec.resources.directives {
         let command = line.trim_start().split([' ', '=']).next().unwrap_or("");

@@ -22,7 +22,7 @@ pub const COLUMNS: [&str; 9] = [
 const MEMORY_HOLD: &str = "34";
 const TIME_HOLDS: [&str; 2] = ["46", "47"];
 
-/// From `3.0 - 3.1`.
+/// Reads the cluster's id from output such as `3.0 - 3.1`.
 pub fn cluster(output: &str) -> Option<String> {
     let mut starts = output.lines().filter_map(|line| line.split_once(".0 - "));
     starts.find_map(|(id, _)| is_number(id).then(|| id.to_owned()))

@@ -8,7 +8,7 @@ use super::library::Session;
 
 const UNDETERMINED: i32 = 0x00;
 const QUEUED: i32 = 0x10;
-/// Also while a job waits for its start time, or for another job.
+/// A job has this state also while it waits for its start time, or for another job.
 const SYSTEM_HOLD: i32 = 0x11;
 const USER_HOLDS: [i32; 2] = [0x12, 0x13];
 const DONE: i32 = 0x30;
@@ -20,7 +20,7 @@ pub struct Jobs {
     /// The ids of each job's tasks, of which the first names the job. The next to be asked about
     /// is in front.
     jobs: VecDeque<Vec<String>>,
-    /// By a task's id.
+    /// Each task's state, by its id.
     states: HashMap<String, State>,
 }
 
@@ -135,7 +135,7 @@ impl Jobs {
             return Ok(());
         };
         let mut result = Ok(());
-        // From the last, so that no waiting task takes the place of one just ended.
+        // Tasks are ended from the last, so that no waiting task takes the place of one just ended.
         for (task, id) in ids.iter().enumerate().rev() {
             if tasks.is_none_or(|tasks| tasks.contains(&(task as u32)))
                 && !matches!(self.states.get(id), Some(State::Ended(_)))

@@ -33,7 +33,7 @@ pub struct Pbs {
 }
 
 impl Pbs {
-    /// Asks once. Even a dry run needs it, since the two write their scripts differently.
+    /// Finds out once which PBS this is. Even a dry run needs that, since their scripts differ.
     fn dialect(&self) -> Result<Dialect, String> {
         if let Some(dialect) = self.dialect.get() {
             return Ok(*dialect);

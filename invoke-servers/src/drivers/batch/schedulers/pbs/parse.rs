@@ -7,7 +7,7 @@ use super::super::common::{is_number, seconds};
 use super::Dialect;
 use crate::Ending;
 
-/// From `qstat --version`.
+/// Reads the dialect from `qstat --version`.
 pub fn dialect(output: &str) -> Option<Dialect> {
     output.lines().find_map(|line| match line.to_lowercase() {
         line if line.starts_with("pbs_version") => Some(Dialect::OpenPbs),
@@ -42,7 +42,7 @@ impl Record {
     }
 }
 
-/// From `qstat -f -t`.
+/// Reads the tasks' states from `qstat -f -t`.
 pub fn listing(dialect: Dialect, text: &str, jobs: &[Submitted]) -> Vec<Report> {
     // Long values are folded.
     let text = format!("\n{text}").replace("\n\t", "");
@@ -136,7 +136,8 @@ fn verdict(dialect: Dialect, status: Option<i32>, record: &Record) -> Option<Ver
     }
 }
 
-/// From a line such as `=>> PBS: job killed: walltime 70 exceeded limit 60`, or our own complaint.
+/// Reads a task's end from a line such as `=>> PBS: job killed: walltime 70 exceeded limit 60`,
+/// or from our own script's complaint.
 pub fn last_words(output: &str) -> Option<End> {
     let killed = output.rsplit_once("PBS: job killed: ");
     let (_, rest) = killed.or(output.rsplit_once("ninf: "))?;

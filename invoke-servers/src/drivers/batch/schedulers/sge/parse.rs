@@ -4,7 +4,7 @@ use super::super::super::scheduler::{End, Report, State, Submitted, Verdict};
 use super::super::common::{is_number, seconds};
 use crate::Ending;
 
-/// From `5` or `6.1-2:1`, among whatever a site's verifier prints.
+/// Reads the id from `5` or `6.1-2:1`, among whatever a site's verifier prints.
 pub fn job_id(output: &str) -> Option<String> {
     let mut starts = output.lines().filter_map(|l| l.trim().split('.').next());
     starts.rfind(|start| is_number(start)).map(str::to_owned)
@@ -43,7 +43,7 @@ fn element<'a>(entry: &'a str, name: &str) -> &'a str {
     rest.and_then(|r| r.split('<').next()).unwrap_or("").trim()
 }
 
-/// From a list such as `1,3-9:2`, counted from 0.
+/// Reads a list of tasks such as `1,3-9:2`, and counts them from 0.
 fn tasks(list: &str, count: u32) -> Option<Vec<u32>> {
     let mut tasks = Vec::new();
     for range in list.split(',') {
@@ -95,7 +95,7 @@ fn field<'a>(record: &Record<'a>, key: &str) -> &'a str {
     }
 }
 
-/// From `qacct -j`.
+/// Reads the tasks' ends from `qacct -j`.
 pub fn accounts(text: &str) -> Vec<Report> {
     let report = |record: &Vec<&str>| {
         let status: i32 = field(record, "exit_status")
@@ -149,7 +149,7 @@ fn verdict(failed: &str, status: i32, record: &Record<'_>) -> Option<Verdict> {
     }
 }
 
-/// From `3.094MB` or `512M`.
+/// Reads a size such as `3.094MB` or `512M`.
 fn bytes(size: &str) -> Option<f64> {
     let size = size.trim_end_matches('B');
     let digits = size.trim_end_matches(char::is_alphabetic);

@@ -15,7 +15,7 @@ use crate::drivers::batch::scheduler::{
 
 /// Above this many jobs, ask for all the user's rather than list them.
 const MAX_LISTED: usize = 1000;
-/// With widths, since versions before 20.11 have no separators.
+/// The columns have widths, since versions before 20.11 have no separators.
 const COLUMNS: &str =
     "--Format=ArrayJobID:24,ArrayTaskID:72,State:24,exit_code:16,Reason:200,Partition:200";
 /// Where the last column starts.
@@ -57,7 +57,7 @@ const HOPELESS: [&str; 8] = [
     "QOSMin",
     "launch failed requeued held",
 ];
-/// The same, but another of the job's partitions may take it. `PartitionNodeLimit` is not here,
+/// Reasons that only another partition could cure. `PartitionNodeLimit` is not among them,
 /// since drained nodes cause it too.
 const HOPELESS_IN_PARTITION: [&str; 6] = [
     "AccountNotAllowed",
@@ -269,7 +269,7 @@ pub fn minutes(seconds: u64) -> u64 {
     seconds.div_ceil(60)
 }
 
-/// With or without `#SBATCH` in front.
+/// Checks a user's directive, which may have `#SBATCH` in front.
 fn directive(line: &str) -> Result<String, String> {
     let line = line.trim();
     let line = line.strip_prefix("#SBATCH").unwrap_or(line).trim_start();
@@ -380,7 +380,7 @@ fn reports<'a>(rows: impl Iterator<Item = Row<'a>>, jobs: &[Submitted]) -> Vec<R
         };
         match sizes.get(id) {
             None => {}
-            // It is no array.
+            // The job is not an array.
             Some(_) if tasks == "N/A" => reports.push(report(None)),
             Some(size) => reports.extend(expand(tasks, *size).map(Some).map(report)),
         }
@@ -442,7 +442,7 @@ fn parse_exit(text: &str) -> Option<Ending> {
     }
 }
 
-/// From the lines of `slurmstepd`.
+/// Reads the verdict from the lines that `slurmstepd` wrote.
 pub fn verdict_in_log(log: &str) -> Option<Verdict> {
     let signs = [
         ("DUE TO TIME LIMIT", Verdict::TimeLimit),
