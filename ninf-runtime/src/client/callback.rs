@@ -8,8 +8,7 @@ use super::connection::Connection;
 use super::cycle;
 use super::machine::{Ask, CallId, Runner};
 use super::ticket::Callbacks;
-use crate::data::Pool;
-use crate::marshal::{Scratch, Signature};
+use crate::marshal::{Signature, Workspace};
 use crate::{Error, ErrorKind, Result, Routine, Value, lock};
 
 thread_local! {
@@ -90,21 +89,19 @@ pub(crate) fn answer(
     let Some(signature) = Signature::of_callback(routine.method(), position, &scalars) else {
         return;
     };
-    let pool = &mut Pool::default();
-    let ran = activation
-        .prepare(signature, pool, &Scratch::Shared)
-        .and_then(|()| {
-            let this = Running {
-                id: CallbackId::new(connection, (seq, number)),
-                routine: routine.clone(),
-                position,
-            };
-            RUNNING.with_borrow_mut(|running| running.push(this));
-            let _answering = Answering;
-            callbacks(position, &mut activation.values)
-        });
+    let workspace = &Workspace::default();
+    let ran = activation.prepare(signature, workspace).and_then(|()| {
+        let this = Running {
+            id: CallbackId::new(connection, (seq, number)),
+            routine: routine.clone(),
+            position,
+        };
+        RUNNING.with_borrow_mut(|running| running.push(this));
+        let _answering = Answering;
+        callbacks(position, &mut activation.values)
+    });
     let name = &routine.method().params[position].name;
-    let message = ran.and_then(|()| activation.reply(signature, pool));
+    let message = ran.and_then(|()| activation.answer(signature, workspace, connection.max_size));
     let mut state = connection.lock();
     state.machine.answer(
         id,

@@ -2,10 +2,11 @@
 //!
 //! All I/O is non-blocking and done under the lock; all sleeping is done outside it. A thread in a
 //! blocking call sleeps on the socket itself, so its call passes through no other thread. When no
-//! such thread is present the [supervisor](super::supervisor) takes over.
+//! such thread is present the [supervisor](super::supervisor) takes over. Files are read and
+//! written on the thread of the connection's [`FileQueue`], which takes the lock only to report.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Instant;
 
 use tokio::sync::Notify;
@@ -14,6 +15,7 @@ use super::Route;
 use super::life::{self, Life, Report};
 use super::machine::{Machine, Policy};
 use super::supervisor::{self, Post};
+use crate::os::files::FileQueue;
 use crate::os::{self, Bell};
 use crate::transport::{Link, Port, Progress};
 use crate::wire::Terms;
@@ -22,6 +24,7 @@ use crate::{Error, Result, Timeouts, interrupt, lock};
 pub(crate) struct Connection {
     state: Mutex<State>,
     pub(super) summons: Notify,
+    pub(super) files: FileQueue,
     /// The most bytes in one message.
     pub max_size: u64,
 }
@@ -48,22 +51,32 @@ pub(crate) struct Guard<'a> {
 }
 
 impl Connection {
-    pub(super) fn new(life: Life, policy: Policy) -> Self {
-        let (machine, post) = (Machine::new(Instant::now, policy), Post::Summoned);
-        let state = State {
-            machine,
-            life,
-            link: None,
-            waiters: Vec::new(),
-            visited: false,
-            post,
-            released: false,
-        };
-        Self {
-            state: Mutex::new(state),
-            summons: Notify::new(),
-            max_size: policy.max_size,
-        }
+    pub(super) fn new(life: Life, policy: Policy) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let this = this.clone();
+            let files = FileQueue::new(move || {
+                if let Some(connection) = this.upgrade() {
+                    let mut state = connection.lock();
+                    state.machine.poll_files();
+                    state.send();
+                }
+            });
+            let state = State {
+                machine: Machine::new(Instant::now, policy, files.clone()),
+                life,
+                link: None,
+                waiters: Vec::new(),
+                visited: false,
+                post: Post::Summoned,
+                released: false,
+            };
+            Self {
+                state: Mutex::new(state),
+                summons: Notify::new(),
+                files,
+                max_size: policy.max_size,
+            }
+        })
     }
 
     pub fn lock(&self) -> Guard<'_> {
@@ -116,7 +129,7 @@ impl Guard<'_> {
         };
         if std::mem::take(&mut state.machine.effects.changed) && state.is_attended() {
             state.waiters.iter().for_each(|bell| bell.ring());
-            state.port().inspect(Port::nudge);
+            state.link.iter().for_each(|link| link.port().nudge());
         }
         state.waiters.extend(self.sleeper.take());
         if state.needs_supervisor() {
@@ -142,8 +155,13 @@ impl Guard<'_> {
 }
 
 impl State {
+    /// What to sleep on. Input would wake a sleeper for nothing while the machine waits for a file.
     pub(super) fn port(&self) -> Option<Port> {
-        self.link.as_ref().map(|link| link.port())
+        self.readable_link().map(|link| link.port())
+    }
+
+    fn readable_link(&self) -> Option<&dyn Link> {
+        (self.link.as_deref()).filter(|_| !self.machine.waits_for_file())
     }
 
     /// Whether its driver must wake when the socket has room.
@@ -186,7 +204,7 @@ impl State {
             self.next_look()
                 .is_some_and(|due| than.is_none_or(|than| due < than))
         };
-        let alone = !self.is_attended() && self.link.is_some();
+        let alone = !self.is_attended() && self.readable_link().is_some();
         match self.post {
             Post::Summoned => false,
             Post::Burying => !self.life.is_unreported(),

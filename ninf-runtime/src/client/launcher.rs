@@ -124,12 +124,8 @@ impl Launcher {
             },
         };
         let expects_report = count == 1 || server.has_feature(FEATURE_WORKER_EXIT);
-        let connection = |_| {
-            Arc::new(Connection::new(
-                Life::new(&site.describe(), limit, expects_report),
-                policy,
-            ))
-        };
+        let connection =
+            |_| Connection::new(Life::new(&site.describe(), limit, expects_report), policy);
         let connections: Vec<_> = (0..count).map(connection).collect();
         for (connection, track) in connections.iter().zip(tracks) {
             let state = &mut *connection.lock();

@@ -1,6 +1,6 @@
 //! The client's side of the protocol for one worker, with no I/O: what becomes of each call.
 //! [`sending`] decides what goes out and [`replies`] handles what comes in; [`callbacks`],
-//! [`behind`], [`clock`] and [`resuming`] have one concern each.
+//! [`behind`], [`clock`], [`resuming`] and [`storing`] have one concern each.
 
 mod behind;
 mod callbacks;
@@ -10,6 +10,7 @@ mod resuming;
 mod sending;
 #[cfg(test)]
 mod simulation;
+mod storing;
 #[cfg(test)]
 mod tests;
 mod tracing;
@@ -23,9 +24,10 @@ use slab::Slab;
 
 use self::callbacks::Callback;
 use self::clock::{Alarm, Notice};
-use crate::data::Buffer;
+use crate::data::{Buffer, ExtendedToken};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::{Plan, Results};
+use crate::os::files::FileQueue;
 use crate::wire::{Inbox, Kind, Outbox, Outgoing, Pulse, Status};
 use crate::{Error, ErrorKind, Result, Routine, Stats, Timeouts};
 
@@ -46,6 +48,8 @@ pub(crate) struct Order {
     pub routine: Routine,
     pub message: Outgoing,
     pub plan: Plan,
+    /// The machine can reach the caller's arrays only while this token covers them.
+    pub loan: ExtendedToken,
     /// Inputs may be read only between [`Machine::lend`] and [`Machine::reclaim`].
     pub while_polled: bool,
     /// Results may be written to the caller's memory until the call is released.
@@ -135,6 +139,8 @@ enum Stage {
     Parked,
     Sending,
     Sent,
+    /// Its reply has arrived, and waits for files to be put in place.
+    Storing,
     /// The protocol has no more to do with it.
     Over,
 }
@@ -180,6 +186,7 @@ pub(crate) struct Machine {
     pub load: Option<f64>,
     inbox: Inbox<replies::Parcel>,
     outbox: Outbox,
+    files: FileQueue,
     link: Link,
     pulse: Pulse,
     /// The bulk bytes moved by the last heartbeat, and how long a transfer has been stuck there.
@@ -201,6 +208,8 @@ pub(crate) struct Machine {
     /// Calls that are `Sending` or `Sent`, oldest first.
     flight: VecDeque<CallId>,
     flight_bytes: u64,
+    /// Calls that are `Storing`, oldest first.
+    storing: VecDeque<(CallId, Reply)>,
     last_seq: u64,
     sending: Option<CallId>,
     callback: Option<Callback>,
@@ -217,7 +226,7 @@ enum Stall {
 }
 
 impl Machine {
-    pub fn new(now: fn() -> Instant, policy: Policy) -> Self {
+    pub fn new(now: fn() -> Instant, policy: Policy, files: FileQueue) -> Self {
         Self {
             now,
             policy,
@@ -226,7 +235,8 @@ impl Machine {
             trace: None,
             load: None,
             inbox: Inbox::new(policy.max_size),
-            outbox: Outbox::default(),
+            outbox: Outbox::new(&files),
+            files,
             link: Link::Unborn,
             pulse: Pulse::new(now(), Duration::ZERO),
             progress: Default::default(),
@@ -241,6 +251,7 @@ impl Machine {
             queued_bytes: 0,
             flight: VecDeque::new(),
             flight_bytes: 0,
+            storing: VecDeque::new(),
             last_seq: 0,
             sending: None,
             callback: None,
@@ -252,6 +263,12 @@ impl Machine {
 
     pub fn has_output(&self) -> bool {
         self.outbox.has_output()
+    }
+
+    /// Whether it reads nothing from the worker until a file has taken what has arrived.
+    #[inline]
+    pub fn waits_for_file(&self) -> bool {
+        self.inbox.waits_for_file()
     }
 
     /// Whether a future or a set of sessions is waiting, and needs someone else to do the I/O.
@@ -315,20 +332,32 @@ impl Machine {
         id
     }
 
-    /// Whether the caller's inputs will not be read again: they have been sent for good, or
-    /// `may_queue` and they are copies that fit the queue.
-    pub fn is_accepted(&self, id: CallId, may_queue: bool) -> bool {
-        let call = &self.calls[id];
+    /// Ends the loan of the caller's inputs if they will not be read again, and says whether it did.
+    /// That is so once they have been sent for good, or if `may_queue` and their copies fit the queue.
+    pub fn release_inputs(&mut self, id: CallId, may_queue: bool) -> bool {
         let room = self.queued_bytes <= QUEUE_BYTES && self.queue.len() <= QUEUE_CALLS;
-        match call.stage {
-            Stage::Over => true,
+        let call = &mut self.calls[id];
+        let is_done = match call.stage {
+            Stage::Storing | Stage::Over => true,
             Stage::Sent => {
                 !(self.policy.resumable && call.is_borrowed)
                     || call.is_confirmed
                     || call.verdict.is_some()
             }
             _ => may_queue && room && !call.is_borrowed,
+        };
+        if is_done {
+            let outputs = std::mem::take(&mut call.order.loan).into_outputs();
+            if call.order.results_on_loan {
+                call.order.loan = outputs;
+            }
         }
+        is_done
+    }
+
+    /// Exchanges a call's token with its owner's, as a poll starts and as it ends.
+    pub fn swap_loan(&mut self, id: CallId, loan: &mut ExtendedToken) {
+        std::mem::swap(&mut self.calls[id].order.loan, loan);
     }
 
     pub fn stats(&self, id: CallId) -> Stats {
@@ -338,6 +367,7 @@ impl Machine {
     pub fn standing(&self, id: CallId) -> Standing {
         match self.calls[id].stage {
             Stage::Over => Standing::Over,
+            Stage::Storing => Standing::Running,
             Stage::Sent if self.flight.front() == Some(&id) => Standing::Running,
             _ if self.calls[id].outcome.is_some() => Standing::Over,
             _ if self.link == Link::Unborn => Standing::Unconnected,
@@ -395,6 +425,7 @@ impl Machine {
                 }
                 self.refuse_callback(id);
             }
+            Stage::Storing => self.abandon_files(id, why),
             Stage::Over => {}
         }
     }
@@ -406,6 +437,9 @@ impl Machine {
             self.calls[id].stage = Stage::Parked;
         }
         let call = &mut self.calls[id];
+        if call.stage == Stage::Storing {
+            return;
+        }
         if call.stage != Stage::Sent {
             self.stop(
                 id,
@@ -427,7 +461,7 @@ impl Machine {
         }
         let call = &mut self.calls[id];
         let runner = call.order.runner.take();
-        call.released = true;
+        (call.released, call.order.loan) = (true, ExtendedToken::default());
         if call.stage == Stage::Over {
             self.calls.remove(id);
         }
@@ -442,9 +476,8 @@ impl Machine {
             .iter()
             .filter(|(_, call)| call.stage == Stage::Parked)
             .map(|(id, _)| id);
-        let ids: Vec<CallId> = self
-            .flight
-            .iter()
+        let ids: Vec<CallId> = (self.storing.iter().map(|(id, _)| id))
+            .chain(&self.flight)
             .chain(&self.queue)
             .copied()
             .chain(parked)
@@ -456,7 +489,7 @@ impl Machine {
         (self.is_closing, self.effects.changed) = (true, true);
     }
 
-    /// The connection is gone: every call ends with `why`.
+    /// The connection is gone: every call ends with `why`, unless all of its reply has arrived.
     pub fn fail_all(&mut self, why: &Error) {
         self.disconnect();
         (
@@ -468,7 +501,7 @@ impl Machine {
         let live = self
             .calls
             .iter()
-            .filter(|(_, call)| call.stage != Stage::Over);
+            .filter(|(_, call)| !matches!(call.stage, Stage::Storing | Stage::Over));
         for id in live.map(|(id, _)| id).collect::<Vec<_>>() {
             self.finish(id, Err(why.clone()));
         }

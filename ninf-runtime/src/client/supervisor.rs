@@ -158,6 +158,11 @@ pub(super) async fn supervise(connection: Arc<Connection>, job: Arc<Job>, live: 
             }
         }
     }
+    // A program that exits next must not leave half-written files behind.
+    if connection.files.has_thread() {
+        let files = connection.files.clone();
+        let _ = tokio::task::spawn_blocking(move || files.close()).await;
+    }
     SUPERVISED.fetch_sub(1, Ordering::SeqCst);
     let mut state = connection.lock();
     (state.released, state.machine.effects.changed) = (true, true);

@@ -12,7 +12,7 @@ use super::callback::{Answerer, CallbackId, answer, bind, is_answering, is_in_ca
 use super::connection::{Connection, State};
 use super::cycle;
 use super::machine::{Ask, CallId, Order, Reply, Standing};
-use crate::data::Buffer;
+use crate::data::{Buffer, ExtendedToken};
 use crate::marshal::Signature;
 use crate::marshal::caller::{self, Plan, Results, Stores};
 use crate::wire::{Outgoing, Status};
@@ -77,7 +77,8 @@ pub(crate) struct Ticket<'o> {
     id: Option<CallId>,
     /// Known at the start, which spares `submit` a second look.
     is_accepted: bool,
-    lends_per_poll: bool,
+    /// A future keeps the token for its inputs here between polls.
+    polled_loan: Option<ExtendedToken>,
     stores: Stores<'o>,
     /// Results that a future is still storing.
     storing: Option<Results>,
@@ -171,25 +172,34 @@ impl<'o> Draft<'_, 'o> {
         if wishes.needs.is_some() {
             return Err(blame(&routine, needs_a_pool()));
         }
-        let request = caller::request(
+        let mut request = caller::request(
             Signature::of(routine.method()),
             routine.fingerprint(),
             args,
             connection.max_size,
         )
         .map_err(|error| blame(&routine, error))?;
-        let (mut message, plan, stores) = (request.message, request.plan, request.stores);
-        if message.is_borrowed() && should_copy(connection, loan, &message) {
-            message
-                .make_owned()
-                .map_err(|error| blame(&routine, error))?;
+        if request.message.is_borrowed() && should_copy(connection, loan, &request.message) {
+            (request.make_owned()).map_err(|error| blame(&routine, error))?;
         }
+        #[allow(unsafe_code)]
+        // SAFETY: the connection holds the token only for as long as `loan` says. `Ticket::poll`
+        // takes it back before it returns, `Machine::release_inputs` ends the loan of the inputs,
+        // and `Machine::release` drops the token before `stores` is used or the ticket is gone.
+        let token = unsafe { request.loan.extend() };
+        let (message, plan, stores) = request.into_parts();
         let lends_per_poll = loan == Loan::Polls && message.is_borrowed();
+        let (token, polled_loan) = match loan {
+            Loan::Polls => (ExtendedToken::default(), lends_per_poll.then_some(token)),
+            Loan::Results => (token.into_outputs(), None),
+            Loan::Throughout | Loan::Unattended | Loan::Submit => (token, None),
+        };
         let results_on_loan = !matches!(loan, Loan::Submit | Loan::Polls);
         let order = Order {
             routine: routine.clone(),
             message,
             plan,
+            loan: token,
             while_polled: lends_per_poll,
             results_on_loan,
             is_timed: is_timed || stats.is_some() || tracing::enabled!(tracing::Level::TRACE),
@@ -199,7 +209,7 @@ impl<'o> Draft<'_, 'o> {
             runner: answerer.map(|answerer| bind(answerer, connection)),
         };
         let mut ticket = Ticket::enqueue(connection.clone(), routine, order, loan)?;
-        (ticket.stores, ticket.stats) = (stores, stats);
+        (ticket.stores, ticket.stats, ticket.polled_loan) = (stores, stats, polled_loan);
         Ok(ticket)
     }
 }
@@ -218,6 +228,7 @@ impl Ticket<'_> {
             routine: routine.clone(),
             message,
             plan,
+            loan: ExtendedToken::default(),
             while_polled: false,
             results_on_loan: false,
             is_timed: true,
@@ -236,7 +247,6 @@ impl Ticket<'_> {
         order: Order,
         loan: Loan,
     ) -> Result<Self> {
-        let lends_per_poll = order.while_polled;
         let mut state = connection.lock();
         if let Some(error) = state.life.refusal() {
             // The runner is the user's code, which must not be dropped under the lock.
@@ -247,14 +257,14 @@ impl Ticket<'_> {
         if matches!(loan, Loan::Throughout | Loan::Polls) || !state.machine.may_linger() {
             state.send();
         }
-        let is_accepted = loan == Loan::Submit && state.machine.is_accepted(id, true);
+        let is_accepted = loan == Loan::Submit && state.machine.release_inputs(id, true);
         drop(state);
         Ok(Ticket {
             connection,
             routine,
             id: Some(id),
             is_accepted,
-            lends_per_poll,
+            polled_loan: None,
             stores: Stores::default(),
             storing: None,
             stats: None,
@@ -284,15 +294,15 @@ impl Ticket<'_> {
             return Ok(());
         }
         self.block(Awaited::Sending, |state, id| {
-            state.machine.is_accepted(id, may_queue).then_some(())
+            state.machine.release_inputs(id, may_queue).then_some(())
         })
     }
 
     /// As `wait_accepted`, and until the calls before it have ended.
     pub fn wait_turn(&mut self) -> Result<()> {
         self.block(Awaited::Worker, |state, id| {
-            let machine = &state.machine;
-            (machine.is_accepted(id, false) && machine.standing(id) != Standing::Behind)
+            let machine = &mut state.machine;
+            (machine.release_inputs(id, false) && machine.standing(id) != Standing::Behind)
                 .then_some(())
         })
     }
@@ -301,6 +311,9 @@ impl Ticket<'_> {
     pub fn wait(&mut self, callbacks: Callbacks<'_>) -> Result<Outcome> {
         if let Some(results) = self.storing.take() {
             return self.conclude(Ok(Reply::Returned(results)));
+        }
+        if let (Some(id), Some(mut loan)) = (self.id, self.polled_loan.take()) {
+            self.connection.lock().machine.swap_loan(id, &mut loan);
         }
         loop {
             let mut released = None;
@@ -385,7 +398,7 @@ impl Ticket<'_> {
             routine: self.routine.clone(),
             id: self.id,
             is_accepted: false,
-            lends_per_poll: false,
+            polled_loan: None,
             stores: Stores::default(),
             storing: None,
             stats: None,
@@ -399,12 +412,16 @@ impl Ticket<'_> {
     ) -> Poll<Result<Outcome>> {
         if let (Some(id), None) = (self.id, &self.storing) {
             let mut state = self.connection.lock();
+            if let Some(loan) = &mut self.polled_loan {
+                state.machine.swap_loan(id, loan);
+            }
             state.machine.lend(id);
             state.send();
             state.machine.note_poll(id, context.waker());
             let next = step(&mut state, id);
-            if self.lends_per_poll {
+            if let Some(loan) = &mut self.polled_loan {
                 state.machine.reclaim(id);
+                state.machine.swap_loan(id, loan);
             }
             state
                 .machine
@@ -422,7 +439,7 @@ impl Ticket<'_> {
         }
         if let Some(results) = self
             .storing
-            .take_if(|results| results.copy_back(POLL_BUDGET))
+            .take_if(|results| results.copy_back(&mut self.stores, POLL_BUDGET))
         {
             return Poll::Ready(self.conclude(Ok(Reply::Returned(results))));
         }

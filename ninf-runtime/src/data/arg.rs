@@ -1,8 +1,10 @@
 //! What a caller gives for one parameter.
 
+use std::any::Any;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use super::{Buffer, InOut, Input, Value, View};
+use super::{Buffer, InOut, Input, LoanToken, Value, View};
 use crate::{Error, Result};
 
 /// One argument of a dynamic call. It borrows inputs for `'i` and buffers to write for `'o`.
@@ -16,9 +18,16 @@ pub(crate) enum Data {
     Value(Value),
     /// The caller's array, or one in a buffer that the argument owns.
     View(View, Option<Buffer>),
-    Handle(crate::flow::Passed),
+    Handle(HandleArg),
     /// It could not be encoded. A stub cannot fail, so the call does.
     Failed(Error),
+}
+
+/// A data handle as an argument.
+pub(crate) struct HandleArg {
+    /// Only the layer that has data handles knows this value's type.
+    pub state: Arc<dyn Any + Send + Sync>,
+    pub is_mutable: bool,
 }
 
 impl Data {
@@ -26,7 +35,7 @@ impl Data {
     pub fn rank(&self) -> Option<usize> {
         match self {
             Self::Value(value) => value.numbers().map(|_| value.shape().len()),
-            Self::View(view, _) => Some(view.shape.len()),
+            Self::View(view, _) => Some(view.shape().len()),
             Self::Handle(_) | Self::Failed(_) => None,
         }
     }
@@ -52,6 +61,17 @@ impl<'i, 'o> Arg<'i, 'o> {
         Value::default().into()
     }
 
+    /// Its value, with a copy of any array that it borrows.
+    pub fn into_value(mut self) -> Result<Value> {
+        let loan = LoanToken::issue(std::slice::from_mut(&mut self));
+        match self.data {
+            Data::View(view, owner) => view.into_value(owner, &loan),
+            Data::Value(value) => Ok(value),
+            Data::Failed(error) => Err(error),
+            Data::Handle(_) => Err(Error::argument("a data handle must be fetched first")),
+        }
+    }
+
     pub(crate) fn new(data: Data) -> Self {
         Self {
             data,
@@ -60,8 +80,8 @@ impl<'i, 'o> Arg<'i, 'o> {
         }
     }
 
-    /// The caller must tie the lifetimes to the view's memory.
-    pub(crate) fn borrowed(view: View) -> Self {
+    /// The view's memory must be borrowed for `'o` if it is writable, and otherwise for `'i`.
+    pub(super) fn borrowed(view: View) -> Self {
         Self::new(Data::View(view, None))
     }
 

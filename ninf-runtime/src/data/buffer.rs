@@ -5,12 +5,13 @@ use std::alloc::{self, Layout};
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Mutex;
 
 use ninf_model::Number;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::Element;
-use crate::{Error, ErrorKind, Result, os};
+use crate::{Error, ErrorKind, Result, lock, os};
 
 /// `len` initialised bytes at the start of one allocation.
 #[derive(Debug)]
@@ -119,6 +120,10 @@ impl Buffer {
         Some(unsafe { Vec::from_raw_parts(this.start.as_ptr().cast(), this.len / size, capacity) })
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: `len` bytes are allocated and initialised.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
@@ -162,7 +167,7 @@ fn alignment(number: Number) -> usize {
 
 /// The big buffers of recent calls. Fresh memory costs page faults, which halve a transfer's rate.
 #[derive(Default)]
-pub(crate) struct Pool(Vec<Buffer>);
+pub(crate) struct Pool(Mutex<Vec<Buffer>>);
 
 impl Pool {
     /// The allocator already reuses smaller blocks.
@@ -170,7 +175,7 @@ impl Pool {
     const MOST_BUFFERS: usize = 32;
 
     /// A buffer that may still hold an earlier call's bytes, unless `zeroed`.
-    pub fn take(&mut self, number: Number, count: usize, zeroed: bool) -> Result<Buffer> {
+    pub fn take(&self, number: Number, count: usize, zeroed: bool) -> Result<Buffer> {
         let len = count.saturating_mul(number.size());
         if len < Self::SMALLEST {
             return Buffer::zeroed(number, count);
@@ -183,8 +188,10 @@ impl Pool {
                     .checked_sub(len)
                     .is_some_and(|extra| extra <= len / 16)
         };
-        if let Some(at) = self.0.iter().rposition(fits) {
-            let mut buffer = self.0.remove(at);
+        let mut spares = lock(&self.0);
+        let spare = spares.iter().rposition(fits).map(|at| spares.remove(at));
+        drop(spares);
+        if let Some(mut buffer) = spare {
             buffer.len = len;
             if zeroed {
                 buffer.bytes_mut().fill(0);
@@ -198,17 +205,21 @@ impl Pool {
         Ok(buffer)
     }
 
-    pub fn give(&mut self, buffer: Buffer) {
-        if buffer.pooled && self.0.len() < Self::MOST_BUFFERS {
-            self.0.push(buffer);
+    pub fn give(&self, buffer: Buffer) {
+        if buffer.pooled
+            && let mut spares = lock(&self.0)
+            && spares.len() < Self::MOST_BUFFERS
+        {
+            spares.push(buffer);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        lock(&self.0).is_empty()
     }
 
-    pub fn clear(&mut self) {
-        self.0.clear();
+    pub fn clear(&self) {
+        let spares = std::mem::take(&mut *lock(&self.0));
+        drop(spares);
     }
 }

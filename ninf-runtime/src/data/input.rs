@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, DataMut, Dimension};
 
-use super::{Arg, Buffer, Data, Element, FromValue, Repr, Value, View};
+use super::{Arg, Data, Element, FromValue, Repr, Value, View};
 use crate::Error;
 use sealed::{Item, Seal, Sealed};
 
@@ -96,8 +96,8 @@ inputs! {
     T: [T: Element, S: ndarray::Data<Elem = T>, D: Dimension] &'i ArrayBase<S, D>
         => |array| Arg::borrowed(View::of_array(&array.view()));
     T: [T: Element, D: Dimension] Array<T, D> => |array| {
-        let view = View::of_array(&array.view());
-        Arg::new(Data::View(view, Some(Buffer::from_vec(array.into_raw_vec_and_offset().0))))
+        let (view, buffer) = View::of_owned(array);
+        Arg::new(Data::View(view, Some(buffer)))
     };
 }
 

@@ -6,6 +6,7 @@ mod convert;
 mod element;
 mod input;
 mod letter;
+mod loan;
 mod number;
 mod region;
 #[cfg(test)]
@@ -15,7 +16,7 @@ mod value;
 mod view;
 
 pub use arg::Arg;
-pub(crate) use arg::{Data, Store};
+pub(crate) use arg::{Data, HandleArg, Store};
 pub(crate) use buffer::{Buffer, Pool};
 pub use convert::FromValue;
 pub(crate) use convert::{dimension, shape_in_order};
@@ -24,6 +25,7 @@ pub(crate) use element::Scalar;
 pub(crate) use input::sealed::{Seal, Sealed};
 pub use input::{Destinations, InOut, Input};
 pub use letter::Letter;
+pub(crate) use loan::{Access, BufferHolder, ExtendedToken, LoanToken};
 pub use number::AnyNumber;
 pub(crate) use region::Region;
 pub(crate) use tiles::CACHE_LINE;

@@ -1,15 +1,13 @@
 //! The bytes of an array that someone else owns, in the order in which they travel.
 //!
-//! A region carries no lifetime, because any thread that holds a connection may move its
-//! bytes. The crate keeps one rule in return: **a region is read or written only while its
-//! memory is on loan.** A [`Buffer`] is on loan while the message that holds it lives; a
-//! caller's array, only inside `call`, `submit`, `poll` or `wait`.
+//! A region has no lifetime, so each read and write needs [proof](super::loan) that it is allowed.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
-use super::Buffer;
+use super::loan::Owner;
 use super::tiles::{self, CACHE_LINE, Plane};
+use super::{Access, Buffer};
 
 /// The size that a band should have. It then stays in a core's own cache, and fits the link's
 /// buffer, so that the peer reads one band while the next is made.
@@ -26,6 +24,9 @@ pub(crate) struct Region {
     /// The last one varies fastest as the bytes travel.
     axes: Vec<Axis>,
     len: usize,
+    pub(super) owner: Owner,
+    /// The bytes are a caller's `bool`s, so only 0 and 1 may be written.
+    pub(super) holds_bools: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,23 +36,25 @@ pub(super) struct Axis {
     pub stride: isize,
 }
 
-// SAFETY: elements are plain numbers, and the loan rule gives one thread access at a time.
+// SAFETY: a region alone gives no access to its bytes, which are plain numbers.
 unsafe impl Send for Region {}
-// SAFETY: writing needs `&mut self`.
+// SAFETY: the reason is the same as for `Send`.
 unsafe impl Sync for Region {}
 
 impl Region {
-    pub(super) fn block(first: *mut u8, len: usize) -> Self {
+    pub(super) fn block(owner: Owner, first: *mut u8, len: usize) -> Self {
         Self {
             first,
             run: len,
             axes: Vec::new(),
             len,
+            owner,
+            holds_bools: false,
         }
     }
 
-    /// Elements of `size` bytes.
-    pub(super) fn strided(first: *mut u8, size: usize, mut axes: Vec<Axis>) -> Self {
+    /// A region whose elements have `size` bytes.
+    pub(super) fn strided(owner: Owner, first: *mut u8, size: usize, mut axes: Vec<Axis>) -> Self {
         let len = size * axes.iter().map(|axis| axis.count).product::<usize>();
         axes.retain(|axis| axis.count != 1);
         let mut run = size;
@@ -59,15 +62,14 @@ impl Region {
             run *= axis.count;
         }
         Self {
-            first,
             run,
             axes,
-            len,
+            ..Self::block(owner, first, len)
         }
     }
 
     pub fn of_buffer(buffer: &Buffer) -> Self {
-        Self::block(buffer.start(), buffer.bytes().len())
+        Self::block(Owner::of(buffer), buffer.start(), buffer.len())
     }
 
     pub fn len(&self) -> usize {
@@ -75,17 +77,25 @@ impl Region {
     }
 
     /// The bytes themselves, when they lie in one piece.
-    pub fn contiguous(&self) -> Option<&[u8]> {
-        // SAFETY: the bytes are one piece of an array that is on loan.
-        self.is_block()
-            .then(|| unsafe { std::slice::from_raw_parts(self.first, self.len) })
+    pub fn contiguous<'a>(&self, access: &'a dyn Access) -> Option<&'a [u8]> {
+        self.check(access, false);
+        // SAFETY: the bytes are one piece, which `access` keeps valid and unchanged for `'a`.
+        (self.is_block()).then(|| unsafe { std::slice::from_raw_parts(self.first, self.len) })
     }
 
-    /// As `contiguous`, for a region of a writable view.
-    pub fn contiguous_mut(&mut self) -> Option<&mut [u8]> {
-        // SAFETY: the bytes are one piece of an array that is on exclusive loan.
-        self.is_block()
+    /// As `contiguous`, for writing.
+    pub fn contiguous_mut<'a>(&self, access: &'a mut dyn Access) -> Option<&'a mut [u8]> {
+        self.check(access, true);
+        // SAFETY: the bytes are one piece, which `access` keeps valid and unshared for `'a`, and
+        // any value is valid for them.
+        (self.is_block() && !self.holds_bools)
             .then(|| unsafe { std::slice::from_raw_parts_mut(self.first, self.len) })
+    }
+
+    #[inline]
+    fn check(&self, access: &dyn Access, writes: bool) {
+        let is_allowed = access.covers(self.owner) && (!writes || self.owner.is_writable());
+        assert!(is_allowed, "memory is used that is not on loan");
     }
 
     fn is_block(&self) -> bool {
@@ -122,14 +132,17 @@ impl Region {
     }
 
     /// Fills `out` with the bytes from `offset` on.
-    pub fn gather(&self, offset: usize, out: &mut [u8]) {
-        // SAFETY: the array is on loan, and `out` may be written.
+    pub fn gather(&self, access: &dyn Access, offset: usize, out: &mut [u8]) {
+        self.check(access, false);
+        // SAFETY: `access` keeps the array valid, and shows that `out` is no part of it.
         unsafe { self.copy::<true>(offset, out.as_mut_ptr(), out.len()) }
     }
 
-    /// Stores `bytes` from `offset` on, in a region of a writable view.
-    pub fn scatter(&mut self, offset: usize, bytes: &[u8]) {
-        // SAFETY: the array is on exclusive loan, and `bytes` is only read.
+    /// Stores `bytes` from `offset` on.
+    pub fn scatter(&self, access: &mut dyn Access, offset: usize, bytes: &[u8]) {
+        self.check(access, true);
+        assert!(!self.holds_bools || bytes.iter().all(|&byte| byte <= 1));
+        // SAFETY: `access` keeps the array valid and unshared, and `bytes` is only read.
         unsafe { self.copy::<false>(offset, bytes.as_ptr().cast_mut(), bytes.len()) }
     }
 
@@ -140,7 +153,7 @@ impl Region {
     unsafe fn copy<const GATHERS: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
         assert!(offset <= self.len && len <= self.len - offset);
         let Some((across, line)) = self.crossing() else {
-            // SAFETY: the caller's.
+            // SAFETY: the caller has promised the same, and the range was just checked.
             return unsafe { self.copy_runs::<GATHERS>(offset, packed, len) };
         };
         let (columns, rows) = (self.axes[across], self.axes[self.axes.len() - 1]);

@@ -3,8 +3,17 @@
 use ndarray::{ArrayD, Axis, Slice};
 use ninf_model::{Layout, Order};
 
-use super::{Element, View};
+use super::{Arg, Buffer, Data, Element, LoanToken, Region};
 use crate::Complex64;
+
+/// The part of a borrowed array that travels under `layout`, and the token for it.
+fn lend<'i, 'o>(mut arg: Arg<'i, 'o>, layout: &Layout) -> (Region, LoanToken<'i, 'o>) {
+    let loan = LoanToken::issue(std::slice::from_mut(&mut arg));
+    let Data::View(view, _) = &arg.data else {
+        panic!("the argument borrows nothing")
+    };
+    (view.region(layout).unwrap(), loan)
+}
 
 /// Cuts `len` bytes into pieces that may end in the middle of an element.
 fn pieces(len: usize, random: &mut fastrand::Rng) -> Vec<std::ops::Range<usize>> {
@@ -54,10 +63,10 @@ fn check<T: Element + PartialEq>(seed: u64, number: fn(usize) -> T) {
         twin = twin.reversed_axes();
     }
 
-    let mut region = View::of_array_mut(view).region(&layout).unwrap();
+    let (region, mut loan) = lend(Arg::inout::<T>(view), &layout);
     let (selected, mut gathered) = (Vec::from_iter(twin.iter().copied()), vec![0; region.len()]);
     for piece in pieces(region.len(), random) {
-        region.gather(piece.start, &mut gathered[piece]);
+        region.gather(&loan, piece.start, &mut gathered[piece]);
     }
     assert!(
         gathered == bytemuck::cast_slice::<T, u8>(&selected),
@@ -66,7 +75,7 @@ fn check<T: Element + PartialEq>(seed: u64, number: fn(usize) -> T) {
 
     let new: Vec<T> = (0..selected.len()).map(|at| number(7 * at + 1)).collect();
     for piece in pieces(region.len(), random) {
-        region.scatter(piece.start, &bytemuck::cast_slice(&new)[piece]);
+        region.scatter(&mut loan, piece.start, &bytemuck::cast_slice(&new)[piece]);
     }
     twin.iter_mut().zip(new).for_each(|(old, new)| *old = new);
     assert!(whole == expected, "seed {seed}");
@@ -87,9 +96,42 @@ fn gathering_and_scattering_agree_with_indexing() {
 fn an_array_that_lies_as_it_travels_is_not_copied() {
     let columns = ArrayD::<f64>::zeros(vec![40, 30, 20]).reversed_axes();
     let layout = Layout::whole(columns.shape().to_vec()).unwrap();
-    let region = |order| View::of_array(&columns.view()).region(&layout.clone().in_order(order));
-    let same = region(Order::ColumnMajor).unwrap();
-    assert_eq!(same.contiguous().unwrap().as_ptr(), columns.as_ptr().cast());
+    let region = |order| lend(Arg::input::<f64>(&columns), &layout.clone().in_order(order));
+    let (same, loan) = region(Order::ColumnMajor);
+    assert_eq!(
+        same.contiguous(&loan).unwrap().as_ptr(),
+        columns.as_ptr().cast()
+    );
     assert_eq!(same.band(0), None);
-    assert!(region(Order::RowMajor).unwrap().band(0).is_some());
+    assert!(region(Order::RowMajor).0.band(0).is_some());
+}
+
+#[test]
+fn memory_is_reached_only_with_its_own_token() {
+    let is_refused = |access: &mut dyn FnMut()| {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(access)).is_err()
+    };
+    let (numbers, mut flags, layout) = ([7u8], [false], Layout::whole(vec![1]).unwrap());
+    let (input, mut input_loan) = lend(Arg::input::<u8>(&numbers), &layout);
+    let (output, mut output_loan) = lend(Arg::inout::<bool>(&mut flags), &layout);
+    assert_eq!(input.contiguous(&input_loan), Some(&[7][..]));
+    assert!(is_refused(&mut || input.gather(&output_loan, 0, &mut [0])));
+    assert!(is_refused(&mut || input.scatter(&mut input_loan, 0, &[0])));
+    let ended = input_loan.into_outputs();
+    assert!(is_refused(&mut || input.gather(&ended, 0, &mut [0])));
+
+    assert!(is_refused(&mut || output.scatter(
+        &mut output_loan,
+        0,
+        &[2]
+    )));
+    output.scatter(&mut output_loan.into_outputs(), 0, &[1]);
+    assert_eq!(flags, [true]);
+
+    let [own, other] = [1u8, 2].map(|byte| Buffer::from_vec(vec![byte]));
+    assert!(is_refused(&mut || Region::of_buffer(&own).gather(
+        &other,
+        0,
+        &mut [0]
+    )));
 }

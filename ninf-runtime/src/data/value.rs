@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 use ninf_model::{Layout, Number, Order};
 
-use super::{Buffer, Element, FromValue, Scalar, View, shape_in_order};
+use super::{Buffer, BufferHolder, Element, FromValue, Region, Scalar, View, shape_in_order};
 use crate::{Error, Result};
 
 /// A result of a dynamic call, or a parameter of a dynamic callback.
@@ -141,8 +141,8 @@ impl Value {
                 order: own,
                 buffer,
             } if shape.len() > 1 && is_by_columns != (*own == Order::ColumnMajor) => {
-                let copy =
-                    View::of_buffer(buffer, *number, shape.clone(), *own).to_buffer(order)?;
+                let copy = View::of_buffer(buffer, *number, shape.clone(), *own)
+                    .to_buffer(buffer, order)?;
                 Ok(Self::array(*number, shape.clone(), order, copy))
             }
             _ => Ok(self),
@@ -238,6 +238,15 @@ impl Value {
             Repr::Encoded(_) => "a serde value".to_owned(),
         };
         Error::argument(format!("expected {expected}, but got {actual}"))
+    }
+}
+
+impl BufferHolder for Value {
+    fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
+        match &mut self.0 {
+            Repr::Array { buffer, .. } | Repr::Encoded(buffer) => buffer.find_buffer(region),
+            _ => None,
+        }
     }
 }
 

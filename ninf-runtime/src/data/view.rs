@@ -1,43 +1,47 @@
 //! Array memory that someone else owns, with its type, shape and strides.
 //!
-//! A view carries no lifetime. The loan rule of [`region`](super::region) applies to it.
+//! A view has no lifetime, so each read and write needs [proof](super::loan) that it is allowed.
 #![allow(unsafe_code)]
 
-use ndarray::{ArrayView, ArrayViewMut, Dimension};
-use ninf_model::{Layout, Number, Order};
+use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
+use ninf_model::{Layout, Number, Order, Span};
 
+use super::loan::Owner;
 use super::region::Axis;
-use super::{Arg, Buffer, Element, Region, Value};
+use super::{Access, Arg, Buffer, Element, Region, Value};
 use crate::{Error, Result};
 
 /// A typed array with its shape.
 #[derive(Debug)]
 pub(crate) struct View {
     first: *mut u8,
-    pub number: Number,
-    pub shape: Vec<usize>,
-    /// In elements; `None` for one row-major block.
+    number: Number,
+    shape: Vec<usize>,
+    /// The strides count elements. They are `None` for one row-major block.
     strides: Option<Vec<isize>>,
-    pub writable: bool,
+    pub(super) owner: Owner,
 }
 
-// SAFETY: elements are plain numbers, and the loan rule gives one thread access at a time.
+// SAFETY: a view alone gives no access to its elements, which are plain numbers.
 unsafe impl Send for View {}
-// SAFETY: a shared view only gives out regions, to which the loan rule applies.
+// SAFETY: the reason is the same as for `Send`.
 unsafe impl Sync for View {}
 
 impl View {
-    fn block(first: *mut u8, number: Number, shape: Vec<usize>, writable: bool) -> Self {
+    fn block(first: *mut u8, number: Number, shape: Vec<usize>, is_writable: bool) -> Self {
         Self {
             first,
             number,
             shape,
             strides: None,
-            writable,
+            owner: Owner::Caller {
+                loan: None,
+                is_writable,
+            },
         }
     }
 
-    pub fn of_slice<T: Element>(slice: &[T]) -> Self {
+    pub(super) fn of_slice<T: Element>(slice: &[T]) -> Self {
         Self::block(
             slice.as_ptr().cast_mut().cast(),
             T::NUMBER,
@@ -46,7 +50,7 @@ impl View {
         )
     }
 
-    pub fn of_slice_mut<T: Element>(slice: &mut [T]) -> Self {
+    pub(super) fn of_slice_mut<T: Element>(slice: &mut [T]) -> Self {
         Self::block(
             slice.as_mut_ptr().cast(),
             T::NUMBER,
@@ -59,16 +63,17 @@ impl View {
     pub fn of_buffer(buffer: &Buffer, number: Number, shape: Vec<usize>, order: Order) -> Self {
         assert_eq!(
             shape.iter().product::<usize>() * number.size(),
-            buffer.bytes().len()
+            buffer.len()
         );
         let is_by_columns = order == Order::ColumnMajor && shape.len() > 1;
         Self {
             strides: is_by_columns.then(|| strides(&shape, order, 1)),
+            owner: Owner::of(buffer),
             ..Self::block(buffer.start(), number, shape, true)
         }
     }
 
-    pub fn of_array<T: Element, D: Dimension>(array: &ArrayView<'_, T, D>) -> Self {
+    pub(super) fn of_array<T: Element, D: Dimension>(array: &ArrayView<'_, T, D>) -> Self {
         Self {
             strides: (!array.is_standard_layout()).then(|| array.strides().to_vec()),
             ..Self::block(
@@ -80,13 +85,38 @@ impl View {
         }
     }
 
-    pub fn of_array_mut<T: Element, D: Dimension>(mut array: ArrayViewMut<'_, T, D>) -> Self {
+    pub(super) fn of_array_mut<T: Element, D: Dimension>(
+        mut array: ArrayViewMut<'_, T, D>,
+    ) -> Self {
         let view = Self::of_array(&array.view());
         Self {
             first: array.as_mut_ptr().cast(),
-            writable: true,
+            owner: Owner::Caller {
+                loan: None,
+                is_writable: true,
+            },
             ..view
         }
+    }
+
+    /// A view of an array of any layout, with the buffer that now owns its elements.
+    pub(super) fn of_owned<T: Element, D: Dimension>(array: Array<T, D>) -> (Self, Buffer) {
+        let view = Self::of_array(&array.view());
+        let buffer = Buffer::from_vec(array.into_raw_vec_and_offset().0);
+        let owner = Owner::of(&buffer);
+        (Self { owner, ..view }, buffer)
+    }
+
+    pub fn number(&self) -> Number {
+        self.number
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.owner.is_writable()
     }
 
     pub fn elements(&self) -> usize {
@@ -110,22 +140,24 @@ impl View {
         axes.all(|((wanted, actual), &count)| count == 1 || wanted == actual)
     }
 
-    /// A copy in this `order`. The view must be on loan.
-    pub fn to_buffer(&self, order: Order) -> Result<Buffer> {
+    /// A copy in this `order`.
+    pub fn to_buffer(&self, access: &dyn Access, order: Order) -> Result<Buffer> {
         let whole = Layout::whole(self.shape.clone()).map_err(Error::argument)?;
         let mut buffer = Buffer::zeroed(self.number, whole.elements())?;
-        (self.region(&whole.in_order(order))).inspect(|it| it.gather(0, buffer.bytes_mut()));
+        (self.region(&whole.in_order(order)))
+            .inspect(|it| it.gather(access, 0, buffer.bytes_mut()));
         Ok(buffer)
     }
 
     /// The array in the order that it has, or else row-major. It is copied unless it is all of
-    /// its `owner`. The view must be on loan.
-    pub fn into_value(self, owner: Option<Buffer>) -> Result<Value> {
+    /// its `owner`. Without an owner, the `loan` must cover it.
+    pub(super) fn into_value(self, owner: Option<Buffer>, loan: &dyn Access) -> Result<Value> {
         let (order, bytes) = (self.order(), self.elements() * self.number.size());
-        let is_all = |it: &Buffer| it.start() == self.first && it.bytes().len() == bytes;
+        let is_all = |it: &Buffer| it.start() == self.first && it.len() == bytes;
         let buffer = match owner {
             Some(buffer) if order.is_some() && is_all(&buffer) => buffer,
-            _ => self.to_buffer(order.unwrap_or_default())?,
+            Some(buffer) => self.to_buffer(&buffer, order.unwrap_or_default())?,
+            None => self.to_buffer(loan, order.unwrap_or_default())?,
         };
         Ok(Value::array(
             self.number,
@@ -138,11 +170,22 @@ impl View {
     /// The elements that travel under `layout`, in its order. It has as many elements as the view.
     /// `None` for a section that the view's strides cannot express.
     pub fn region(&self, layout: &Layout) -> Option<Region> {
+        let mut region = self.select(layout)?;
+        region.holds_bools =
+            self.number == Number::Bool && matches!(self.owner, Owner::Caller { .. });
+        Some(region)
+    }
+
+    fn select(&self, layout: &Layout) -> Option<Region> {
         assert_eq!(self.elements(), layout.elements());
         let (size, is_flat) = (self.number.size(), self.shape.len() < 2);
         let is_by_columns = layout.order == Order::ColumnMajor;
         if self.strides.is_none() && layout.section.is_none() && (is_flat || !is_by_columns) {
-            return Some(Region::block(self.first, self.elements() * size));
+            return Some(Region::block(
+                self.owner,
+                self.first,
+                self.elements() * size,
+            ));
         }
         let (shape, strides) = if is_flat {
             // Flat memory is the routine's own, so the layout says where each element is.
@@ -164,6 +207,7 @@ impl View {
             axes.push(match layout.section.as_ref().map(|spans| spans[at]) {
                 None => Axis { count, stride },
                 Some(span) => {
+                    assert!(is_within(span, count), "a section is outside its array");
                     first = first.wrapping_offset(stride.wrapping_mul(span.start as isize));
                     Axis {
                         count: span.count,
@@ -175,8 +219,12 @@ impl View {
         if is_by_columns {
             axes.reverse();
         }
-        Some(Region::strided(first, size, axes))
+        Some(Region::strided(self.owner, first, size, axes))
     }
+}
+
+fn is_within(Span { start, count, step }: Span, size: usize) -> bool {
+    count == 0 || start.saturating_add((count - 1).saturating_mul(step)) < size
 }
 
 /// The strides of a block in this `order`, whose neighbouring elements are `step` apart.

@@ -162,7 +162,7 @@ impl<'r, 'i, 'o> Arguments<'r, 'i, 'o> {
             return Some(shape.clone());
         }
         match &self.args[at].data {
-            Data::View(view, ..) => Some(view.shape.clone()),
+            Data::View(view, ..) => Some(view.shape().to_vec()),
             Data::Value(Value(Repr::Strings(texts))) => Some(vec![texts.len()]),
             Data::Value(Value(Repr::Files(paths))) => Some(vec![paths.len()]),
             Data::Value(value) => value.number().map(|_| value.shape().to_vec()),

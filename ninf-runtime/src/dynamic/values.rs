@@ -5,9 +5,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::AnyNumber;
-use crate::data::{Data, Repr, Scalar};
+use crate::data::{Repr, Scalar};
 use crate::stub::plain::{Encoded, Route};
-use crate::{Arg, Error, Result, Value};
+use crate::{Error, Result, Value};
 
 /// `value` as the parameter's type, by the rule of [`Value::convert`]. One number may stand for an
 /// array of one, and the reverse. Anything but numbers stays as it is.
@@ -129,18 +129,6 @@ impl Value {
     /// The opposite of [`from_serde`](Self::from_serde).
     pub fn into_serde<T: Serialize + DeserializeOwned + Send + 'static>(self) -> Result<T> {
         Encoded::decode(self)
-    }
-}
-
-impl Arg<'_, '_> {
-    /// Its value, with a copy of any array that it borrows.
-    pub fn into_value(self) -> Result<Value> {
-        match self.data {
-            Data::View(view, owner) => view.into_value(owner),
-            Data::Value(value) => Ok(value),
-            Data::Failed(error) => Err(error),
-            Data::Handle(_) => Err(Error::argument("a data handle must be fetched first")),
-        }
     }
 }
 

@@ -14,9 +14,10 @@ use super::{Counters, Datum, Move, Payload};
 use crate::client::Worker;
 use crate::client::connection::Connection;
 use crate::client::ticket::{Outcome, Ticket};
-use crate::data::{Buffer, Region};
+use crate::data::Buffer;
 use crate::interrupt::thread_waker;
 use crate::marshal::caller::Plan;
+use crate::os::files::FileRange;
 use crate::store::order::{self, Address, Errand, Key, Order, Reach, SMALL};
 use crate::trace::Track;
 use crate::wire::{Outgoing, STORE, Source};
@@ -147,16 +148,12 @@ impl Depot {
             ..Outgoing::default()
         };
         let source = payload.map(|payload| match payload {
-            Payload::Memory(buffers) => {
-                message.shared = Some(buffers.clone());
-                Source::Owned(Region::of_buffer(&buffers[0]))
-            }
-            Payload::File(file) => Source::File {
+            Payload::Memory(buffer) => Source::of_buffer(buffer.clone()),
+            Payload::File(file) => Source::File(FileRange {
                 path: file.path.clone(),
                 start: file.offset,
                 len: file.form.bytes as usize,
-                open: None,
-            },
+            }),
         });
         message.sources.extend(source.filter(|it| it.len() > 0));
         let connection = lock(&self.connection).clone();

@@ -8,7 +8,7 @@ use ninf_model::Type;
 
 use super::datum::{SiteFile, Want};
 use super::{Counters, Datum, Payload, Traffic};
-use crate::data::{Data, Repr};
+use crate::data::{Data, HandleArg, Repr};
 use crate::pool::Engine;
 use crate::store::file::{FileSpec, reshape};
 use crate::store::{Form, Kind};
@@ -110,16 +110,18 @@ impl sealed::Typed for Value {
     const KIND: Option<Kind> = None;
 }
 
-/// A data handle as an argument. Its value is taken when the call starts.
-pub(crate) struct Passed {
-    pub(super) cell: Arc<Mutex<Cell>>,
-    pub(super) is_mutable: bool,
+impl HandleArg {
+    /// The data handle's cell, whose value is taken when the call starts.
+    pub(super) fn cell(&self) -> Arc<Mutex<Cell>> {
+        let cell = self.state.clone().downcast();
+        cell.expect("only a data handle makes this argument")
+    }
 }
 
 impl<T> DataHandle<T> {
     pub(crate) fn pass(&self, is_mutable: bool) -> Arg<'static, 'static> {
-        let cell = self.cell.clone();
-        Arg::new(Data::Handle(Passed { cell, is_mutable }))
+        let state = self.cell.clone();
+        Arg::new(Data::Handle(HandleArg { state, is_mutable }))
     }
 }
 
@@ -212,7 +214,7 @@ impl DataHandle<Value> {
     /// As [`new`](Self::new), for any argument of a dynamic call.
     pub fn from_arg(arg: Arg<'_, '_>) -> Result<Self> {
         let value = match arg.data {
-            Data::Handle(passed) => return Ok(Self::of(lock(&passed.cell).clone())),
+            Data::Handle(passed) => return Ok(Self::of(lock(&passed.cell()).clone())),
             Data::Failed(error) => return Err(error),
             Data::Value(Value(Repr::Files(paths))) => {
                 let [Some(path)] = &paths[..] else {
@@ -221,7 +223,7 @@ impl DataHandle<Value> {
                 return Self::of_file(&FileSpec::new(path, Some(Kind::File)));
             }
             Data::Value(value) => value,
-            Data::View(view, owner) => view.into_value(owner)?,
+            Data::View(..) => arg.into_value()?,
         };
         let (form, buffer) = Form::split(value)?;
         let form = form

@@ -19,7 +19,7 @@ mod transfer;
 pub(crate) use datum::{Datum, Outlook, Waiter};
 pub(crate) use depot::{Depot, Tenancy};
 pub use handle::{DataHandle, DataInfo, DataMode, DataType};
-pub(crate) use handle::{Keeper, Keeps, Passed};
+pub(crate) use handle::{Keeper, Keeps};
 pub(crate) use lineage::Recipe;
 pub(crate) use replica::{Incoming, Replica, Use};
 pub(crate) use route::{Payload, Route, Way};

@@ -13,8 +13,7 @@ use crate::{Error, ErrorKind, Result};
 /// Bytes that the client can send.
 #[derive(Clone)]
 pub(crate) enum Payload {
-    /// One buffer, in the form that messages share.
-    Memory(Arc<Vec<Buffer>>),
+    Memory(Arc<Buffer>),
     File(Box<Found>),
 }
 
@@ -47,7 +46,7 @@ enum Distance {
 
 impl Payload {
     pub fn of(buffer: Buffer) -> Self {
-        Self::Memory(Arc::new(vec![buffer]))
+        Self::Memory(Arc::new(buffer))
     }
 
     /// Fails if it is a file that has changed.
@@ -88,11 +87,11 @@ impl Datum {
         is_open: impl Fn(&Depot) -> bool,
     ) -> Result<Route> {
         let mut state = self.lock();
-        if let (Some(form), Some(Payload::Memory(buffers))) = (&state.form, &state.origin)
+        if let (Some(form), Some(Payload::Memory(buffer))) = (&state.form, &state.origin)
             && form.bytes <= SMALL
             && form.kind != Kind::File
         {
-            let (form, bytes) = (form.clone(), buffers[0].bytes().to_vec());
+            let (form, bytes) = (form.clone(), buffer.bytes().to_vec());
             return Ok(Route::Small(Read::Small { form, bytes }));
         }
         let replicas = || state.replicas.iter().filter(|it| !it.is_taken());

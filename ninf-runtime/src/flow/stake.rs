@@ -95,10 +95,10 @@ impl Bid {
                 () if is_kept && !passed.is_mutable => Err(Error::argument(
                     "the routine writes to it, so pass the data handle as `&mut`",
                 )),
-                () => is_read.then(|| lock(&passed.cell).want()).transpose(),
+                () => is_read.then(|| lock(&passed.cell()).want()).transpose(),
             };
             cells.push((
-                passed.cell.clone(),
+                passed.cell(),
                 want.map_err(|it| signature.blame(param, it))?,
             ));
             bound.push(Bound {

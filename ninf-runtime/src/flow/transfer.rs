@@ -298,7 +298,7 @@ fn collect(
 impl Payload {
     fn stream(&self, form: &Form, take: Take<'_>) -> Result<()> {
         let found = match self {
-            Self::Memory(buffers) => return take(form, 0, buffers[0].bytes()),
+            Self::Memory(buffer) => return take(form, 0, buffer.bytes()),
             Self::File(found) => found,
         };
         let (file, _) = file::open(&found.path, Some(found.stamp))?;

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::routines::{MODULE, arguments};
 use super::{FOLDER, feed};
 use crate::client::machine::{CallId, Machine, Order, Policy, Reply};
-use crate::data::Pool;
-use crate::marshal::{Scratch, Signature, caller};
+use crate::marshal::{Signature, Workspace, caller};
+use crate::os::files::{FileQueue, Scratch};
 use crate::wire::{Endpoint, Terms};
 use crate::worker::machine::{self as worker, Next, Task};
 use crate::worker::{Offer, Registry};
@@ -35,7 +35,6 @@ struct World<'a> {
     script: &'a [u8],
     client: Machine,
     worker: worker::Machine,
-    scratch: Arc<Scratch>,
     /// The bytes on their way to the worker, and to the client.
     links: [Vec<u8>; 2],
     calls: Vec<(CallId, &'static Routine)>,
@@ -43,20 +42,23 @@ struct World<'a> {
     running: Option<(Task, bool)>,
 }
 
-fn worker(scratch: &Arc<Scratch>, terms: Terms) -> worker::Machine {
+fn worker(scratch: Scratch, terms: Terms) -> worker::Machine {
     let host = worker::Surroundings {
         catalog: &REGISTRY.catalog,
-        scratch: scratch.clone(),
+        workspace: Arc::new(Workspace {
+            scratch,
+            ..Workspace::default()
+        }),
         cancelled: Arc::default(),
         now: || NOW.get(),
-        memory: || None,
+        usage: || None,
     };
     worker::Machine::new(host, terms)
 }
 
 /// A worker keeps its heartbeat on whatever terms it was welcomed with.
 pub(super) fn obey(terms: Terms) {
-    let mut worker = worker(&Arc::new(Scratch::Shared), terms);
+    let mut worker = worker(Scratch::Shared, terms);
     for _ in 0..3 {
         let _ = worker.beat(worker.next_beat());
     }
@@ -67,9 +69,13 @@ pub(super) fn play(script: &[u8]) {
         return;
     };
     let (now, is_remote): (fn() -> Instant, _) = (|| NOW.get(), mode % 2 == 1);
-    let mut client = Machine::new(now, Policy::new(Timeouts::new(), is_remote, MAX_SIZE));
+    let mut client = Machine::new(
+        now,
+        Policy::new(Timeouts::new(), is_remote, MAX_SIZE),
+        FileQueue::default(),
+    );
     client.connect();
-    let scratch = Arc::new(Scratch::Private(FOLDER.clone()));
+    let scratch = Scratch::Private(FOLDER.clone());
     let interval = client.longest_interval();
     let terms = Terms {
         compress: false,
@@ -82,8 +88,7 @@ pub(super) fn play(script: &[u8]) {
     let mut world = World {
         script,
         client,
-        worker: worker(&scratch, terms),
-        scratch,
+        worker: worker(scratch, terms),
         links: Default::default(),
         calls: Vec::new(),
         running: None,
@@ -188,6 +193,7 @@ impl<'a> World<'a> {
             routine: routine.clone(),
             message: request.message,
             plan: request.plan,
+            loan: Default::default(),
             while_polled: false,
             results_on_loan: false,
             is_attended: false,
@@ -235,7 +241,7 @@ impl<'a> World<'a> {
     /// One step of the worker's main thread.
     fn work(&mut self, calls_back: bool) {
         self.running = match self.running.take() {
-            None => match self.worker.next() {
+            None => match self.worker.next_prepared() {
                 Some(Next::Run(task)) => Some((task, false)),
                 Some(Next::Chore(_)) => {
                     self.worker.finish_chore(Ok(Vec::new()));
@@ -247,11 +253,11 @@ impl<'a> World<'a> {
             Some((task, false)) if calls_back => {
                 let len = task.activation.values.get(1).map(|a| a.shape().first());
                 let len = len.flatten().copied().unwrap_or(0);
-                let asked = self.worker.ask(CALLBACK, |f| Ok(arguments(f.params, len)));
+                let asked = self.worker.ask_with(CALLBACK, |f| arguments(f.params, len));
                 Some((task, asked.is_ok()))
             }
             Some((task, false)) => {
-                self.worker.finish(task, Ok(()));
+                self.worker.finish_task(task);
                 None
             }
         };
@@ -264,9 +270,10 @@ impl<'a> World<'a> {
                 let signature =
                     Signature::of_callback(routine.method(), ask.position, &ask.scalars)
                         .expect("the machine accepts only real callbacks");
-                let pool = &mut Pool::default();
-                let ready = ask.activation.prepare(signature, pool, &self.scratch);
-                let answer = ready.and_then(|()| ask.activation.reply(signature, pool));
+                let workspace = &*self.worker.host.workspace;
+                let ready = ask.activation.prepare(signature, workspace);
+                let answer =
+                    ready.and_then(|()| ask.activation.answer(signature, workspace, MAX_SIZE));
                 self.client.answer(id, ask.seq, answer);
             }
             match self.client.take_outcome(id) {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use crate::Result;
+use crate::data::ExtendedToken;
 use crate::marshal::caller::Span;
 pub(crate) use crate::wire::Digest;
 use crate::wire::{Hasher, Outgoing, file_error};
@@ -12,7 +13,7 @@ const PIECE: usize = 64 << 10;
 
 impl Digest {
     /// Of a call's arguments as they travel, but for the parts that are `left_out`.
-    pub fn of_message(message: &mut Outgoing, left_out: &[Span]) -> Result<Self> {
+    pub fn of_message(message: &Outgoing, left_out: &[Span]) -> Result<Self> {
         let (mut hash, mut at) = (Hasher::new(), 0);
         hash.update(&message.tag.to_le_bytes());
         // The head holds the sources' lengths, so their borders need no mark.
@@ -22,13 +23,13 @@ impl Digest {
         }
         hash.update(&message.head[at..]);
         let mut piece = Vec::new();
-        for (at, source) in message.sources.iter_mut().enumerate() {
+        for (at, source) in message.sources.iter().enumerate() {
             if left_out.iter().any(|span| span.sources.contains(&at)) {
                 continue;
             }
             for offset in (0..source.len()).step_by(PIECE) {
                 piece.resize(PIECE.min(source.len() - offset), 0);
-                source.read(offset, &mut piece)?;
+                source.read(ExtendedToken::NONE, offset, &mut piece)?;
                 hash.update(&piece);
             }
         }

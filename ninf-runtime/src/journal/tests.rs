@@ -8,7 +8,7 @@ use ninf_model::{Entry, EntryKind, Method};
 use tempfile::TempDir;
 
 use super::*;
-use crate::data::{Buffer, Region, Repr};
+use crate::data::{Buffer, Repr};
 use crate::wire::{Outgoing, Source};
 use crate::{Complex64, ErrorKind, Value};
 
@@ -25,19 +25,17 @@ fn routine(name: &str) -> Routine {
 }
 
 fn message(tag: u64, head: &[u8], bulk: Vec<u8>) -> Outgoing {
-    let buffer = Buffer::from_vec(bulk);
     Outgoing {
         tag,
         head: head.to_vec(),
-        sources: vec![Source::Owned(Region::of_buffer(&buffer))],
-        buffers: vec![buffer],
+        sources: vec![Source::of_buffer(Buffer::from_vec(bulk).into())],
         ..Outgoing::default()
     }
 }
 
 fn key(task: u64) -> Key {
-    let mut message = message(7, &task.to_le_bytes(), vec![1, 2, 3]);
-    let inputs = Digest::of_message(&mut message, &[]).unwrap();
+    let message = message(7, &task.to_le_bytes(), vec![1, 2, 3]);
+    let inputs = Digest::of_message(&message, &[]).unwrap();
     Key { inputs, repeat: 0 }
 }
 
@@ -290,7 +288,7 @@ fn every_part_of_the_inputs_counts() {
     let of = |tag, head: &[u8], last| {
         let mut bulk = vec![0; 100_000];
         bulk[99_999] = last;
-        Digest::of_message(&mut message(tag, head, bulk), &[]).unwrap()
+        Digest::of_message(&message(tag, head, bulk), &[]).unwrap()
     };
     assert_eq!(of(1, b"a", 0), of(1, b"a", 0));
     for other in [of(2, b"a", 0), of(1, b"b", 0), of(1, b"a", 1)] {

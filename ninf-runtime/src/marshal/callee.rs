@@ -3,24 +3,27 @@
 use ninf_model::{Dim, Layout, Mode, Param, Shape, Type};
 use tempfile::TempPath;
 
-use super::files::mark_unwritten;
 use super::reader::{FileSlot, Reader, malformed};
 use super::writer::Writer;
-use super::{MAX_FILES, MAX_STRINGS, Scratch, Signature, complete, leading_scalar, unsupported};
-use crate::data::{Data, Pool, Repr, Scalar, Value};
+use super::{MAX_FILES, MAX_STRINGS, Signature, Workspace};
+use super::{check_size, complete, leading_scalar, unsupported};
+use crate::data::{Data, ExtendedToken, Repr, Scalar, Value};
+use crate::os::files::{DropOnQueue, IncomingFile, mark_unwritten};
 use crate::wire::{Envelope, Outgoing, Sink, Status};
 use crate::{Error, ErrorKind, Result};
 
 /// One run of a routine or a callback.
 #[derive(Default)]
 pub(crate) struct Activation {
-    /// One per parameter.
+    /// There is one value for each parameter.
     pub values: Vec<Value>,
     /// The integer scalars as the caller passed them, whatever the routine does to its own.
     pub scalars: Vec<Option<i64>>,
     layouts: Vec<Option<Layout>>,
     /// The layouts have been cut to the lengths that the routine gave.
     is_cut: bool,
+    /// The files that have no path yet, each with its parameter's position and its place there.
+    arriving: Vec<(usize, usize, IncomingFile<TempPath>)>,
     temporaries: Vec<TempPath>,
 }
 
@@ -30,8 +33,7 @@ impl Activation {
         signature: Signature<'_>,
         envelope: Envelope,
         head: &[u8],
-        pool: &mut Pool,
-        scratch: &Scratch,
+        workspace: &Workspace,
     ) -> Result<(Self, Vec<Sink>)> {
         let mut reader = Reader::new(envelope, head);
         let mut this = Self::default();
@@ -51,7 +53,7 @@ impl Activation {
             let travels =
                 param.mode.is_sent() || (param.mode == Mode::Out && param.ty == Type::File);
             if travels && leading_scalar(param).is_none() && !signature.is_read(position) {
-                let value = this.read(&mut reader, param, layout.as_ref(), pool, scratch);
+                let value = this.read(&mut reader, (position, param), layout.as_ref(), workspace);
                 this.values[position] = value.map_err(blame)?;
             }
             this.layouts.push(layout);
@@ -66,38 +68,28 @@ impl Activation {
     fn read(
         &mut self,
         reader: &mut Reader<'_>,
-        param: &Param,
+        (position, param): (usize, &Param),
         layout: Option<&Layout>,
-        pool: &mut Pool,
-        scratch: &Scratch,
+        workspace: &Workspace,
     ) -> Result<Value> {
         match param.ty {
             Type::Number(number) => {
                 let (layout, block) = reader.array(param, number, layout)?;
-                reader.own_array(number, layout, block, pool)
+                reader.own_array(number, layout, block, &workspace.pool)
             }
             Type::String => reader.encoded(),
             Type::Serde => reader.serde(),
             Type::File => {
                 let mut paths = Vec::new();
-                for _ in 0..reader.file_count(param, layout)? {
+                for index in 0..reader.file_count(param, layout)? {
                     paths.push(match reader.file()? {
                         FileSlot::Absent(name) => name,
                         FileSlot::Unwritten => return Err(malformed()),
                         FileSlot::Content(block, extension) => {
-                            let path = self.temporary(scratch, extension)?;
-                            reader.fill(
-                                block,
-                                Sink::File {
-                                    path: path.clone(),
-                                    len: block.len(),
-                                    open: None,
-                                },
-                            )?;
-                            if param.mode == Mode::Out {
-                                mark_unwritten(&path)?;
-                            }
-                            Some(path)
+                            let file = incoming(workspace, extension, param.mode);
+                            reader.fill_file(block, Some(file.writer(block.len())));
+                            self.arriving.push((position, index, file));
+                            None
                         }
                     });
                 }
@@ -108,18 +100,21 @@ impl Activation {
         }
     }
 
-    /// Gets ready to run: checks what arrived, and makes the OUT and WORK values. These wait
-    /// until now so that a queued call holds no more than it was sent.
-    pub fn prepare(
-        &mut self,
-        signature: Signature<'_>,
-        pool: &mut Pool,
-        scratch: &Scratch,
-    ) -> Result<()> {
+    /// Gets ready to run: waits for the files, checks what arrived, and makes the OUT and WORK
+    /// values. These wait until now so that a queued call holds no more than it was sent.
+    pub fn prepare(&mut self, signature: Signature<'_>, workspace: &Workspace) -> Result<()> {
+        for (position, index, file) in self.arriving.drain(..) {
+            let blame = |error| signature.blame(&signature.params[position], error);
+            let file = file.wait().map_err(blame)?;
+            if let Repr::Files(paths) = &mut self.values[position].0 {
+                paths[index] = Some(file.to_path_buf());
+            }
+            self.temporaries.push(file);
+        }
         for (position, param) in signature.params.iter().enumerate() {
             let layout = self.layouts[position].take();
             let done = if self.values[position].is_none() && !param.mode.is_sent() {
-                self.blank(param, layout.as_ref(), pool, scratch)
+                self.blank(param, layout.as_ref(), workspace)
                     .map(|blank| self.values[position] = Value(blank))
             } else {
                 complete(param, layout.as_ref(), &mut self.values[position])
@@ -134,8 +129,7 @@ impl Activation {
         &mut self,
         param: &Param,
         layout: Option<&Layout>,
-        pool: &mut Pool,
-        scratch: &Scratch,
+        workspace: &Workspace,
     ) -> Result<Repr> {
         let count = layout.map_or(1, Layout::elements);
         let at_most = |limit| match count <= limit {
@@ -148,7 +142,9 @@ impl Activation {
         Ok(match (&param.ty, &param.shape, layout) {
             (Type::Number(number), Shape::Scalar, _) => Repr::Scalar(Scalar::zero(*number)),
             (Type::Number(number), _, Some(layout)) => {
-                let buffer = pool.take(*number, count, param.mode == Mode::Out)?;
+                let buffer = workspace
+                    .pool
+                    .take(*number, count, param.mode == Mode::Out)?;
                 Value::array(*number, layout.shape.clone(), layout.order, buffer).0
             }
             // A routine that decides the shape makes the value too.
@@ -156,15 +152,15 @@ impl Activation {
             (Type::String, ..) => Repr::Strings(vec![None; at_most(MAX_STRINGS)?]),
             (Type::File, ..) => Repr::Files(
                 (0..at_most(MAX_FILES)?)
-                    .map(|_| self.temporary(scratch, "").map(Some))
+                    .map(|_| self.temporary(workspace).map(Some))
                     .collect::<Result<_>>()?,
             ),
             _ => Repr::Empty,
         })
     }
 
-    fn temporary(&mut self, scratch: &Scratch, extension: &str) -> Result<std::path::PathBuf> {
-        let file = scratch.file(extension)?;
+    fn temporary(&mut self, workspace: &Workspace) -> Result<std::path::PathBuf> {
+        let file = workspace.scratch.file("")?;
         let path = file.to_path_buf();
         self.temporaries.push(file);
         Ok(path)
@@ -206,9 +202,9 @@ impl Activation {
     }
 
     /// The reply, once the routine has run. Buffers that it does not need go to the pool.
-    pub fn reply(mut self, signature: Signature<'_>, pool: &mut Pool) -> Result<Outgoing> {
+    pub fn reply(mut self, signature: Signature<'_>, workspace: &Workspace) -> Result<Outgoing> {
         self.cut_to_lengths(signature)?;
-        let mut writer = Writer::for_params(signature.params.len());
+        let mut writer = Writer::new(signature.params.len(), ExtendedToken::NONE);
         let values = signature.params.iter().zip(self.values).zip(&self.layouts);
         for (position, ((param, value), layout)) in values.enumerate() {
             if signature.is_kept(position) {
@@ -220,12 +216,38 @@ impl Activation {
                     .and_then(|()| writer.value(param, layout.as_ref(), &mut Data::Value(value)));
                 written.map_err(|error| signature.blame(param, error))?;
             } else if let Repr::Array { buffer, .. } = value.0 {
-                pool.give(buffer);
+                workspace.pool.give(buffer);
             }
         }
         if writer.0.is_borrowed() {
-            writer.0.temporaries.append(&mut self.temporaries);
+            let temporaries = DropOnQueue::new(self.temporaries, &workspace.files);
+            writer.0.temporaries = Some(Box::new(temporaries));
         }
         writer.finish(Status::Returned.tag())
     }
+
+    /// As [`reply`](Self::reply), for a callback. Its files are read now, because an answer that
+    /// failed on its way would leave the worker waiting.
+    pub fn answer(
+        self,
+        signature: Signature<'_>,
+        workspace: &Workspace,
+        max_size: u64,
+    ) -> Result<Outgoing> {
+        let mut message = self.reply(signature, workspace)?;
+        check_size(message.size(), max_size)?;
+        message.make_owned(ExtendedToken::NONE).map(|()| message)
+    }
+}
+
+/// Starts making the temporary file for a `filename` argument.
+fn incoming(workspace: &Workspace, extension: &str, mode: Mode) -> IncomingFile<TempPath> {
+    let (scratch, extension) = (workspace.scratch.clone(), extension.to_owned());
+    IncomingFile::create(&workspace.files, move || {
+        let file = scratch.file(&extension)?;
+        if mode == Mode::Out {
+            mark_unwritten(&file)?;
+        }
+        Ok((file.to_path_buf(), file))
+    })
 }

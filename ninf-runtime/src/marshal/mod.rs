@@ -8,10 +8,12 @@
 //! the rest in declaration order. A reply has the OUT and INOUT values in declaration order.
 //! An array's elements travel in the order of the routine's memory. Its shape goes before them
 //! if the routine decides it, as for `x(:)` and `x(count <= bound)`.
+//!
+//! Each half's `receive` runs under a connection's lock, and only queues work on files. What
+//! writes a message or prepares a routine's values may wait for a disk, and runs under no lock.
 
 pub(crate) mod callee;
 pub(crate) mod caller;
-mod files;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -19,11 +21,12 @@ mod writer;
 
 use ninf_model::{Layout, Method, Number, Order, Param, Shape, Type};
 
-pub(crate) use files::{Replacement, Scratch, is_extension};
 pub(crate) use reader::{read_failure, unpack_strings};
 pub(crate) use writer::{failure, pack_strings, with_bytes};
 
-use crate::data::{Repr, Value};
+use crate::data::{Pool, Repr, Value};
+use crate::os::files::FileQueue;
+pub(crate) use crate::os::files::{Replacement, Scratch};
 use crate::{Error, Result};
 
 /// Values up to this size go in the message's own frame.
@@ -53,6 +56,14 @@ mod encoding {
     pub const FILE: u8 = 6;
     /// An OUT file that the routine left as it was given.
     pub const UNWRITTEN: u8 = 7;
+}
+
+/// Where a callee keeps the values of its calls.
+#[derive(Default)]
+pub(crate) struct Workspace {
+    pub pool: Pool,
+    pub scratch: Scratch,
+    pub files: FileQueue,
 }
 
 /// The parameters of a method or of one of its callbacks.
@@ -146,11 +157,17 @@ impl<'a> Signature<'a> {
 
     /// Says which parameter an error is about.
     pub fn blame(&self, param: &Param, error: Error) -> Error {
-        error.within(format_args!(
-            "parameter `{}`",
-            param.to_idl(&self.method.params)
-        ))
+        error.within(self.name(param))
     }
+
+    fn name(&self, param: &Param) -> String {
+        format!("parameter `{}`", param.to_idl(&self.method.params))
+    }
+}
+
+/// Whether `text` is safe to put at the end of a file's name on the other side.
+pub(crate) fn is_extension(text: &[u8]) -> bool {
+    text.len() <= 16 && text.iter().all(u8::is_ascii_alphanumeric)
 }
 
 /// The type of a parameter that goes in the first part of a request.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use ninf_model::{Layout, MAX_RANK, Number, Param, Shape};
 
-use super::{NULL_STRING, check_count, encoding, files};
-use crate::data::{Buffer, Pool, Region, Repr, Scalar, Texts, Value, View};
+use super::{NULL_STRING, check_count, encoding, is_extension};
+use crate::data::{Access, Buffer, Pool, Region, Repr, Scalar, Texts, Value, View};
+use crate::os::files::FileWriter;
 use crate::wire::{Envelope, Sink};
 use crate::{Error, Result};
 
@@ -118,16 +119,16 @@ impl<'a> Reader<'a> {
         number: Number,
         layout: Layout,
         block: Block<'_>,
-        pool: &mut Pool,
+        pool: &Pool,
     ) -> Result<Value> {
-        let buffer = pool.take(number, layout.elements(), layout.section.is_some())?;
+        let mut buffer = pool.take(number, layout.elements(), layout.section.is_some())?;
         let region = match layout.section {
             Some(_) => {
                 View::of_buffer(&buffer, number, layout.shape.clone(), layout.order).region(&layout)
             }
             None => Some(Region::of_buffer(&buffer)),
         };
-        self.fill(block, Sink::Memory(region.ok_or_else(malformed)?))?;
+        self.fill(block, region.ok_or_else(malformed)?, &mut buffer);
         Ok(Value::array(number, layout.shape, layout.order, buffer))
     }
 
@@ -155,7 +156,7 @@ impl<'a> Reader<'a> {
                 let len = self.take(1)?[0].into();
                 let extension = str::from_utf8(self.take(len)?)
                     .ok()
-                    .filter(|text| files::is_extension(text.as_bytes()));
+                    .filter(|text| is_extension(text.as_bytes()));
                 Ok(FileSlot::Content(
                     self.block()?,
                     extension.ok_or_else(malformed)?,
@@ -165,18 +166,25 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `sink` must be as long as the block.
-    pub fn fill(&mut self, block: Block<'_>, mut sink: Sink) -> Result<()> {
+    /// `region` must be as long as the block.
+    pub fn fill(&mut self, block: Block<'_>, region: Region, access: &mut dyn Access) {
         match block {
-            Block::Inline(bytes) => sink.write(0, bytes)?,
-            Block::Chunked(_) => self.sinks.push(sink),
+            Block::Inline(bytes) => region.scatter(access, 0, bytes),
+            Block::Chunked(_) => self.sinks.push(Sink::Memory(region)),
         }
-        Ok(())
+    }
+
+    /// Without a `file`, the block is dropped.
+    pub fn fill_file(&mut self, block: Block<'_>, file: Option<FileWriter>) {
+        match block {
+            Block::Inline(bytes) => file.iter().for_each(|file| file.write(0, bytes)),
+            Block::Chunked(len) => self.sinks.push(file.map_or(Sink::Discard(len), Sink::File)),
+        }
     }
 
     pub fn copy(&mut self, block: Block<'_>) -> Result<Buffer> {
-        let buffer = Buffer::zeroed(Number::U8, block.len())?;
-        self.fill(block, Sink::Memory(Region::of_buffer(&buffer)))?;
+        let mut buffer = Buffer::zeroed(Number::U8, block.len())?;
+        self.fill(block, Region::of_buffer(&buffer), &mut buffer);
         Ok(buffer)
     }
 

@@ -8,8 +8,21 @@ use proptest::test_runner::{Config, RngSeed};
 use super::callee::Activation;
 use super::*;
 use crate::Arg;
-use crate::data::Pool;
+use crate::data::{BufferHolder, ExtendedToken};
 use crate::wire::{Envelope, Outgoing, Sink};
+
+/// Marshals one argument, which must outlive the token.
+#[allow(unsafe_code)]
+fn request<'o>(
+    signature: Signature<'_>,
+    arg: Arg<'_, 'o>,
+) -> (Outgoing, caller::Plan, caller::Stores<'o>, ExtendedToken) {
+    let request = caller::request(signature, 0, vec![arg], u64::MAX).unwrap();
+    // SAFETY: the tests pass no input, and use the token only before they deliver the results.
+    let loan = unsafe { request.loan.extend() };
+    let (message, plan, stores) = request.into_parts();
+    (message, plan, stores, loan)
+}
 
 fn envelope(message: &Outgoing) -> Envelope {
     Envelope {
@@ -20,13 +33,24 @@ fn envelope(message: &Outgoing) -> Envelope {
 }
 
 /// Carries the bulk in pieces that end in the middle of elements.
-fn carry(message: &mut Outgoing, sinks: Vec<Sink>) {
+fn carry(
+    message: &Outgoing,
+    sinks: Vec<Sink>,
+    to: &mut impl BufferHolder,
+    loan: &mut ExtendedToken,
+) {
     assert_eq!(message.sources.len(), sinks.len());
-    for (source, mut sink) in message.sources.iter_mut().zip(sinks) {
+    for (source, sink) in message.sources.iter().zip(sinks) {
+        let Sink::Memory(region) = sink else {
+            panic!("the sink is not in memory")
+        };
         for offset in (0..source.len()).step_by(301) {
             let mut piece = vec![0; (source.len() - offset).min(301)];
-            source.read(offset, &mut piece).unwrap();
-            sink.write(offset, &piece).unwrap();
+            source.read(loan, offset, &mut piece).unwrap();
+            match to.find_buffer(&region) {
+                Some(buffer) => region.scatter(buffer, offset, &piece),
+                None => region.scatter(loan, offset, &piece),
+            }
         }
     }
 }
@@ -81,18 +105,17 @@ proptest! {
         specs.iter().enumerate().for_each(|(axis, spec)| view.slice_axis_inplace(Axis(axis), Slice::new(0, None, spec.4)));
         let before = view.to_owned();
 
-        let args = vec![Arg::inout::<i32>(&mut view)];
-        let caller::Request { mut message, plan, stores } = caller::request(signature, 0, args, u64::MAX).unwrap();
-        let (pool, sent) = (&mut Pool::default(), &mut message);
-        let (mut activation, sinks) = Activation::receive(signature, envelope(sent), &sent.head, pool, &Scratch::Shared).unwrap();
-        carry(sent, sinks);
+        let (sent, plan, stores, mut loan) = request(signature, Arg::inout::<i32>(&mut view));
+        let workspace = &Workspace::default();
+        let (mut activation, sinks) = Activation::receive(signature, envelope(&sent), &sent.head, workspace).unwrap();
+        carry(&sent, sinks, &mut activation.values, &mut loan);
         let arrived: Vec<i32> = before.indexed_iter().map(|(index, &value)| if selected(&index) { value } else { 0 }).collect();
         prop_assert_eq!(activation.values[0].as_slice::<i32>().unwrap(), arrived);
 
         activation.values[0].as_mut_slice::<i32>().unwrap().iter_mut().for_each(|value| *value = -*value - 1);
-        let mut reply = activation.reply(signature, pool).unwrap();
-        let (results, sinks) = plan.receive(signature, envelope(&reply), &reply.head, on_loan).unwrap();
-        carry(&mut reply, sinks);
+        let reply = activation.reply(signature, workspace).unwrap();
+        let (mut results, sinks) = plan.receive(signature, envelope(&reply), &reply.head, on_loan.then_some(&mut loan), &workspace.files).unwrap();
+        carry(&reply, sinks, &mut results, &mut loan);
         results.deliver(stores).unwrap();
         for (index, &old) in before.indexed_iter() {
             prop_assert_eq!(view[&index], if selected(&index) { -old - 1 } else { old });
@@ -116,9 +139,9 @@ proptest! {
         let len = message.head.len();
         damage.iter().for_each(|&(at, byte)| message.head[at % len] = byte);
 
-        let pool = &mut Pool::default();
-        let received = Activation::receive(signature, envelope(&message), &message.head, pool, &Scratch::Shared);
-        if let Ok(values) = received.and_then(|(mut a, _)| a.prepare(signature, pool, &Scratch::Shared).map(|()| a.values)) {
+        let workspace = &Workspace::default();
+        let received = Activation::receive(signature, envelope(&message), &message.head, workspace);
+        if let Ok(values) = received.and_then(|(mut a, _)| a.prepare(signature, workspace).map(|()| a.values)) {
             let n = values[0].as_slice::<i64>().unwrap()[0] as usize;
             prop_assert_eq!(values[1].as_slice::<f64>().unwrap().len(), n);
             prop_assert!(values[2].as_slice::<bool>().is_ok());
@@ -137,23 +160,20 @@ fn a_result_whose_shape_the_routine_decides_is_column_major() {
         Shape::Dynamic(Some(2)),
     );
     param.order = Order::ColumnMajor;
-    let (method, pool) = (Method::new("m", vec![param]), &mut Pool::default());
+    let (method, workspace) = (Method::new("m", vec![param]), &Workspace::default());
     let signature = Signature::of(&method);
-    let mut call = |arg: Arg<'_, '_>| {
-        let request = caller::request(signature, 0, vec![arg], u64::MAX).unwrap();
-        let (sent, scratch) = (&request.message, &Scratch::Shared);
+    let call = |arg: Arg<'_, '_>| {
+        let (sent, plan, stores, mut loan) = request(signature, arg);
         let (mut activation, _) =
-            Activation::receive(signature, envelope(sent), &sent.head, pool, scratch).unwrap();
+            Activation::receive(signature, envelope(&sent), &sent.head, workspace).unwrap();
         let mut made = Value::zeroed(Number::I32, vec![2, 3], Order::ColumnMajor).unwrap();
         made.bytes_mut()
             .copy_from_slice(bytemuck::cast_slice(&[1, 4, 2, 5, 3, 6]));
         activation.values[0] = made;
-        let reply = activation.reply(signature, pool).unwrap();
-        let (results, _) = (request
-            .plan
-            .receive(signature, envelope(&reply), &reply.head, true))
-        .unwrap();
-        results.deliver(request.stores).unwrap().remove(0)
+        let reply = activation.reply(signature, workspace).unwrap();
+        let (loan, files) = (Some(&mut loan), &workspace.files);
+        let received = plan.receive(signature, envelope(&reply), &reply.head, loan, files);
+        received.unwrap().0.deliver(stores).unwrap().remove(0)
     };
     let (expected, mut place) = (array![[1, 2, 3], [4, 5, 6]], Array2::zeros((2, 3)));
     let returned: Array2<i32> = call(Arg::none()).get().unwrap();

@@ -5,22 +5,23 @@ use std::path::{Path, PathBuf};
 
 use ninf_model::{Layout, MAX_RANK, Mode, Number, Order, Param, Shape, Type};
 
-use super::{INLINE, NULL_STRING, check_count, encoding, files, unsupported};
-use crate::data::{Buffer, Data, Region, Repr, Scalar, Texts, Value, View};
+use super::{INLINE, NULL_STRING, check_count, encoding, is_extension, unsupported};
+use crate::data::{Access, Buffer, Data, ExtendedToken, Region, Repr, Scalar, Texts, Value, View};
+use crate::os::files;
 use crate::wire::{Envelope, Label, MAX_FRAME, MAX_MESSAGE, Outgoing, Source, Status};
 use crate::{Error, ErrorKind, Result};
 
 /// The most of an error's message that is sent.
 const MAX_MESSAGE_TEXT: usize = 64 << 10;
 
-#[derive(Default)]
-pub(super) struct Writer(pub Outgoing);
+/// A message, with the loan of the arrays that its values borrow.
+pub(super) struct Writer<'a>(pub Outgoing, &'a dyn Access);
 
 /// A reply or an answer that reports `error`. It has no sources, so it can always be sent.
 pub(crate) fn failure(error: &Error) -> Outgoing {
     let text = error.to_string();
     let text = &text.as_bytes()[..text.len().min(MAX_MESSAGE_TEXT)];
-    let mut writer = Writer::default();
+    let mut writer = Writer::new(0, ExtendedToken::NONE);
     writer.length(encoding::INLINE, text.len());
     writer.0.head.extend_from_slice(text);
     Outgoing {
@@ -31,17 +32,17 @@ pub(crate) fn failure(error: &Error) -> Outgoing {
 
 /// A reply that is one block of bytes.
 pub(crate) fn with_bytes(status: Status, bytes: Vec<u8>) -> Result<Outgoing> {
-    let mut writer = Writer::default();
-    writer.buffer(Buffer::from_vec(bytes))?;
+    let mut writer = Writer::new(0, ExtendedToken::NONE);
+    writer.buffer(Buffer::from_vec(bytes));
     writer.finish(status.tag())
 }
 
-impl Writer {
-    /// With room for a typical head, which would otherwise grow in several steps.
-    pub fn for_params(count: usize) -> Self {
-        let mut writer = Self::default();
-        writer.0.head.reserve_exact(64 * count.min(8));
-        writer
+impl<'a> Writer<'a> {
+    /// Makes room for a typical head of so many `params`, which would otherwise grow in steps.
+    pub fn new(params: usize, loan: &'a dyn Access) -> Self {
+        let mut message = Outgoing::default();
+        message.head.reserve_exact(64 * params.min(8));
+        Self(message, loan)
     }
 
     pub fn finish(self, tag: u64) -> Result<Outgoing> {
@@ -59,10 +60,13 @@ impl Writer {
             Data::Value(value) => to_scalar(number, value)?,
             Data::Handle(_) => return Err(mismatch(&Type::Number(number), data)),
             Data::Failed(error) => return Err(error.clone()),
-            Data::View(view, _) => {
+            Data::View(view, owner) => {
+                let access = owner
+                    .as_ref()
+                    .map_or(self.1, |buffer| buffer as &dyn Access);
                 let whole = Layout::whole(Vec::new()).map_err(Error::argument)?;
                 let mut scalar = Scalar::zero(number);
-                select(view, number, &whole)?.gather(0, scalar.bytes_mut());
+                select(view, number, &whole)?.gather(access, 0, scalar.bytes_mut());
                 scalar
             }
         };
@@ -80,7 +84,8 @@ impl Writer {
             (Type::Number(number), data) => self.array(param, *number, layout, data),
             (Type::String, Data::Value(Value(Repr::Strings(texts)))) => {
                 check_count(param, layout, texts.len())?;
-                self.buffer(pack_strings(texts))
+                self.buffer(pack_strings(texts));
+                Ok(())
             }
             (Type::File, Data::Value(Value(Repr::Files(paths)))) => {
                 check_count(param, layout, paths.len())?;
@@ -91,17 +96,19 @@ impl Writer {
                     return Err(unsupported());
                 };
                 self.0.head.push(encoding::SERDE);
-                self.buffer(buffer)
+                self.buffer(buffer);
+                Ok(())
             }
             (expected, data) => Err(mismatch(expected, data)),
         }
     }
 
     pub fn receipt(&mut self, value: Value) -> Result<()> {
-        match value.0 {
-            Repr::Encoded(buffer) => self.buffer(buffer),
-            _ => Err(value.mismatch("a receipt")),
-        }
+        let Repr::Encoded(buffer) = value.0 else {
+            return Err(value.mismatch("a receipt"));
+        };
+        self.buffer(buffer);
+        Ok(())
     }
 
     /// Tells the callee which OUT files are wanted, by sending them empty.
@@ -159,24 +166,19 @@ impl Writer {
                 })?
             }
             None => {
-                self.shape(param, &view.shape)?;
-                let whole = Layout::whole(view.shape.clone()).map_err(Error::argument)?;
+                self.shape(param, view.shape())?;
+                let whole = Layout::whole(view.shape().to_vec()).map_err(Error::argument)?;
                 select(view, number, &whole.in_order(param.order))?
             }
         };
-        let source = if owner.is_some() {
-            Source::Owned(region)
-        } else {
-            Source::Borrowed(region)
-        };
-        let unselected = (view.elements() * number.size() - source.len()) as u64;
+        let unselected = (view.elements() * number.size() - region.len()) as u64;
         self.0.unselected = self
             .0
             .unselected
             .saturating_add(unselected)
             .min(MAX_MESSAGE);
-        self.0.buffers.extend(owner);
-        self.source(source)
+        self.memory(region, owner);
+        Ok(())
     }
 
     fn shape(&mut self, param: &Param, shape: &[usize]) -> Result<()> {
@@ -215,7 +217,7 @@ impl Writer {
                     let extension = path
                         .extension()
                         .map(OsStrExt::as_bytes)
-                        .filter(|text| files::is_extension(text));
+                        .filter(|text| is_extension(text));
                     let extension = extension.unwrap_or_default();
                     self.0
                         .head
@@ -231,27 +233,39 @@ impl Writer {
     fn file(&mut self, path: &Path) -> Result<()> {
         match files::content(path)? {
             files::Content::Bytes(bytes) => self.buffer(Buffer::from_vec(bytes)),
-            files::Content::Streamed(source) => self.source(source),
+            files::Content::Streamed(range) => match self.block(range.len) {
+                Some(room) => range.read(0, room)?,
+                None => self.0.sources.push(Source::File(range)),
+            },
+        }
+        Ok(())
+    }
+
+    fn buffer(&mut self, buffer: Buffer) {
+        self.memory(Region::of_buffer(&buffer), Some(buffer));
+    }
+
+    /// Without an `owner`, the region is in the caller's memory.
+    fn memory(&mut self, region: Region, owner: Option<Buffer>) {
+        let loan = self.1;
+        match (self.block(region.len()), owner) {
+            (Some(room), Some(buffer)) => region.gather(&buffer, 0, room),
+            (Some(room), None) => region.gather(loan, 0, room),
+            (None, Some(buffer)) => self.0.sources.push(Source::Owned(buffer.into(), region)),
+            (None, None) => self.0.sources.push(Source::Borrowed(region)),
         }
     }
 
-    fn buffer(&mut self, buffer: Buffer) -> Result<()> {
-        let source = Source::Owned(Region::of_buffer(&buffer));
-        self.0.buffers.push(buffer);
-        self.source(source)
-    }
-
-    fn source(&mut self, mut source: Source) -> Result<()> {
-        let len = source.len();
+    /// Starts a block of `len` bytes, and gives the room for them unless they follow as a source.
+    fn block(&mut self, len: usize) -> Option<&mut [u8]> {
         if len > INLINE || (len > 0 && self.0.head.len() > 64 * INLINE) {
             self.length(encoding::CHUNKED, len);
-            self.0.sources.push(source);
-            return Ok(());
+            return None;
         }
         self.length(encoding::INLINE, len);
         let start = self.0.head.len();
         self.0.head.resize(start + len, 0);
-        source.read(0, &mut self.0.head[start..])
+        Some(&mut self.0.head[start..])
     }
 
     fn length(&mut self, encoding: u8, len: usize) {
@@ -264,15 +278,15 @@ impl Writer {
 ///
 /// Either side may be flat. Otherwise the shapes must be equal, so that every index keeps its element.
 pub(super) fn select(view: &View, number: Number, layout: &Layout) -> Result<Region> {
-    if view.number != number {
+    if view.number() != number {
         return Err(Error::argument(format!(
             "expected {number}, but got an array of {}",
-            view.number
+            view.number()
         )));
     }
-    let shaped = view.shape.len() > 1 && layout.shape.len() > 1;
-    if shaped && view.shape != layout.shape {
-        let (expected, actual) = (&layout.shape, &view.shape);
+    let shaped = view.shape().len() > 1 && layout.shape.len() > 1;
+    if shaped && view.shape() != layout.shape {
+        let (expected, actual) = (&layout.shape, view.shape());
         return Err(Error::argument(format!(
             "expected the shape {expected:?}, but got {actual:?}"
         )));
@@ -306,7 +320,7 @@ pub(super) fn mismatch(expected: &Type, data: &Data) -> Error {
         Data::Handle(_) => Error::argument("a callback cannot take a data handle; fetch it first"),
         Data::View(view, _) => Error::argument(format!(
             "expected {expected}, but got an array of {}",
-            view.number
+            view.number()
         )),
     }
 }

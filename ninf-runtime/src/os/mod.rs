@@ -4,6 +4,7 @@
 mod account;
 mod alarm;
 mod crash;
+pub(crate) mod files;
 mod mapping;
 mod spin;
 pub mod streams;
@@ -122,7 +123,11 @@ pub(crate) fn random_hex(bytes: usize) -> io::Result<String> {
     let mut random = vec![0; bytes];
     // Requests of up to 256 bytes are filled whole.
     rustix::rand::getrandom(&mut random[..], rustix::rand::GetRandomFlags::empty())?;
-    Ok(crate::transport::hex(&random))
+    Ok(hex(&random))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Reads and clears a variable that was meant for this process and not for its children.

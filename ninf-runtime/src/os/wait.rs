@@ -21,6 +21,14 @@ pub(crate) struct Bell {
 }
 
 impl Bell {
+    pub fn new() -> Result<Self> {
+        let fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        Ok(Self {
+            event: fd.map_err(|error| Error::system("prepare to wait", error))?,
+            is_rung: AtomicBool::new(false),
+        })
+    }
+
     /// This thread's bell.
     pub fn current() -> Result<Arc<Self>> {
         thread_local!(static BELL: OnceCell<Arc<Bell>> = const { OnceCell::new() });
@@ -28,11 +36,7 @@ impl Bell {
         if let Ok(Some(bell)) = BELL.try_with(|cell| cell.get().cloned()) {
             return Ok(bell);
         }
-        let fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        let bell = Arc::new(Self {
-            event: fd.map_err(|error| Error::system("prepare to wait", error))?,
-            is_rung: AtomicBool::new(false),
-        });
+        let bell = Arc::new(Self::new()?);
         let _ = BELL.try_with(|cell| cell.set(bell.clone()));
         Ok(bell)
     }

@@ -81,7 +81,7 @@ impl Job {
                 .transpose()?;
             let signature = signature.with(bid.as_ref().map_or(&[], |it| &it.bound));
             let mut request = caller::request(signature, routine.fingerprint(), args, *max_size)?;
-            request.message.make_shareable()?;
+            request.make_owned()?;
             let has_recipe = wishes.is_repeatable
                 && !engine.is_ordered
                 && answerer.is_none()
@@ -99,23 +99,16 @@ impl Job {
             let stake = bid.commit(&routine, &request.plan.scalars, &keeper(), recipe_size)?;
             Ok((request, Some(Flow::new(stake).into()), site, has_recipe))
         };
-        let (mut request, flow, site, has_recipe) =
+        let (request, flow, site, has_recipe) =
             { marshal }().map_err(|error| blame(&routine, error))?;
-        let size = request.message.size();
-        let order = || {
-            Some(
-                method
-                    .calc_order
-                    .as_ref()?
-                    .eval(&request.plan.scalars)
-                    .ok()? as f64,
-            )
-        };
+        let (message, mut plan, stores) = request.into_parts();
+        let size = message.size();
+        let order = || Some(method.calc_order.as_ref()?.eval(&plan.scalars).ok()? as f64);
         let cost = wishes.cost.or_else(order).unwrap_or(size as f64);
         let delivery = Delivery {
             routine: routine.clone(),
-            places: request.plan.take_places(),
-            stores: request.stores,
+            places: plan.take_places(),
+            stores,
             report: options.stats,
         };
         let is_plain = engine.is_ordered
@@ -123,14 +116,14 @@ impl Job {
             || (engine.keeps_plain_calls && !wishes.is_repeatable);
         let label = (!is_plain).then(|| match wishes.is_setup {
             true => crate::lock(&engine.labels).setup(),
-            false => crate::lock(&engine.labels).task(&request.message, &request.plan),
+            false => crate::lock(&engine.labels).task(&message, &plan),
         });
         let job = Self {
             label,
             is_suspect: AtomicBool::new(false),
             routine,
-            message: request.message,
-            plan: request.plan,
+            message,
+            plan,
             size,
             cost: if cost > 0.0 {
                 cost.clamp(1e-30, 1e30)

@@ -64,7 +64,7 @@ impl Resume {
         }
         let files = Vec::from_iter(job.plan.files().map(Path::to_owned));
         // A file that the task changes counts by its name, and its content is checked below.
-        let own = Digest::of_message(&mut job.message, &job.plan.rewritten)?;
+        let own = Digest::of_message(&job.message, &job.plan.rewritten)?;
         let unnamed = self.shared.map_or(own, |shared| shared.then(own));
         let inputs = files.iter().fold(unnamed, |digest, path| {
             let name = path.strip_prefix(&self.folder).unwrap_or(path);
@@ -165,7 +165,7 @@ fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
     }
     let jobs = state.setup_jobs();
     drop(state);
-    let digests = (jobs.iter()).map(|job| Digest::of_message(&mut job.message.share(), &[]));
+    let digests = (jobs.iter()).map(|job| Digest::of_message(&job.message, &[]));
     Ok((digests.collect::<Result<Vec<_>>>()?.into_iter()).reduce(Digest::then))
 }
 

@@ -15,9 +15,9 @@ use tempfile::TempPath;
 
 use super::file::{self, Stamp};
 use super::{Form, Kind};
-use crate::data::{Buffer, Region};
-use crate::marshal::Scratch;
-use crate::wire::{Sink, file_error};
+use crate::data::{Buffer, BufferHolder, Region};
+use crate::os::files::{FileQueue, IncomingFile, Scratch, file_error};
+use crate::wire::Sink;
 use crate::{Error, Result, os};
 
 /// Anything smaller is copied sooner than it is mapped.
@@ -79,27 +79,71 @@ impl Drop for Shared {
     }
 }
 
-impl Body {
-    /// Room for data that is on its way, and how to fill it.
-    pub fn receive(form: &Form, to_disk: bool, scratch: &Scratch) -> Result<(Self, Sink)> {
-        let len = form.bytes as usize;
+/// A body whose bytes are on their way.
+pub(super) enum IncomingBody {
+    Heap(Buffer),
+    Shared(IncomingFile<Shared>),
+    Own(IncomingFile<TempPath>),
+}
+
+impl IncomingBody {
+    /// Makes room for the bytes, and says how to fill it. Only `files` touches a disk.
+    pub fn new(
+        form: &Form,
+        to_disk: bool,
+        scratch: &Scratch,
+        files: &FileQueue,
+    ) -> Result<(Self, Sink)> {
+        let bytes = form.bytes;
         if to_disk || form.kind == Kind::File {
-            let file = scratch.file(&form.extension)?;
-            os::check_file_size(form.bytes).map_err(|error| file_error("write", &file, &error))?;
-            let (path, open) = (file.to_path_buf(), None);
-            return Ok((Self::Own(file), Sink::File { path, len, open }));
+            let (scratch, extension) = (scratch.clone(), form.extension.clone());
+            let file = IncomingFile::create(files, move || {
+                let file = scratch.file(&extension)?;
+                os::check_file_size(bytes).map_err(|error| file_error("write", &file, &error))?;
+                Ok((file.to_path_buf(), file))
+            });
+            let sink = Sink::File(file.writer(bytes as usize));
+            return Ok((Self::Own(file), sink));
         }
-        if let Some(shared) = Shared::create(form.bytes)
+        if let Some(shared) = Shared::create(bytes)
             && let Ok(file) = shared.0.try_clone()
         {
-            let (path, open) = ("shared memory".into(), Some(file));
-            return Ok((Self::Shared(shared), Sink::File { path, len, open }));
+            let file = IncomingFile::in_memory(file, shared);
+            let sink = Sink::File(file.writer(bytes as usize));
+            return Ok((Self::Shared(file), sink));
         }
         let buffer = form.buffer()?;
         let sink = Sink::Memory(Region::of_buffer(&buffer));
         Ok((Self::Heap(buffer), sink))
     }
 
+    /// Gives a piece to the body's own `sink`.
+    pub fn write(&mut self, sink: &Sink, offset: usize, piece: &[u8]) {
+        sink.write(offset, piece, move |region| {
+            self.find_buffer(region).expect("the sink is this body's")
+        });
+    }
+
+    /// Blocks until all the bytes have been written.
+    pub fn wait(self) -> Result<Body> {
+        match self {
+            Self::Heap(buffer) => Ok(Body::Heap(buffer)),
+            Self::Shared(file) => file.wait().map(Body::Shared),
+            Self::Own(file) => file.wait().map(Body::Own),
+        }
+    }
+}
+
+impl BufferHolder for IncomingBody {
+    fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
+        match self {
+            Self::Heap(buffer) => buffer.find_buffer(region),
+            Self::Shared(_) | Self::Own(_) => None,
+        }
+    }
+}
+
+impl Body {
     /// The memory or the file of another worker on this host.
     pub fn adopt(form: &Form, file: OwnedFd, scratch: &Scratch) -> Result<Option<Self>> {
         if !rustix::fs::fstat(&file).is_ok_and(|it| it.st_size as u64 == form.bytes) {
@@ -258,10 +302,11 @@ impl Item {
     }
 
     pub fn to_disk(&self, scratch: &Scratch) -> Result<Body> {
-        let (body, mut sink) = Body::receive(&self.form, true, scratch)?;
+        let (mut body, sink) = IncomingBody::new(&self.form, true, scratch, &FileQueue::default())?;
         self.read(0, self.form.bytes, |at, piece| {
-            sink.write(at as usize, piece)
+            body.write(&sink, at as usize, piece);
+            Ok(())
         })?;
-        Ok(body)
+        body.wait()
     }
 }

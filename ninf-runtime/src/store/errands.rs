@@ -3,30 +3,32 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use super::body::{Body, Item};
+use super::body::{Body, IncomingBody, Item};
 use super::file::{Draft, FileSpec};
 use super::order::{Address, Errand, Key, Pulled, Reach, encode};
 use super::{Form, Shelf, Store, Window, missing, peer};
-use crate::marshal::Scratch;
+use crate::data::{Buffer, BufferHolder, Region};
+use crate::marshal::Workspace;
 use crate::wire::{Envelope, Sink};
 use crate::{Error, Result, lock};
 
 /// An errand, with the bytes that came with it.
 pub(crate) struct Chore {
     errand: Errand,
-    body: Option<Body>,
+    body: Option<IncomingBody>,
 }
 
 impl Chore {
     pub fn receive(
         errand: Errand,
         envelope: Envelope,
-        scratch: &Scratch,
+        Workspace { scratch, files, .. }: &Workspace,
     ) -> Result<(Self, Vec<Sink>)> {
         let (body, sink) = match &errand {
-            Errand::Put { form, to_disk, .. } if form.bytes == envelope.bulk => {
-                Some(Body::receive(&form.clone().checked()?, *to_disk, scratch)?).unzip()
-            }
+            Errand::Put { form, to_disk, .. } if form.bytes == envelope.bulk => Some(
+                IncomingBody::new(&form.clone().checked()?, *to_disk, scratch, files)?,
+            )
+            .unzip(),
             _ => (None, None),
         };
         let sinks = sink.into_iter().filter(|it| it.len() > 0).collect();
@@ -34,13 +36,20 @@ impl Chore {
     }
 }
 
+impl BufferHolder for Chore {
+    fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
+        self.body.as_mut()?.find_buffer(region)
+    }
+}
+
 impl Window {
-    /// `None` for a chore that must wait for its turn.
-    pub fn answer(&self, chore: &Chore) -> Option<Result<Vec<u8>>> {
-        match chore.errand {
-            Errand::Get { key, offset, len } => Some(bytes(&self.0, key, offset, len)),
-            _ => None,
-        }
+    /// The job that answers a chore while a routine runs. `None` if the chore must wait its turn.
+    pub fn job(&self, chore: &Chore) -> Option<impl FnOnce() -> Result<Vec<u8>> + use<>> {
+        let Errand::Get { key, offset, len } = chore.errand else {
+            return None;
+        };
+        let shelf = self.0.clone();
+        Some(move || bytes(&shelf, key, offset, len))
     }
 }
 
@@ -62,7 +71,7 @@ impl Store {
             Errand::Hello { limit, reach } => self.hello(limit, reach).map(|it| encode(&it)),
             Errand::Put { key, form, .. } => {
                 let body = body.ok_or_else(|| Error::argument("the data did not come"))?;
-                self.admit(key, form, body).map(|()| Vec::new())
+                self.admit(key, form, body.wait()?).map(|()| Vec::new())
             }
             Errand::Pull {
                 key,

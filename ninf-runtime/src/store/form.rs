@@ -128,7 +128,8 @@ impl Form {
 
     /// A copy of the numbers in `buffer`, with the same indices, that lies in this `order`.
     pub fn reorder(&self, buffer: &Buffer, order: Order) -> Result<Buffer> {
-        View::of_buffer(buffer, self.number(), self.shape.clone(), self.order).to_buffer(order)
+        View::of_buffer(buffer, self.number(), self.shape.clone(), self.order)
+            .to_buffer(buffer, order)
     }
 
     fn number(&self) -> Number {

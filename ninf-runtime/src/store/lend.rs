@@ -255,9 +255,9 @@ fn into_buffer(item: Arc<Item>, mode: Mode) -> Result<Buffer> {
 }
 
 /// Only a section's elements travel in an ordinary call, and the results must be the same.
-fn copy_section(from: &Buffer, to: Buffer, number: Number, layout: &Layout) -> Result<Buffer> {
-    if let Some(mut region) = region(&to, number, layout) {
-        region.scatter(0, copy_selected(from, number, layout)?.bytes());
+fn copy_section(from: &Buffer, mut to: Buffer, number: Number, layout: &Layout) -> Result<Buffer> {
+    if let Some(region) = region(&to, number, layout) {
+        region.scatter(&mut to, 0, copy_selected(from, number, layout)?.bytes());
     }
     Ok(to)
 }
@@ -265,7 +265,7 @@ fn copy_section(from: &Buffer, to: Buffer, number: Number, layout: &Layout) -> R
 /// The elements of a section, side by side.
 fn copy_selected(from: &Buffer, number: Number, layout: &Layout) -> Result<Buffer> {
     let mut selected = Buffer::zeroed(number, layout.selected())?;
-    region(from, number, layout).inspect(|it| it.gather(0, selected.bytes_mut()));
+    region(from, number, layout).inspect(|it| it.gather(from, 0, selected.bytes_mut()));
     Ok(selected)
 }
 

@@ -8,7 +8,7 @@ use std::io;
 use ring::hmac;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 
-use crate::os;
+use crate::os::{self, hex};
 
 /// Known to the client and its workers alone. It is never sent over a connection between them.
 #[derive(Clone)]
@@ -84,8 +84,4 @@ impl Identity {
         let pair = Ed25519KeyPair::from_seed_unchecked(&self.0).expect("any 32 bytes are a seed");
         PublicKey(hex(pair.public_key().as_ref()))
     }
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use compressed::Compressed;
-pub(crate) use keys::{Identity, PublicKey, Secret, Side, hex};
+pub(crate) use keys::{Identity, PublicKey, Secret, Side};
 pub(crate) use pinning::{accepting, dialling};
 pub(crate) use port::Port;
 pub(crate) use shared::Memory;
@@ -58,15 +58,15 @@ pub(crate) trait Link: Send {
 pub(crate) enum Progress {
     /// There is nothing more to move for now.
     Done,
-    /// The socket said that it would block.
+    /// The socket said that it would block, or the endpoint wants no input for now.
     Blocked,
     /// The turn is used up.
     More,
 }
 
 impl dyn Link + '_ {
-    /// Whether its driver must wait for room in the socket, and not only for input. A peer never
-    /// stops reading, so this also gets unread bytes their turn.
+    /// Whether its driver must wait for room in the socket, and not only for input. A peer stops
+    /// reading only while its disk is behind, so this also gets unread bytes their turn.
     pub fn wants_turn(&self) -> bool {
         self.has_unsent() || self.has_unread()
     }
@@ -99,7 +99,7 @@ impl dyn Link + '_ {
             let input = endpoint.input();
             let room = input[0].len() + input[1].len();
             if room == 0 {
-                return Ok(Progress::Done);
+                return Ok(Progress::Blocked);
             }
             let count = match outcome(self.read(input))? {
                 None => return Ok(Progress::Blocked),

@@ -16,7 +16,8 @@ use rustls::{
     SignatureScheme,
 };
 
-use super::keys::{Identity, PublicKey, hex};
+use super::keys::{Identity, PublicKey};
+use crate::os::hex;
 
 /// The DER of an Ed25519 key up to its 32 bytes, from RFC 8410.
 const PRIVATE_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";

@@ -1,4 +1,6 @@
 //! Turns received bytes into frames and messages, with arrays read straight into their places.
+//!
+//! A method that may write the caller's arrays takes the `loan` of the message that is under way.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -6,13 +8,16 @@ use std::ops::Range;
 use super::frame::{HEADER, Header};
 use super::payload::Band;
 use super::{Envelope, Kind, Sink};
+use crate::data::{Access, BufferHolder, ExtendedToken, Region};
 use crate::{Error, Result};
 
 /// The buffer starts small, since most of a thousand workers may never need more.
 const FIRST_BUFFER: usize = 2 << 10;
 const BUFFER: usize = 32 << 10;
 
-/// `P` is what the endpoint keeps with a transfer. It owns the memory that the sinks point to.
+type Loan<'a> = Option<&'a mut ExtendedToken>;
+
+/// `P` is what the endpoint keeps with a transfer. It owns the buffers that the sinks point into.
 pub(crate) struct Inbox<P> {
     buffer: Vec<u8>,
     unread: Range<usize>,
@@ -30,7 +35,7 @@ struct Transfer<P> {
     /// Bytes for which there is no sink are dropped.
     sinks: VecDeque<Sink>,
     offset: usize,
-    /// Bytes wait here, if the first sink must be reordered.
+    /// Bytes wait here, if the first sink must be reordered or is a file.
     band: Band,
     fault: Option<Error>,
     parcel: Option<P>,
@@ -46,11 +51,11 @@ pub(crate) enum Event<P> {
         envelope: Envelope,
         head: Range<usize>,
     },
-    /// All of an accepted message has arrived. The fault is that of a sink.
+    /// All of an accepted message has arrived. The fault says why it was discarded.
     Complete { parcel: P, fault: Option<Error> },
 }
 
-impl<P> Inbox<P> {
+impl<P: BufferHolder> Inbox<P> {
     /// A message that claims more than `max_size` bytes is refused.
     pub fn new(max_size: u64) -> Self {
         Self {
@@ -67,13 +72,29 @@ impl<P> Inbox<P> {
         self.transfer.is_some()
     }
 
+    /// Whether it takes no input for now, because too much waits to be written to a file.
+    #[inline]
+    pub fn waits_for_file(&self) -> bool {
+        let sink = self.transfer.as_ref().and_then(|it| it.sinks.front());
+        matches!(sink, Some(Sink::File(file)) if file.is_full())
+    }
+
+    /// The parcel of the message that is under way.
+    #[inline]
+    pub fn parcel(&self) -> Option<&P> {
+        self.transfer.as_ref()?.parcel.as_ref()
+    }
+
     /// Grows whenever a transfer gets further.
     pub fn bulk_moved(&self) -> u64 {
         self.bulk - self.chunk as u64
     }
 
     /// Where to read to. Call this only when [`next`](Self::next) has nothing more.
-    pub fn input(&mut self) -> [&mut [u8]; 2] {
+    pub fn input<'a>(&'a mut self, loan: Loan<'a>) -> [&'a mut [u8]; 2] {
+        if self.waits_for_file() {
+            return [&mut [], &mut []];
+        }
         let was_filled = self.unread.end == self.buffer.len() && self.buffer.len() < BUFFER;
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
@@ -84,7 +105,7 @@ impl<P> Inbox<P> {
         match self
             .transfer
             .as_mut()
-            .map(|transfer| transfer.place(self.chunk))
+            .map(|transfer| transfer.place(self.chunk, loan))
         {
             // Reading one header beyond the chunk lets the next chunk go in place too.
             Some(place @ [_, ..]) => [place, &mut self.buffer[..HEADER]],
@@ -92,21 +113,24 @@ impl<P> Inbox<P> {
         }
     }
 
-    pub fn received(&mut self, mut count: usize) {
+    pub fn received(&mut self, mut count: usize, mut loan: Loan<'_>) {
         if let Some(transfer) = &mut self.transfer {
-            let in_place = count.min(transfer.place(self.chunk).len());
-            transfer.step(in_place);
+            let in_place = count.min(transfer.place(self.chunk, loan.as_deref_mut()).len());
+            transfer.step(in_place, loan);
             self.chunk -= in_place;
             count -= in_place;
         }
         self.unread.end += count;
     }
 
-    pub fn next(&mut self) -> Result<Option<Event<P>>> {
+    pub fn next(&mut self, mut loan: Loan<'_>) -> Result<Option<Event<P>>> {
         loop {
             if let Some(transfer) = &mut self.transfer {
                 let count = self.chunk.min(self.unread.len());
-                transfer.store(&self.buffer[self.unread.start..][..count]);
+                transfer.store(
+                    &self.buffer[self.unread.start..][..count],
+                    loan.as_deref_mut(),
+                );
                 self.unread.start += count;
                 self.chunk -= count;
             }
@@ -206,51 +230,58 @@ impl<P> Inbox<P> {
             .as_mut()
             .filter(|transfer| transfer.seq == seq)
         {
-            transfer.fail(why());
+            transfer.sinks.clear();
+            transfer.fault.get_or_insert_with(why);
         }
     }
 }
 
-impl<P> Transfer<P> {
+impl<P: BufferHolder> Transfer<P> {
     /// The memory that up to `most` of the next bytes can be read straight into.
-    fn place(&mut self, most: usize) -> &mut [u8] {
-        let rest = match self.sinks.front_mut().map(Sink::contiguous) {
-            Some(Some(bytes)) => &mut bytes[self.offset..],
-            Some(None) if !self.band.span.is_empty() => self.band.rest_mut(self.offset),
+    fn place<'a>(&'a mut self, most: usize, loan: Loan<'a>) -> &'a mut [u8] {
+        let rest = match self.sinks.front() {
+            Some(_) if !self.band.span.is_empty() => self.band.rest_mut(self.offset),
+            Some(Sink::Memory(region)) => {
+                match region.contiguous_mut(access(&mut self.parcel, loan, region)) {
+                    Some(bytes) => &mut bytes[self.offset..],
+                    None => return &mut [],
+                }
+            }
             _ => return &mut [],
         };
         let len = most.min(rest.len());
         &mut rest[..len]
     }
 
-    fn store(&mut self, mut bytes: &[u8]) {
-        while let (Some(sink), [_, ..]) = (self.sinks.front_mut(), bytes) {
+    fn store(&mut self, mut bytes: &[u8], mut loan: Loan<'_>) {
+        while let (Some(sink), [_, ..]) = (self.sinks.front(), bytes) {
             let piece;
             if self.band.span.is_empty() {
                 (piece, bytes) = bytes.split_at(bytes.len().min(sink.len() - self.offset));
-                if let Err(error) = sink.write(self.offset, piece) {
-                    self.fail(error);
-                }
+                let (parcel, loan) = (&mut self.parcel, loan.as_deref_mut());
+                sink.write(self.offset, piece, move |it| access(parcel, loan, it));
             } else {
-                let place = self.place(bytes.len());
+                let place = self.place(bytes.len(), None);
                 (piece, bytes) = bytes.split_at(place.len());
                 place.copy_from_slice(piece);
             }
-            self.step(piece.len());
+            self.step(piece.len(), loan.as_deref_mut());
         }
         self.left -= bytes.len() as u64;
     }
 
-    fn step(&mut self, count: usize) {
+    fn step(&mut self, count: usize, loan: Loan<'_>) {
         self.left -= count as u64;
         self.offset += count;
-        let Some(sink) = self.sinks.front_mut() else {
+        let Some(sink) = self.sinks.front() else {
             return;
         };
-        let start = self.band.span.start;
+        let (start, parcel) = (self.band.span.start, &mut self.parcel);
         let is_band_full = !self.band.span.is_empty() && self.offset == self.band.span.end;
-        if is_band_full && let Err(error) = sink.write(start, self.band.rest(start)) {
-            return self.fail(error);
+        if is_band_full {
+            sink.write(start, self.band.rest(start), move |it| {
+                access(parcel, loan, it)
+            });
         }
         let is_sink_full = sink.len() == self.offset;
         if is_sink_full {
@@ -265,9 +296,16 @@ impl<P> Transfer<P> {
     fn advance_band(&mut self) {
         (self.band).advance(self.sinks.front().and_then(|sink| sink.band(self.offset)));
     }
+}
 
-    fn fail(&mut self, error: Error) {
-        self.sinks.clear();
-        self.fault.get_or_insert(error);
+/// The proof that `region` may be written: one of the parcel's buffers, or else the loan.
+fn access<'a>(
+    parcel: &'a mut Option<impl BufferHolder>,
+    loan: Loan<'a>,
+    region: &Region,
+) -> &'a mut dyn Access {
+    match parcel.as_mut().and_then(|it| it.find_buffer(region)) {
+        Some(buffer) => buffer,
+        None => loan.expect("a message that writes to its caller's memory has a loan"),
     }
 }

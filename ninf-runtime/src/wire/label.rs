@@ -28,7 +28,7 @@ impl Label {
     /// The call's own tag, the three numbers and the role.
     pub const LEN: usize = 33;
 
-    /// The same message with this label. It must have been made shareable.
+    /// The same message with this label. The message must own its bytes.
     #[inline]
     pub fn put_on(self, message: &Outgoing) -> Outgoing {
         let words = [message.tag, self.run, self.number, self.seed].map(u64::to_le_bytes);

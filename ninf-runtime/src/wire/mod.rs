@@ -21,10 +21,11 @@ pub(crate) use greeting::{Challenge, Greeting, Hello, Part, Proof, Terms, Welcom
 pub(crate) use inbox::{Event, Inbox};
 pub(crate) use label::{Label, Role};
 pub(crate) use outbox::Outbox;
-pub(crate) use payload::{Outgoing, Sink, Source, file_error};
+pub(crate) use payload::{Outgoing, Sink, Source};
 pub(crate) use pulse::{Pulse, interval_for};
 
 use crate::Result;
+pub(crate) use crate::os::files::file_error;
 
 /// The longest body of a frame. Bigger values go in `Data` frames.
 pub(crate) const MAX_FRAME: usize = 4 << 20;
@@ -34,14 +35,14 @@ pub(crate) const MAX_MESSAGE: u64 = 1 << 40;
 pub(crate) const CHUNK: usize = 256 << 10;
 
 /// Flow control: the bytes of calls that may be sent beyond the oldest unfinished one. A worker
-/// always has room for them, so it never stops reading and a cancel always gets through.
+/// always has room for them, so it stops reading only while its disk is behind.
 pub(crate) const WINDOW_BYTES: u64 = 8 << 20;
 /// The most calls that may be sent and unfinished.
 pub(crate) const WINDOW_CALLS: usize = 1024;
 
 /// The fingerprint of the built-in call that returns the worker's interface.
 pub(crate) const DESCRIBE: u64 = 0;
-/// The tag of an [order](crate::store::order) about stored data.
+/// The tag of a call that starts with an order about stored data.
 pub(crate) const STORE: u64 = 1;
 /// The tag of a call that starts with a pool's [`Label`].
 pub(crate) const LABELLED: u64 = 2;

@@ -1,8 +1,12 @@
 //! Turns frames and messages into bytes to send, pointing into arrays rather than copying them.
+//!
+//! A method that may read the caller's arrays takes the `loan` of the message that is under way.
 
 use super::frame::Header;
 use super::payload::Band;
-use super::{CHUNK, Envelope, Kind, Outgoing};
+use super::{CHUNK, Envelope, Kind, Outgoing, Source};
+use crate::data::ExtendedToken;
+use crate::os::files::{FileQueue, FileReader};
 use crate::{Error, Result};
 
 /// Below this, a copy costs less than one more piece in a write.
@@ -12,7 +16,7 @@ const SWIFT_CHUNK: usize = 4 * CHUNK;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    /// Goes first, from `written` on.
+    /// These bytes go first, from `written` on.
     bytes: Vec<u8>,
     written: usize,
     /// Frames that wait for the end of the chunk that is being sent in place.
@@ -23,6 +27,7 @@ pub(crate) struct Outbox {
     bulk: u64,
     /// The link took the last big piece in one write.
     is_swift: bool,
+    files: FileQueue,
 }
 
 struct Transfer {
@@ -32,13 +37,22 @@ struct Transfer {
     offset: usize,
     /// What is left of the chunk whose header is in `bytes`.
     in_place: usize,
-    /// Chunks are sent from here, if the source must be reordered.
+    /// Chunks are sent from here, if the source must be reordered or is a file.
     band: Band,
+    reader: Option<FileReader>,
     /// The message's memory is not on loan now.
     paused: bool,
 }
 
 impl Outbox {
+    pub fn new(files: &FileQueue) -> Self {
+        let files = files.clone();
+        Self {
+            files,
+            ..Self::default()
+        }
+    }
+
     /// Queues a frame that has no body.
     pub fn signal(&mut self, kind: Kind, seq: u64) {
         Header { kind, len: 0, seq }.write(self.tail());
@@ -72,6 +86,7 @@ impl Outbox {
             offset: 0,
             in_place: 0,
             band: Band::default(),
+            reader: None,
             paused: false,
         });
         None
@@ -91,10 +106,14 @@ impl Outbox {
         self.backlog() + self.held.len()
     }
 
+    /// Whether a transfer waits for nothing but the link.
     pub fn is_moving(&self) -> bool {
-        self.transfer
-            .as_ref()
-            .is_some_and(|transfer| !transfer.paused)
+        (self.transfer.as_ref()).is_some_and(|it| !it.paused && !it.waits_for_file())
+    }
+
+    /// Whether a transfer waits for the next piece of a file to be read.
+    pub fn waits_for_file(&self) -> bool {
+        self.transfer.as_ref().is_some_and(Transfer::waits_for_file)
     }
 
     /// Grows whenever a transfer gets further.
@@ -102,11 +121,11 @@ impl Outbox {
         self.bulk
     }
 
-    /// The connection is lost: gives back the message that was under way, without reading it.
-    pub fn into_transfer(self) -> Option<Outgoing> {
-        self.transfer
-            .map(|transfer| transfer.message)
-            .or(self.ended.map(|(message, _)| message))
+    /// The connection is lost: forgets all, and gives back the message that was under way.
+    pub fn reset(&mut self) -> Option<Outgoing> {
+        let new = Self::new(&self.files);
+        let old = std::mem::replace(self, new);
+        (old.transfer.map(|transfer| transfer.message)).or(old.ended.map(|(message, _)| message))
     }
 
     pub fn has_output(&self) -> bool {
@@ -119,8 +138,8 @@ impl Outbox {
     }
 
     /// Stops reading the message's sources until [`resume`](Self::resume).
-    pub fn pause(&mut self) {
-        self.copy_rest_of_chunk();
+    pub fn pause(&mut self, loan: &ExtendedToken) {
+        self.copy_rest_of_chunk(loan);
         self.transfer
             .iter_mut()
             .for_each(|transfer| transfer.paused = true);
@@ -133,60 +152,62 @@ impl Outbox {
     }
 
     /// Gives up the transfer under way. `None` if it has already ended.
-    pub fn abandon(&mut self) -> Option<Outgoing> {
-        self.copy_rest_of_chunk();
+    pub fn abandon(&mut self, loan: &ExtendedToken) -> Option<Outgoing> {
+        self.copy_rest_of_chunk(loan);
         let transfer = self.transfer.take()?;
         self.signal(Kind::Abandon, transfer.seq);
         Some(transfer.message)
     }
 
     /// Frames more of the transfer, unless enough is waiting to be sent.
-    pub fn fill(&mut self) {
+    pub fn fill(&mut self, loan: &ExtendedToken) {
         while let Some(transfer) = &mut self.transfer {
             if transfer.paused || transfer.in_place > 0 || self.bytes.len() - self.written >= CHUNK
             {
                 return;
             }
             self.bytes.drain(..std::mem::take(&mut self.written));
-            if let Err(error) = transfer.fill_band() {
-                self.ended = self.abandon().map(|message| (message, Some(error)));
-                continue;
+            match transfer.fill_band(&self.files, loan) {
+                None => return,
+                Some(Ok(())) => {}
+                Some(Err(error)) => {
+                    self.ended = self.abandon(loan).map(|message| (message, Some(error)));
+                    return;
+                }
             }
-            let ready = transfer.ready().map(<[u8]>::len);
-            let source = &mut transfer.message.sources[transfer.source];
+            let (ready, source) = (transfer.ready(loan), transfer.source());
             let most = match self.is_swift && ready.is_some() {
                 true => SWIFT_CHUNK,
                 false => CHUNK,
             };
-            let len = most.min(ready.unwrap_or(source.len() - transfer.offset));
-            let before = self.bytes.len();
+            let len = most.min(ready.map_or(source.len() - transfer.offset, <[u8]>::len));
             Header {
                 kind: Kind::Data,
                 len,
                 seq: transfer.seq,
             }
             .write(&mut self.bytes);
-            if len >= COPY_BELOW && ready.is_some() {
-                transfer.in_place = len;
-                return;
-            }
-            let start = self.bytes.len();
-            self.bytes.resize(start + len, 0);
-            match source.read(transfer.offset, &mut self.bytes[start..]) {
-                Ok(()) => self.step(len),
-                Err(error) => {
-                    self.bytes.truncate(before);
-                    self.ended = self.abandon().map(|message| (message, Some(error)));
+            match (ready, source.memory(loan)) {
+                (Some(_), _) if len >= COPY_BELOW => {
+                    transfer.in_place = len;
+                    return;
                 }
+                (None, Some((region, access))) => {
+                    let start = self.bytes.len();
+                    self.bytes.resize(start + len, 0);
+                    region.gather(access, transfer.offset, &mut self.bytes[start..]);
+                }
+                _ => (self.bytes).extend_from_slice(&ready.unwrap_or_default()[..len]),
             }
+            self.step(len);
         }
     }
 
     /// What to send next. Call [`fill`](Self::fill) first.
-    pub fn output(&self) -> [&[u8]; 2] {
+    pub fn output<'a>(&'a self, loan: &'a ExtendedToken) -> [&'a [u8]; 2] {
         [
             &self.bytes[self.written..],
-            self.transfer.as_ref().map_or(&[], Transfer::chunk),
+            self.transfer.as_ref().map_or(&[], |it| it.chunk(loan)),
         ]
     }
 
@@ -210,8 +231,8 @@ impl Outbox {
         }
     }
 
-    fn copy_rest_of_chunk(&mut self) {
-        if let Some(rest @ [_, ..]) = self.transfer.as_ref().map(Transfer::chunk) {
+    fn copy_rest_of_chunk(&mut self, loan: &ExtendedToken) {
+        if let Some(rest @ [_, ..]) = self.transfer.as_ref().map(|it| it.chunk(loan)) {
             self.bytes.extend_from_slice(rest);
             self.consume_chunk(rest.len());
         }
@@ -234,9 +255,9 @@ impl Outbox {
         };
         transfer.offset += count;
         self.bulk += count as u64;
-        if transfer.offset == transfer.message.sources[transfer.source].len() {
+        if transfer.offset == transfer.source().len() {
             (transfer.source, transfer.offset) = (transfer.source + 1, 0);
-            transfer.band.span = 0..0;
+            (transfer.band.span, transfer.reader) = (0..0, None);
         }
         if transfer.source == transfer.message.sources.len() {
             self.ended = self
@@ -248,31 +269,47 @@ impl Outbox {
 }
 
 impl Transfer {
-    /// Gathers the next band, once the last one has been sent.
-    fn fill_band(&mut self) -> Result<()> {
-        let source = &mut self.message.sources[self.source];
+    fn source(&self) -> &Source {
+        &self.message.sources[self.source]
+    }
+
+    fn waits_for_file(&self) -> bool {
+        self.offset >= self.band.span.end && self.reader.as_ref().is_some_and(|it| !it.is_ready())
+    }
+
+    /// Gathers the next band once the last one has been sent. `None` means that it is being read.
+    fn fill_band(&mut self, files: &FileQueue, loan: &ExtendedToken) -> Option<Result<()>> {
         if self.offset < self.band.span.end {
-            return Ok(());
+            return Some(Ok(()));
         }
-        self.band.advance(source.band(self.offset));
-        match self.band.span.is_empty() {
-            true => Ok(()),
-            false => source.read(self.offset, self.band.rest_mut(self.offset)),
+        let source = &self.message.sources[self.source];
+        if let Source::File(range) = source {
+            let reader = (self.reader).get_or_insert_with(|| FileReader::new(range, files));
+            let piece = reader.next_piece()?;
+            return Some(piece.map(|piece| self.band.adopt(self.offset, piece)));
         }
+        if let Some((region, access)) = source.memory(loan) {
+            self.band.advance(region.band(self.offset));
+            if !self.band.span.is_empty() {
+                region.gather(access, self.offset, self.band.rest_mut(self.offset));
+            }
+        }
+        Some(Ok(()))
     }
 
     /// The next bytes, if they lie in one piece.
-    fn ready(&self) -> Option<&[u8]> {
-        match self.band.span.is_empty() {
-            true => Some(&self.message.sources[self.source].contiguous()?[self.offset..]),
-            false => Some(self.band.rest(self.offset)),
+    fn ready<'a>(&'a self, loan: &'a ExtendedToken) -> Option<&'a [u8]> {
+        if !self.band.span.is_empty() {
+            return Some(self.band.rest(self.offset));
         }
+        let (region, access) = self.source().memory(loan)?;
+        Some(&region.contiguous(access)?[self.offset..])
     }
 
-    fn chunk(&self) -> &[u8] {
+    fn chunk<'a>(&'a self, loan: &'a ExtendedToken) -> &'a [u8] {
         match self.in_place {
             0 => &[],
-            len => &self.ready().unwrap_or_default()[..len],
+            len => &self.ready(loan).unwrap_or_default()[..len],
         }
     }
 }

@@ -1,18 +1,14 @@
 //! Where the bytes of `Data` frames come from and go to: memory or files.
 
-use std::fs::File;
-use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ninf_model::Number;
-use tempfile::TempPath;
 
-use super::Envelope;
-use crate::data::{Buffer, CACHE_LINE, Region};
-use crate::{Error, ErrorKind, Result};
+use super::{CHUNK, Envelope};
+use crate::Result;
+use crate::data::{Access, Buffer, CACHE_LINE, ExtendedToken, Region};
+use crate::os::files::{FileRange, FileWriter};
 
 /// A message that is ready to be sent, as often as need be.
 #[derive(Default)]
@@ -20,47 +16,37 @@ pub(crate) struct Outgoing {
     pub tag: u64,
     /// The body after the envelope.
     pub head: Vec<u8>,
-    /// None is empty.
+    /// No source is empty.
     pub sources: Vec<Source>,
-    /// What the sources that are not borrowed point into.
-    pub buffers: Vec<Buffer>,
-    /// The same, for a message that is sent to several workers.
-    pub shared: Option<Arc<Vec<Buffer>>>,
     /// What the receiver must allocate beyond what is sent: the rest of a section's array.
     pub unselected: u64,
-    /// Files to delete with the message.
-    pub temporaries: Vec<TempPath>,
+    /// Dropping this deletes the temporary files among the sources.
+    pub temporaries: Option<Box<dyn Send + Sync>>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Source {
-    /// In one of the message's buffers.
-    Owned(Region),
-    /// In the caller's memory.
+    /// The bytes are in a buffer, which the copies of a message share.
+    Owned(Arc<Buffer>, Region),
+    /// The bytes are in the caller's memory.
     Borrowed(Region),
-    /// Opened only while it is being sent, so that many files need one descriptor.
-    File {
-        path: PathBuf,
-        start: u64,
-        len: usize,
-        open: Option<File>,
-    },
+    File(FileRange),
 }
 
 pub(crate) enum Sink {
+    /// The region is in one of the message's buffers, or else in the caller's memory.
     Memory(Region),
-    File {
-        path: PathBuf,
-        len: usize,
-        open: Option<File>,
-    },
+    File(FileWriter),
     Discard(usize),
 }
 
-/// Room for one band of an array that is reordered as it travels.
+/// Room for one band of an array that is reordered as it travels, or for one piece of a file.
 #[derive(Default)]
 pub(super) struct Band {
     room: Vec<u8>,
-    /// The bytes of the array that it is for. It is empty for any other source or sink.
+    /// Where the band starts in `room`.
+    start: usize,
+    /// The bytes of the array or the file that it is for. It is empty for any other source or sink.
     pub span: Range<usize>,
 }
 
@@ -73,6 +59,14 @@ impl Band {
             self.room = Vec::new();
             self.room = vec![0; self.span.len() + CACHE_LINE];
         }
+        // The band starts at a cache line, so that tiles fill whole ones.
+        self.start = self.room.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+    }
+
+    /// Moves on to a piece of a file, which starts at `offset`.
+    pub fn adopt(&mut self, offset: usize, piece: Vec<u8>) {
+        (self.span, self.start) = (offset..offset + piece.len(), 0);
+        self.room = piece;
     }
 
     /// Its bytes from the array's `offset` on.
@@ -85,10 +79,8 @@ impl Band {
         &mut self.room[within]
     }
 
-    /// The band starts at a cache line, so that tiles fill whole ones.
     fn within(&self, offset: usize) -> Range<usize> {
-        let start = self.room.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        start + offset - self.span.start..start + self.span.len()
+        self.start + offset - self.span.start..self.start + self.span.len()
     }
 }
 
@@ -110,92 +102,79 @@ impl Outgoing {
     pub fn is_borrowed(&self) -> bool {
         self.sources
             .iter()
-            .any(|source| !matches!(source, Source::Owned(_)))
+            .any(|source| !matches!(source, Source::Owned(..)))
     }
 
-    /// Copies all that is borrowed.
-    pub fn make_owned(&mut self) -> Result<()> {
-        for source in self
-            .sources
-            .iter_mut()
-            .filter(|source| !matches!(source, Source::Owned(_)))
-        {
-            let mut buffer = Buffer::zeroed(Number::U8, source.len())?;
-            source.read(0, buffer.bytes_mut())?;
-            *source = Source::Owned(Region::of_buffer(&buffer));
-            self.buffers.push(buffer);
+    /// Copies all that is borrowed. This may read files, so no lock may be held.
+    pub fn make_owned(&mut self, loan: &dyn Access) -> Result<()> {
+        for source in &mut self.sources {
+            if !matches!(source, Source::Owned(..)) {
+                let mut buffer = Buffer::zeroed(Number::U8, source.len())?;
+                source.read(loan, 0, buffer.bytes_mut())?;
+                *source = Source::of_buffer(buffer.into());
+            }
         }
+        self.temporaries = None;
         Ok(())
     }
 
-    /// Copies all that is borrowed, and prepares for [`share`](Self::share).
-    pub fn make_shareable(&mut self) -> Result<()> {
-        self.make_owned()?;
-        let buffers = std::mem::take(&mut self.buffers);
-        self.shared = (!self.sources.is_empty()).then(|| Arc::new(buffers));
-        Ok(())
-    }
-
-    /// The same message, with the same buffers.
+    /// The same message, with the same buffers. It must have been [made owned](Self::make_owned).
     pub fn share(&self) -> Self {
         self.share_as(self.tag, self.head.clone())
     }
 
     /// The same buffers, behind another tag and head.
     pub fn share_as(&self, tag: u64, head: Vec<u8>) -> Self {
-        let share = |source: &Source| match (source, &self.shared) {
-            (Source::Owned(region), Some(_)) => Source::Owned(region.clone()),
-            _ => unreachable!("the message was made shareable"),
-        };
+        debug_assert!(!self.is_borrowed());
         Self {
             tag,
             head,
-            sources: self.sources.iter().map(share).collect(),
-            shared: self.shared.clone(),
+            sources: self.sources.clone(),
             unselected: self.unselected,
-            ..Self::default()
+            temporaries: None,
         }
     }
 }
 
 impl Source {
+    pub fn of_buffer(buffer: Arc<Buffer>) -> Self {
+        let region = Region::of_buffer(&buffer);
+        Self::Owned(buffer, region)
+    }
+
     pub fn len(&self) -> usize {
         match self {
-            Self::Owned(region) | Self::Borrowed(region) => region.len(),
-            Self::File { len, .. } => *len,
+            Self::Owned(_, region) | Self::Borrowed(region) => region.len(),
+            Self::File(range) => range.len,
         }
     }
 
+    /// The bytes, if they are the message's own and lie in one piece.
     pub fn contiguous(&self) -> Option<&[u8]> {
         match self {
-            Self::Owned(region) | Self::Borrowed(region) => region.contiguous(),
-            Self::File { .. } => None,
+            Self::Owned(buffer, region) => region.contiguous(&**buffer),
+            _ => None,
         }
     }
 
-    /// As [`Region::band`].
-    pub(super) fn band(&self, offset: usize) -> Option<Range<usize>> {
+    /// The region of a source in memory, with the proof that it may be read.
+    pub(super) fn memory<'a>(
+        &'a self,
+        loan: &'a ExtendedToken,
+    ) -> Option<(&'a Region, &'a dyn Access)> {
         match self {
-            Self::Owned(region) | Self::Borrowed(region) => region.band(offset),
-            Self::File { .. } => None,
+            Self::Owned(buffer, region) => Some((region, &**buffer)),
+            Self::Borrowed(region) => Some((region, loan)),
+            Self::File(_) => None,
         }
     }
 
-    pub fn read(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
+    /// Fills `out` with the bytes from `offset` on. For a file this blocks.
+    pub fn read(&self, loan: &dyn Access, offset: usize, out: &mut [u8]) -> Result<()> {
         match self {
-            Self::Owned(region) | Self::Borrowed(region) => region.gather(offset, out),
-            Self::File {
-                path,
-                start,
-                len,
-                open,
-            } => {
-                let at = *start + offset as u64;
-                let file = open.take().map_or_else(|| File::open(&*path), Ok);
-                let file = file.and_then(|file| file.read_exact_at(out, at).map(|()| file));
-                let file = file.map_err(|error| file_error("read", path, &error))?;
-                *open = (offset + out.len() < *len).then_some(file);
-            }
+            Self::Owned(buffer, region) => region.gather(&**buffer, offset, out),
+            Self::Borrowed(region) => region.gather(loan, offset, out),
+            Self::File(range) => range.read(offset, out)?,
         }
         Ok(())
     }
@@ -205,48 +184,31 @@ impl Sink {
     pub fn len(&self) -> usize {
         match self {
             Self::Memory(region) => region.len(),
-            Self::File { len, .. } | Self::Discard(len) => *len,
+            Self::File(file) => file.len,
+            Self::Discard(len) => *len,
         }
     }
 
-    pub(super) fn contiguous(&mut self) -> Option<&mut [u8]> {
-        match self {
-            Self::Memory(region) => region.contiguous_mut(),
-            _ => None,
-        }
-    }
-
-    /// As [`Region::band`].
+    /// The bytes from `offset` on that should be collected and written at once, if any.
     pub(super) fn band(&self, offset: usize) -> Option<Range<usize>> {
         match self {
             Self::Memory(region) => region.band(offset),
-            _ => None,
+            Self::File(file) => Some(offset..file.len.min(offset + CHUNK)),
+            Self::Discard(_) => None,
         }
     }
 
-    /// The pieces must come in order.
-    pub fn write(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+    /// The pieces must come in order. `access` finds the proof that a region may be written.
+    pub fn write<'a>(
+        &self,
+        offset: usize,
+        bytes: &[u8],
+        access: impl FnOnce(&Region) -> &'a mut dyn Access,
+    ) {
         match self {
-            Self::Memory(region) => region.scatter(offset, bytes),
+            Self::Memory(region) => region.scatter(access(region), offset, bytes),
+            Self::File(file) => file.write(offset, bytes),
             Self::Discard(_) => {}
-            Self::File { path, len, open } => {
-                let file = open.take().map_or_else(|| File::create(&*path), Ok);
-                let file = file.and_then(|mut file| file.write_all(bytes).map(|()| file));
-                let file = file.map_err(|error| file_error("write", path, &error))?;
-                *open = (offset + bytes.len() < *len).then_some(file);
-            }
         }
-        Ok(())
     }
-}
-
-pub(crate) fn file_error(verb: &str, path: &Path, error: &io::Error) -> Error {
-    let why = match error.kind() {
-        io::ErrorKind::UnexpectedEof => "it shrank while it was being sent".to_owned(),
-        _ => format!("{error}{}", crate::error::limit_advice(error)),
-    };
-    Error::new(
-        ErrorKind::File,
-        format!("cannot {verb} {}: {why}", path.display()),
-    )
 }

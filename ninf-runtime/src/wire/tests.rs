@@ -6,9 +6,17 @@ use proptest::test_runner::{Config, RngSeed};
 use super::frame::{HEADER, Header};
 use super::*;
 use crate::ErrorKind;
-use crate::data::{Buffer, Region};
+use crate::data::{Buffer, BufferHolder, ExtendedToken, Region};
 
 type Parcel = (u64, Vec<u8>, Vec<Buffer>);
+
+const NO_LOAN: &ExtendedToken = ExtendedToken::NONE;
+
+impl BufferHolder for Parcel {
+    fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
+        self.2.find_buffer(region)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 enum Seen {
@@ -33,18 +41,10 @@ fn pattern(len: usize) -> Vec<u8> {
 
 /// A message whose head lists the lengths of its blocks.
 fn message(lengths: &[usize]) -> Outgoing {
-    let buffers: Vec<_> = lengths
-        .iter()
-        .map(|&len| Buffer::from_vec(pattern(len)))
-        .collect();
-    let sources = buffers
-        .iter()
-        .map(|buffer| Source::Owned(Region::of_buffer(buffer)))
-        .collect();
+    let source = |&len: &usize| Source::of_buffer(Buffer::from_vec(pattern(len)).into());
     Outgoing {
         head: bytemuck::cast_slice(lengths).to_vec(),
-        sources,
-        buffers,
+        sources: lengths.iter().map(source).collect(),
         ..Outgoing::default()
     }
 }
@@ -81,7 +81,7 @@ fn drain(inbox: &mut Inbox<Parcel>, seen: &mut Vec<Seen>) {
             blocks.iter().map(|b| b.bytes().to_vec()).collect(),
         )
     };
-    while let Some(event) = inbox.next().unwrap() {
+    while let Some(event) = inbox.next(None).unwrap() {
         match event {
             Event::Signal { seq, .. } => seen.push(Seen::Signal(seq)),
             Event::Complete { parcel, .. } => seen.push(whole(parcel)),
@@ -109,10 +109,10 @@ fn drain(inbox: &mut Inbox<Parcel>, seen: &mut Vec<Seen>) {
 }
 
 fn step(outbox: &mut Outbox, inbox: &mut Inbox<Parcel>, seen: &mut Vec<Seen>, most: usize) -> bool {
-    outbox.fill();
-    let count = carry(outbox.output(), inbox.input(), most);
+    outbox.fill(NO_LOAN);
+    let count = carry(outbox.output(NO_LOAN), inbox.input(None), most);
     outbox.sent(count);
-    inbox.received(count);
+    inbox.received(count, None);
     drain(inbox, seen);
     count > 0
 }
@@ -136,14 +136,14 @@ proptest! {
             for &cut in &cuts {
                 step(&mut outbox, &mut inbox, &mut seen, cut);
                 outbox.signal(Kind::Cancel, signals);
- outbox.signal(Kind::Optional, 0);
+                outbox.signal(Kind::Optional, 0);
                 signals += 1;
                 if cut % 3 == 0 {
-                    outbox.pause();
+                    outbox.pause(NO_LOAN);
                     outbox.resume();
                 }
             }
-            if !(*abandon && outbox.abandon().is_some()) {
+            if !(*abandon && outbox.abandon(NO_LOAN).is_some()) {
                 whole.push(expected(seq, lengths));
             }
             while step(&mut outbox, &mut inbox, &mut seen, usize::MAX) {}
@@ -156,10 +156,10 @@ proptest! {
 }
 
 fn refusal(bytes: &[u8]) -> String {
-    let mut inbox = Inbox::<()>::new(MAX_MESSAGE);
-    let count = carry([bytes, &[]], inbox.input(), usize::MAX);
-    inbox.received(count);
-    let error = std::iter::from_fn(|| inbox.next().transpose())
+    let mut inbox = Inbox::<Parcel>::new(MAX_MESSAGE);
+    let count = carry([bytes, &[]], inbox.input(None), usize::MAX);
+    inbox.received(count, None);
+    let error = std::iter::from_fn(|| inbox.next(None).transpose())
         .find_map(Result::err)
         .expect("it is refused");
     assert_eq!(error.kind(), ErrorKind::Protocol);
@@ -219,8 +219,8 @@ fn chunks_are_long_only_while_the_link_keeps_up() {
     let mut outbox = Outbox::default();
     outbox.send(Kind::Call, 1, 0, message(&[40 * CHUNK]));
     let lengths = [0, 0, 9, 0, 0].map(|refused| {
-        outbox.fill();
-        let [framed, chunk] = outbox.output().map(<[u8]>::len);
+        outbox.fill(NO_LOAN);
+        let [framed, chunk] = outbox.output(NO_LOAN).map(<[u8]>::len);
         outbox.sent(framed + chunk - refused);
         chunk
     });
@@ -232,10 +232,13 @@ fn a_contiguous_array_is_sent_from_and_read_into_its_own_memory() {
     let (mut outbox, mut inbox, mut seen) =
         (Outbox::default(), Inbox::new(MAX_MESSAGE), Vec::new());
     let message = message(&[3 * CHUNK]);
-    let array = message.buffers[0].bytes().as_ptr();
+    let array = message.sources[0].contiguous().unwrap().as_ptr();
     outbox.send(Kind::Call, 1, 0, message);
     step(&mut outbox, &mut inbox, &mut seen, 1000);
-    let rest = outbox.output()[1];
+    let rest = outbox.output(NO_LOAN)[1];
     assert_eq!(rest.as_ptr_range().end, array.wrapping_add(CHUNK));
-    assert_eq!(inbox.input().map(|piece| piece.len()), [rest.len(), HEADER]);
+    assert_eq!(
+        inbox.input(None).map(|piece| piece.len()),
+        [rest.len(), HEADER]
+    );
 }

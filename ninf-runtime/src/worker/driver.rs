@@ -1,22 +1,28 @@
 //! Who moves a worker's bytes: its main thread, or a supervisor while that one computes.
 //!
-//! The main thread holds the lock at all times except inside a routine. The supervisor looks
+//! The main thread holds the lock at all times except while it runs a call. The supervisor looks
 //! every [`TICK`], and takes over when one routine has run for a whole tick. That is how heartbeats
 //! flow, and a cancel or the client's death is noticed, in native code, at no cost to short calls.
+//!
+//! Neither touches a file under the lock. The workspace's file queue does that, and rings a bell.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ninf_model::Type;
+
 use super::Catalog;
 use super::join::Joined;
-use super::machine::{Machine, Next, Surroundings};
+use super::machine::{Machine, Next, RunningCall, Surroundings, misused};
 use super::rejoin::Rejoin;
-use crate::marshal::Scratch;
+use crate::marshal::{Signature, Workspace, caller};
+use crate::os::Bell;
+use crate::os::files::{FileQueue, Promise, Scratch};
 use crate::store::Window;
 use crate::transport::{Link, Port};
-use crate::{Error, ErrorKind, Result, lock, os};
+use crate::{Arg, Error, ErrorKind, Result, Value, lock, os};
 
 const TICK: Duration = Duration::from_millis(5);
 /// How long an idle worker keeps big buffers for the next call.
@@ -26,6 +32,9 @@ pub(super) struct Driver {
     wire: Mutex<Wire>,
     pub cancelled: Arc<AtomicBool>,
     pub scratch: Arc<Scratch>,
+    pub workspace: Arc<Workspace>,
+    /// The file queue rings these after each job: one for the lock's holder, one for the supervisor.
+    bells: Arc<[Bell; 2]>,
     pub shelf: Window,
     /// Counts the times that a routine got the thread back.
     turns: AtomicU64,
@@ -42,7 +51,8 @@ pub(super) struct Wire {
     link: Box<dyn Link>,
     port: Port,
     rejoin: Rejoin,
-    scratch: Arc<Scratch>,
+    /// The answer that is being read for the chore with this number, while a routine runs.
+    fetch: Option<(u64, Promise<Result<Vec<u8>>>)>,
     /// Whether the supervisor has stood in since the last call began.
     was_relieved: bool,
 }
@@ -51,7 +61,7 @@ pub(super) struct Wire {
 pub(super) struct Held<'a> {
     // Dropped in this order: the lock is free before the supervisor is told.
     wire: MutexGuard<'a, Wire>,
-    _turn: Turn<'a>,
+    turn: Turn<'a>,
 }
 
 struct Turn<'a>(&'a Driver);
@@ -66,15 +76,36 @@ impl Driver {
         }: Joined,
         catalog: &'static Catalog,
     ) -> Self {
-        let (cancelled, scratch) = (Arc::new(AtomicBool::new(false)), Arc::new(scratch));
+        let cancelled = Arc::new(AtomicBool::new(false));
+        let mut workspace = Workspace {
+            scratch,
+            ..Workspace::default()
+        };
         let alarm = os::Alarm::new()
-            .unwrap_or_else(|error| give_up(&scratch, &Error::system("make a timer", error)));
+            .unwrap_or_else(|error| give_up(&workspace, &Error::system("make a timer", error)));
+        let bell = || Bell::new().unwrap_or_else(|error| give_up(&workspace, &error));
+        let bells = Arc::new([bell(), bell()]);
+        // Only shared memory needs a nudge, and it is never replaced by another link.
+        let (rung, port) = (
+            bells.clone(),
+            Some(link.port()).filter(|it| !it.is_always_heard()),
+        );
+        workspace.files = FileQueue::new(move || {
+            rung.iter().for_each(Bell::ring);
+            port.iter().for_each(Port::nudge);
+        });
+        let workspace = Arc::new(workspace);
         let host = Surroundings {
             catalog,
-            scratch: scratch.clone(),
+            workspace: workspace.clone(),
             cancelled: cancelled.clone(),
             now: Instant::now,
-            memory: os::resident_bytes,
+            usage: || {
+                Some((
+                    os::resident_bytes()?,
+                    crate::Machine::of_this_process().load,
+                ))
+            },
         };
         let machine = Machine::new(host, rejoin.terms);
         Self {
@@ -83,11 +114,13 @@ impl Driver {
                 port: link.port(),
                 link,
                 rejoin,
-                scratch: scratch.clone(),
+                fetch: None,
                 was_relieved: false,
             }),
             cancelled,
-            scratch,
+            scratch: workspace.scratch.clone().into(),
+            workspace,
+            bells,
             shelf: Window::default(),
             turns: AtomicU64::new(0),
             alarm,
@@ -107,7 +140,7 @@ impl Driver {
         }
         Held {
             wire,
-            _turn: Turn(self),
+            turn: Turn(self),
         }
     }
 
@@ -119,7 +152,7 @@ impl Driver {
         let thread = thread::Builder::new().name("ninf-supervisor".to_owned());
         if let Err(error) = thread.spawn(supervise) {
             let error = Error::system("start a thread (see `ulimit -u`)", error);
-            give_up(&self.scratch, &error);
+            give_up(&self.workspace, &error);
         }
     }
 
@@ -144,7 +177,7 @@ impl Driver {
             // Also under short calls: the main thread reads only when its queue is empty.
             let mut waiting_on = self.exchange();
             while self.turns.load(SeqCst) == seen {
-                let Some((port, write, limit)) = waiting_on else {
+                let Some((port, wait)) = waiting_on else {
                     // The main thread is waiting for the client, and says when it stops.
                     self.supervisor_parked.store(true, SeqCst);
                     if self.turns.load(SeqCst) == seen {
@@ -153,14 +186,14 @@ impl Driver {
                     self.supervisor_parked.store(false, SeqCst);
                     break;
                 };
-                port.wait(write, None, Some(limit));
+                wait.on(&port, Some(&self.bells[1]));
                 waiting_on = self.exchange();
             }
         }
     }
 
     /// Moves bytes unless another thread holds the connection, and says what to wait for.
-    fn exchange(&self) -> Option<(Port, bool, Duration)> {
+    fn exchange(&self) -> Option<(Port, Wait)> {
         let mut wire = match self.wire.try_lock() {
             Ok(wire) => wire,
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
@@ -171,10 +204,84 @@ impl Driver {
         let now = Instant::now();
         wire.beat(now);
         wire.send();
-        while wire.machine.overtake(|chore| self.shelf.answer(chore)) {
+        while wire.overtake(&self.shelf).is_some() {
             wire.send();
         }
-        Some((wire.port.clone(), wire.wants_write(), wire.until_beat(now)))
+        Some((wire.port.clone(), wire.wait(now)))
+    }
+
+    /// Runs the client's callback at `position` of the running call.
+    pub fn call_back<'a>(
+        &self,
+        position: usize,
+        args: impl FnOnce(Signature<'_>) -> Result<Vec<Arg<'a, 'a>>>,
+    ) -> Result<Vec<Value>> {
+        let mut held = self.hold();
+        let RunningCall {
+            seq,
+            method,
+            scalars,
+        } = held.machine.caller()?;
+        let params = Signature::of_callback(method, position, &[])
+            .ok_or_else(misused)?
+            .params;
+        let max_size = held.machine.terms.max_size;
+        let marshal = |scalars: &[Option<i64>]| {
+            let signature =
+                Signature::of_callback(method, position, scalars).ok_or_else(misused)?;
+            caller::request(signature, position as u64, args(signature)?, max_size)
+        };
+        let request = if params.iter().any(|param| param.ty == Type::File) {
+            let scalars = scalars.to_vec();
+            drop(held);
+            let request = marshal(&scalars);
+            held = self.hold();
+            request
+        } else {
+            marshal(scalars)
+        };
+        let name = &method.params[position].name;
+        let request = request.map_err(|error| error.within(format_args!("callback `{name}`")))?;
+        #[allow(unsafe_code)]
+        // SAFETY: the machine drops the token as it gives the answer, which this function waits
+        // for before it uses `stores` or returns.
+        let loan = unsafe { request.loan.extend() };
+        let (message, plan, stores) = request.into_parts();
+        held.machine.ask((seq, position), message, plan, loan)?;
+        let results = held.drive_until(Machine::take_answer);
+        // Heartbeats must go on while files are stored, and while decoding runs the user's code.
+        drop(held);
+        let mut results = results?;
+        if results.has_files() {
+            self.workspace.files.flush();
+            results.poll_files().transpose()?;
+        }
+        results.deliver(stores)
+    }
+
+    /// Deletes the worker's temporary files, as it ends.
+    pub fn clean_up(&self) {
+        clean_up(&self.workspace);
+    }
+}
+
+/// What a thread that drives the connection sleeps until.
+struct Wait {
+    /// Input is of no interest while the machine waits for a file.
+    read: bool,
+    write: bool,
+    limit: Duration,
+}
+
+impl Wait {
+    /// Returns `false` only when the time is up.
+    #[inline]
+    fn on(self, port: &Port, bell: Option<&Bell>) -> bool {
+        match self {
+            Self { read: true, .. } => port.wait(self.write, bell, Some(self.limit)),
+            Self { write: true, .. } => os::sleep(None, bell, Some(self.limit.min(TICK))),
+            Self { limit, .. } => os::sleep(None, bell, Some(limit)),
+        }
     }
 }
 
@@ -197,12 +304,27 @@ impl Wire {
         self.recover(result);
     }
 
-    fn wants_write(&self) -> bool {
-        self.machine.has_output() || self.link.wants_turn()
+    #[inline]
+    fn wait(&self, now: Instant) -> Wait {
+        Wait {
+            read: !self.machine.waits_for_file(),
+            write: self.machine.has_output() || self.link.wants_turn(),
+            limit: self.machine.next_beat().saturating_duration_since(now),
+        }
     }
 
-    fn until_beat(&self, now: Instant) -> Duration {
-        self.machine.next_beat().saturating_duration_since(now)
+    /// Answers the first request for stored bytes that waits behind a routine, once the file queue
+    /// has read them. If the routine ends first, the request is answered in its turn.
+    fn overtake(&mut self, shelf: &Window) -> Option<()> {
+        let (seq, job) = (self.machine.waiting_chores())
+            .find_map(|(seq, chore)| Some((seq, shelf.job(chore)?)))?;
+        self.fetch.take_if(|(other, _)| *other != seq);
+        let files = &self.machine.host.workspace.files;
+        let (_, answer) = self.fetch.get_or_insert_with(|| (seq, files.spawn(job)));
+        let answer = answer.take()?;
+        self.fetch = None;
+        self.machine.overtake(seq, answer);
+        Some(())
     }
 
     /// After an error, blocks until there is a new connection, or ends the process.
@@ -211,7 +333,7 @@ impl Wire {
         let link = self
             .rejoin
             .link(cause)
-            .unwrap_or_else(|error| give_up(&self.scratch, &error));
+            .unwrap_or_else(|error| give_up(&self.machine.host.workspace, &error));
         self.port = link.port();
         std::mem::replace(&mut self.link, link).hang_up();
         self.machine.reconnect();
@@ -219,12 +341,18 @@ impl Wire {
 }
 
 /// Without its client a worker has no purpose, even in mid-call.
-fn give_up(scratch: &Scratch, error: &Error) -> ! {
+fn give_up(workspace: &Workspace, error: &Error) -> ! {
     if error.kind() != ErrorKind::WorkerLost {
         let _ = rustix::io::write(std::io::stderr(), format!("ninf: {error}\n").as_bytes());
     }
-    scratch.remove();
+    clean_up(workspace);
     os::exit_at_once(1)
+}
+
+fn clean_up(workspace: &Workspace) {
+    // A queued job could make the folder again.
+    workspace.files.close();
+    workspace.scratch.remove();
 }
 
 impl Held<'_> {
@@ -232,6 +360,7 @@ impl Held<'_> {
     pub fn next(&mut self) -> Next {
         // The next call may have been cancelled while it waited, since the supervisor last read.
         if std::mem::take(&mut self.wire.was_relieved) {
+            self.wire.fetch = None;
             self.wire.receive();
         }
         self.drive_until(Machine::next)
@@ -239,6 +368,7 @@ impl Held<'_> {
 
     pub fn drive_until<T>(&mut self, mut ready: impl FnMut(&mut Machine) -> Option<T>) -> T {
         let (wire, mut waiting_since) = (&mut *self.wire, None);
+        let (pool, bell) = (&self.turn.0.workspace.pool, &self.turn.0.bells[0]);
         loop {
             wire.send();
             // The supervisor watches only the socket, so nothing may be left in the link.
@@ -249,14 +379,14 @@ impl Held<'_> {
             }
             let now = Instant::now();
             wire.beat(now);
-            let mut limit = wire.until_beat(now);
-            if !wire.machine.pool.is_empty() {
+            let mut wait = wire.wait(now);
+            if !pool.is_empty() {
                 match KEEP_BUFFERS.checked_sub(now - *waiting_since.get_or_insert(now)) {
-                    Some(left) => limit = limit.min(left),
-                    None => wire.machine.pool.clear(),
+                    Some(left) => wait.limit = wait.limit.min(left),
+                    None => pool.clear(),
                 }
             }
-            if wire.port.wait(wire.wants_write(), None, Some(limit)) {
+            if wait.on(&wire.port, wire.machine.is_transferring().then_some(bell)) {
                 wire.receive();
             }
         }

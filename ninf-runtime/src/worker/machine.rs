@@ -1,6 +1,8 @@
 //! The worker's side of the protocol, with no I/O: its queue, the running call and its replies.
 //! [`requests`] handles what comes in.
 
+#[cfg(any(test, fuzzing))]
+mod harness;
 mod requests;
 
 use std::collections::VecDeque;
@@ -8,17 +10,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use ninf_model::Method;
+
 use super::{Catalog, Fault, Offered, Served};
-use crate::data::Pool;
+use crate::data::ExtendedToken;
 use crate::marshal::callee::Activation;
-use crate::marshal::caller::{self, Plan, Results, Stores};
-use crate::marshal::{self, Scratch, Signature};
+use crate::marshal::caller::{Plan, Results};
+use crate::marshal::{self, Signature, Workspace};
 use crate::store::Chore;
 use crate::store::order::Binding;
 use crate::wire::{
     Inbox, Kind, Label, Outbox, Outgoing, Pulse, Status, Terms, WINDOW_CALLS, WorkerTimes,
 };
-use crate::{Arg, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// While it computes a worker beats at least this often, so that its memory use is known.
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,17 +30,17 @@ const BUSY_INTERVAL: Duration = Duration::from_secs(1);
 /// What the machine needs from its process.
 pub(crate) struct Surroundings {
     pub catalog: &'static Catalog,
-    pub scratch: Arc<Scratch>,
+    pub workspace: Arc<Workspace>,
     /// Shared with the routine, which reads it without the lock.
     pub cancelled: Arc<AtomicBool>,
     pub now: fn() -> Instant,
-    pub memory: fn() -> Option<u64>,
+    /// Gives the process's resident bytes and its host's load.
+    pub usage: fn() -> Option<(u64, f64)>,
 }
 
 pub(crate) struct Machine {
-    host: Surroundings,
-    terms: Terms,
-    pub pool: Pool,
+    pub host: Surroundings,
+    pub terms: Terms,
     inbox: Inbox<requests::Parcel>,
     outbox: Outbox,
     pulse: Pulse,
@@ -96,6 +100,8 @@ struct Running {
 struct Asked {
     position: usize,
     plan: Plan,
+    /// The token for the callback's arrays, which ends with the answer.
+    loan: ExtendedToken,
     since: Instant,
     /// `None` while the outbox has it.
     message: Option<Outgoing>,
@@ -109,6 +115,12 @@ struct Kept {
     message: Outgoing,
 }
 
+pub(crate) struct RunningCall<'a> {
+    pub seq: u64,
+    pub method: &'static Method,
+    pub scalars: &'a [Option<i64>],
+}
+
 /// What the main thread should do.
 pub(crate) enum Next {
     Run(Task),
@@ -116,12 +128,36 @@ pub(crate) enum Next {
     Close,
 }
 
+// These may wait for a disk or clear a big array, so they run outside the connection's lock.
+impl Task {
+    /// Gets the values ready for the routine.
+    #[inline]
+    pub fn prepare(&mut self, workspace: &Workspace) -> Result<()> {
+        // A routine finds the last call's temporary files gone.
+        workspace.files.flush();
+        let signature = Signature::of(self.offered.routine.method());
+        self.activation.prepare(signature, workspace)
+    }
+
+    #[inline]
+    pub fn into_reply(self, served: Served, workspace: &Workspace) -> Result<Outgoing> {
+        match served {
+            Ok(()) => {
+                let bound: Vec<_> = self.bindings.iter().map(Binding::bound).collect();
+                let signature = Signature::of(self.offered.routine.method()).with(&bound);
+                self.activation.reply(signature, workspace)
+            }
+            Err(Fault::Raised(bytes)) => marshal::with_bytes(Status::Raised, bytes),
+            Err(Fault::Failed(error)) => Err(error),
+        }
+    }
+}
+
 impl Machine {
     pub fn new(host: Surroundings, terms: Terms) -> Self {
         let mut machine = Self {
-            pool: Pool::default(),
             inbox: Inbox::new(terms.max_size),
-            outbox: Outbox::default(),
+            outbox: Outbox::new(&host.workspace.files),
             pulse: Pulse::new((host.now)(), terms.interval),
             last_seq: 0,
             queue: VecDeque::new(),
@@ -146,13 +182,26 @@ impl Machine {
         self.outbox.has_output()
     }
 
+    /// Whether it reads nothing from the client until a file has taken what has arrived.
+    #[inline]
+    pub fn waits_for_file(&self) -> bool {
+        self.inbox.waits_for_file()
+    }
+
+    /// Whether a transfer is under way, which may come to wait for a file.
+    #[inline]
+    pub fn is_transferring(&self) -> bool {
+        self.outbox.is_busy() || self.inbox.is_moving()
+    }
+
     /// Gives nothing until the last reply has left, so that it never waits behind another call.
     pub fn next(&mut self) -> Option<Next> {
         // The next routine could rewrite a file that may have to be sent again.
         let needs_files =
             |reply: &Kept| self.terms.reconnect.is_some() && reply.message.is_borrowed();
         let last = self.unacked.iter().rfind(|reply| !reply.is_ahead);
-        if self.has_output() || self.is_resuming || last.is_some_and(needs_files) {
+        let is_sending = self.has_output() || self.outbox.is_busy();
+        if is_sending || self.is_resuming || last.is_some_and(needs_files) {
             return None;
         }
         if self.closing {
@@ -163,18 +212,9 @@ impl Machine {
         self.queued_bytes -= size;
         let reply = match work {
             Work::Run(mut task) => {
-                let signature = Signature::of(task.offered.routine.method());
-                match task
-                    .activation
-                    .prepare(signature, &mut self.pool, &self.host.scratch)
-                {
-                    Ok(()) => {
-                        let scalars = std::mem::take(&mut task.activation.scalars);
-                        self.begin(seq, Some(task.offered), scalars);
-                        return Some(Next::Run(task));
-                    }
-                    Err(error) => Err(error),
-                }
+                let scalars = std::mem::take(&mut task.activation.scalars);
+                self.begin(seq, Some(task.offered), scalars);
+                return Some(Next::Run(task));
             }
             Work::Chore(chore) => {
                 self.begin(seq, None, Vec::new());
@@ -203,25 +243,13 @@ impl Machine {
         self.host.cancelled.store(false, Ordering::Relaxed);
     }
 
-    /// Replies to the running call.
-    pub fn finish(&mut self, task: Task, served: Served) {
-        self.conclude(|pool| match served {
-            Ok(()) => {
-                let bound: Vec<_> = task.bindings.iter().map(Binding::bound).collect();
-                let signature = Signature::of(task.offered.routine.method()).with(&bound);
-                task.activation.reply(signature, pool)
-            }
-            Err(Fault::Raised(bytes)) => marshal::with_bytes(Status::Raised, bytes),
-            Err(Fault::Failed(error)) => Err(error),
-        });
-    }
-
     pub fn finish_chore(&mut self, answer: Result<Vec<u8>>) {
-        self.conclude(|_| marshal::with_bytes(Status::Returned, answer?));
+        self.finish(answer.and_then(|bytes| marshal::with_bytes(Status::Returned, bytes)));
     }
 
+    /// Replies to the running call.
     #[inline]
-    fn conclude(&mut self, reply: impl FnOnce(&mut Pool) -> Result<Outgoing>) {
+    pub fn finish(&mut self, reply: Result<Outgoing>) {
         let Some(Running {
             seq,
             since,
@@ -234,7 +262,7 @@ impl Machine {
         let compute = ((self.host.now)() - since).saturating_sub(in_callbacks);
         let reply = match self.host.cancelled.load(Ordering::Relaxed) {
             true => Err(cancelled()),
-            false => reply(&mut self.pool),
+            false => reply,
         };
         let reply = reply.and_then(|message| {
             marshal::check_size(message.size(), self.terms.max_size).map(|()| message)
@@ -249,20 +277,20 @@ impl Machine {
         );
     }
 
-    /// While a routine runs, answers one chore that `answer` can do meanwhile. Returns whether it did.
-    pub fn overtake(&mut self, answer: impl Fn(&Chore) -> Option<Result<Vec<u8>>>) -> bool {
+    /// The chores that wait behind a routine and could be answered now, with their numbers.
+    pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &Chore)> {
         let is_free = self.replying.is_none() && self.unsent.is_empty() && !self.is_resuming;
-        if self.running.is_none() || !is_free || self.unacked.len() >= WINDOW_CALLS {
-            return false;
-        }
-        let answered = |(at, queued): (usize, &Queued)| match &queued.work {
-            Work::Chore(chore) => Some((at, queued.seq, answer(chore)?)),
+        let is_due = self.running.is_some() && is_free && self.unacked.len() < WINDOW_CALLS;
+        let queue = self.queue.iter().take_while(move |_| is_due);
+        queue.filter_map(|queued| match &queued.work {
+            Work::Chore(chore) => Some((queued.seq, &**chore)),
             _ => None,
-        };
-        let Some((at, seq, answer)) = self.queue.iter().enumerate().find_map(answered) else {
-            return false;
-        };
-        self.queued_bytes -= self.queue.remove(at).map_or(0, |queued| queued.size);
+        })
+    }
+
+    /// Answers one of the [`waiting_chores`](Self::waiting_chores) out of turn.
+    pub fn overtake(&mut self, seq: u64, answer: Result<Vec<u8>>) {
+        self.unqueue(seq);
         let reply = answer.and_then(|bytes| marshal::with_bytes(Status::Returned, bytes));
         self.unsent.push_back(Kept {
             seq,
@@ -271,39 +299,48 @@ impl Machine {
             message: reply.unwrap_or_else(|error| marshal::failure(&error)),
         });
         self.feed();
-        true
     }
 
-    /// Starts a callback. The arguments must stay on loan until there is an answer.
-    pub fn ask<'a>(
-        &mut self,
-        position: usize,
-        args: impl FnOnce(Signature<'_>) -> Result<Vec<Arg<'a, 'a>>>,
-    ) -> Result<Stores<'a>> {
-        let misused = || Error::new(ErrorKind::Callback, "a callback was used outside its call");
-        let running = self.running.as_mut().ok_or_else(misused)?;
+    fn unqueue(&mut self, seq: u64) {
+        if let Ok(at) = self.queue.binary_search_by_key(&seq, |queued| queued.seq) {
+            self.queued_bytes -= self.queue.remove(at).map_or(0, |queued| queued.size);
+        }
+    }
+
+    /// What a callback of the running call is marshalled for.
+    #[inline]
+    pub fn caller(&self) -> Result<RunningCall<'_>> {
+        let running = self.running.as_ref().ok_or_else(misused)?;
         if self.host.cancelled.load(Ordering::Relaxed) {
             return Err(cancelled());
         }
-        let method = running.offered.ok_or_else(misused)?.routine.method();
-        let signature =
-            Signature::of_callback(method, position, &running.scalars).ok_or_else(misused)?;
-        let request = args(signature)
-            .and_then(|args| caller::request(signature, position as u64, args, self.terms.max_size))
-            .map_err(|error| {
-                error.within(format_args!("callback `{}`", method.params[position].name))
-            })?;
-        let (plan, message) = (request.plan, Some(request.message));
-        running.asked = Some(Asked {
+        Ok(RunningCall {
+            seq: running.seq,
+            method: running.offered.ok_or_else(misused)?.routine.method(),
+            scalars: &running.scalars,
+        })
+    }
+
+    /// Starts the callback at `position` of the call `seq`. The `loan` is kept until its answer.
+    pub fn ask(
+        &mut self,
+        (seq, position): (u64, usize),
+        message: Outgoing,
+        plan: Plan,
+        loan: ExtendedToken,
+    ) -> Result<()> {
+        let running = self.running.as_mut().filter(|it| it.seq == seq);
+        running.ok_or_else(misused)?.asked = Some(Asked {
             position,
             plan,
+            loan,
             since: (self.host.now)(),
-            message,
+            message: Some(message),
             is_sent: false,
         });
         self.last_ask += 1;
         self.feed();
-        Ok(request.stores)
+        Ok(())
     }
 
     /// The running call's integer scalars, which size its callbacks' arrays.
@@ -327,6 +364,10 @@ impl Machine {
             Duration::MAX
         };
         self.pulse.set_interval(self.terms.interval.min(most));
+        // While this end does not read, the client cannot be heard, and is not to blame.
+        if self.inbox.waits_for_file() {
+            self.pulse.hear();
+        }
         if self.pulse.beat(now, &mut self.outbox).is_some() {
             self.report_memory();
         }
@@ -349,7 +390,7 @@ impl Machine {
 
     /// There is a new connection: all that was half sent or half received on the old one is void.
     pub fn reconnect(&mut self) {
-        if let Some(message) = std::mem::take(&mut self.outbox).into_transfer() {
+        if let Some(message) = self.outbox.reset() {
             self.keep(message);
         }
         self.inbox = Inbox::new(self.terms.max_size);
@@ -364,12 +405,11 @@ impl Machine {
     }
 
     fn report_memory(&mut self) {
-        if let Some(bytes) =
-            (self.host.memory)().filter(|_| self.outbox.unsent() < crate::wire::CHUNK)
+        if self.outbox.unsent() < crate::wire::CHUNK
+            && let Some((bytes, load)) = (self.host.usage)()
         {
             self.outbox.signal(Kind::Memory, bytes);
-            self.outbox
-                .signal(Kind::Load, crate::Machine::of_this_process().load.to_bits());
+            self.outbox.signal(Kind::Load, load.to_bits());
         }
     }
 
@@ -391,7 +431,7 @@ impl Machine {
     /// Moves replies, and then the callback that is waiting, to the outbox.
     fn feed(&mut self) {
         loop {
-            self.outbox.fill();
+            self.outbox.fill(loan_of(self.running.as_ref()));
             match self.outbox.take_ended() {
                 Some((message, None)) => self.keep(message),
                 Some((_, Some(error))) => self.abandoned(error),
@@ -476,8 +516,8 @@ impl Machine {
         let Some(running) = &mut self.running else {
             return;
         };
-        if let (Some((signature, plan)), Ok(results)) = (running.callback(), &mut answer) {
-            answer = plan.complete(signature, results).and(answer);
+        if let (Some((signature, asked)), Ok(results)) = (running.callback(), &mut answer) {
+            answer = asked.plan.complete(signature, results).and(answer);
         }
         running.in_callbacks += running
             .asked
@@ -488,15 +528,29 @@ impl Machine {
 }
 
 impl Running {
-    fn callback(&self) -> Option<(Signature<'_>, &Plan)> {
-        let Asked { position, plan, .. } = self.asked.as_ref()?;
-        Some((
-            Signature::of_callback(self.offered?.routine.method(), *position, &self.scalars)?,
-            plan,
-        ))
+    fn callback(&mut self) -> Option<(Signature<'_>, &mut Asked)> {
+        let (asked, method) = (self.asked.as_mut()?, self.offered?.routine.method());
+        let signature = Signature::of_callback(method, asked.position, &self.scalars)?;
+        Some((signature, asked))
     }
+}
+
+/// The token of the callback that is waiting for its answer. A reply borrows nothing.
+#[inline]
+fn loan_of(running: Option<&Running>) -> &ExtendedToken {
+    let asked = running.and_then(|it| it.asked.as_ref());
+    asked.map_or(ExtendedToken::NONE, |it| &it.loan)
+}
+
+#[inline]
+fn loan_of_mut(running: Option<&mut Running>) -> Option<&mut ExtendedToken> {
+    Some(&mut running?.asked.as_mut()?.loan)
 }
 
 fn cancelled() -> Error {
     Error::new(ErrorKind::Cancelled, "the call was cancelled")
+}
+
+pub(super) fn misused() -> Error {
+    Error::new(ErrorKind::Callback, "a callback was used outside its call")
 }

@@ -116,9 +116,11 @@ fn serve<S: Service>(
         match held.next() {
             Next::Run(mut task) => {
                 drop(held);
-                let served = run(&mut service, entry, &mut task, &store);
+                let prepared = task.prepare(&driver.workspace).map_err(Fault::from);
+                let served = prepared.and_then(|()| run(&mut service, entry, &mut task, &store));
+                let reply = task.into_reply(served, &driver.workspace);
                 held = driver.hold();
-                held.machine.finish(task, served);
+                held.machine.finish(reply);
             }
             Next::Chore(chore) => {
                 drop(held);
@@ -133,7 +135,7 @@ fn serve<S: Service>(
     drop(held);
     run_special(&mut service, special(Role::Finalize));
     service.close();
-    driver.scratch.remove();
+    driver.clean_up();
     std::process::exit(0)
 }
 
@@ -192,7 +194,7 @@ fn give_notice(error: Error) {
         let error = Error::new(kind, "a routine has ended its worker");
         held.machine.finish_chore(Err(error));
     }
-    driver.scratch.remove();
+    driver.clean_up();
     // The routine's own status would fail the pool's close.
     os::exit_at_once(0)
 }
@@ -213,10 +215,5 @@ pub(crate) fn call_back<'a>(
         .get()
         .filter(|_| !os::is_forked_child())
         .ok_or_else(|| Error::new(ErrorKind::Callback, "no call is running"))?;
-    let mut held = driver.hold();
-    let stores = held.machine.ask(param, args)?;
-    let results = held.drive_until(machine::Machine::take_answer);
-    // Decoding may run the user's code, during which heartbeats must go on.
-    drop(held);
-    results?.deliver(stores)
+    driver.call_back(param, args)
 }

@@ -11,5 +11,7 @@ mod native;
 mod partitions;
 mod routines;
 mod scenario;
+mod slow_disk;
+mod stalls;
 mod subject;
 mod transports;

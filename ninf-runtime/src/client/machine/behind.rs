@@ -32,7 +32,7 @@ impl Machine {
     /// A worker that is in a callback still answers cancellations, and requests for stored data.
     fn waits_for_callback(&self, id: CallId) -> bool {
         let call = &self.calls[id];
-        call.stage != Stage::Over
+        !matches!(call.stage, Stage::Storing | Stage::Over)
             && call.verdict.is_none()
             && !call.is_recalled
             && !call.order.routine.is_errand()

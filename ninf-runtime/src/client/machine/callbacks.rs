@@ -56,11 +56,6 @@ impl Machine {
         if !self.callback.as_ref().is_some_and(is_running) || self.calls[id].seq != seq {
             return;
         }
-        // Reading a file later could fail, and an abandoned answer would strand the worker.
-        let answer = answer.and_then(|mut message| {
-            marshal::check_size(message.size(), self.policy.max_size)?;
-            message.make_owned().map(|()| message)
-        });
         match answer {
             Ok(message) => self.set_answer(message),
             Err(error) => self.stop(id, error),

@@ -163,6 +163,11 @@ impl Machine {
     }
 
     fn beat(&mut self, now: Instant) -> Result<()> {
+        // While this end does not read, the worker cannot be heard, and is not to blame.
+        let waits_for_file = self.inbox.waits_for_file();
+        if waits_for_file {
+            self.pulse.hear();
+        }
         let Some(elapsed) = self.pulse.beat(now, &mut self.outbox) else {
             return Ok(());
         };
@@ -181,8 +186,9 @@ impl Machine {
             return Err(Error::new(ErrorKind::HeartbeatTimeout, why));
         }
         let moved = self.outbox.bulk_moved() + self.inbox.bulk_moved();
-        let is_stuck =
-            (self.outbox.is_moving() || self.inbox.is_moving()) && moved == self.progress.0;
+        let is_stuck = (self.outbox.is_moving() || self.inbox.is_moving())
+            && moved == self.progress.0
+            && !waits_for_file;
         self.progress = (
             moved,
             if is_stuck {
@@ -202,8 +208,8 @@ impl Machine {
     }
 
     fn overtake(&mut self, now: Instant) {
-        // While bytes are waiting, the link is what is slow.
-        self.stall = if self.outbox.backlog() > 0 {
+        // The future is not to blame while its bytes wait for the link or for a disk.
+        self.stall = if self.outbox.backlog() > 0 || self.outbox.waits_for_file() {
             Stall::Until(now + STALL)
         } else {
             Stall::Overdue

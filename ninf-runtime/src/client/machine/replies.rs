@@ -1,13 +1,18 @@
 //! What the worker sends: replies, requests to run a callback, and signals.
 
+use std::ops::Range;
 use std::time::Duration;
 
+use slab::Slab;
+
 use super::callbacks::{Callback, Turn};
-use super::{Ask, CallId, Link, Machine, Reply, Stage};
-use crate::data::Pool;
+use super::sending::loan_of;
+use super::{Ask, CallId, Link, Machine, Pending, Reply, Stage};
+use crate::data::{Buffer, BufferHolder, ExtendedToken, Region};
 use crate::marshal::callee::Activation;
-use crate::marshal::{self, Scratch, Signature};
-use crate::wire::{Endpoint, Envelope, Event, Kind, Sink, Status, WorkerTimes};
+use crate::marshal::{self, Signature, Workspace};
+use crate::os::files::FileQueue;
+use crate::wire::{Endpoint, Envelope, Event, Inbox, Kind, Sink, Status, WorkerTimes};
 use crate::{Error, ErrorKind, Result};
 
 /// A message that is arriving. Its call stays in flight, and so keeps its id, until it has.
@@ -25,6 +30,17 @@ enum Content {
     AskAgain,
 }
 
+impl BufferHolder for Parcel {
+    fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
+        match &mut self.content {
+            Content::Reply(Ok(Reply::Returned(results))) => results.find_buffer(region),
+            Content::Reply(Ok(Reply::Bytes(_, buffer))) => buffer.find_buffer(region),
+            Content::Ask(Ok(ask)) => ask.activation.values.find_buffer(region),
+            _ => None,
+        }
+    }
+}
+
 impl Machine {
     fn in_flight(&self, seq: u64) -> Option<CallId> {
         let seq_of = |&id: &CallId| self.calls[id].seq;
@@ -37,11 +53,11 @@ impl Machine {
 
     /// `None` for a reply that has already come on an earlier connection.
     fn begin(
-        &self,
+        &mut self,
         kind: Kind,
         seq: u64,
         envelope: Envelope,
-        head: &[u8],
+        head: Range<usize>,
     ) -> Result<Option<(Parcel, Vec<Sink>)>> {
         let unexpected =
             || Error::protocol("the worker sent a message for a call that expects none");
@@ -57,6 +73,7 @@ impl Machine {
         let is_answered = |callback: &Callback| {
             matches!(callback.turn, Turn::Answered(_)) && !callback.is_expected
         };
+        let (call, files, head) = (&mut self.calls[id], &self.files, self.inbox.head(head));
         let (content, sinks) = match (kind, &self.callback) {
             (Kind::Ask, Some(callback))
                 if (callback.id, callback.number) == (id, envelope.mark) =>
@@ -67,8 +84,8 @@ impl Machine {
             (Kind::Reply, Some(callback)) if callback.id == id && !is_answered(callback) => {
                 return Err(unexpected());
             }
-            (Kind::Ask, _) => tolerate(self.read_ask(id, envelope, head), Content::Ask)?,
-            _ => tolerate(self.read_reply(id, envelope, head), Content::Reply)?,
+            (Kind::Ask, _) => tolerate(read_ask(call, envelope, head, files), Content::Ask)?,
+            _ => tolerate(read_reply(call, envelope, head, files), Content::Reply)?,
         };
         let size = (Envelope::LEN + head.len()) as u64 + envelope.bulk;
         Ok(Some((
@@ -80,62 +97,6 @@ impl Machine {
             },
             sinks,
         )))
-    }
-
-    fn read_reply(
-        &self,
-        id: CallId,
-        envelope: Envelope,
-        head: &[u8],
-    ) -> Result<(Reply, Vec<Sink>)> {
-        let call = &self.calls[id];
-        call.verdict.clone().map_or(Ok(()), Err)?;
-        match Status::from_tag(envelope.tag)? {
-            Status::Returned if !call.order.routine.is_built_in() => {
-                let signature = Signature::of(call.order.routine.method());
-                let (results, sinks) = call.order.plan.receive(
-                    signature,
-                    envelope,
-                    head,
-                    call.order.results_on_loan,
-                )?;
-                Ok((Reply::Returned(results), sinks))
-            }
-            status => marshal::read_failure(envelope, head)
-                .map(|(bytes, sinks)| (Reply::Bytes(status, bytes), sinks)),
-        }
-    }
-
-    fn read_ask(
-        &self,
-        id: CallId,
-        envelope: Envelope,
-        head: &[u8],
-    ) -> Result<(Box<Ask>, Vec<Sink>)> {
-        let call = &self.calls[id];
-        call.verdict.clone().map_or(Ok(()), Err)?;
-        let (position, scalars) = (envelope.tag as usize, call.order.plan.scalars.clone());
-        let signature = Signature::of_callback(call.order.routine.method(), position, &scalars)
-            .ok_or_else(|| {
-                Error::protocol("the worker asked for a callback that does not exist")
-            })?;
-        let (activation, sinks) = Activation::receive(
-            signature,
-            envelope,
-            head,
-            &mut Pool::default(),
-            &Scratch::Shared,
-        )?;
-        Ok((
-            Box::new(Ask {
-                seq: call.seq,
-                number: envelope.mark,
-                position,
-                activation,
-                scalars,
-            }),
-            sinks,
-        ))
     }
 
     fn arrived(
@@ -159,7 +120,7 @@ impl Machine {
                 self.account(id, WorkerTimes::from_mark(envelope.mark));
                 self.trace_end(id, &outcome, true);
                 self.land(id);
-                self.finish(id, outcome);
+                self.finish_after_files(id, outcome);
                 // The next call would acknowledge it too, but the worker is holding much for it.
                 if envelope.bulk > 0 {
                     self.outbox.signal(Kind::Ack, self.acked());
@@ -248,6 +209,60 @@ impl Machine {
     }
 }
 
+fn read_reply(
+    call: &mut Pending,
+    envelope: Envelope,
+    head: &[u8],
+    files: &FileQueue,
+) -> Result<(Reply, Vec<Sink>)> {
+    call.verdict.clone().map_or(Ok(()), Err)?;
+    let order = &mut call.order;
+    match Status::from_tag(envelope.tag)? {
+        Status::Returned if !order.routine.is_built_in() => {
+            let signature = Signature::of(order.routine.method());
+            let loan = order.results_on_loan.then_some(&mut order.loan);
+            let (results, sinks) = order.plan.receive(signature, envelope, head, loan, files)?;
+            Ok((Reply::Returned(results), sinks))
+        }
+        status => marshal::read_failure(envelope, head)
+            .map(|(bytes, sinks)| (Reply::Bytes(status, bytes), sinks)),
+    }
+}
+
+fn read_ask(
+    call: &Pending,
+    envelope: Envelope,
+    head: &[u8],
+    files: &FileQueue,
+) -> Result<(Box<Ask>, Vec<Sink>)> {
+    call.verdict.clone().map_or(Ok(()), Err)?;
+    let (position, scalars) = (envelope.tag as usize, call.order.plan.scalars.clone());
+    let signature = Signature::of_callback(call.order.routine.method(), position, &scalars)
+        .ok_or_else(|| Error::protocol("the worker asked for a callback that does not exist"))?;
+    let workspace = Workspace {
+        files: files.clone(),
+        ..Workspace::default()
+    };
+    let (activation, sinks) = Activation::receive(signature, envelope, head, &workspace)?;
+    let ask = Ask {
+        seq: call.seq,
+        number: envelope.mark,
+        position,
+        activation,
+        scalars,
+    };
+    Ok((ask.into(), sinks))
+}
+
+/// The token of the call whose reply is arriving.
+#[inline]
+fn arriving_loan<'a>(
+    inbox: &Inbox<Parcel>,
+    calls: &'a mut Slab<Pending>,
+) -> Option<&'a mut ExtendedToken> {
+    Some(&mut calls.get_mut(inbox.parcel()?.id)?.order.loan)
+}
+
 /// Only a breach of the protocol ends the connection. Other errors end one call, whose bulk is dropped.
 fn tolerate<T>(
     read: Result<(T, Vec<Sink>)>,
@@ -263,7 +278,7 @@ fn tolerate<T>(
 impl Endpoint for Machine {
     fn output(&mut self) -> [&[u8]; 2] {
         self.feed();
-        self.outbox.output()
+        self.outbox.output(loan_of(&self.calls, self.sending))
     }
 
     fn sent(&mut self, count: usize) {
@@ -273,13 +288,17 @@ impl Endpoint for Machine {
     }
 
     fn input(&mut self) -> [&mut [u8]; 2] {
-        self.inbox.input()
+        let loan = arriving_loan(&self.inbox, &mut self.calls);
+        self.inbox.input(loan)
     }
 
     fn received(&mut self, count: usize) -> Result<()> {
         self.pulse.hear();
-        self.inbox.received(count);
-        while let Some(event) = self.inbox.next()? {
+        let loan = arriving_loan(&self.inbox, &mut self.calls);
+        self.inbox.received(count, loan);
+        while let loan = arriving_loan(&self.inbox, &mut self.calls)
+            && let Some(event) = self.inbox.next(loan)?
+        {
             match event {
                 Event::Message {
                     kind: kind @ (Kind::Reply | Kind::Ask),
@@ -287,7 +306,7 @@ impl Endpoint for Machine {
                     envelope,
                     head,
                 } => {
-                    let begun = self.begin(kind, seq, envelope, self.inbox.head(head))?;
+                    let begun = self.begin(kind, seq, envelope, head)?;
                     if let Some(parcel) =
                         begun.and_then(|(parcel, sinks)| self.inbox.accept(envelope, sinks, parcel))
                     {

@@ -6,7 +6,7 @@
 
 use super::clock::{Alarm, Notice};
 use super::{Link, Machine, Stage, Stall};
-use crate::wire::{Inbox, Kind, Outbox, Pulse};
+use crate::wire::{Inbox, Kind, Pulse};
 use crate::{Error, ErrorKind, Result};
 
 /// A transfer starts again after each, so without a limit it might never end.
@@ -32,7 +32,7 @@ impl Machine {
             .copied()
             .into_iter()
             .for_each(|id| self.disarm(id, Alarm::Grace));
-        if let Some(message) = std::mem::take(&mut self.outbox).into_transfer() {
+        if let Some(message) = self.outbox.reset() {
             match self.sending.take() {
                 Some(id) => {
                     (self.calls[id].order.message, self.calls[id].stage) = (message, Stage::Sent)
@@ -40,7 +40,7 @@ impl Machine {
                 None => self.keep_answer(message),
             }
         }
-        (self.inbox, self.outbox) = (Inbox::new(self.policy.max_size), Outbox::default());
+        self.inbox = Inbox::new(self.policy.max_size);
         self.callback
             .iter_mut()
             .for_each(|callback| callback.is_expected = false);

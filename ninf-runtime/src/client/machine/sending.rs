@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{CallId, Link, Machine, STALL, Stage, Stall};
+use slab::Slab;
+
+use super::{CallId, Link, Machine, Pending, STALL, Stage, Stall};
+use crate::data::ExtendedToken;
 use crate::wire::{Kind, WINDOW_BYTES, WINDOW_CALLS};
 
 /// Framed bytes beyond which further calls stay in the queue, where they can still be cancelled.
@@ -67,6 +70,7 @@ impl Machine {
             && let Some(stalled) = self.withdraw()
         {
             self.calls[stalled].stage = Stage::Parked;
+            self.wake(stalled);
         }
     }
 
@@ -81,11 +85,12 @@ impl Machine {
     /// Moves an answer, or the calls that flow control allows, to the outbox.
     pub(super) fn feed(&mut self) {
         loop {
-            self.outbox.fill();
+            self.outbox.fill(loan_of(&self.calls, self.sending));
             self.collect_transfer();
             if self.outbox.is_busy() || self.outbox.backlog() >= BACKLOG {
                 // A paused transfer can go on only in its future's poll.
-                let paused = self.sending.filter(|_| !self.outbox.has_output());
+                let paused = (self.sending)
+                    .filter(|_| !self.outbox.has_output() && !self.outbox.waits_for_file());
                 paused
                     .filter(|&id| self.calls[id].waker.is_some())
                     .into_iter()
@@ -141,7 +146,7 @@ impl Machine {
     }
 
     fn pause(&mut self) {
-        self.outbox.pause();
+        self.outbox.pause(loan_of(&self.calls, self.sending));
         // The rest of its chunk is now for others to send.
         self.effects.changed = true;
         self.stall = Stall::Until((self.now)() + STALL);
@@ -168,7 +173,7 @@ impl Machine {
 
     /// Takes back the call that is being sent, unless its last bytes have been framed.
     pub(super) fn withdraw(&mut self) -> Option<CallId> {
-        let Some(message) = self.outbox.abandon() else {
+        let Some(message) = self.outbox.abandon(loan_of(&self.calls, self.sending)) else {
             self.collect_transfer();
             return None;
         };
@@ -195,4 +200,10 @@ impl Machine {
             .front()
             .map_or(self.last_seq, |&oldest| self.calls[oldest].seq - 1)
     }
+}
+
+/// The token of the call that is being sent. A callback's answer borrows nothing.
+#[inline]
+pub(super) fn loan_of(calls: &Slab<Pending>, sending: Option<CallId>) -> &ExtendedToken {
+    sending.map_or(ExtendedToken::NONE, |id| &calls[id].order.loan)
 }

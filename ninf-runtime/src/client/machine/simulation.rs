@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 
 use super::tests::{MODULE, NOW, order, pair};
 use super::*;
-use crate::data::Pool;
-use crate::marshal::{Scratch, Signature};
+use crate::marshal::{Signature, Workspace};
 use crate::transport::tests::{Ends, Transport};
 use crate::wire::Endpoint;
 use crate::worker::machine::{self as worker, Next, Task};
@@ -239,7 +238,7 @@ impl World<'_> {
     /// One step of the worker's main thread. A routine adds 1 to its array, and so does each callback.
     fn work(&mut self) -> Verdict {
         let Some(mut running) = self.running.take() else {
-            if let Some(Next::Run(task)) = self.worker.next() {
+            if let Some(Next::Run(task)) = self.worker.next_prepared() {
                 let bytes: &[u8] = task.activation.values[0].as_slice().unwrap();
                 let record = &mut self.calls[usize::from(bytes[0])];
                 check(
@@ -271,10 +270,10 @@ impl World<'_> {
         } else if running.callbacks_left > 0 {
             let bytes = array.as_slice::<u8>().unwrap().to_vec();
             running.callbacks_left -= 1;
-            running.is_asking = self.worker.ask(1, |_| Ok(vec![Arg::input(bytes)])).is_ok();
+            running.is_asking = self.worker.ask_with(1, |_| vec![Arg::input(bytes)]).is_ok();
         } else {
             add_one(array);
-            self.worker.finish(running.task, Ok(()));
+            self.worker.finish_task(running.task);
             return Ok(());
         }
         self.running = Some(running);
@@ -288,13 +287,13 @@ impl World<'_> {
                 Signature::of_callback(MODULE.routine(1).method(), ask.position, &ask.scalars)
                     .unwrap();
             ask.activation
-                .prepare(signature, &mut Pool::default(), &Scratch::Shared)
+                .prepare(signature, &Workspace::default())
                 .unwrap();
             add_one(&mut ask.activation.values[0]);
             self.client.answer(
                 id,
                 ask.seq,
-                ask.activation.reply(signature, &mut Pool::default()),
+                ask.activation.reply(signature, &Workspace::default()),
             );
         }
         for number in 0..self.calls.len() {

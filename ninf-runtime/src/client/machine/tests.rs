@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
 use crate::Arg;
-use crate::marshal::{Scratch, Signature, caller};
+use crate::marshal::{Signature, caller};
 use crate::stub::Module;
 use crate::wire::tests::carry;
 use crate::wire::{Endpoint, MAX_MESSAGE, Terms};
@@ -53,15 +53,19 @@ pub(super) fn pair(
     is_remote: bool,
 ) -> (Machine, worker::Machine, Arc<AtomicBool>) {
     let cancelled = Arc::new(AtomicBool::new(false));
-    let (now, memory) = (|| NOW.get(), || Some(1 << 30));
-    let mut client = Machine::new(now, Policy::new(timeouts, is_remote, MAX_MESSAGE));
+    let (now, usage) = (|| NOW.get(), || Some((1 << 30, 0.0)));
+    let mut client = Machine::new(
+        now,
+        Policy::new(timeouts, is_remote, MAX_MESSAGE),
+        FileQueue::default(),
+    );
     client.connect();
     let host = worker::Surroundings {
         catalog: &REGISTRY.catalog,
-        scratch: Arc::new(Scratch::Shared),
+        workspace: Arc::default(),
         cancelled: cancelled.clone(),
         now,
-        memory,
+        usage,
     };
     let (interval, reconnect) = (
         client.longest_interval(),
@@ -91,6 +95,7 @@ pub(super) fn order(routine: &Routine, args: Vec<Arg<'_, '_>>) -> Order {
         routine,
         message,
         plan,
+        loan: Default::default(),
         while_polled: false,
         results_on_loan: false,
         is_attended: false,
@@ -137,7 +142,7 @@ impl Pair {
 
     fn next_task(&mut self) -> Option<Task> {
         self.settle();
-        match self.worker.next()? {
+        match self.worker.next_prepared()? {
             Next::Run(task) => Some(task),
             Next::Chore(_) | Next::Close => None,
         }
@@ -148,7 +153,7 @@ impl Pair {
         std::iter::from_fn(|| {
             let task = self.next_task()?;
             let first = task.activation.values[0].as_slice().unwrap()[0];
-            self.worker.finish(task, Ok(()));
+            self.worker.finish_task(task);
             Some(first)
         })
         .collect()
@@ -207,7 +212,7 @@ fn a_busy_worker_is_sent_no_more_than_the_window_and_still_hears_a_cancel() {
         [const { Some(Err(ErrorKind::Cancelled)) }; 2]
     );
 
-    pair.worker.finish(first, Ok(()));
+    pair.worker.finish_task(first);
     assert_eq!(pair.serve(), [1, 3, 4, 5, 6, 7]);
     assert_eq!(pair.outcome(ids[0]), Some(Err(ErrorKind::Cancelled)));
     assert!(pair.outcome(ids[7]) == Some(Ok(vec![7; BIG])));
@@ -223,7 +228,7 @@ fn a_cancel_in_mid_transfer_leaves_the_connection_usable() {
 
     let homeward = pair.start(vec![2; BIG], |_| {});
     let task = pair.next_task().unwrap();
-    pair.worker.finish(task, Ok(()));
+    pair.worker.finish_task(task);
     step(&mut pair.worker, &mut pair.client);
     pair.cancel(homeward);
 
@@ -245,7 +250,7 @@ fn a_timeout_ends_the_worker_only_if_the_routine_outlasts_the_grace() {
         assert_eq!(pair.outcome(id), Some(Err(ErrorKind::Timeout)));
         pair.client.release(id);
         if returns {
-            pair.worker.finish(task, Ok(()));
+            pair.worker.finish_task(task);
         }
         pair.settle();
         assert_eq!(pair.pass(2 * SECOND).is_ok(), returns);
@@ -272,11 +277,11 @@ fn a_reply_is_kept_until_it_is_acknowledged() {
     let mut pair = Pair::new();
     pair.start(vec![1; BIG], |_| {});
     let task = pair.next_task().unwrap();
-    pair.worker.finish(task, Ok(()));
+    pair.worker.finish_task(task);
     while step(&mut pair.worker, &mut pair.client) {}
-    assert!(pair.worker.pool.is_empty());
+    assert!(pair.worker.host.workspace.pool.is_empty());
     pair.settle();
-    assert!(!pair.worker.pool.is_empty());
+    assert!(!pair.worker.host.workspace.pool.is_empty());
 }
 
 #[test]
@@ -322,7 +327,7 @@ fn an_execution_timeout_starts_with_the_calls_turn() {
     let second = pair.start(vec![2], |_| {});
     let task = pair.next_task().unwrap();
     pair.pass(30 * SECOND).unwrap();
-    pair.worker.finish(task, Ok(()));
+    pair.worker.finish_task(task);
     let _task = pair.next_task().unwrap();
     assert_eq!(
         (pair.client.stats(first).compute, pair.outcome(first)),
@@ -401,8 +406,7 @@ fn a_call_that_has_long_waited_behind_a_callback_says_so_once() {
     let args = vec![Arg::input(vec![1u8]), Arg::none()];
     let asking = pair.client.start(order(MODULE.routine(1), args));
     let _task = pair.next_task().unwrap();
-    let question = |_: Signature<'_>| Ok(vec![Arg::input(vec![2u8])]);
-    let _stores = pair.worker.ask(1, question).unwrap();
+    (pair.worker.ask_with(1, |_| vec![Arg::input(vec![2u8])])).unwrap();
     pair.settle();
     pair.client.take_ask(asking, None).unwrap();
     let warning_within = |pair: &mut Pair, seconds| {

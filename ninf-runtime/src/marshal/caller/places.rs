@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ninf_model::{Layout, Method, Number, Param, Shape, Type};
 
-use super::{Place, Plan, Results, Slot, Span, Stores, check_count, select};
-use crate::data::{Repr, Value, View};
+use super::{Place, Plan, Slot, Span, Stores, check_count, select};
+use crate::data::{Access, Repr, Value, View};
 use crate::{Error, Result};
 
 /// Where results go that have arrived as values of their own.
@@ -127,8 +127,8 @@ impl Slot {
 }
 
 impl Places {
-    /// As [`Results::deliver`]. The caller's memory must be on loan.
-    pub fn fill(&self, mut values: Vec<Value>, stores: Stores<'_>) -> Result<Vec<Value>> {
+    /// As [`Results::deliver`](super::Results::deliver).
+    pub fn fill(&self, mut values: Vec<Value>, mut stores: Stores<'_>) -> Result<Vec<Value>> {
         if values.len() != self.params {
             return Err(unfit());
         }
@@ -136,19 +136,25 @@ impl Places {
             let (value, Place::Memory(view)) = (&mut values[slot.position], &slot.place) else {
                 continue;
             };
-            if !(slot.can_replace && slot.layout.is_none() && value.shape() != view.shape) {
-                store(std::mem::take(value), slot.layout.as_ref(), view)?;
+            if !(slot.can_replace && slot.layout.is_none() && value.shape() != view.shape()) {
+                store(
+                    std::mem::take(value),
+                    slot.layout.as_ref(),
+                    view,
+                    &mut stores.loan,
+                )?;
             }
         }
-        let results = Results {
-            values,
-            ..Results::default()
-        };
-        results.deliver(stores)
+        stores.write_back(values)
     }
 }
 
-fn store(value: Value, declared: Option<&Layout>, view: &View) -> Result<()> {
+fn store(
+    value: Value,
+    declared: Option<&Layout>,
+    view: &View,
+    loan: &mut dyn Access,
+) -> Result<()> {
     let whole = Layout::whole(value.shape().to_vec()).map_err(Error::argument)?;
     let whole = whole.in_order(value.order());
     let layout = declared.unwrap_or(&whole);
@@ -156,18 +162,18 @@ fn store(value: Value, declared: Option<&Layout>, view: &View) -> Result<()> {
     if bytes.len() != layout.elements() * number.size() {
         // The routine gave a length below the bound.
         let part = layout.cut_to(value.shape()).ok_or_else(unfit)?;
-        select(view, number, &part)?.scatter(0, bytes);
+        select(view, number, &part)?.scatter(loan, 0, bytes);
         return Ok(());
     }
-    let mut place = select(view, number, layout)?;
+    let place = select(view, number, layout)?;
     match (&value.0, &layout.section) {
         (Repr::Array { buffer, .. }, Some(_)) => {
             let all = View::of_buffer(buffer, number, layout.shape.clone(), layout.order);
             let mut selected = vec![0; place.len()];
-            select(&all, number, layout)?.gather(0, &mut selected);
-            place.scatter(0, &selected);
+            select(&all, number, layout)?.gather(buffer, 0, &mut selected);
+            place.scatter(loan, 0, &selected);
         }
-        _ => place.scatter(0, bytes),
+        _ => place.scatter(loan, 0, bytes),
     }
     Ok(())
 }

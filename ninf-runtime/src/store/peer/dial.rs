@@ -13,9 +13,9 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use super::{BYTES, GREETING, MISSING, Request, STALL, Timed, no_tls};
-use crate::marshal::Scratch;
+use crate::os::files::{FileQueue, Scratch};
 use crate::store::Form;
-use crate::store::body::{Body, PIECE, Shared};
+use crate::store::body::{Body, IncomingBody, PIECE, Shared};
 use crate::store::order::{Address, Key, Pulled};
 use crate::transport::{Secret, dialling};
 use crate::{Result, is_cancelled, os};
@@ -65,17 +65,17 @@ impl Dialler {
             }
             Err(error) => return unreachable(&error),
         };
-        let (body, mut sink) = Body::receive(form, to_disk, scratch)?;
+        let (mut body, sink) = IncomingBody::new(form, to_disk, scratch, &FileQueue::default())?;
         let mut piece = vec![0; PIECE.min(sink.len())];
         for done in (0..sink.len()).step_by(PIECE) {
             let piece = &mut piece[..PIECE.min(sink.len() - done)];
             match stream.read_exact(piece) {
                 Ok(()) if is_cancelled() => return unreachable(&"the transfer was cancelled"),
-                Ok(()) => sink.write(done, piece)?,
+                Ok(()) => body.write(&sink, done, piece),
                 Err(error) => return unreachable(&error),
             }
         }
-        Ok((Pulled::Copied, Some(body)))
+        Ok((Pulled::Copied, Some(body.wait()?)))
     }
 
     fn ask(&mut self, from: &Address, key: Key) -> io::Result<Answer> {

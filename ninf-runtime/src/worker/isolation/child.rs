@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use ninf_model::{Layout, Method, Order};
 
 use super::channel::{Message, broken, read_values};
-use crate::data::Data;
+use crate::data::{Data, LoanToken};
 use crate::marshal::Signature;
 use crate::{Arg, Error, ErrorKind, Result, Value, lock, os};
 
@@ -68,14 +68,17 @@ impl Worker {
             .filter(|_| !os::is_forked_child())
             .ok_or_else(|| Error::new(ErrorKind::Callback, "no call is running"))?;
         let (mut values, mut views) = (Vec::new(), Vec::new());
-        for arg in args(signature)? {
+        let mut args = args(signature)?;
+        let mut loan = LoanToken::issue(&mut args);
+        for arg in args {
             values.push(match arg.data {
-                Data::View(view, _) => {
-                    let (copy, order) = (view.to_buffer(Order::RowMajor)?, Order::RowMajor);
-                    let value = Value::array(view.number, view.shape.clone(), order, copy);
-                    views.extend(view.writable.then_some((values.len(), view)));
+                Data::View(view, None) => {
+                    let (copy, order) = (view.to_buffer(&loan, Order::RowMajor)?, Order::RowMajor);
+                    let value = Value::array(view.number(), view.shape().to_vec(), order, copy);
+                    views.extend(view.is_writable().then_some((values.len(), view)));
                     value
                 }
+                Data::View(..) => arg.into_value()?.into_order(Order::RowMajor)?,
                 Data::Value(value) => value,
                 Data::Handle(_) | Data::Failed(_) => Value::default(),
             });
@@ -89,9 +92,9 @@ impl Worker {
             Message::Callback(..) => return Err(broken(std::io::ErrorKind::InvalidData.into())),
         }
         for (at, view) in views {
-            let whole = Layout::whole(view.shape.clone()).map_err(Error::argument)?;
-            if let Some(mut region) = view.region(&whole) {
-                region.scatter(0, values[at].bytes_mut());
+            let whole = Layout::whole(view.shape().to_vec()).map_err(Error::argument)?;
+            if let Some(region) = view.region(&whole) {
+                region.scatter(&mut loan, 0, values[at].bytes_mut());
             }
         }
         Ok(values)

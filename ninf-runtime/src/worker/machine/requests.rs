@@ -1,18 +1,19 @@
 //! What the client sends: calls, answers to callbacks, and signals.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Machine, Queued, Running, Task, Work, cancelled};
-use crate::data::Buffer;
+use super::{Machine, Queued, Running, Task, Work, cancelled, loan_of, loan_of_mut};
+use crate::data::{Buffer, BufferHolder, Region};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::Results;
 use crate::marshal::{self, Bound, Signature};
 use crate::store::Chore;
 use crate::store::order::{self, Binding, Order};
 use crate::wire::{
-    DESCRIBE, Endpoint, Envelope, Event, Kind, LABELLED, Label, STORE, Sink, Status, WINDOW_BYTES,
-    WINDOW_CALLS,
+    DESCRIBE, Endpoint, Envelope, Event, Kind, LABELLED, Label, STORE, Sink, Source, Status,
+    WINDOW_BYTES, WINDOW_CALLS,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -23,17 +24,33 @@ pub(super) enum Parcel {
     Unreadable(Error),
 }
 
+impl BufferHolder for Parcel {
+    fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
+        match self {
+            Self::Call(queued) => match &mut queued.work {
+                Work::Run(task) => task.activation.values.find_buffer(region),
+                Work::Chore(chore) => chore.find_buffer(region),
+                Work::Describe(_) | Work::Fail(_) => None,
+            },
+            Self::Answer(results) => results.find_buffer(region),
+            Self::Refusal(_, text) => text.find_buffer(region),
+            Self::Unreadable(_) => None,
+        }
+    }
+}
+
 impl Machine {
     fn acknowledge(&mut self, acked: u64) {
         self.acked = self.acked.max(acked);
         for replies in [&mut self.unacked, &mut self.unsent] {
-            while let Some(mut reply) = replies.pop_front_if(|reply| reply.seq <= acked) {
-                reply.message.sources.clear();
-                reply
-                    .message
-                    .buffers
-                    .drain(..)
-                    .for_each(|buffer| self.pool.give(buffer));
+            while let Some(reply) = replies.pop_front_if(|reply| reply.seq <= acked) {
+                for source in reply.message.sources {
+                    if let Source::Owned(buffer, _) = source
+                        && let Some(buffer) = Arc::into_inner(buffer)
+                    {
+                        self.host.workspace.pool.give(buffer);
+                    }
+                }
             }
         }
     }
@@ -54,7 +71,7 @@ impl Machine {
             self.host.cancelled.store(true, Ordering::Relaxed);
         } else if self.replying.is_some_and(|(replying, _)| replying == seq) {
             self.outbox
-                .abandon()
+                .abandon(loan_of(self.running.as_ref()))
                 .into_iter()
                 .for_each(|_| self.abandoned(cancelled()));
         } else if (self.acked + 1..=self.last_seq).contains(&seq)
@@ -64,9 +81,7 @@ impl Machine {
                 .chain(&self.unsent)
                 .all(|reply| reply.seq != seq)
         {
-            if let Ok(at) = self.queue.binary_search_by_key(&seq, |queued| queued.seq) {
-                self.queued_bytes -= self.queue.remove(at).map_or(0, |queued| queued.size);
-            }
+            self.unqueue(seq);
             // This reply is not kept, as there can be any number behind one long call. If it is
             // lost, the client cancels again.
             self.outbox
@@ -104,8 +119,8 @@ impl Machine {
         Ok((Parcel::Call(Queued { seq, size, work }), sinks))
     }
 
-    fn work(&mut self, envelope: Envelope, head: Range<usize>) -> Result<(Work, Vec<Sink>)> {
-        let (head, scratch) = (self.inbox.head(head), &self.host.scratch);
+    fn work(&self, envelope: Envelope, head: Range<usize>) -> Result<(Work, Vec<Sink>)> {
+        let (head, workspace) = (self.inbox.head(head), &*self.host.workspace);
         let (label, tag, head) = match envelope.tag {
             LABELLED => Label::take_off(head).map(|(label, tag, head)| (Some(label), tag, head))?,
             tag => (None, tag, head),
@@ -121,7 +136,7 @@ impl Machine {
                     rest,
                 ) => (fingerprint, bindings, rest),
                 (Order::Errand(errand), _) => {
-                    let (chore, sinks) = Chore::receive(errand, envelope, scratch)?;
+                    let (chore, sinks) = Chore::receive(errand, envelope, workspace)?;
                     return Ok((Work::Chore(chore.into()), sinks));
                 }
             },
@@ -142,8 +157,7 @@ impl Machine {
                 "a call's data does not match its signature",
             ));
         }
-        let (activation, sinks) =
-            Activation::receive(signature, envelope, head, &mut self.pool, scratch)?;
+        let (activation, sinks) = Activation::receive(signature, envelope, head, workspace)?;
         Ok((
             Work::Run(Task {
                 offered,
@@ -155,24 +169,22 @@ impl Machine {
         ))
     }
 
-    fn answer(&self, seq: u64, envelope: Envelope, head: &[u8]) -> Result<(Parcel, Vec<Sink>)> {
+    fn answer(
+        &mut self,
+        seq: u64,
+        envelope: Envelope,
+        head: Range<usize>,
+    ) -> Result<(Parcel, Vec<Sink>)> {
         let unasked = || Error::protocol("the client answered a callback that was not made");
-        let is_asked = |running: &&Running| {
-            running.seq == seq
-                && running
-                    .asked
-                    .as_ref()
-                    .is_some_and(|asked| asked.is_sent && asked.message.is_some())
-        };
-        let running = self
-            .running
-            .as_ref()
-            .filter(is_asked)
-            .filter(|_| envelope.mark == self.last_ask);
-        let (signature, plan) = running.and_then(Running::callback).ok_or_else(unasked)?;
+        let (head, files) = (self.inbox.head(head), &self.host.workspace.files);
+        let (signature, asked) = (self.running.as_mut())
+            .filter(|running| running.seq == seq && envelope.mark == self.last_ask)
+            .and_then(Running::callback)
+            .filter(|(_, asked)| asked.is_sent && asked.message.is_some())
+            .ok_or_else(unasked)?;
         let read = match Status::from_tag(envelope.tag)? {
-            Status::Returned => plan
-                .receive(signature, envelope, head, true)
+            Status::Returned => (asked.plan)
+                .receive(signature, envelope, head, Some(&mut asked.loan), files)
                 .map(|(results, sinks)| (Parcel::Answer(results), sinks)),
             Status::Failed(kind) => marshal::read_failure(envelope, head)
                 .map(|(text, sinks)| (Parcel::Refusal(kind, text), sinks)),
@@ -227,7 +239,7 @@ impl Machine {
 impl Endpoint for Machine {
     fn output(&mut self) -> [&[u8]; 2] {
         self.feed();
-        self.outbox.output()
+        self.outbox.output(loan_of(self.running.as_ref()))
     }
 
     fn sent(&mut self, count: usize) {
@@ -236,13 +248,14 @@ impl Endpoint for Machine {
     }
 
     fn input(&mut self) -> [&mut [u8]; 2] {
-        self.inbox.input()
+        self.inbox.input(loan_of_mut(self.running.as_mut()))
     }
 
     fn received(&mut self, count: usize) -> Result<()> {
         self.pulse.hear();
-        self.inbox.received(count);
-        while let Some(event) = self.inbox.next()? {
+        self.inbox
+            .received(count, loan_of_mut(self.running.as_mut()));
+        while let Some(event) = self.inbox.next(loan_of_mut(self.running.as_mut()))? {
             match event {
                 Event::Message {
                     kind: kind @ (Kind::Call | Kind::Answer),
@@ -259,7 +272,7 @@ impl Endpoint for Machine {
                             },
                             head,
                         )?,
-                        _ => self.answer(seq, envelope, self.inbox.head(head))?,
+                        _ => self.answer(seq, envelope, head)?,
                     };
                     if let Some(parcel) = self.inbox.accept(envelope, sinks, parcel) {
                         self.arrived(parcel, None);
