@@ -4,17 +4,11 @@
 //! signs in, then looks at the ring once more; a writer publishes, then looks for sleepers. So
 //! one of the two always sees the other.
 
-use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, recv, send};
-
-use super::{Half, Rings};
-use crate::lock;
-use crate::os::{self, Bell};
+use super::platform::{self, AtomicU32, Bell, Instant, fence, lock};
+use super::ring::{Half, Rings};
 
 /// The longest that a peer's death goes unnoticed.
 const NAP: Duration = Duration::from_millis(10);
@@ -62,7 +56,8 @@ impl Rings {
 
     /// Has the peer ring again, in case a stray write has told it that it already has.
     pub(super) fn rearm(&self) {
-        self.word(self.own, Word::Rung).store(0, SeqCst);
+        // A plain store would do, but loom cannot order one against the peer's swap.
+        self.word(self.own, Word::Rung).swap(0, SeqCst);
     }
 
     #[inline]
@@ -82,8 +77,7 @@ impl Rings {
             end_naps(futex);
         }
         if self.has_poller() && self.word(self.peer, Word::Rung).swap(1, SeqCst) == 0 {
-            // If the peer has gone, the next sleep shows it.
-            let _ = send(&self.socket, &[0], SendFlags::NOSIGNAL);
+            platform::send_byte(&self.socket);
         }
     }
 
@@ -106,21 +100,21 @@ impl Rings {
             return false;
         }
         self.is_stirred.store(false, SeqCst);
-        match recv(&self.socket, &mut [0; 64], RecvFlags::empty()) {
-            Ok((1.., _)) => {
+        match platform::drain(&self.socket) {
+            Some(true) => {
                 self.rearm();
                 fence(SeqCst);
                 false
             }
-            Err(Errno::AGAIN | Errno::INTR) => false,
-            _ => {
+            Some(false) => false,
+            None => {
                 self.is_stirred.store(true, SeqCst);
                 true
             }
         }
     }
 
-    /// As [`os::wait`].
+    /// Sleeps until there is input (or room, if `write`), the bell rings, or the time is up.
     #[inline]
     pub fn wait(&self, write: bool, bell: Option<&Bell>, limit: Option<Duration>) -> bool {
         let is_ready = || {
@@ -129,7 +123,7 @@ impl Rings {
             self.is_ready(write) || bell.is_some_and(Bell::is_rung)
         };
         let is_slow = self.is_slow.load(Relaxed);
-        let woken = (!is_slow && os::spin(16, is_ready))
+        let woken = (!is_slow && platform::spin(16, is_ready))
             || self.sleep(write, bell, limit.unwrap_or(Duration::MAX));
         bell.inspect(|bell| bell.silence());
         woken
@@ -142,29 +136,29 @@ impl Rings {
         if !self.is_slow.swap(false, Relaxed) {
             let seen = futex.fetch_or(1, SeqCst) | 1;
             fence(SeqCst);
-            if is_ready() || !os::sleep_on(futex, seen, limit.min(NAP)) {
+            if is_ready() || !platform::sleep_on(futex, seen, limit.min(NAP)) {
                 return true;
             }
-            // Or the peer would make a system call for nobody.
+            // Otherwise the peer would make a system call to wake nobody.
             end_naps(futex);
         }
         let _poller = self.sign(Word::Pollers);
         if is_ready() {
             return true;
         }
-        let (socket, left) = (self.socket.as_fd(), limit.saturating_sub(start.elapsed()));
-        let woken = os::sleep(Some((socket, false)), bell, Some(left));
+        let left = limit.saturating_sub(start.elapsed());
+        let woken = platform::sleep_on_socket(&self.socket, bell, left);
         self.is_stirred.fetch_or(woken, SeqCst);
         self.is_slow.store(start.elapsed() > NAP, Relaxed);
         woken
     }
 
-    /// As [`os::ready`]. Unless it `listens`, only the peer's end is sure to wake it.
+    /// As `wait`, for a task. Unless it `listens`, only the peer's end is sure to wake it.
     pub async fn ready(&self, write: bool, listens: bool) {
         let _writer = write.then(|| self.sign(Word::Writers));
         let _poller = listens.then(|| self.sign(Word::Pollers));
         if !(listens && self.is_ready(write)) {
-            os::ready(self.socket.clone(), false).await;
+            platform::socket_ready(&self.socket).await;
             self.is_stirred.store(true, SeqCst);
         }
     }
@@ -175,6 +169,6 @@ fn end_naps(futex: &AtomicU32) {
     // No loop, which a peer could keep going. Adding 2 changes it even if another waker comes between.
     if futex.fetch_add(2, SeqCst) % 2 == 1 {
         futex.fetch_and(!1, SeqCst);
-        os::wake_all(futex);
+        platform::wake_all(futex);
     }
 }

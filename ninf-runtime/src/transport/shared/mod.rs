@@ -6,61 +6,19 @@
 //! than one that sends nonsense.
 
 mod doorbell;
+mod platform;
+mod ring;
 #[cfg(test)]
 mod tests;
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, fence};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
+pub(super) use self::ring::Rings;
+use self::ring::{Half, SIZE, Shared};
 use super::{Link, Port};
 use crate::os::Mapping;
-
-/// Of each ring. It and the buffers at its ends fit a core's cache.
-const CAPACITY: usize = 1 << 20;
-/// Published at a time, so that both sides copy at once.
-const STEP: usize = 64 << 10;
-/// Before the rings. No system has larger pages.
-const CONTROL: usize = 64 << 10;
-const SIZE: usize = CONTROL + 2 * CAPACITY;
-/// Words that different sides write are this far apart, since cache lines are fetched in pairs.
-const LINE: usize = 128;
-/// A ring is given back at most this often, since a busy link must fault it in again.
-const REST: Duration = Duration::from_secs(2);
-/// Stays beside each side's position. Without it, the next message could hide a stray write.
-const CANARY: u64 = u64::from_le_bytes(*b"Ninf\x01shm");
-
-/// Where one side's words and its outgoing ring are.
-#[derive(Clone, Copy)]
-struct Half(usize);
-
-impl Half {
-    const CLIENT: Self = Self(0);
-    const WORKER: Self = Self(1);
-
-    fn written(self) -> usize {
-        self.0 * 4 * LINE
-    }
-
-    fn canary(self) -> usize {
-        self.written() + 8
-    }
-
-    fn consumed(self) -> usize {
-        self.written() + LINE
-    }
-
-    fn sleepers(self) -> usize {
-        self.written() + 2 * LINE
-    }
-
-    fn ring(self) -> usize {
-        CONTROL + self.0 * CAPACITY
-    }
-}
 
 /// Memory that a worker has made and a client has mapped, before either uses it.
 pub(crate) struct Memory(Mapping);
@@ -69,9 +27,7 @@ impl Memory {
     /// With the descriptor to send. `None` where shared memory is short or forbidden.
     pub fn offer() -> Option<(Self, OwnedFd)> {
         let (mapping, file) = Mapping::create(SIZE).ok()?;
-        for half in [Half::CLIENT, Half::WORKER] {
-            mapping.long(half.canary()).store(CANARY, Relaxed);
-        }
+        ring::initialize(&mapping);
         Some((Self(mapping), file))
     }
 
@@ -88,179 +44,17 @@ impl Memory {
     }
 }
 
-/// What a thread needs to wait without the connection's lock.
-pub(crate) struct Rings {
-    memory: Mapping,
-    socket: Arc<OwnedFd>,
-    own: Half,
-    peer: Half,
-    written: AtomicU64,
-    consumed: AtomicU64,
-    /// The socket has a ring of the doorbell, or has ended.
-    is_stirred: AtomicBool,
-    /// The last wait outlasted a nap, so the next goes straight to the socket.
-    is_slow: AtomicBool,
-    /// This side's sleepers, by the word that they sign.
-    sleepers: Mutex<[u32; 4]>,
-}
-
-pub(crate) struct Shared {
-    rings: Arc<Rings>,
-    /// How far the peer had read when last looked at.
-    freed: u64,
-    /// When the ring was last given back, and how much had been written by then.
-    rested: Option<Instant>,
-    discarded: u64,
-}
-
-impl Shared {
-    fn new(memory: Mapping, socket: Arc<OwnedFd>, own: Half, peer: Half) -> Self {
-        let rings = Rings {
-            memory,
-            socket,
-            own,
-            peer,
-            written: AtomicU64::new(0),
-            consumed: AtomicU64::new(0),
-            is_stirred: AtomicBool::new(false),
-            is_slow: AtomicBool::new(false),
-            sleepers: Mutex::default(),
-        };
-        Self {
-            rings: Arc::new(rings),
-            freed: 0,
-            rested: None,
-            discarded: 0,
-        }
-    }
-
-    /// Looks at the peer's position only when the last one leaves too little, to spare a cache miss.
-    fn room(&mut self, written: u64, wanted: usize) -> io::Result<usize> {
-        if (written - self.freed) as usize + wanted > CAPACITY {
-            let freed = self.rings.freed();
-            if !(self.freed..=written).contains(&freed) {
-                return Err(corrupt());
-            }
-            self.freed = freed;
-        }
-        Ok(wanted.min(CAPACITY - (written - self.freed) as usize))
-    }
-}
-
-impl Rings {
-    fn freed(&self) -> u64 {
-        self.memory.long(self.peer.consumed()).load(Acquire)
-    }
-
-    /// The bytes that the peer says are waiting.
-    fn waiting(&self, consumed: u64) -> u64 {
-        let written = self.memory.long(self.peer.written()).load(Acquire);
-        written.wrapping_sub(consumed)
-    }
-
-    #[inline]
-    fn is_ready(&self, write: bool) -> bool {
-        self.waiting(self.consumed.load(Relaxed)) != 0
-            || self.is_stirred.load(Relaxed)
-            || (write && self.written.load(Relaxed).wrapping_sub(self.freed()) != CAPACITY as u64)
-    }
-
-    /// Has the next bytes' cache line come over at the same time as the news of them.
-    #[inline]
-    fn fetch_next(&self) {
-        let at = self.consumed.load(Relaxed) as usize % CAPACITY;
-        self.memory.prefetch(self.peer.ring() + at);
-    }
-
-    fn publish_written(&self, written: u64) {
-        self.written.store(written, Relaxed);
-        self.memory.long(self.own.written()).store(written, Release);
-        fence(SeqCst);
-        self.wake_peer();
-    }
-
-    fn publish_consumed(&self, consumed: u64) {
-        self.consumed.store(consumed, Relaxed);
-        (self.memory.long(self.own.consumed())).store(consumed, Release);
-        fence(SeqCst);
-        if self.peer_wants_room() {
-            self.wake_peer();
-        }
-    }
-}
-
 impl Link for Shared {
     fn read(&mut self, into: [&mut [u8]; 2]) -> io::Result<usize> {
-        let rings = &*self.rings;
-        let has_ended = rings.answer_door();
-        if rings.memory.long(rings.peer.canary()).load(Relaxed) != CANARY {
-            return Err(corrupt());
-        }
-        let start = rings.consumed.load(Relaxed);
-        let mut consumed = start;
-        'pieces: for mut piece in into {
-            while !piece.is_empty() {
-                let waiting = rings.waiting(consumed);
-                if waiting > CAPACITY as u64 {
-                    return Err(corrupt());
-                }
-                let at = consumed as usize % CAPACITY;
-                let most = piece.len().min(STEP).min(CAPACITY - at);
-                let part;
-                (part, piece) = piece.split_at_mut(most.min(waiting as usize));
-                if !part.is_empty() {
-                    rings.memory.read(rings.peer.ring() + at, part);
-                    consumed += part.len() as u64;
-                    rings.publish_consumed(consumed);
-                }
-                if part.len() < most {
-                    break 'pieces;
-                }
-            }
-        }
-        match consumed - start {
-            0 if !has_ended => Err(io::ErrorKind::WouldBlock.into()),
-            count => Ok(count as usize),
-        }
+        self.read_ring(into)
     }
 
     fn write(&mut self, from: [&[u8]; 2]) -> io::Result<usize> {
-        let start = self.rings.written.load(Relaxed);
-        let (mut written, mut published) = (start, start);
-        'pieces: for mut piece in from {
-            while !piece.is_empty() {
-                let at = written as usize % CAPACITY;
-                let count = self.room(written, piece.len().min(STEP).min(CAPACITY - at))?;
-                if count == 0 {
-                    break 'pieces;
-                }
-                let rings = &*self.rings;
-                rings.memory.write(rings.own.ring() + at, &piece[..count]);
-                (piece, written) = (&piece[count..], written + count as u64);
-                if written - published >= STEP as u64 {
-                    rings.publish_written(written);
-                    published = written;
-                }
-            }
-        }
-        if written > published {
-            self.rings.publish_written(written);
-        }
-        match written - start {
-            0 => Err(io::ErrorKind::WouldBlock.into()),
-            count => Ok(count as usize),
-        }
+        self.write_ring(from)
     }
 
     fn rest(&mut self) {
-        let rings = &*self.rings;
-        rings.rearm();
-        let written = rings.written.load(Relaxed);
-        let is_due = self.rested.is_none_or(|last| last.elapsed() >= REST);
-        if is_due && written - self.discarded > STEP as u64 && rings.freed() == written {
-            rings.memory.discard(rings.own.ring(), CAPACITY);
-            (self.discarded, self.rested) = (written, Some(Instant::now()));
-        }
+        self.rest_ring();
     }
 
     fn socket(&self) -> &Arc<OwnedFd> {
@@ -270,10 +64,4 @@ impl Link for Shared {
     fn port(&self) -> Port {
         Port::Shared(self.rings.clone())
     }
-}
-
-fn corrupt() -> io::Error {
-    let why = "the connection's shared memory was overwritten, perhaps through a stray pointer in \
-               a routine; try it under valgrind";
-    io::Error::new(io::ErrorKind::InvalidData, why)
 }

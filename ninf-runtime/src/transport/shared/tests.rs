@@ -1,7 +1,11 @@
 //! Both ends in one process, over a real mapping and socket.
 
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
 
+use super::platform::{CAPACITY, STEP};
+use super::ring::CONTROL;
 use super::*;
 use crate::os::Bell;
 
