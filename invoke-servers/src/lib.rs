@@ -26,6 +26,7 @@ pub use event::{Ending, Event, JobState, Stream};
 pub use job::{
     Backend, ENV_RELAY, ENV_SCRATCH, ENV_SECRET, ENV_STAGED, ENV_WORKER_INDEX, JobId, JobRequest,
 };
+pub use os::{clear_variable, set_variable};
 pub use protocol::{
     FEATURE_AUTH_NUMBER, FEATURE_ESCAPING, FEATURE_KILL_WORKER, FEATURE_LIVE_OUTPUT,
     FEATURE_SECRET, FEATURE_WORKER_EXIT,

@@ -1,12 +1,14 @@
 //! The calls to the operating system that need `unsafe`, and small helpers around processes.
 #![allow(unsafe_code)]
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, CString, OsStr, c_char};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 use std::time::Instant;
 use std::{mem, ptr};
 
@@ -51,18 +53,49 @@ pub fn adopt_pipe(number: RawFd) -> io::Result<OwnedFd> {
     Ok(pipe)
 }
 
-/// Removes a variable that came with our role.
+/// Removes a variable from this process's environment. Unlike [`std::env::remove_var`], it is sound
+/// while other threads read the environment, even from C.
 pub fn clear_variable(name: &str) {
-    // SAFETY: Rust's own accesses take a lock. A C `getenv` on another thread does not, but this
-    // runs at the start of `main` in a process made to serve, and `unsetenv` frees nothing.
-    unsafe { std::env::remove_var(name) };
+    replace_variable(name, None);
 }
 
-/// Restores a variable that our role had changed.
+/// Sets a variable, as soundly as [`clear_variable`] removes one. A value with a NUL removes it.
 pub fn set_variable(name: &str, value: &OsStr) {
-    // SAFETY: Rust's own accesses take a lock. This runs when `clear_variable` does, and only for
-    // a variable that is set, so the table is not moved; `setenv` frees no string.
-    unsafe { std::env::set_var(name, value) };
+    let entry = [name.as_bytes(), b"=", value.as_bytes()].concat();
+    replace_variable(name, CString::new(entry).ok());
+}
+
+/// Publishes a changed copy of the environment. The old table stays as it is for good, so a thread
+/// that is searching it comes to no harm.
+fn replace_variable(name: &str, entry: Option<CString>) {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    /// This lock orders the changes, and the list keeps a leak checker from reporting old tables.
+    static TABLES: Mutex<Vec<&[AtomicPtr<c_char>]>> = Mutex::new(Vec::new());
+
+    let (mut tables, prefix) = (crate::lock(&TABLES), format!("{name}="));
+    // SAFETY: `environ` is an aligned pointer that lasts as long as the process.
+    let published = unsafe { AtomicPtr::from_ptr(&raw mut environ) };
+    let (mut next, mut entries) = (published.load(Ordering::Acquire), Vec::new());
+    // SAFETY: the table is null or ends with a null, and its entries are C strings. Only `setenv`
+    // and its kin could change it meanwhile, and their callers must rule out other threads.
+    unsafe {
+        while let Some(&old) = next.as_ref().filter(|old| !old.is_null()) {
+            if !CStr::from_ptr(old)
+                .to_bytes()
+                .starts_with(prefix.as_bytes())
+            {
+                entries.push(old);
+            }
+            next = next.add(1);
+        }
+    }
+    entries.extend(entry.map(CString::into_raw));
+    entries.push(ptr::null_mut());
+    let table: &[_] = Vec::from_iter(entries.into_iter().map(AtomicPtr::new)).leak();
+    published.store(table.as_ptr().cast_mut().cast(), Ordering::Release);
+    tables.push(table);
 }
 
 /// Raises the soft limit on descriptors to the hard one, and gives the limit as it was.
@@ -226,4 +259,35 @@ pub fn unblock_signals(command: &mut Command) {
     };
     // SAFETY: both calls are safe between `fork` and `exec`.
     unsafe { command.pre_exec(unblock) };
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+
+    #[test]
+    fn a_reader_in_c_never_misses_a_variable_while_those_before_it_change() {
+        let names = Vec::from_iter((0..100).map(|number| format!("NINF_TEST_{number}")));
+        names
+            .iter()
+            .for_each(|name| set_variable(name, "old".as_ref()));
+        set_variable("NINF_TEST_LAST", "kept".as_ref());
+        let is_done = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    // SAFETY: the name is a C string, and nothing changes a table in place.
+                    assert!(!unsafe { libc::getenv(c"NINF_TEST_LAST".as_ptr()) }.is_null());
+                }
+            });
+            names.iter().for_each(|name| clear_variable(name));
+            set_variable(&names[1], "new".as_ref());
+            is_done.store(true, Ordering::Relaxed);
+        });
+        let script = "echo $NINF_TEST_0,$NINF_TEST_1,$NINF_TEST_LAST";
+        let inherited = Command::new("sh").args(["-c", script]).output().unwrap();
+        assert_eq!(inherited.stdout, b",new,kept\n");
+    }
 }

@@ -24,6 +24,7 @@ pub(crate) use account::account_home;
 pub(crate) use alarm::Alarm;
 pub(crate) use crash::{Crash, demangle, library_at, on_crash};
 pub(crate) use mapping::{Mapping, sleep_on, wake_all};
+pub(crate) use ninf_invoke::set_variable;
 pub(crate) use spin::spin;
 pub(crate) use task::{
     LeftOpen, before_exit, draw_from_generators, exit_as_c_does, flush_all, fork, pause_openmp,
@@ -133,9 +134,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 /// Reads and clears a variable that was meant for this process and not for its children.
 pub(crate) fn take_variable(name: &str) -> Option<OsString> {
     let value = std::env::var_os(name)?;
-    // SAFETY: only a worker has these variables, and it gets here at the start of `main`,
-    // before any routine could be reading the environment from C.
-    unsafe { std::env::remove_var(name) };
+    ninf_invoke::clear_variable(name);
     Some(value)
 }
 
@@ -143,12 +142,6 @@ pub(crate) fn take_variable(name: &str) -> Option<OsString> {
 pub(crate) fn line_buffer_c_output() {
     // SAFETY: `stdout` is the C library's stream, and it supplies the buffer.
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
-}
-
-/// For a worker that is starting, as [`take_variable`] is.
-pub(crate) fn set_variable(name: &str, value: &std::ffi::OsStr) {
-    // SAFETY: as in `take_variable`.
-    unsafe { std::env::set_var(name, value) };
 }
 
 /// Delivers a line that C code left unfinished.

@@ -87,12 +87,10 @@ impl Variable {
         self.is_listed.call_once(|| {
             let start = name.bytes().chain([b'=']);
             (self.text.iter().zip(start)).for_each(|(place, byte)| place.store(byte, Relaxed));
-            // SAFETY: no routine is running, and the worker's own threads read the environment under
-            // Rust's lock. `putenv` then only replaces a pointer, by one to text that is never freed.
-            unsafe {
-                std::env::set_var(name, "");
-                libc::putenv(self.text.as_ptr().cast_mut().cast());
-            }
+            super::set_variable(name, "".as_ref());
+            // SAFETY: the variable exists, so `putenv` moves no table that another thread may be
+            // reading. It only replaces one pointer, by one to text that is never freed.
+            unsafe { libc::putenv(self.text.as_ptr().cast_mut().cast()) };
         });
         let end = 1 + number.checked_ilog10().unwrap_or(0) as usize;
         digits[end].store(0, Relaxed);
