@@ -87,7 +87,58 @@ def config() -> Iterator[bytes]:
     yield from matches("ninf-runtime/src/config/tests.rs", rb'r#"(.*?)"#')
 
 
-for samples in [idl, frames, invoke, config]:
+def journal() -> Iterator[bytes]:
+    yield from matches("ninf-runtime/src/**/*.journal", rb".+")
+    yield from matches("tests/c/e2e/*.journal", rb".+")
+
+
+def npy() -> Iterator[bytes]:
+    for dtype in ["|b1", "<f2", ">i4", "<f8", "<c16"]:
+        for shape, count in [("()", 1), ("(3,)", 3), ("(2, 3)", 6), ("(0, 9)", 0)]:
+            for order, version, length in [(False, 1, "H"), (True, 2, "I")]:
+                text = f"{{'descr': '{dtype}', 'fortran_order': {order}, 'shape': {shape}, }}\n"
+                start = struct.pack(f"<6sH{length}", b"\x93NUMPY", version, len(text))
+                yield start + text.encode() + b"\1" * (count * int(dtype[2:]))
+
+
+def peer() -> Iterator[bytes]:
+    for key in [1, 2]:
+        yield b"n" * 32 + struct.pack("<QB", key, 1)
+    # Forms of eight bytes, in postcard: bytes in two orders, text, a serde value and a file.
+    forms = [
+        "00 02 01 08 08 00",
+        "04 02 02 02 04 08 00",
+        "01 00 08 00",
+        "02 00 08 00",
+        "03 00 08 01 61",
+    ]
+    for form in forms:
+        # The flags seal a descriptor or choose the disk. The answer is missing, bytes or a descriptor.
+        for flags, answer in [(0, 0), (0, 1), (128, 1), (0, 2), (14, 2)]:
+            yield bytes([flags]) + bytes.fromhex(form) + bytes([answer]) + bytes(8)
+
+
+def mux() -> Iterator[bytes]:
+    def frame(kind: int, stream: int, number: int = 0, body: bytes = b"") -> bytes:
+        return struct.pack("<BII", kind, stream, number or len(body)) + body
+
+    opening, data, ask, ack, end, stop = range(1, 7)
+    yield (
+        frame(data, 0, body=b"reply")
+        + frame(ask, 0)
+        + frame(ack, 0, 100)
+        + frame(end, 0)
+    )
+    yield (
+        frame(opening, 1, body=b"shell") + frame(data, 1, body=b"ls\n") + frame(end, 1)
+    )
+    yield b"".join(
+        frame(opening, id, body=b"x") + frame(stop, id) for id in [1, 3, 5, 7]
+    )
+    yield frame(stop, 2) + frame(end, 2) + frame(ack, 2, 100) + b"Last login: today\n"
+
+
+for samples in [idl, frames, invoke, config, journal, npy, peer, mux]:
     corpus = FUZZ / "corpus" / samples.__name__
     corpus.mkdir(parents=True, exist_ok=True)
     for sample in samples():

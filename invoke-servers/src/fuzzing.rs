@@ -1,4 +1,4 @@
-//! The entry point of the `invoke` target in `fuzz/`.
+//! The entry points of the `invoke` and `mux` targets in `fuzz/`.
 
 use crate::protocol::job_create::{self, Extensions, Job};
 use crate::protocol::line::{Line, Splitter};
@@ -32,6 +32,11 @@ pub fn protocol(stream: &[u8]) {
             Err(why) => assert!(only_line(&Reply::Failure(why).encode()).starts_with(b"F ")),
         }
     }
+}
+
+/// Reads the bytes as the multiplexer of an ssh login reads its link.
+pub fn mux(link: &[u8]) {
+    crate::carrier::mux::exercise(link);
 }
 
 /// A job that is sent on, as to the far end of an ssh site, arrives exactly or is refused.

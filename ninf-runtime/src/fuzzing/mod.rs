@@ -1,4 +1,4 @@
-//! The entry points of the `frames` and `config` targets in `fuzz/`.
+//! The entry points of the runtime's targets in `fuzz/`.
 
 mod machines;
 mod routines;
@@ -10,7 +10,10 @@ use ninf_invoke::JobRequest;
 use ninf_model::Interface;
 
 use crate::ErrorKind;
+use crate::dynamic::npy;
 use crate::marshal::Signature;
+use crate::os::files::Scratch;
+use crate::store::file::{self, FileSpec};
 use crate::wire::{Challenge, Endpoint, Greeting, Hello, Kind, Proof, Welcome};
 
 /// A folder of this process's own. `fuzz/run` sets `TMPDIR`, and removes it.
@@ -48,6 +51,49 @@ pub fn config(data: &[u8]) {
             Err(error) => assert_eq!(error.kind(), ErrorKind::Config),
         }
     }
+}
+
+/// The bytes are a sweep's journal.
+pub fn journal(data: &[u8]) {
+    crate::journal::fuzzing::exercise(data, &FOLDER.join("journal"));
+}
+
+/// The bytes are a `.npy` file, which is read as an argument and as a data handle's file.
+pub fn npy(data: &[u8]) {
+    let path = FOLDER.join("array.npy");
+    std::fs::write(&path, data).unwrap();
+    let mut spec = FileSpec::new(&path, None);
+    // Without a stamp, `find` would wait for the clock to tick.
+    spec.stamp = Some(file::open(&path, None).unwrap().1);
+    let found = spec.find();
+    let Ok(value) = npy::read(data) else {
+        // Only an argument is refused for having very many empty rows.
+        return assert!(!found.is_ok_and(|found| found.form.bytes > 0));
+    };
+    if let Ok(found) = found {
+        assert_eq!(
+            (&*found.form.shape, found.form.order),
+            (value.shape(), value.order())
+        );
+        assert_eq!(data[found.offset as usize..].len(), value.as_bytes().len());
+        found.reordered().unwrap();
+    }
+    let mut written = Vec::new();
+    npy::write(&mut written, &value).unwrap();
+    let again = npy::read(&written).unwrap();
+    assert_eq!(
+        (again.number(), again.shape()),
+        (value.number(), value.shape())
+    );
+    assert_eq!(
+        (again.order(), again.as_bytes()),
+        (value.order(), value.as_bytes())
+    );
+}
+
+/// The bytes are what one worker sends to another, to ask for stored data or to give it.
+pub fn peer(data: &[u8]) {
+    crate::store::exercise_peers(data, &Scratch::Private(FOLDER.clone()));
 }
 
 fn greeting(data: &[u8]) {

@@ -2,6 +2,8 @@
 
 pub(crate) mod code;
 mod digest;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod lock;
 mod options;
 mod outcome;

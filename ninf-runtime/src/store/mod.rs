@@ -18,6 +18,8 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use errands::Chore;
 pub(crate) use form::{Form, Kind, fit};
+#[cfg(fuzzing)]
+pub(crate) use peer::fuzzing::exercise as exercise_peers;
 
 use self::body::{Body, Item};
 use self::order::Key;

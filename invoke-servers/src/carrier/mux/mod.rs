@@ -18,6 +18,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use rustix::event::{EventfdFlags, eventfd};
 
 use self::pump::Pump;
+#[cfg(fuzzing)]
+pub use self::pump::fuzzing::exercise;
 use crate::protocol::printable;
 use crate::spawn_thread;
 

@@ -1,5 +1,8 @@
 //! The multiplexer's thread.
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::os::fd::OwnedFd;

@@ -30,7 +30,7 @@ pub(in crate::store) struct Dialler {
     known: HashMap<String, SocketAddr>,
 }
 
-enum Answer {
+pub(super) enum Answer {
     Missing,
     Bytes(Box<dyn Read>),
     Descriptor(OwnedFd),
@@ -53,29 +53,7 @@ impl Dialler {
         to_disk: bool,
         scratch: &Scratch,
     ) -> Result<(Pulled, Option<Body>)> {
-        let unreachable = |why: &dyn ToString| Ok((Pulled::Unreachable(why.to_string()), None));
-        let mut stream = match self.ask(from, key) {
-            Ok(Answer::Bytes(stream)) => stream,
-            Ok(Answer::Missing) => return Ok((Pulled::Missing, None)),
-            Ok(Answer::Descriptor(file)) => {
-                return match Body::adopt(form, file, scratch)? {
-                    None => unreachable(&"it sent other data"),
-                    body => Ok((Pulled::Shared, body)),
-                };
-            }
-            Err(error) => return unreachable(&error),
-        };
-        let (mut body, sink) = IncomingBody::new(form, to_disk, scratch, &FileQueue::default())?;
-        let mut piece = vec![0; PIECE.min(sink.len())];
-        for done in (0..sink.len()).step_by(PIECE) {
-            let piece = &mut piece[..PIECE.min(sink.len() - done)];
-            match stream.read_exact(piece) {
-                Ok(()) if is_cancelled() => return unreachable(&"the transfer was cancelled"),
-                Ok(()) => body.write(&sink, done, piece),
-                Err(error) => return unreachable(&error),
-            }
-        }
-        Ok((Pulled::Copied, Some(body.wait()?)))
+        receive(self.ask(from, key), form, to_disk, scratch)
     }
 
     fn ask(&mut self, from: &Address, key: Key) -> io::Result<Answer> {
@@ -125,6 +103,38 @@ impl Dialler {
     }
 }
 
+/// Makes a body of what the other worker sends.
+pub(super) fn receive(
+    answer: io::Result<Answer>,
+    form: &Form,
+    to_disk: bool,
+    scratch: &Scratch,
+) -> Result<(Pulled, Option<Body>)> {
+    let unreachable = |why: &dyn ToString| Ok((Pulled::Unreachable(why.to_string()), None));
+    let mut stream = match answer {
+        Ok(Answer::Bytes(stream)) => stream,
+        Ok(Answer::Missing) => return Ok((Pulled::Missing, None)),
+        Ok(Answer::Descriptor(file)) => {
+            return match Body::adopt(form, file, scratch)? {
+                None => unreachable(&"it sent other data"),
+                body => Ok((Pulled::Shared, body)),
+            };
+        }
+        Err(error) => return unreachable(&error),
+    };
+    let (mut body, sink) = IncomingBody::new(form, to_disk, scratch, &FileQueue::default())?;
+    let mut piece = vec![0; PIECE.min(sink.len())];
+    for done in (0..sink.len()).step_by(PIECE) {
+        let piece = &mut piece[..PIECE.min(sink.len() - done)];
+        match stream.read_exact(piece) {
+            Ok(()) if is_cancelled() => return unreachable(&"the transfer was cancelled"),
+            Ok(()) => body.write(&sink, done, piece),
+            Err(error) => return unreachable(&error),
+        }
+    }
+    Ok((Pulled::Copied, Some(body.wait()?)))
+}
+
 fn handshake(address: SocketAddr, tls: Arc<ClientConfig>) -> io::Result<(SocketAddr, Secure)> {
     let mut stream = Timed::new(TcpStream::connect_timeout(&address, GREETING)?)?;
     let name = ServerName::IpAddress(address.ip().into());
@@ -136,7 +146,7 @@ fn handshake(address: SocketAddr, tls: Arc<ClientConfig>) -> io::Result<(SocketA
     Ok((address, StreamOwned::new(connection, stream)))
 }
 
-fn ask_locally(mut stream: UnixStream, request: &Request) -> io::Result<Answer> {
+pub(super) fn ask_locally(mut stream: UnixStream, request: &Request) -> io::Result<Answer> {
     stream.set_read_timeout(Some(STALL))?;
     request.write(&mut stream)?;
     let (mut answer, mut space) = (

@@ -4,6 +4,8 @@
 //! both ends hold the workers' key. The request is a [`Request`], and the answer one byte.
 
 mod dial;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod serve;
 
 use std::io::{self, Read, Write};

@@ -23,9 +23,9 @@ use crate::{Error, Result, lock, os};
 const MOST_CONNECTIONS: usize = 32;
 
 #[derive(Clone)]
-struct Server {
-    name: String,
-    shelf: Arc<Mutex<Shelf>>,
+pub(super) struct Server {
+    pub name: String,
+    pub shelf: Arc<Mutex<Shelf>>,
 }
 
 pub(in crate::store) fn serve(
@@ -100,7 +100,7 @@ impl Server {
         }
     }
 
-    fn answer_local(&self, mut stream: UnixStream) -> io::Result<()> {
+    pub fn answer_local(&self, mut stream: UnixStream) -> io::Result<()> {
         if !os::is_same_user(&stream) {
             return Ok(());
         }
