@@ -19,7 +19,7 @@ pub(crate) struct Buffer {
     start: NonNull<u8>,
     len: usize,
     layout: Layout,
-    /// Came from a pool, so every byte of the allocation is initialised.
+    /// The buffer came from a pool, so every byte of the allocation is initialised.
     pooled: bool,
     /// It is no allocation, but the end of a private mapping that starts so many bytes earlier.
     mapped: Option<u32>,
@@ -59,15 +59,17 @@ impl Buffer {
     }
 
     /// Part of a file, which writing to the buffer leaves as it is. `len` must not be 0.
-    pub fn mapped(file: &File, offset: u64, len: usize) -> std::io::Result<Self> {
+    ///
+    /// # Safety
+    /// The file must not change or shrink while a slice of the buffer is in use.
+    pub unsafe fn mapped(file: &File, offset: u64, len: usize) -> std::io::Result<Self> {
         // The largest page size of Linux's 64-bit targets.
         let slack = (offset % (64 << 10)) as usize;
         let (access, flags) = (
             ProtFlags::READ | ProtFlags::WRITE,
             MapFlags::PRIVATE | MapFlags::NORESERVE,
         );
-        // SAFETY: the kernel chooses an address that is not in use. Stored data does not change,
-        // and a user's file must not while a routine reads it.
+        // SAFETY: the kernel chooses an address that is not in use.
         let base = unsafe {
             mm::mmap(
                 std::ptr::null_mut(),

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use ninf_model::Order;
 use rustix::fs::{AtFlags, CWD, MemfdFlags, SealFlags};
@@ -44,6 +44,9 @@ pub(super) enum Body {
         path: PathBuf,
         offset: u64,
         stamp: Stamp,
+        /// A copy that nobody else can change, for routines that get slices. `None` is in it if
+        /// the disk had no room.
+        snapshot: OnceLock<Option<Arc<Item>>>,
     },
 }
 
@@ -214,6 +217,7 @@ impl Item {
                 path,
                 offset,
                 stamp,
+                ..
             } => Ok((file::open(path, Some(*stamp))?.0, *offset)),
             Body::Heap(_) => Err(Error::argument("the data is in no file")),
         }
@@ -268,13 +272,40 @@ impl Item {
     }
 
     /// As `copy`, but a page takes memory of its own only once it is written to. Routines in C
-    /// and Fortran do write to their IN arrays.
-    pub fn view(&self) -> Result<Buffer> {
+    /// and Fortran do write to their IN arrays. A user's file is copied to `scratch` first, once.
+    pub fn view(&self, scratch: &Scratch) -> Result<Buffer> {
+        match &self.body {
+            Body::Foreign { snapshot, .. } if self.form.bytes >= LEAST_MAPPED => {
+                self.check()?;
+                let take = || {
+                    let body = self
+                        .to_disk(scratch)
+                        .ok()
+                        .filter(|it| it.freeze().is_ok())?;
+                    Some(Self::new(self.form.clone(), body))
+                };
+                (snapshot.get_or_init(take).as_ref())
+                    .map_or_else(|| self.copy(), |it| it.view(scratch))
+            }
+            #[allow(unsafe_code)]
+            // SAFETY: a small file is copied. Any other body is sealed memory, or a file in a
+            // worker's private folder that is not written while it is stored.
+            _ => unsafe { self.view_in_place() },
+        }
+    }
+
+    /// As `view`, but a user's file is mapped itself, so that a host has it once.
+    ///
+    /// # Safety
+    /// Others may change a user's file, so its bytes may be read only through raw pointers.
+    #[allow(unsafe_code)]
+    pub unsafe fn view_in_place(&self) -> Result<Buffer> {
         if matches!(self.body, Body::Heap(_)) || self.form.bytes < LEAST_MAPPED {
             return self.copy();
         }
         let (file, offset) = self.open()?;
-        Buffer::mapped(&file, offset, self.form.bytes as usize).or_else(|_| self.copy())
+        // SAFETY: only a user's file can change, and the caller reads that through no slice.
+        unsafe { Buffer::mapped(&file, offset, self.form.bytes as usize) }.or_else(|_| self.copy())
     }
 
     /// Itself if it lies in this `order`, and else a copy that does.
@@ -283,7 +314,12 @@ impl Item {
         let buffer = match &self.body {
             _ if form.order == self.form.order => return Ok(self),
             Body::Heap(buffer) => self.form.reorder(buffer, order)?,
-            _ => self.form.reorder(&self.view()?, order)?,
+            _ => {
+                #[allow(unsafe_code)]
+                // SAFETY: `reorder` copies through a region, which uses raw pointers.
+                let whole = unsafe { self.view_in_place() }?;
+                self.form.reorder(&whole, order)?
+            }
         };
         Ok(Self::new(form, Body::Heap(buffer)))
     }

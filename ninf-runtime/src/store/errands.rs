@@ -128,6 +128,7 @@ impl Store {
                 path: found.path,
                 offset: found.offset,
                 stamp: found.stamp,
+                snapshot: Default::default(),
             },
         };
         self.insert(key, Item::new(found.form, body))?;

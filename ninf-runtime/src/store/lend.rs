@@ -33,11 +33,13 @@ enum Lent {
 
 impl Store {
     /// Fails with `DataLost`, and has changed nothing, if the store lacks an input.
+    /// A routine that `takes_pointers` may be given a user's file in place.
     pub fn lend(
         &self,
         signature: Signature<'_>,
         bindings: &[Binding],
         activation: &mut Activation,
+        takes_pointers: bool,
     ) -> Result<Loan> {
         let shelf = lock(&self.shelf);
         let is_missing = |it: &Binding| matches!(it.read, Some(Read::Stored { key, .. } | Read::Flat { key, .. }) if !shelf.items.contains_key(&key));
@@ -54,7 +56,7 @@ impl Store {
                 let file = self.get(key).ok().filter(is_file);
                 loan.files.extend(file.map(|it| (*position, it)));
             }
-            let (value, lent) = (self.read(signature, read, param, layout))
+            let (value, lent) = (self.read(signature, read, param, layout, takes_pointers))
                 .map_err(|error| signature.blame(param, error))?;
             activation.values[*position] = value;
             loan.lent.extend(lent.map(|lent| (*position, lent)));
@@ -68,6 +70,7 @@ impl Store {
         read: &Read,
         param: &Param,
         layout: Option<&Layout>,
+        takes_pointers: bool,
     ) -> Result<(Value, Option<Lent>)> {
         let item = match *read {
             Read::Stored { key, is_last } | Read::Flat { key, is_last } => match param.mode {
@@ -101,13 +104,17 @@ impl Store {
                 (path.into(), Some(Lent::Item(item)))
             }
             (Kind::Number(number), Some(layout)) if layout.section.is_some() => {
-                let section = copy_section(&item.view()?, form.buffer()?, number, layout)?;
+                #[allow(unsafe_code)]
+                // SAFETY: a section is copied through a region, which uses raw pointers.
+                let whole = unsafe { item.view_in_place() }?;
+                let section = copy_section(&whole, form.buffer()?, number, layout)?;
                 (form.join(section)?, Some(Lent::Item(item)))
             }
             _ => {
                 let keeps_shape = layout.is_some() && param.mode == Mode::InOut;
                 let lent = keeps_shape.then(|| Lent::Shape(form.shape.clone()));
-                (form.join(into_buffer(item, param.mode)?)?, lent)
+                let buffer = self.buffer_of(item, param.mode, takes_pointers)?;
+                (form.join(buffer)?, lent)
             }
         };
         if let Repr::Array {
@@ -129,6 +136,26 @@ impl Store {
         }
         marshal::check_value(param, layout, &mut value)?;
         Ok((value, lent))
+    }
+
+    /// The item's bytes for a routine, without a copy if nothing else needs them.
+    fn buffer_of(&self, item: Arc<Item>, mode: Mode, takes_pointers: bool) -> Result<Buffer> {
+        let item = match Arc::try_unwrap(item) {
+            Ok(Item {
+                body: Body::Heap(buffer),
+                ..
+            }) => return Ok(buffer),
+            Ok(item) => Arc::new(item),
+            Err(item) => item,
+        };
+        let is_plain = matches!(item.form.kind, Kind::Number(number) if number != Number::Bool);
+        match mode {
+            #[allow(unsafe_code)]
+            // SAFETY: the worker looks at no number but a `bool`, and passes on only the address.
+            Mode::In if takes_pointers && is_plain => unsafe { item.view_in_place() },
+            Mode::In => item.view(&self.scratch),
+            _ => item.copy(),
+        }
     }
 
     /// A routine that changes a file gets one that nothing else refers to.
@@ -235,22 +262,6 @@ impl Store {
             })?;
         }
         self.insert(keep.key, item).map(|()| receipt)
-    }
-}
-
-/// Without a copy, if nothing else needs it.
-fn into_buffer(item: Arc<Item>, mode: Mode) -> Result<Buffer> {
-    let item = match Arc::try_unwrap(item) {
-        Ok(Item {
-            body: Body::Heap(buffer),
-            ..
-        }) => return Ok(buffer),
-        Ok(item) => Arc::new(item),
-        Err(item) => item,
-    };
-    match mode {
-        Mode::In => item.view(),
-        _ => item.copy(),
     }
 }
 

@@ -80,6 +80,10 @@ impl Service for Compiled {
         self.isolation.run(how, compiled, &mut self.runner, values)
     }
 
+    fn takes_pointers(&self, method: &Offered) -> bool {
+        matches!(self.methods[method.index].code, Code::Native(_))
+    }
+
     fn pause(&mut self) {
         self.isolation.leave(&mut self.runner);
     }

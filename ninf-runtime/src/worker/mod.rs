@@ -154,7 +154,13 @@ fn run(service: &mut impl Service, entry: Option<&str>, task: &mut Task, store: 
         return service.run(admission, &mut task.activation.values);
     }
     let signature = Signature::of(routine.method());
-    let loan = store.lend(signature, &task.bindings, &mut task.activation)?;
+    let takes_pointers = service.takes_pointers(task.offered);
+    let loan = store.lend(
+        signature,
+        &task.bindings,
+        &mut task.activation,
+        takes_pointers,
+    )?;
     service.run(admission, &mut task.activation.values)?;
     // It may have stopped halfway, and the calls behind it must not find that.
     if is_cancelled() {

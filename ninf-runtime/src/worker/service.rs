@@ -42,6 +42,12 @@ pub(crate) trait Service {
     /// Runs the call. `values` has one for each parameter, and gets the results.
     fn run(&mut self, admission: Self::Admission, values: &mut [Value]) -> Served;
 
+    /// Whether the method reads its arrays only through raw pointers, as C and Fortran do. Only
+    /// then may an array be a mapping of a file that others can change.
+    fn takes_pointers(&self, _method: &Offered) -> bool {
+        false
+    }
+
     /// Goes back to the work directory, since the store is about to use paths that start there.
     fn pause(&mut self) {}
 
