@@ -13,7 +13,7 @@ use crate::marshal::{Signature, Workspace, caller};
 use crate::os::files::{FileQueue, Scratch};
 use crate::wire::{Endpoint, Terms};
 use crate::worker::machine::{self as worker, Next, Task};
-use crate::worker::{Offer, Registry};
+use crate::worker::{Catalog, Offer, Registry};
 use crate::{Error, ErrorKind, Result, Routine, Timeouts};
 
 const MAX_SIZE: u64 = 16 << 10;
@@ -34,15 +34,15 @@ thread_local!(static NOW: Cell<Instant> = Cell::new(Instant::now()));
 struct World<'a> {
     script: &'a [u8],
     client: Machine,
-    worker: worker::Machine,
+    worker: worker::Machine<Catalog>,
     /// The bytes on their way to the worker, and to the client.
     links: [Vec<u8>; 2],
     calls: Vec<(CallId, &'static Routine)>,
     /// With whether it waits in a callback.
-    running: Option<(Task, bool)>,
+    running: Option<(Task<Catalog>, bool)>,
 }
 
-fn worker(scratch: Scratch, terms: Terms) -> worker::Machine {
+fn worker(scratch: Scratch, terms: Terms) -> worker::Machine<Catalog> {
     let host = worker::Surroundings {
         catalog: &REGISTRY.catalog,
         workspace: Arc::new(Workspace {

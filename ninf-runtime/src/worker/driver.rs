@@ -47,7 +47,7 @@ pub(super) struct Driver {
 }
 
 pub(super) struct Wire {
-    pub machine: Machine,
+    pub machine: Machine<Catalog>,
     link: Box<dyn Link>,
     port: Port,
     rejoin: Rejoin,
@@ -357,7 +357,7 @@ fn clean_up(workspace: &Workspace) {
 
 impl Held<'_> {
     /// Sends the last reply and waits for what comes next.
-    pub fn next(&mut self) -> Next {
+    pub fn next(&mut self) -> Next<Catalog> {
         // The next call may have been cancelled while it waited, since the supervisor last read.
         if std::mem::take(&mut self.wire.was_relieved) {
             self.wire.fetch = None;
@@ -366,7 +366,10 @@ impl Held<'_> {
         self.drive_until(Machine::next)
     }
 
-    pub fn drive_until<T>(&mut self, mut ready: impl FnMut(&mut Machine) -> Option<T>) -> T {
+    pub fn drive_until<T>(
+        &mut self,
+        mut ready: impl FnMut(&mut Machine<Catalog>) -> Option<T>,
+    ) -> T {
         let (wire, mut waiting_since) = (&mut *self.wire, None);
         let (pool, bell) = (&self.turn.0.workspace.pool, &self.turn.0.bells[0]);
         loop {

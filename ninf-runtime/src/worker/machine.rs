@@ -12,24 +12,56 @@ use std::time::{Duration, Instant};
 
 use ninf_model::Method;
 
-use super::{Catalog, Fault, Offered, Served};
-use crate::data::ExtendedToken;
+use crate::data::{BufferHolder, ExtendedToken};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::{Plan, Results};
-use crate::marshal::{self, Signature, Workspace};
-use crate::store::Chore;
-use crate::store::order::Binding;
+use crate::marshal::{self, Bound, Signature, Workspace};
 use crate::wire::{
-    Inbox, Kind, Label, Outbox, Outgoing, Pulse, Status, Terms, WINDOW_CALLS, WorkerTimes,
+    Envelope, Inbox, Kind, Label, Outbox, Outgoing, Pulse, Sink, Status, Terms, WINDOW_CALLS,
+    WorkerTimes,
 };
 use crate::{Error, ErrorKind, Result};
 
 /// While it computes a worker beats at least this often, so that its memory use is known.
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Tells the machine what a call asks for, so that it need know no routine and no store.
+pub(crate) trait Dispatch: Sized + 'static {
+    /// What the worker needs, beside the values, to run a routine.
+    type Call;
+    /// Work that runs no routine.
+    type Chore: BufferHolder;
+
+    /// Reads the start of a call's `head`. This runs under the connection's lock.
+    fn read<'h>(
+        &'static self,
+        tag: u64,
+        envelope: Envelope,
+        head: &'h [u8],
+        workspace: &Workspace,
+    ) -> Result<Request<'h, Self>>;
+
+    /// The worker's interface, as a client reads it.
+    fn describe(&self) -> String;
+}
+
+pub(crate) enum Request<'h, D: Dispatch> {
+    Run {
+        call: D::Call,
+        method: &'static Method,
+        /// The parameters that data handles stand for.
+        bound: Vec<Bound>,
+        /// The rest of the head, which has the values.
+        values: &'h [u8],
+    },
+    Chore(D::Chore, Vec<Sink>),
+    /// The worker has no routine with that fingerprint.
+    Unknown,
+}
+
 /// What the machine needs from its process.
-pub(crate) struct Surroundings {
-    pub catalog: &'static Catalog,
+pub(crate) struct Surroundings<D: Dispatch> {
+    pub catalog: &'static D,
     pub workspace: Arc<Workspace>,
     /// Shared with the routine, which reads it without the lock.
     pub cancelled: Arc<AtomicBool>,
@@ -38,15 +70,15 @@ pub(crate) struct Surroundings {
     pub usage: fn() -> Option<(u64, f64)>,
 }
 
-pub(crate) struct Machine {
-    pub host: Surroundings,
+pub(crate) struct Machine<D: Dispatch> {
+    pub host: Surroundings<D>,
     pub terms: Terms,
-    inbox: Inbox<requests::Parcel>,
+    inbox: Inbox<requests::Parcel<D>>,
     outbox: Outbox,
     pulse: Pulse,
     /// The last call that has arrived whole. No call up to it is ever taken again.
     pub last_seq: u64,
-    queue: VecDeque<Queued>,
+    queue: VecDeque<Queued<D>>,
     queued_bytes: u64,
     running: Option<Running>,
     last_ask: u64,
@@ -63,24 +95,24 @@ pub(crate) struct Machine {
 }
 
 /// A call to run.
-pub(crate) struct Task {
-    pub offered: &'static Offered,
+pub(crate) struct Task<D: Dispatch> {
+    pub call: D::Call,
     pub activation: Activation,
-    /// The parameters that data handles stand for.
-    pub bindings: Vec<Binding>,
+    method: &'static Method,
+    bound: Vec<Bound>,
     /// It is there if a pool has sent the call.
     pub label: Option<Label>,
 }
 
-struct Queued {
+struct Queued<D: Dispatch> {
     seq: u64,
     size: u64,
-    work: Work,
+    work: Work<D>,
 }
 
-enum Work {
-    Run(Task),
-    Chore(Box<Chore>),
+enum Work<D: Dispatch> {
+    Run(Task<D>),
+    Chore(Box<D::Chore>),
     /// Reply with the interface, under this status.
     Describe(Status),
     Fail(Error),
@@ -89,7 +121,7 @@ enum Work {
 struct Running {
     seq: u64,
     /// `None` for a chore.
-    offered: Option<&'static Offered>,
+    method: Option<&'static Method>,
     scalars: Vec<Option<i64>>,
     since: Instant,
     in_callbacks: Duration,
@@ -122,39 +154,33 @@ pub(crate) struct RunningCall<'a> {
 }
 
 /// What the main thread should do.
-pub(crate) enum Next {
-    Run(Task),
-    Chore(Box<Chore>),
+pub(crate) enum Next<D: Dispatch> {
+    Run(Task<D>),
+    Chore(Box<D::Chore>),
     Close,
 }
 
 // These may wait for a disk or clear a big array, so they run outside the connection's lock.
-impl Task {
+impl<D: Dispatch> Task<D> {
     /// Gets the values ready for the routine.
     #[inline]
     pub fn prepare(&mut self, workspace: &Workspace) -> Result<()> {
         // A routine finds the last call's temporary files gone.
         workspace.files.flush();
-        let signature = Signature::of(self.offered.routine.method());
-        self.activation.prepare(signature, workspace)
+        self.activation
+            .prepare(Signature::of(self.method), workspace)
     }
 
+    /// The reply, once the routine has returned.
     #[inline]
-    pub fn into_reply(self, served: Served, workspace: &Workspace) -> Result<Outgoing> {
-        match served {
-            Ok(()) => {
-                let bound: Vec<_> = self.bindings.iter().map(Binding::bound).collect();
-                let signature = Signature::of(self.offered.routine.method()).with(&bound);
-                self.activation.reply(signature, workspace)
-            }
-            Err(Fault::Raised(bytes)) => marshal::with_bytes(Status::Raised, bytes),
-            Err(Fault::Failed(error)) => Err(error),
-        }
+    pub fn into_reply(self, workspace: &Workspace) -> Result<Outgoing> {
+        let signature = Signature::of(self.method).with(&self.bound);
+        self.activation.reply(signature, workspace)
     }
 }
 
-impl Machine {
-    pub fn new(host: Surroundings, terms: Terms) -> Self {
+impl<D: Dispatch> Machine<D> {
+    pub fn new(host: Surroundings<D>, terms: Terms) -> Self {
         let mut machine = Self {
             inbox: Inbox::new(terms.max_size),
             outbox: Outbox::new(&host.workspace.files),
@@ -195,7 +221,7 @@ impl Machine {
     }
 
     /// Gives nothing until the last reply has left, so that it never waits behind another call.
-    pub fn next(&mut self) -> Option<Next> {
+    pub fn next(&mut self) -> Option<Next<D>> {
         // The next routine could rewrite a file that may have to be sent again.
         let needs_files =
             |reply: &Kept| self.terms.reconnect.is_some() && reply.message.is_borrowed();
@@ -213,7 +239,7 @@ impl Machine {
         let reply = match work {
             Work::Run(mut task) => {
                 let scalars = std::mem::take(&mut task.activation.scalars);
-                self.begin(seq, Some(task.offered), scalars);
+                self.begin(seq, Some(task.method), scalars);
                 return Some(Next::Run(task));
             }
             Work::Chore(chore) => {
@@ -221,7 +247,7 @@ impl Machine {
                 return Some(Next::Chore(chore));
             }
             Work::Describe(status) => {
-                marshal::with_bytes(status, self.host.catalog.interface.to_description().into())
+                marshal::with_bytes(status, self.host.catalog.describe().into())
             }
             Work::Fail(error) => Err(error),
         };
@@ -230,10 +256,10 @@ impl Machine {
     }
 
     #[inline]
-    fn begin(&mut self, seq: u64, offered: Option<&'static Offered>, scalars: Vec<Option<i64>>) {
+    fn begin(&mut self, seq: u64, method: Option<&'static Method>, scalars: Vec<Option<i64>>) {
         self.running = Some(Running {
             seq,
-            offered,
+            method,
             scalars,
             since: (self.host.now)(),
             in_callbacks: Duration::ZERO,
@@ -278,7 +304,7 @@ impl Machine {
     }
 
     /// The chores that wait behind a routine and could be answered now, with their numbers.
-    pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &Chore)> {
+    pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &D::Chore)> {
         let is_free = self.replying.is_none() && self.unsent.is_empty() && !self.is_resuming;
         let is_due = self.running.is_some() && is_free && self.unacked.len() < WINDOW_CALLS;
         let queue = self.queue.iter().take_while(move |_| is_due);
@@ -316,7 +342,7 @@ impl Machine {
         }
         Ok(RunningCall {
             seq: running.seq,
-            method: running.offered.ok_or_else(misused)?.routine.method(),
+            method: running.method.ok_or_else(misused)?,
             scalars: &running.scalars,
         })
     }
@@ -529,7 +555,7 @@ impl Machine {
 
 impl Running {
     fn callback(&mut self) -> Option<(Signature<'_>, &mut Asked)> {
-        let (asked, method) = (self.asked.as_mut()?, self.offered?.routine.method());
+        let (asked, method) = (self.asked.as_mut()?, self.method?);
         let signature = Signature::of_callback(method, asked.position, &self.scalars)?;
         Some((signature, asked))
     }

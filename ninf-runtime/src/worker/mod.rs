@@ -39,15 +39,18 @@ pub(crate) use mpi::RANK_STOPPED;
 pub use native::NativeModule;
 pub(crate) use registry::Registry;
 pub use registry::{Glue, Offer, register};
+pub(crate) use service::Catalog;
 pub use service::{Fault, Served};
 pub(crate) use stubrc::CORE_VARIABLE;
 
 use self::driver::Driver;
 use self::join::{Invitation, Joined};
 use self::machine::{Next, Task};
-use self::service::{Catalog, Offered, Service};
-use crate::marshal::{Scratch, Signature};
+use self::service::{Offered, Service};
+use crate::marshal::{self, Signature};
+use crate::os::files::Scratch;
 use crate::store::Store;
+use crate::wire::Status;
 use crate::{Arg, Error, ErrorKind, Result, Value, os};
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
@@ -118,7 +121,17 @@ fn serve<S: Service>(
                 drop(held);
                 let prepared = task.prepare(&driver.workspace).map_err(Fault::from);
                 let served = prepared.and_then(|()| run(&mut service, entry, &mut task, &store));
-                let reply = task.into_reply(served, &driver.workspace);
+                let reply = match served {
+                    Ok(()) => task.into_reply(&driver.workspace),
+                    Err(fault) => {
+                        // Its temporary files are deleted here, and not under the lock.
+                        drop(task);
+                        match fault {
+                            Fault::Raised(bytes) => marshal::with_bytes(Status::Raised, bytes),
+                            Fault::Failed(error) => Err(error),
+                        }
+                    }
+                };
                 held = driver.hold();
                 held.machine.finish(reply);
             }
@@ -140,8 +153,14 @@ fn serve<S: Service>(
 }
 
 /// Runs a call, with the stored data that it names. The handle was made for `entry`.
-fn run(service: &mut impl Service, entry: Option<&str>, task: &mut Task, store: &Store) -> Served {
-    let routine = task.offered.routine;
+fn run(
+    service: &mut impl Service,
+    entry: Option<&str>,
+    task: &mut Task<Catalog>,
+    store: &Store,
+) -> Served {
+    let (offered, bindings) = &task.call;
+    let routine = offered.routine;
     if routine.kind() == EntryKind::Class && entry != Some(routine.entry()) {
         let why = format!(
             "this is a method, so it needs a handle made for `{}`",
@@ -149,24 +168,19 @@ fn run(service: &mut impl Service, entry: Option<&str>, task: &mut Task, store: 
         );
         return Err(Error::new(ErrorKind::UnknownEntry, why).into());
     }
-    let admission = service.admit(task.offered, task.label)?;
-    if task.bindings.is_empty() {
+    let admission = service.admit(offered, task.label)?;
+    if bindings.is_empty() {
         return service.run(admission, &mut task.activation.values);
     }
     let signature = Signature::of(routine.method());
-    let takes_pointers = service.takes_pointers(task.offered);
-    let loan = store.lend(
-        signature,
-        &task.bindings,
-        &mut task.activation,
-        takes_pointers,
-    )?;
+    let takes_pointers = service.takes_pointers(offered);
+    let loan = store.lend(signature, bindings, &mut task.activation, takes_pointers)?;
     service.run(admission, &mut task.activation.values)?;
     // It may have stopped halfway, and the calls behind it must not find that.
     if is_cancelled() {
         return Ok(());
     }
-    Ok(store.keep(signature, &task.bindings, &mut task.activation, loan)?)
+    Ok(store.keep(signature, bindings, &mut task.activation, loan)?)
 }
 
 /// Runs an object's initialiser or finaliser. If the service refuses it, it will refuse the

@@ -7,7 +7,11 @@ use std::collections::BTreeMap;
 
 use ninf_model::{Interface, Role};
 
-use crate::wire::Label;
+use super::machine::{Dispatch, Request};
+use crate::marshal::Workspace;
+use crate::store::Chore;
+use crate::store::order::{self, Binding, Order};
+use crate::wire::{Envelope, Label, STORE};
 use crate::{Error, Result, Routine, Value};
 
 /// How a routine ended.
@@ -82,5 +86,49 @@ impl Catalog {
         let mut methods = entry.methods.iter();
         let method = methods.find(|method| method.role == role && method.params.is_empty())?;
         self.find(entry.fingerprint(method))
+    }
+}
+
+impl Dispatch for Catalog {
+    /// The method, and the stored data that it reads and writes.
+    type Call = (&'static Offered, Vec<Binding>);
+    type Chore = Chore;
+
+    #[inline]
+    fn read<'h>(
+        &'static self,
+        tag: u64,
+        envelope: Envelope,
+        head: &'h [u8],
+        workspace: &Workspace,
+    ) -> Result<Request<'h, Self>> {
+        let (fingerprint, bindings, values) = match tag {
+            STORE => match order::decode(head)? {
+                (
+                    Order::Call {
+                        fingerprint,
+                        bindings,
+                    },
+                    rest,
+                ) => (fingerprint, bindings, rest),
+                (Order::Errand(errand), _) => {
+                    let (chore, sinks) = Chore::receive(errand, envelope, workspace)?;
+                    return Ok(Request::Chore(chore, sinks));
+                }
+            },
+            tag => (tag, Vec::new(), head),
+        };
+        Ok(self
+            .find(fingerprint)
+            .map_or(Request::Unknown, |offered| Request::Run {
+                method: offered.routine.method(),
+                bound: bindings.iter().map(Binding::bound).collect(),
+                call: (offered, bindings),
+                values,
+            }))
+    }
+
+    fn describe(&self) -> String {
+        self.interface.to_description()
     }
 }

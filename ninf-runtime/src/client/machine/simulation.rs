@@ -8,6 +8,7 @@ use super::*;
 use crate::marshal::{Signature, Workspace};
 use crate::transport::tests::{Ends, Transport};
 use crate::wire::Endpoint;
+use crate::worker::Catalog;
 use crate::worker::machine::{self as worker, Next, Task};
 use crate::{Arg, Value};
 
@@ -30,7 +31,7 @@ struct Record {
 }
 
 struct Running {
-    task: Task,
+    task: Task<Catalog>,
     callbacks_left: usize,
     is_asking: bool,
 }
@@ -93,7 +94,7 @@ impl<E: Endpoint> Endpoint for Rationed<'_, E> {
 struct World<'a> {
     random: fastrand::Rng,
     client: Machine,
-    worker: worker::Machine,
+    worker: worker::Machine<Catalog>,
     transport: Option<Transport>,
     /// `None` while it is down.
     link: Option<Wire>,

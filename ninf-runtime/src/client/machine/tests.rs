@@ -11,7 +11,7 @@ use crate::stub::Module;
 use crate::wire::tests::carry;
 use crate::wire::{Endpoint, MAX_MESSAGE, Terms};
 use crate::worker::machine::{self as worker, Next, Task};
-use crate::worker::{Offer, Registry};
+use crate::worker::{Catalog, Offer, Registry};
 
 pub(super) static MODULE: Module = Module::described(
     r#"{"version":1,"entries":[
@@ -36,7 +36,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 struct Pair {
     client: Machine,
-    worker: worker::Machine,
+    worker: worker::Machine<Catalog>,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -51,7 +51,7 @@ fn step(from: &mut impl Endpoint, to: &mut impl Endpoint) -> bool {
 pub(super) fn pair(
     timeouts: Timeouts,
     is_remote: bool,
-) -> (Machine, worker::Machine, Arc<AtomicBool>) {
+) -> (Machine, worker::Machine<Catalog>, Arc<AtomicBool>) {
     let cancelled = Arc::new(AtomicBool::new(false));
     let (now, usage) = (|| NOW.get(), || Some((1 << 30, 0.0)));
     let mut client = Machine::new(
@@ -140,7 +140,7 @@ impl Pair {
         while step(&mut self.client, &mut self.worker) | step(&mut self.worker, &mut self.client) {}
     }
 
-    fn next_task(&mut self) -> Option<Task> {
+    fn next_task(&mut self) -> Option<Task<Catalog>> {
         self.settle();
         match self.worker.next_prepared()? {
             Next::Run(task) => Some(task),

@@ -1,13 +1,13 @@
 //! Runs calls on a worker's machine with no driver, for tests and fuzzing.
 
-use super::{Machine, Next, Task, misused};
+use super::{Dispatch, Machine, Next, Task, misused};
 use crate::data::ExtendedToken;
 use crate::marshal::{Signature, caller};
 use crate::{Arg, Result};
 
-impl Machine {
+impl<D: Dispatch> Machine<D> {
     /// As [`next`](Self::next), with a task's values prepared.
-    pub fn next_prepared(&mut self) -> Option<Next> {
+    pub fn next_prepared(&mut self) -> Option<Next<D>> {
         let mut next = self.next()?;
         if let Next::Run(task) = &mut next
             && let Err(error) = task.prepare(&self.host.workspace)
@@ -19,8 +19,8 @@ impl Machine {
     }
 
     /// Replies as if the task's routine had returned.
-    pub fn finish_task(&mut self, task: Task) {
-        self.finish(task.into_reply(Ok(()), &self.host.workspace));
+    pub fn finish_task(&mut self, task: Task<D>) {
+        self.finish(task.into_reply(&self.host.workspace));
     }
 
     /// Starts a callback whose arguments borrow nothing.

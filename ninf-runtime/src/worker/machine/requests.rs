@@ -4,27 +4,26 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Machine, Queued, Running, Task, Work, cancelled, loan_of, loan_of_mut};
+use super::{Dispatch, Machine, Queued, Request, Running, Task, Work};
+use super::{cancelled, loan_of, loan_of_mut};
 use crate::data::{Buffer, BufferHolder, Region};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::Results;
 use crate::marshal::{self, Bound, Signature};
-use crate::store::Chore;
-use crate::store::order::{self, Binding, Order};
 use crate::wire::{
-    DESCRIBE, Endpoint, Envelope, Event, Kind, LABELLED, Label, STORE, Sink, Source, Status,
-    WINDOW_BYTES, WINDOW_CALLS,
+    DESCRIBE, Endpoint, Envelope, Event, Kind, LABELLED, Label, Sink, Source, Status, WINDOW_BYTES,
+    WINDOW_CALLS,
 };
 use crate::{Error, ErrorKind, Result};
 
-pub(super) enum Parcel {
-    Call(Queued),
+pub(super) enum Parcel<D: Dispatch> {
+    Call(Queued<D>),
     Answer(Results),
     Refusal(ErrorKind, Buffer),
     Unreadable(Error),
 }
 
-impl BufferHolder for Parcel {
+impl<D: Dispatch> BufferHolder for Parcel<D> {
     fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
         match self {
             Self::Call(queued) => match &mut queued.work {
@@ -39,7 +38,7 @@ impl BufferHolder for Parcel {
     }
 }
 
-impl Machine {
+impl<D: Dispatch> Machine<D> {
     fn acknowledge(&mut self, acked: u64) {
         self.acked = self.acked.max(acked);
         for replies in [&mut self.unacked, &mut self.unsent] {
@@ -94,7 +93,7 @@ impl Machine {
         seq: u64,
         envelope: Envelope,
         head: Range<usize>,
-    ) -> Result<(Parcel, Vec<Sink>)> {
+    ) -> Result<(Parcel<D>, Vec<Sink>)> {
         self.acknowledge(envelope.mark);
         let size = (Envelope::LEN + head.len()) as u64 + envelope.bulk;
         let oldest = match (&self.running, self.queue.front()) {
@@ -119,34 +118,27 @@ impl Machine {
         Ok((Parcel::Call(Queued { seq, size, work }), sinks))
     }
 
-    fn work(&self, envelope: Envelope, head: Range<usize>) -> Result<(Work, Vec<Sink>)> {
+    fn work(&self, envelope: Envelope, head: Range<usize>) -> Result<(Work<D>, Vec<Sink>)> {
         let (head, workspace) = (self.inbox.head(head), &*self.host.workspace);
         let (label, tag, head) = match envelope.tag {
             LABELLED => Label::take_off(head).map(|(label, tag, head)| (Some(label), tag, head))?,
             tag => (None, tag, head),
         };
-        let (fingerprint, bindings, head) = match tag {
-            DESCRIBE => return Ok((Work::Describe(Status::Returned), Vec::new())),
-            STORE => match order::decode(head)? {
-                (
-                    Order::Call {
-                        fingerprint,
-                        bindings,
-                    },
-                    rest,
-                ) => (fingerprint, bindings, rest),
-                (Order::Errand(errand), _) => {
-                    let (chore, sinks) = Chore::receive(errand, envelope, workspace)?;
-                    return Ok((Work::Chore(chore.into()), sinks));
-                }
-            },
-            tag => (tag, Vec::new(), head),
-        };
-        let Some(offered) = self.host.catalog.find(fingerprint) else {
-            return Ok((Work::Describe(Status::Unknown), Vec::new()));
-        };
-        let bound: Vec<_> = bindings.iter().map(Binding::bound).collect();
-        let signature = Signature::of(offered.routine.method()).with(&bound);
+        if tag == DESCRIBE {
+            return Ok((Work::Describe(Status::Returned), Vec::new()));
+        }
+        let (call, method, bound, head) =
+            match self.host.catalog.read(tag, envelope, head, workspace)? {
+                Request::Run {
+                    call,
+                    method,
+                    bound,
+                    values,
+                } => (call, method, bound, values),
+                Request::Chore(chore, sinks) => return Ok((Work::Chore(Box::new(chore)), sinks)),
+                Request::Unknown => return Ok((Work::Describe(Status::Unknown), Vec::new())),
+            };
+        let signature = Signature::of(method).with(&bound);
         let is_sound = |it: &Bound| {
             (signature.params.get(it.position)).is_some_and(|param| {
                 (param.mode.is_sent() || !it.is_read) && (param.mode.is_returned() || !it.is_kept)
@@ -160,9 +152,10 @@ impl Machine {
         let (activation, sinks) = Activation::receive(signature, envelope, head, workspace)?;
         Ok((
             Work::Run(Task {
-                offered,
+                call,
                 activation,
-                bindings,
+                method,
+                bound,
                 label,
             }),
             sinks,
@@ -174,7 +167,7 @@ impl Machine {
         seq: u64,
         envelope: Envelope,
         head: Range<usize>,
-    ) -> Result<(Parcel, Vec<Sink>)> {
+    ) -> Result<(Parcel<D>, Vec<Sink>)> {
         let unasked = || Error::protocol("the client answered a callback that was not made");
         let (head, files) = (self.inbox.head(head), &self.host.workspace.files);
         let (signature, asked) = (self.running.as_mut())
@@ -198,7 +191,7 @@ impl Machine {
         }
     }
 
-    fn arrived(&mut self, parcel: Parcel, fault: Option<Error>) {
+    fn arrived(&mut self, parcel: Parcel<D>, fault: Option<Error>) {
         match (parcel, fault) {
             (Parcel::Call(mut queued), fault) => {
                 queued.work = fault.map_or(queued.work, Work::Fail);
@@ -236,7 +229,7 @@ impl Machine {
     }
 }
 
-impl Endpoint for Machine {
+impl<D: Dispatch> Endpoint for Machine<D> {
     fn output(&mut self) -> [&[u8]; 2] {
         self.feed();
         self.outbox.output(loan_of(self.running.as_ref()))
