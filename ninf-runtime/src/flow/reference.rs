@@ -7,9 +7,9 @@ use ninf_model::Number;
 use serde::{Deserialize, Serialize};
 
 use super::{DataHandle, DataType};
+use crate::os::files::file_error;
 use crate::store::file::{self, Draft, FileSpec, Stamp};
 use crate::store::{Form, Kind};
-use crate::wire::file_error;
 use crate::{Client, Error, ErrorKind, Result, Site, Value, lock};
 
 const VERSION: u64 = 1;

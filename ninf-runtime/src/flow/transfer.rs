@@ -15,11 +15,11 @@ use super::{
 use crate::client::Worker;
 use crate::data::Buffer;
 use crate::interrupt::thread_waker;
+use crate::os::files::file_error;
 use crate::pool::is_loss;
 use crate::store::file::{self, Draft, FileSpec, Stamp};
 use crate::store::order::{self, Errand, Key};
 use crate::store::{Form, Kind};
-use crate::wire::file_error;
 use crate::{Error, ErrorKind, FromValue, Result, Site, interrupt, lock};
 
 /// The most that is fetched in one reply.

@@ -6,8 +6,9 @@ use std::path::Path;
 use crate::Result;
 use crate::data::ExtendedToken;
 use crate::marshal::caller::Span;
+use crate::os::files::file_error;
 pub(crate) use crate::wire::Digest;
-use crate::wire::{Hasher, Outgoing, file_error};
+use crate::wire::{Hasher, Outgoing};
 
 const PIECE: usize = 64 << 10;
 

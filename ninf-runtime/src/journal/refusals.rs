@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use crate::advice::{Language, language};
-use crate::wire::file_error;
+use crate::os::files::file_error;
 use crate::{Error, ErrorKind, Routine};
 
 pub(super) fn failed(verb: &str, path: &Path, error: &io::Error) -> Error {

@@ -25,8 +25,7 @@ pub(crate) use reader::{read_failure, unpack_strings};
 pub(crate) use writer::{failure, pack_strings, with_bytes};
 
 use crate::data::{Pool, Repr, Value};
-use crate::os::files::FileQueue;
-pub(crate) use crate::os::files::{Replacement, Scratch};
+use crate::os::files::{FileQueue, Scratch};
 use crate::{Error, Result};
 
 /// Values up to this size go in the message's own frame.

@@ -8,8 +8,8 @@ use super::engine::Engine;
 use super::job::Job;
 use crate::client::ticket::Outcome;
 use crate::journal::{Code, Digest, Journal, JournalOptions, Key};
-use crate::marshal::Replacement;
 use crate::marshal::caller::Drafts;
+use crate::os::files::Replacement;
 use crate::{Error, ErrorKind, Result, Routine, Site};
 
 pub(crate) struct Resume {

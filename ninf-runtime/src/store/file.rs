@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Form, Kind, npy};
 use crate::data::Buffer;
-use crate::marshal::{Replacement, is_extension};
-use crate::wire::file_error;
+use crate::marshal::is_extension;
+use crate::os::files::{Replacement, file_error};
 use crate::{Error, ErrorKind, Result, os};
 
 /// A file, and what is expected of it.

@@ -13,7 +13,7 @@ use super::{Form, Kind, Store, file, fit, missing, shareable};
 use crate::data::{Buffer, Region, Repr, Scalar, View};
 use crate::marshal::callee::Activation;
 use crate::marshal::{self, Signature};
-use crate::wire::file_error;
+use crate::os::files::file_error;
 use crate::{Error, ErrorKind, Result, Value, lock};
 
 /// What must outlast the routine, by parameter.

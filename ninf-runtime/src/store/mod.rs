@@ -23,7 +23,7 @@ pub(crate) use peer::fuzzing::exercise as exercise_peers;
 
 use self::body::{Body, Item};
 use self::order::Key;
-use crate::marshal::Scratch;
+use crate::os::files::Scratch;
 use crate::transport::Secret;
 use crate::{Error, ErrorKind, Result, lock};
 

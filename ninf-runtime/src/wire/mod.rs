@@ -25,7 +25,6 @@ pub(crate) use payload::{Outgoing, Sink, Source};
 pub(crate) use pulse::{Pulse, interval_for};
 
 use crate::Result;
-pub(crate) use crate::os::files::file_error;
 
 /// The longest body of a frame. Bigger values go in `Data` frames.
 pub(crate) const MAX_FRAME: usize = 4 << 20;

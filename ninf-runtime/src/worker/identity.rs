@@ -13,7 +13,8 @@ use object::{LittleEndian, ReadCache};
 
 use super::build::is_of_the_system;
 use crate::Result;
-use crate::wire::{Digest, Hasher, file_error};
+use crate::os::files::file_error;
+use crate::wire::{Digest, Hasher};
 
 /// A worker's answer to the question of which code it runs.
 pub(crate) fn of_this_process() -> Result<Vec<u8>> {

@@ -12,7 +12,7 @@ use ninf_invoke::{ENV_RELAY, ENV_SCRATCH, ENV_SECRET, ENV_WORKER_INDEX};
 use super::contact::{CONTACT_VARIABLE, Contact, field, list};
 use super::dial::{Address, Candidate, Dialler};
 use super::rejoin::{Rejoin, under};
-use crate::marshal::Scratch;
+use crate::os::files::Scratch;
 use crate::transport::{Link, Memory, Secret, dialling};
 use crate::wire::{Hello, Welcome};
 use crate::{Error, ErrorKind, Result, os};

@@ -8,7 +8,7 @@ use ninf_model::Method;
 
 use super::kept::Keeper;
 use crate::data::Repr;
-use crate::marshal::Scratch;
+use crate::os::files::Scratch;
 use crate::{Result, Value};
 
 /// The temporary files that stand for a call's arguments, each with its parameter's name and

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use super::claims::Claims;
 use super::kept::{FOLDER, Keeper, is_kept, relative};
 use crate::lock;
-use crate::wire::file_error;
+use crate::os::files::file_error;
 use crate::{Error, ErrorKind, Result};
 
 /// The copy of a bigger file is kept for the next task, and only such a file is linked in `..`.

@@ -12,7 +12,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::wire::file_error;
+use crate::os::files::file_error;
 use crate::{Result, Routine, os};
 
 pub(super) const FOLDER: &str = "ninf-files";

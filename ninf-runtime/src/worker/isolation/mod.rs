@@ -37,8 +37,8 @@ use super::native;
 use super::registry::{Code, CompiledMethod};
 use super::{Served, State};
 use crate::data::Repr;
-use crate::marshal::Scratch;
-use crate::wire::{Label, Role, file_error};
+use crate::os::files::{Scratch, file_error};
+use crate::wire::{Label, Role};
 use crate::{Error, ErrorKind, Result, Value, lock, os};
 
 /// Tells a worker that a pool has started it, before any call does.
