@@ -317,7 +317,7 @@ impl State {
         self.machine.effects.changed = true;
     }
 
-    /// Its job is waiting in a queue, or has left it.
+    /// Notes that the worker's job is waiting in a queue, or has left it.
     pub(super) fn progressed(&mut self, is_active: bool, is_queued: bool, text: &str) {
         self.life
             .progressed(is_active, is_queued, text, Instant::now());

@@ -54,11 +54,11 @@ pub(crate) struct Order {
     pub while_polled: bool,
     /// Results may be written to the caller's memory until the call is released.
     pub results_on_loan: bool,
-    /// Its owner blocks until it has ended, and so reads its reply.
+    /// The caller blocks until the call has ended, and so reads the reply itself.
     pub is_attended: bool,
-    /// Its times are wanted, which costs looks at the clock.
+    /// The call's times are wanted, which costs looks at the clock.
     pub is_timed: bool,
-    /// From now, whatever the call is waiting for.
+    /// This limit counts from now, whatever the call is waiting for.
     pub timeout: Option<Duration>,
     pub timeouts: Option<Box<Timeouts>>,
     pub runner: Option<Runner>,
@@ -135,11 +135,11 @@ struct Pending {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 enum Stage {
     Queued,
-    /// Out of the queue until it is polled again.
+    /// The call is out of the queue until its future is polled again.
     Parked,
     Sending,
     Sent,
-    /// Its reply has arrived, and waits for files to be put in place.
+    /// The reply has arrived, and waits for files to be put in place.
     Storing,
     /// The protocol has no more to do with it.
     Over,
@@ -149,7 +149,7 @@ enum Stage {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum Standing {
     Unconnected,
-    /// On its way, or waiting for earlier calls.
+    /// The call is on its way, or waits for earlier calls.
     Behind,
     Running,
     Over,
@@ -171,7 +171,7 @@ enum Link {
     Unborn,
     Up,
     Down,
-    /// Connected again, and waiting to hear which calls the worker has.
+    /// The worker is back, and has yet to say which calls it has.
     Resuming,
 }
 
@@ -182,7 +182,7 @@ pub(crate) struct Machine {
     /// The worker's resident bytes at its last heartbeat.
     pub memory: Option<u64>,
     pub trace: Option<crate::trace::Track>,
-    /// Its host's load then.
+    /// The load of the worker's host at its last heartbeat.
     pub load: Option<f64>,
     inbox: Inbox<replies::Parcel>,
     outbox: Outbox,
@@ -200,7 +200,7 @@ pub(crate) struct Machine {
     has_recalled: bool,
     /// The pulse is set by the limits of the call whose turn it is.
     has_own_pulse: bool,
-    /// It has said that a call waits behind a callback.
+    /// The user has been warned that a call waits behind a callback.
     has_warned: bool,
     calls: Slab<Pending>,
     queue: VecDeque<CallId>,
@@ -470,7 +470,7 @@ impl Machine {
 
     /// Ends every call at once with `why`, and tells the worker to exit.
     pub fn close(&mut self, why: &Error) {
-        // Newest first, so that the worker does not start a call as an older one is cancelled.
+        // The newest ends first, so that the worker starts no call as an older one is cancelled.
         let parked = self
             .calls
             .iter()

@@ -35,19 +35,19 @@ thread_local!(static IS_LIBRARY_THREAD: Cell<bool> = const { Cell::new(false) })
 /// What the supervisor is doing about a connection, so that others know when to summon it.
 #[derive(Clone, Copy)]
 pub(super) enum Post {
-    /// About to look.
+    /// The supervisor is about to look.
     Summoned,
-    /// Looking again after a tick.
+    /// The supervisor looks again after a tick.
     Ticking,
-    /// Leaving it to a caller in a long wait, or waiting for the worker to connect.
+    /// A caller is in a long wait, the worker has yet to connect, or a file holds up the input.
     Away { until: Option<Instant> },
-    /// Sleeping on the socket. Unless it listens, only the connection's end is sure to wake it.
+    /// The supervisor sleeps on the socket. Unless it listens, only the end is sure to wake it.
     Watching {
         write: bool,
         listens: bool,
         until: Option<Instant>,
     },
-    /// Waiting to hear that the process has ended.
+    /// The supervisor waits to hear that the worker's process has ended.
     Burying,
 }
 
@@ -205,7 +205,7 @@ fn look(connection: &Connection) -> Option<(Watch, Option<Instant>)> {
     next
 }
 
-/// Until a summons, the socket's readiness or the time, whichever is first.
+/// Waits until the supervisor is summoned, the socket is ready or the time has come.
 async fn wait(connection: &Connection, watch: Watch, until: Option<Instant>) {
     let mut summons = pin!(connection.summons.notified());
     let mut socket = pin!(watch.map(|(port, write, listens)| port.ready(write, listens)));

@@ -19,7 +19,7 @@ pub(crate) enum Data {
     /// The caller's array, or one in a buffer that the argument owns.
     View(View, Option<Buffer>),
     Handle(HandleArg),
-    /// It could not be encoded. A stub cannot fail, so the call does.
+    /// The argument could not be encoded. A stub cannot fail, so the call does.
     Failed(Error),
 }
 

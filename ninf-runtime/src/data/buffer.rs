@@ -21,7 +21,7 @@ pub(crate) struct Buffer {
     layout: Layout,
     /// The buffer came from a pool, so every byte of the allocation is initialised.
     pooled: bool,
-    /// It is no allocation, but the end of a private mapping that starts so many bytes earlier.
+    /// If this is set, the bytes end a private mapping that starts so many bytes earlier.
     mapped: Option<u32>,
 }
 
@@ -141,7 +141,7 @@ impl Buffer {
         self.pooled = self.len == self.layout.size() && self.len >= Pool::SMALLEST;
     }
 
-    /// Stays valid when the buffer is moved.
+    /// The first byte's address, which stays valid when the buffer is moved.
     pub fn start(&self) -> *mut u8 {
         self.start.as_ptr()
     }

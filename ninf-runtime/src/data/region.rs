@@ -32,7 +32,7 @@ pub(crate) struct Region {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Axis {
     pub count: usize,
-    /// In bytes.
+    /// The stride counts bytes.
     pub stride: isize,
 }
 

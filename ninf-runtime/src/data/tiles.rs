@@ -35,7 +35,7 @@ impl Plane {
     /// # Safety
     /// Every element must be valid in both places, which must not overlap.
     pub unsafe fn copy<const GATHERS: bool>(&self, size: usize) {
-        // SAFETY: the caller's.
+        // SAFETY: this needs only what the function's caller has promised.
         unsafe {
             match size {
                 1 => self.copy_tiles::<GATHERS, u8, 4>(),
@@ -146,7 +146,7 @@ unsafe fn transpose<T: Copy, const M: usize, const N: usize>(
         }
         return;
     }
-    // SAFETY: the caller's.
+    // SAFETY: this needs only what the function's caller has promised.
     unsafe {
         let read = |i: usize| {
             from.offset(i as isize * from_stride)
@@ -167,7 +167,7 @@ unsafe fn transpose<T: Copy, const M: usize, const N: usize>(
 /// As for `copy_nonoverlapping`.
 #[inline(always)]
 pub(super) unsafe fn copy<const GATHERS: bool>(array: *mut u8, packed: *mut u8, len: usize) {
-    // SAFETY: the caller's.
+    // SAFETY: this needs only what the function's caller has promised.
     unsafe {
         match GATHERS {
             true => packed.copy_from_nonoverlapping(array, len),

@@ -199,7 +199,7 @@ impl Value {
         }
     }
 
-    /// About the bytes that it holds.
+    /// Roughly how many bytes the value holds.
     pub(crate) fn size(&self) -> u64 {
         (match &self.0 {
             Repr::Array { buffer, .. } | Repr::Encoded(buffer) => buffer.bytes().len(),

@@ -202,7 +202,7 @@ impl View {
         let mut first = self.first;
         let mut axes = Vec::with_capacity(shape.len());
         for (at, (&count, stride)) in shape.iter().zip(strides).enumerate() {
-            // Wrapping, because the stride of an axis with no second element may be anything.
+            // The product may wrap, because an axis with no second element may have any stride.
             let stride = stride.wrapping_mul(size as isize);
             axes.push(match layout.section.as_ref().map(|spans| spans[at]) {
                 None => Axis { count, stride },

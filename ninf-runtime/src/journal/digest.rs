@@ -13,7 +13,7 @@ use crate::wire::{Hasher, Outgoing};
 const PIECE: usize = 64 << 10;
 
 impl Digest {
-    /// Of a call's arguments as they travel, but for the parts that are `left_out`.
+    /// Hashes a call's arguments as they travel, but for the parts that are `left_out`.
     pub fn of_message(message: &Outgoing, left_out: &[Span]) -> Result<Self> {
         let (mut hash, mut at) = (Hasher::new(), 0);
         hash.update(&message.tag.to_le_bytes());
@@ -37,7 +37,7 @@ impl Digest {
         Ok(hash.finish())
     }
 
-    /// Of a file's content. It is all zeros where there is no regular file.
+    /// Hashes a file's content. The digest is all zeros where there is no regular file.
     pub fn of_file(path: &Path) -> Result<Self> {
         if !path.is_file() {
             return Ok(Self::default());

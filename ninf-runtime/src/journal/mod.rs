@@ -47,7 +47,7 @@ pub(crate) struct Key {
 /// A task as the journal has it.
 pub(crate) struct Stored {
     pub outcome: Outcome,
-    /// Of the files that it wrote, as it left them.
+    /// The digests of the files that the task wrote, as it left them.
     pub files: Vec<Digest>,
 }
 

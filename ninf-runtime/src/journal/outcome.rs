@@ -14,7 +14,7 @@ use crate::{Error, Value};
 
 const RETURNED: u8 = 1;
 const RAISED: u8 = 2;
-/// Before either, for a task that wrote files.
+/// A task that wrote files has this, and their digests, before `RETURNED` or `RAISED`.
 const WROTE: u8 = 3;
 
 const EMPTY: u8 = 0;

@@ -67,7 +67,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// Small, because tasks are not looked up in quite the order in which they ended.
+    /// Little is read ahead, because tasks are not looked up in quite the order in which they ended.
     const AHEAD: usize = 16 << 10;
 
     pub fn read(&mut self, file: &File, offset: u64, len: usize) -> io::Result<&[u8]> {
@@ -80,7 +80,7 @@ impl Window {
             bytes.resize(room, 0);
             let got = file.read_at(&mut bytes, offset).unwrap_or(0);
             bytes.truncate(got.max(len));
-            // Reports the error, if the first attempt had one that lasts.
+            // If the first read failed for a lasting reason, this one reports it.
             file.read_exact_at(&mut bytes[got..], offset + got as u64)?;
             *self = Self {
                 start: offset,

@@ -34,7 +34,7 @@ const INLINE: usize = 1 << 10;
 const MAX_STRINGS: usize = 1 << 26;
 /// The most files in one parameter.
 const MAX_FILES: usize = 1 << 16;
-/// In place of a string's length.
+/// A NULL string has this in place of its length.
 const NULL_STRING: u64 = u64::MAX;
 
 /// The byte before each value, which says how it travels.
@@ -49,9 +49,9 @@ mod encoding {
     pub const SCALAR: u8 = 3;
     /// An empty file name.
     pub const UNNAMED: u8 = 4;
-    /// Before `INLINE` or `CHUNKED`: the bytes are serde's.
+    /// This comes before `INLINE` or `CHUNKED`, and says that serde has encoded the bytes.
     pub const SERDE: u8 = 5;
-    /// The same for a file's content, with its name's extension in between.
+    /// A file's extension follows, and then its content as `INLINE` or `CHUNKED`.
     pub const FILE: u8 = 6;
     /// An OUT file that the routine left as it was given.
     pub const UNWRITTEN: u8 = 7;
@@ -70,7 +70,7 @@ pub(crate) struct Workspace {
 pub(crate) struct Signature<'a> {
     pub params: &'a [Param],
     method: &'a Method,
-    /// For a callback: the scalars of the call that it belongs to.
+    /// A callback's signature has the scalars of the call that it belongs to.
     outer: Option<&'a [Option<i64>]>,
     bound: &'a [Bound],
 }
@@ -213,7 +213,7 @@ fn complete(param: &Param, layout: Option<&Layout>, value: &mut Value) -> Result
     Ok(())
 }
 
-/// The same for one that comes from the store.
+/// Checks and unpacks a value that comes from the store.
 pub(crate) fn check_value(param: &Param, layout: Option<&Layout>, value: &mut Value) -> Result<()> {
     match &value.0 {
         Repr::Strings(texts) => check_count(param, layout, texts.len()),

@@ -30,7 +30,7 @@ pub(super) enum FileSlot<'a> {
     Absent(Option<PathBuf>),
     /// An OUT file that the routine left alone.
     Unwritten,
-    /// With the extension of its name, by which many programs choose a format.
+    /// The content comes with its name's extension, by which many programs choose a format.
     Content(Block<'a>, &'a str),
 }
 

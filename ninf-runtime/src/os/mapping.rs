@@ -21,7 +21,7 @@ pub(crate) struct Mapping {
 
 // SAFETY: any thread may do what another process may.
 unsafe impl Send for Mapping {}
-// SAFETY: the same.
+// SAFETY: the reason is the same as for `Send`.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
@@ -122,7 +122,7 @@ impl Drop for Mapping {
 unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     for done in (0..len).step_by(FAST_COPY) {
         let piece = FAST_COPY.min(len - done);
-        // SAFETY: the caller's.
+        // SAFETY: the piece lies within the two ranges that the caller has vouched for.
         unsafe { to.add(done).copy_from_nonoverlapping(from.add(done), piece) };
     }
 }

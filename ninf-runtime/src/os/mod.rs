@@ -172,7 +172,7 @@ pub(crate) fn resident_bytes() -> Option<u64> {
     Some(pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64)
 }
 
-/// So that a routine's `alarm` or `sigwait` works as in a program with one thread.
+/// Blocks all signals here, so that a routine's `alarm` or `sigwait` works as with one thread.
 pub(crate) fn leave_signals_to_other_threads() {
     let mut all = std::mem::MaybeUninit::uninit();
     // SAFETY: `sigfillset` initialises the set, and the mask is this thread's own.

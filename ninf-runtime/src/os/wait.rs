@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// Lets other threads interrupt one thread's [`wait`].
 pub(crate) struct Bell {
     event: OwnedFd,
-    /// For waits that make no system call.
+    /// A wait that makes no system call looks at this.
     is_rung: AtomicBool,
 }
 
@@ -51,7 +51,7 @@ impl Bell {
         self.is_rung.load(Ordering::Relaxed)
     }
 
-    /// Its thread must look at what it waits for after this.
+    /// Clears the bell. Its thread must then look again at what it waits for.
     #[inline]
     pub fn silence(&self) {
         if self.is_rung() {

@@ -28,9 +28,9 @@ pub(crate) struct Resume {
 
 pub(crate) enum Resumed {
     Ended(Result<Outcome>),
-    /// It must run, and the pool records it as it ends.
+    /// The task must run, and the pool records it as it ends.
     Runs(Key),
-    /// It must run, and its files are hashed outside the pool's lock before it is recorded.
+    /// The task must run, and the map's thread hashes its files before it records the task.
     Writes(Unrecorded),
 }
 

@@ -23,7 +23,7 @@ use crate::os::hex;
 const PRIVATE_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 const PUBLIC_PREFIX: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
-/// For the client, which accepts connections.
+/// The TLS settings of a client, which accepts connections.
 pub(crate) fn accepting(own: &Identity, peer: PublicKey) -> Result<Arc<ServerConfig>, Error> {
     let mut config = ServerConfig::builder_with_provider(algorithms())
         .with_protocol_versions(&[&rustls::version::TLS13])?
@@ -35,7 +35,7 @@ pub(crate) fn accepting(own: &Identity, peer: PublicKey) -> Result<Arc<ServerCon
     Ok(Arc::new(config))
 }
 
-/// For a worker, which dials.
+/// The TLS settings of a worker, which dials.
 pub(crate) fn dialling(own: &Identity, peer: PublicKey) -> Result<Arc<ClientConfig>, Error> {
     let mut config = ClientConfig::builder_with_provider(algorithms())
         .with_protocol_versions(&[&rustls::version::TLS13])?

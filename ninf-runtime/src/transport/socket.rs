@@ -21,7 +21,7 @@ const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
 /// Room for one descriptor beside a message.
 const ENCLOSURE: usize = rustix::cmsg_space!(ScmRights(1));
 
-/// With a descriptor to send along with the first bytes.
+/// A socket, and perhaps a descriptor to send along with its first bytes.
 pub(crate) struct Socket(Arc<OwnedFd>, Option<OwnedFd>);
 
 impl Socket {

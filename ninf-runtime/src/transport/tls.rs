@@ -54,7 +54,7 @@ impl Session for UnbufferedServerConnection {
 pub(crate) struct Tls<S> {
     session: S,
     socket: Socket,
-    /// From the socket, and not yet decrypted.
+    /// These bytes have come from the socket, and are not yet decrypted.
     raw: Bytes,
     /// Whether `raw` may have a whole record.
     has_record: bool,
@@ -62,7 +62,7 @@ pub(crate) struct Tls<S> {
     has_ended: bool,
     /// Decrypted, with no room for it in the last read.
     plain: Bytes,
-    /// For the socket.
+    /// These bytes are encrypted, and wait for the socket.
     sealed: Bytes,
 }
 

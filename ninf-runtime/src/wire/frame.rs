@@ -16,7 +16,7 @@ pub(crate) enum Kind {
     Hello = 1,
     /// The client proves that it knows the secret.
     Challenge,
-    /// So does the worker.
+    /// The worker proves that it knows the secret.
     Proof,
     /// The client accepts or refuses it.
     Welcome,
@@ -45,7 +45,7 @@ pub(crate) enum Kind {
     Memory,
     /// The worker has all of this call.
     Received,
-    /// First on a new connection: the last call that the worker has, or the client's `Ack`.
+    /// Each end starts a new connection with this: the worker's last call, or the client's `Ack`.
     Resume,
     /// As `Cancel`, but only for a call that has not started.
     Recall,
@@ -122,7 +122,7 @@ pub(crate) struct Envelope {
     /// For a call, as an `Ack` frame's number; for a reply, its [`WorkerTimes`]; for a callback
     /// and its answer, the worker's count of callbacks.
     pub mark: u64,
-    /// Depends on the [`Kind`].
+    /// The tag's meaning depends on the [`Kind`].
     pub tag: u64,
 }
 
@@ -158,7 +158,7 @@ pub(crate) struct WorkerTimes {
 }
 
 impl WorkerTimes {
-    /// Seconds, as two `f32`.
+    /// Packs the two times as seconds in two `f32`.
     pub fn to_mark(self) -> u64 {
         bytemuck::cast([self.compute.as_secs_f32(), self.callbacks.as_secs_f32()])
     }
@@ -175,13 +175,13 @@ impl WorkerTimes {
 /// How a call or a callback ended. All but `Returned` carry one block of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
-    /// With its OUT and INOUT values.
+    /// The message has the OUT and INOUT values.
     Returned,
-    /// With the routine's own error, through serde.
+    /// The message has the routine's own error, which serde has encoded.
     Raised,
-    /// The fingerprint is unknown; with the worker's interface, to explain why.
+    /// The fingerprint is unknown. The message has the worker's interface, to explain why.
     Unknown,
-    /// With a message.
+    /// The message has the error's text.
     Failed(ErrorKind),
 }
 

@@ -10,7 +10,7 @@ use super::frame::{HEADER, Header};
 use super::{Endpoint, Kind};
 use crate::{Error, Result};
 
-/// Small, because the peer has not yet shown that it belongs to this run.
+/// A greeting must be small, because the peer has not yet shown that it belongs to this run.
 const MAX_GREETING: usize = 16 << 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,13 +24,13 @@ pub(crate) struct Hello {
     /// What it dialled, unless that was a Unix socket.
     pub address: Option<std::net::SocketAddr>,
     pub relayed: bool,
-    /// Seconds until its allocation ends. A span, since the two clocks may differ.
+    /// The seconds until the worker's allocation ends. It is no date, since the clocks may differ.
     pub time_left: Option<u64>,
-    /// Its identity, when it is coming back after a lost connection.
+    /// The worker's identity, when it is coming back after a lost connection.
     pub resumes: Option<u64>,
     #[serde(default)]
     pub machine: crate::Machine,
-    /// Its executable, if it was asked for that, and on a pool the user's own libraries.
+    /// The worker's executable, if the client asked for that, and on a pool the user's libraries.
     #[serde(default)]
     pub build: Vec<Part>,
     pub nonce: String,
@@ -40,7 +40,7 @@ pub(crate) struct Hello {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Part {
     pub name: String,
-    /// Checksums of where it is, and of what it holds.
+    /// The checksums of the file's path and of its content.
     pub path: u32,
     pub content: u32,
 }
@@ -84,7 +84,7 @@ pub(crate) enum Welcome {
         entry: Option<String>,
         terms: Terms,
     },
-    /// Its handle has been closed or has given up.
+    /// The worker's handle has been closed or has given up.
     NotNeeded,
 }
 

@@ -99,7 +99,7 @@ impl<P: BufferHolder> Inbox<P> {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
         if was_filled || self.unread.end == self.buffer.len() {
-            // Grows only as bytes really arrive, and no further than one frame needs.
+            // The buffer grows only as bytes really arrive, and no further than one frame needs.
             self.buffer.resize(2 * self.buffer.len(), 0);
         }
         match self

@@ -59,7 +59,7 @@ pub(super) struct Wire {
 
 /// The connection, held by the main thread or by a thread that makes a callback.
 pub(super) struct Held<'a> {
-    // Dropped in this order: the lock is free before the supervisor is told.
+    // The fields drop in this order, so the lock is free before the supervisor is told.
     wire: MutexGuard<'a, Wire>,
     turn: Turn<'a>,
 }
@@ -174,7 +174,7 @@ impl Driver {
         loop {
             let seen = self.turns.load(SeqCst);
             thread::sleep(TICK);
-            // Also under short calls: the main thread reads only when its queue is empty.
+            // This runs under short calls too, as the main thread reads only when it has none.
             let mut waiting_on = self.exchange();
             while self.turns.load(SeqCst) == seen {
                 let Some((port, wait)) = waiting_on else {

@@ -63,7 +63,7 @@ pub(crate) enum Request<'h, D: Dispatch> {
 pub(crate) struct Surroundings<D: Dispatch> {
     pub catalog: &'static D,
     pub workspace: Arc<Workspace>,
-    /// Shared with the routine, which reads it without the lock.
+    /// The routine reads this flag without the lock.
     pub cancelled: Arc<AtomicBool>,
     pub now: fn() -> Instant,
     /// Gives the process's resident bytes and its host's load.
@@ -100,7 +100,7 @@ pub(crate) struct Task<D: Dispatch> {
     pub activation: Activation,
     method: &'static Method,
     bound: Vec<Bound>,
-    /// It is there if a pool has sent the call.
+    /// Only a pool's calls have a label.
     pub label: Option<Label>,
 }
 

@@ -13,18 +13,18 @@ pub(super) struct Callback {
     /// The worker has asked on this connection, and has not been answered on it.
     pub is_expected: bool,
     pub turn: Turn,
-    /// Among the method's parameters.
+    /// The callback's position among the method's parameters.
     pub position: usize,
     /// How long it has gone unanswered, counted in heartbeats.
     pub age: Duration,
-    /// Its age when a call came to wait behind it.
+    /// The callback's age when a call came to wait behind it.
     pub first_wait: Duration,
 }
 
 pub(super) enum Turn {
     Waiting(Box<Ask>),
     Running,
-    /// Kept in case it must be sent again. `None` while the outbox has it.
+    /// The answer is kept in case it must be sent again. It is `None` while the outbox has it.
     Answered(Option<Outgoing>),
 }
 

@@ -11,15 +11,15 @@ const LEAST_SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Alarm {
-    /// From when the call was made.
+    /// The call's own timeout, which counts from when it was made.
     Overall,
-    /// Until the worker connects.
+    /// The limit on the wait for the worker to connect.
     Start,
-    /// From when its turn came.
+    /// The execution timeout, which counts from when the call's turn came.
     Execution,
-    /// From when it was given up.
+    /// The time that a routine may run on after its call was given up.
     Grace,
-    /// From when a task polled it, but not the future whose callback it is behind.
+    /// A task has polled this call, and not the future whose callback holds it up.
     Reminder,
 }
 
@@ -27,7 +27,7 @@ pub(super) enum Alarm {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Notice {
     None,
-    /// It will once it has answered the `Ping` with this token.
+    /// The worker will know once it has answered the `Ping` with this token.
     OnItsWay(u64),
     Received,
 }

@@ -98,7 +98,7 @@ impl Machine {
         if self.is_closing {
             self.outbox.signal(Kind::Close, 0);
         }
-        // Last, because the worker starts no call until it has this.
+        // This goes last, because the worker starts no call until it has this.
         self.outbox.signal(Kind::Resume, self.acked());
         self.effects.changed = true;
         Ok(())

@@ -24,7 +24,7 @@ use crate::os::Mapping;
 pub(crate) struct Memory(Mapping);
 
 impl Memory {
-    /// With the descriptor to send. `None` where shared memory is short or forbidden.
+    /// Makes the memory and the descriptor to send, unless shared memory is short or forbidden.
     pub fn offer() -> Option<(Self, OwnedFd)> {
         let (mapping, file) = Mapping::create(SIZE).ok()?;
         ring::initialize(&mapping);
