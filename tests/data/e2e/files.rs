@@ -132,18 +132,19 @@ fn a_file_that_changes_before_its_first_use_is_refused_however_soon() {
 }
 
 #[test]
-fn a_file_that_changes_under_a_routine_fails_its_call() {
+fn a_file_that_changes_under_a_routine_fails_its_call_and_leaves_its_slice_alone() {
     let (site, folder) = (site(), Folder::new());
     // It is big enough to be mapped.
     let path = folder.file("x.bin", raw(&vec![1; 1 << 18]));
     let (worker, x) = (site.handle().unwrap(), DataHandle::on_site(&site, &path));
-    let call = crate::routines::gated::remote(&worker, &x, folder.at("gate"))
+    let call = note_last::remote(&worker, &x, folder.at("gate"))
         .submit()
         .unwrap();
     started(&folder, "gate");
     folder.file("x.bin", raw(&vec![2; 1 << 18]));
     folder.file("gate", "");
     fails(call.wait(), ErrorKind::File, &["x.bin", "has changed"]);
+    assert_eq!(folder.read("gate.last"), "1");
 }
 
 #[test]

@@ -41,6 +41,13 @@ pub fn gated(x: &[u64], gate: String) -> (Vec<u64>, u32) {
     (x.to_vec(), std::process::id())
 }
 
+/// As `gated`, but it writes its input's last number to `gate.last`, which outlasts a failed call.
+#[ninf_remote]
+pub fn note_last(x: &[u64], gate: String) {
+    let (copy, _) = gated(x, gate.clone());
+    std::fs::write(format!("{gate}.last"), copy.last().unwrap().to_string()).unwrap();
+}
+
 /// Defers `gated` on an array of ones, and gives its copy.
 pub fn held_at(gate: String, target: &Handle) -> DataHandle<u64> {
     gated::remote(target, crate::ones(), gate)
