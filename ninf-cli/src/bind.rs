@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> ExitCode {
     let build = args.preprocessor.to_build();
-    match ninf_idl::__tools::bind(&build, &args.sources, args.module.as_deref()) {
+    match ninf_idl::standalone::bind(&build, &args.sources, args.module.as_deref()) {
         Ok((text, gaps)) => {
             if gaps > 0 {
                 eprintln!(

@@ -33,7 +33,7 @@ pub fn run(args: Args) -> ExitCode {
         Err(error) => return crate::fail(error),
     };
     let (report, executable) =
-        ninf_idl::__tools::executable(&args.idl.to_build(), &args.file, &args.output, &library);
+        ninf_idl::standalone::executable(&args.idl.to_build(), &args.file, &args.output, &library);
     let _ = write!(anstream::stderr(), "{}", report.colored());
     let Some(built) = executable else {
         return ExitCode::FAILURE;

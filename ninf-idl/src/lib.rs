@@ -31,17 +31,11 @@ mod limits;
 mod parse;
 mod preprocess;
 mod program;
-mod standalone;
+pub mod standalone;
 mod toolchain;
 
 pub use builder::{Build, Dialect};
 pub use diagnostics::Report;
-
-/// What the `ninf` command builds with. It is released in step with this crate, and is not stable.
-#[doc(hidden)]
-pub mod __tools {
-    pub use crate::standalone::*;
-}
 
 /// Compiles an IDL file from a build script, for `ninf_runtime::include_idl!`, which takes the
 /// file's name with or without its extension.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::task::Waker;
 
 pub use crate::advice::{Language, set_language};
-pub use crate::interrupt::with_interrupts;
+pub use crate::client::interrupt::with_interrupts;
 pub use crate::worker::{NativeModule, register_native};
 use crate::{Client, Handle, Result, Session};
 

@@ -29,6 +29,8 @@ pub(crate) enum Cause {
     UnknownSite,
     /// A worker would run another build than the rest of its pool.
     BuildChanged,
+    /// A routine has ended its MPI job by `STOP` or `exit`, on a rank that has no connection.
+    RankStopped,
 }
 
 /// The cases that a caller might handle differently.

@@ -33,12 +33,11 @@ mod flow;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub mod grpc;
-mod interrupt;
 mod journal;
 mod marshal;
 mod os;
-mod parting;
 mod pool;
+mod routine;
 mod store;
 mod stub;
 mod timeouts;
@@ -51,10 +50,9 @@ use std::any::Any;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use call::{
-    AsCompleted, Call, Deferrable, Handle, Map, Pool, Routine, Session, Stats, Target, wait_all,
-    wait_any,
+    AsCompleted, Call, Deferrable, Handle, Map, Pool, Session, Target, wait_all, wait_any,
 };
-pub use client::{Client, Machine, Output, Route, Site, init, serve};
+pub use client::{Client, Output, Route, Site, init, serve};
 pub use config::Resources;
 pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Letter, Value};
 pub use error::{Error, ErrorKind, Result};
@@ -63,9 +61,12 @@ pub use journal::{JournalOptions, OldResults};
 pub use ninf_macros::{Data, ninf_remote};
 pub use ninf_scheduler::Needs;
 pub use num_complex::{Complex32, Complex64};
+pub use os::Machine;
 pub use pool::{Candidate, PoolOptions, RoundRobin, Scheduler, SiteSummary, Soonest, Waiting};
+pub use routine::Routine;
 pub use stub::plain::{Argument, InFile, InOutFile, OutFile, Serde};
 pub use timeouts::Timeouts;
+pub use trace::Stats;
 pub use worker::is_cancelled;
 pub use {ndarray, ninf_model as model};
 

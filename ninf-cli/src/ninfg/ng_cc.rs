@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use ninf_idl::__tools::{OLD_C, SYSTEM_LIBRARIES};
+use ninf_idl::standalone::{OLD_C, SYSTEM_LIBRARIES};
 
 use crate::installation::Installation;
 

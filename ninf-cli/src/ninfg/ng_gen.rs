@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use ninf_idl::__tools::{Preprocessor, stubs};
+use ninf_idl::standalone::{Preprocessor, stubs};
 
 use crate::installation::Installation;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use base64::Engine;
-use ninf_idl::__tools::INTERFACE_COMMENT;
+use ninf_idl::standalone::INTERFACE_COMMENT;
 use ninf_runtime::model::{Entry, Interface, escape_xml};
 
 use crate::installation::Installation;

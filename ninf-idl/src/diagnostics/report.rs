@@ -42,7 +42,6 @@ impl Report {
     }
 
     /// A line for each error, in the form that Ninf-G's `ng_gen` has.
-    #[doc(hidden)]
     pub fn ninfg_errors(&self) -> &str {
         &self.ninfg_errors
     }

@@ -1,4 +1,4 @@
-//! Server executables for users who have no Cargo project.
+//! Server executables for users who have no Cargo project. The `ninf` command builds with these.
 
 mod bind;
 mod executable;

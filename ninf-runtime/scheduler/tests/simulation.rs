@@ -479,12 +479,12 @@ impl World {
                     continue;
                 }
             };
-            let inputs = steps[at]
+            let mut inputs = steps[at]
                 .reads
                 .iter()
                 .map(|it| worker.data.get(it).copied());
-            let result = inputs.fold(Some(mix(worker.state, at as u64)), |all, it| {
-                Some(mix(all?, it?))
+            let result = inputs.try_fold(mix(worker.state, at as u64), |all, it| {
+                Some(mix(all, it?))
             });
             let step = &mut steps[at];
             call.run = Some((self.now + step.time, result));

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use ninf_model::Interface;
 
-use super::{Tracker, no_such_entry};
+use super::Tracker;
 use crate::client::Worker;
 use crate::client::ticket::{Draft, Loan, Options, Outcome, read_interface};
 use crate::flow::{Keeper, Keeps, has_handles};
 use crate::pool::Engine;
+use crate::routine::no_such_entry;
 use crate::{Arg, Error, Machine, Result, Route, Routine, Site, Timeouts};
 
 /// One worker, which runs one call at a time, in the order that they were made.

@@ -9,10 +9,11 @@ use slab::Slab;
 
 use super::Decode;
 use super::progress::Progress;
+use crate::client::interrupt;
 use crate::client::ticket::Outcome;
 use crate::journal::Key;
 use crate::pool::{self, Delivery, Engine, Job, Resume, Resumed, Unrecorded};
-use crate::{Call, Error, Handle, JournalOptions, Result, Stats, interrupt};
+use crate::{Call, Error, Handle, JournalOptions, Result, Stats};
 
 /// The most results that wait for an earlier one, and their bytes.
 const HELD_RESULTS: usize = 1 << 16;

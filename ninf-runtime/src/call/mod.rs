@@ -7,9 +7,7 @@ mod map;
 mod passing;
 mod pool;
 mod progress;
-mod routine;
 mod session;
-mod stats;
 mod tracker;
 
 use std::convert::Infallible;
@@ -24,17 +22,14 @@ pub use handle::Handle;
 use lookout::Lookout;
 pub use map::{AsCompleted, Map};
 pub use pool::Pool;
-pub use routine::Routine;
-pub(crate) use routine::no_such_entry;
 pub use session::{Session, wait_all, wait_any};
-pub use stats::Stats;
 
 pub(crate) use self::tracker::{Tracker, Watch};
 use crate::client::callback::{Answerer, answerer};
 use crate::client::ticket::{self, Draft, Loan, Options, Outcome};
 use crate::data::Seal;
-use crate::stub::plain::split_raised;
-use crate::{Arg, Destinations, Error, ErrorKind, Needs, Result, Timeouts, Value};
+use crate::marshal::split_raised;
+use crate::{Arg, Destinations, Error, ErrorKind, Needs, Result, Routine, Stats, Timeouts, Value};
 
 /// Where a call can be made: a [`Handle`], or anything that dereferences to one, as a
 /// [`Pool`](crate::Pool) does.

@@ -9,7 +9,7 @@ use super::tracker::Tracker;
 use super::{Decode, Lookout, already_started};
 use crate::client::callback::is_in_callback;
 use crate::client::cycle;
-use crate::interrupt::{self, thread_waker};
+use crate::client::interrupt::{self, thread_waker};
 use crate::{Handle, Result};
 
 /// A call that has been submitted and not yet collected. It borrows INOUT arguments for `'o`.

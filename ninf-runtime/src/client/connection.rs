@@ -15,11 +15,12 @@ use super::Route;
 use super::life::{self, Life, Report};
 use super::machine::{Machine, Policy};
 use super::supervisor::{self, Post};
+use crate::client::interrupt;
 use crate::os::files::FileQueue;
 use crate::os::{self, Bell};
 use crate::transport::{Link, Port, Progress};
 use crate::wire::Terms;
-use crate::{Error, Result, Timeouts, interrupt, lock};
+use crate::{Error, Result, Timeouts, lock};
 
 pub(crate) struct Connection {
     state: Mutex<State>,

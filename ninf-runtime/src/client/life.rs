@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Route;
 use super::stderr::{Tail, describe_stderr};
+use crate::error::Cause;
 use crate::trace::Track;
 use crate::{Error, ErrorKind, Routine, advice};
 
@@ -152,7 +153,7 @@ impl Life {
                 .unwrap_or_default();
             match self.connected {
                 true => end.with_kind(ErrorKind::WorkerLost).within(format_args!(
-                    "make a new handle; this one was lost earlier{place}"
+                    "the worker was lost earlier{place}, so further calls need a new handle"
                 )),
                 false => end,
             }
@@ -341,6 +342,9 @@ impl Life {
                     }
                 };
                 message += &describe_stderr(stderr);
+                if stderr.contains(crate::worker::RANK_STOPPED) {
+                    return Error::new(kind, message).caused_by(Cause::RankStopped);
+                }
                 (kind, message)
             }
             (None, Some(fault)) => {

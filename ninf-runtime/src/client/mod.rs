@@ -4,7 +4,7 @@ pub(crate) mod build;
 pub(crate) mod callback;
 pub(crate) mod connection;
 pub(crate) mod cycle;
-mod hardware;
+pub(crate) mod interrupt;
 mod job;
 mod launcher;
 mod life;
@@ -22,7 +22,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-pub use hardware::Machine;
 pub use output::Output;
 pub use route::Route;
 pub(crate) use site::Crowd;

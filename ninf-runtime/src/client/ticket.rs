@@ -629,6 +629,8 @@ pub(crate) fn blame(routine: &Routine, error: Error) -> Error {
         (ErrorKind::WorkerLost, EntryKind::Class) => error
             .with_kind(ErrorKind::ObjectLost)
             .within(format_args!("{routine}: the object is lost")),
+        // The user knows of no routine behind an operation on stored data.
+        _ if routine.is_errand() => error,
         _ => error.within(routine),
     }
 }

@@ -35,6 +35,7 @@
 //! | Read and write NumPy's files | [`npy`] |
 
 mod arguments;
+mod call;
 mod lookup;
 pub mod npy;
 mod values;

@@ -192,10 +192,6 @@ impl Datum {
                 format!("{what} went when its worker was closed; fetch or store it before that")
             }
             Some(cause) => {
-                let cause = cause
-                    .to_string()
-                    .replace("make a new handle; this one was", "it was")
-                    .replace("moving data: ", "");
                 format!("{what} was lost with its worker, and {advice}: {cause}")
             }
             None => format!("{what} is needed to make lost data again, but was dropped; {advice}"),

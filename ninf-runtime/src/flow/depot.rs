@@ -13,15 +13,15 @@ use serde_json::json;
 use super::{Counters, Datum, Move, Payload};
 use crate::client::Worker;
 use crate::client::connection::Connection;
+use crate::client::interrupt::{self, thread_waker};
 use crate::client::ticket::{Outcome, Ticket};
 use crate::data::Buffer;
-use crate::interrupt::thread_waker;
 use crate::marshal::caller::Plan;
 use crate::os::files::FileRange;
 use crate::store::order::{self, Address, Errand, Key, Order, Reach, SMALL};
 use crate::trace::Track;
 use crate::wire::{Outgoing, STORE, Source};
-use crate::{Error, ErrorKind, Result, Routine, Site, Timeouts, interrupt, lock};
+use crate::{Error, ErrorKind, Result, Routine, Site, Timeouts, lock};
 
 /// Less than this waits for more before the worker is told to free it.
 const BATCH_BYTES: u64 = 64 << 10;
@@ -177,11 +177,7 @@ impl Depot {
 
     /// From the outcome of an errand.
     pub fn answer(outcome: Result<Outcome>) -> Result<Buffer> {
-        let plain = |error: Error| match error.to_string().strip_prefix(NAME) {
-            Some(rest) => Error::new(error.kind(), rest.trim_start_matches([':', ' '])),
-            None => error,
-        };
-        match outcome.map_err(plain)? {
+        match outcome? {
             Outcome::Bytes(bytes) => Ok(bytes),
             Outcome::Returned(_) => Err(Error::protocol("an errand has no answer")),
         }

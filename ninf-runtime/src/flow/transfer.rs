@@ -13,14 +13,14 @@ use super::{
     DataHandle, Datum, Depot, Incoming, Keeper, Move, Outlook, Payload, Replica, Tenancy, Waiter,
 };
 use crate::client::Worker;
+use crate::client::interrupt::{self, thread_waker};
 use crate::data::Buffer;
-use crate::interrupt::thread_waker;
 use crate::os::files::file_error;
 use crate::pool::is_loss;
 use crate::store::file::{self, Draft, FileSpec, Stamp};
 use crate::store::order::{self, Errand, Key};
 use crate::store::{Form, Kind};
-use crate::{Error, ErrorKind, FromValue, Result, Site, interrupt, lock};
+use crate::{Error, ErrorKind, FromValue, Result, Site, lock};
 
 /// The most that is fetched in one reply.
 const PIECE: u64 = 32 << 20;

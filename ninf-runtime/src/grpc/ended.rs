@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use super::SessionId;
 use super::worker::HandleId;
-use crate::{interrupt, lock};
+use crate::client::interrupt;
+use crate::lock;
 
 /// The order in which `grpc_wait_any` prefers sessions: by handle, and then by call.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,7 +13,8 @@ use super::session::Session;
 use super::table::Table;
 use super::worker::{HandleId, Worker};
 use super::{Error, ErrorCode, Result};
-use crate::{Client, Timeouts, lock, parting};
+use crate::os::parting;
+use crate::{Client, Timeouts, lock};
 
 /// How long `grpc_finalize` lets a cancelled routine go on. Programs expect it to be prompt.
 const FINAL_GRACE: Duration = Duration::from_millis(250);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::directory::{HeldOutput, Resolved};
 use super::{Error, ErrorCode, HandleAttributes, Result, SessionAttributes, SessionId, state};
-use crate::call::no_such_entry;
 use crate::dynamic::method_position;
+use crate::routine::no_such_entry;
 use crate::{Handle, Pool, PoolOptions, Routine, Site, Timeouts, lock};
 
 /// Never restarts, so that a handle from before a `grpc_finalize` stays invalid.

@@ -234,3 +234,12 @@ pub(crate) fn check_size(size: u64, limit: u64) -> Result<()> {
 fn unsupported() -> Error {
     Error::argument("this release of Ninf cannot pass that type")
 }
+
+/// A routine's error travels as its text, for callers that lack its type, and then itself.
+pub(crate) fn split_raised(bytes: &[u8]) -> (std::borrow::Cow<'_, str>, &[u8]) {
+    let parts = bytes
+        .split_first_chunk()
+        .and_then(|(len, rest)| rest.split_at_checked(usize::from_le_bytes(*len)));
+    let (text, encoded) = parts.unwrap_or_default();
+    (String::from_utf8_lossy(text), encoded)
+}

@@ -11,11 +11,11 @@ use super::task::Owner;
 use crate::client::callback::{self, Answerer, CallbackId};
 use crate::client::connection::Connection;
 use crate::client::cycle;
+use crate::client::interrupt::{self, thread_waker};
 use crate::client::machine::CallId;
 use crate::client::ticket::{Callbacks, Draft, Outcome};
 use crate::flow::Keeper;
-use crate::interrupt::thread_waker;
-use crate::{Error, ErrorKind, Result, Routine, Stats, interrupt, lock};
+use crate::{Error, ErrorKind, Result, Routine, Stats, lock};
 
 /// Dropping it cancels the call.
 pub(crate) struct Claim<'o> {

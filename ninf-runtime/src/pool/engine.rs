@@ -15,10 +15,11 @@ use super::fleet::Place;
 use super::labels::Labels;
 use super::state::State;
 use crate::client::connection::Connection;
+use crate::client::interrupt;
 use crate::client::{Worker, supervisor};
 use crate::flow::Counters;
 use crate::os::streams::Closing;
-use crate::{Error, ErrorKind, Result, Site, Timeouts, interrupt, lock};
+use crate::{Error, ErrorKind, Result, Site, Timeouts, lock};
 
 const MAX_WORKERS: usize = 65_536;
 
@@ -245,7 +246,7 @@ impl Engine {
         }
         state.read_notes();
         drop(state);
-        losses.iter().for_each(crate::parting::say);
+        losses.iter().for_each(crate::os::parting::say);
         self.room.notify_all();
         (lock(&self.thread).as_ref()).inspect(|it| it.thread().unpark());
     }

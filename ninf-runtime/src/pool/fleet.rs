@@ -11,7 +11,8 @@ use super::member::Member;
 use super::state::State;
 use crate::client::build::{changed, is_change};
 use crate::client::{Crowd, Worker};
-use crate::worker::{POOL_VARIABLE, RANK_STOPPED};
+use crate::error::Cause;
+use crate::worker::POOL_VARIABLE;
 use crate::{Error, ErrorKind, Machine, Result, Site, Stats, lock};
 
 /// What one of a pool's sites has done so far.
@@ -225,7 +226,7 @@ impl State {
         for (task, fate, error) in fates {
             let error = error.unwrap_or_else(|| cause.clone());
             let is_pool = !self.options.config.is_ordered;
-            match fate != Fate::Waits && is_pool && error.to_string().contains(RANK_STOPPED) {
+            match fate != Fate::Waits && is_pool && error.is_caused_by(Cause::RankStopped) {
                 true => self.finish(
                     task,
                     Err(error.with_kind(ErrorKind::Stopped)),

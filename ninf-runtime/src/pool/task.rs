@@ -11,7 +11,7 @@ use super::job::Job;
 use super::state::State;
 use crate::client::ticket::{Outcome, StatsHook, blame};
 use crate::journal::Key;
-use crate::stub::plain::split_raised;
+use crate::marshal::split_raised;
 use crate::{Error, ErrorKind, Result, Stats};
 
 pub(super) struct Task {

@@ -3,6 +3,7 @@
 
 mod event;
 mod file;
+mod stats;
 mod track;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use std::time::{Instant, SystemTime};
 use serde_json::json;
 
 pub(crate) use self::track::Track;
+pub use stats::Stats;
 
 use self::event::{Events, Place};
 use self::file::TraceFile;

@@ -47,7 +47,7 @@ impl Secret {
 
     /// Shows that `side` knows the secret, in the exchange that began with `hello`.
     pub fn prove(&self, side: Side, hello: &[u8], nonce: &str) -> String {
-        hex(&self.derive(&[
+        os::hex(&self.derive(&[
             format!("{side:?} proof").as_bytes(),
             hello,
             nonce.as_bytes(),
@@ -82,6 +82,6 @@ impl Identity {
 
     pub fn public(&self) -> PublicKey {
         let pair = Ed25519KeyPair::from_seed_unchecked(&self.0).expect("any 32 bytes are a seed");
-        PublicKey(hex(pair.public_key().as_ref()))
+        PublicKey(os::hex(pair.public_key().as_ref()))
     }
 }

@@ -7,6 +7,7 @@ mod backtrace;
 mod build;
 mod compiled;
 mod contact;
+pub(crate) mod debugger;
 mod dial;
 mod driver;
 pub(crate) mod identity;
@@ -72,7 +73,7 @@ pub(crate) fn serve_if_asked() {
     let Some(contact) = os::take_variable(CONTACT_VARIABLE) else {
         return;
     };
-    crate::debugger::wait_if_asked();
+    debugger::wait_if_asked();
     stubrc::obey();
     let serve = || start(&contact);
     match tokio::runtime::Handle::try_current().map(|runtime| runtime.runtime_flavor()) {

@@ -31,7 +31,7 @@ fn broken_links(file: &Path) -> Vec<String> {
 
 #[test]
 fn every_link_resolves() {
-    let files = markdown::files(repository());
+    let files = markdown::files(repository(), "md");
     assert!(files.contains(&repository().join("docs/tutorial.md")));
     let broken: Vec<_> = files.iter().flat_map(|it| broken_links(it)).collect();
     assert!(broken.is_empty(), "\n{}", broken.join("\n"));

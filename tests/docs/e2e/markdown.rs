@@ -76,8 +76,8 @@ impl Page {
     }
 }
 
-/// The Markdown files below a folder, but for those in hidden folders, builds and virtual environments.
-pub fn files(folder: &Path) -> Vec<PathBuf> {
+/// The files with this extension below a folder, but for those in hidden folders, builds and virtual environments.
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let (path, name) = (entry.path(), entry.file_name());
@@ -86,8 +86,8 @@ pub fn files(folder: &Path) -> Vec<PathBuf> {
             || name == "_tree"
             || path.join("pyvenv.cfg").exists();
         if entry.file_type().unwrap().is_dir() && !is_foreign {
-            found.extend(files(&path));
-        } else if path.extension().is_some_and(|it| it == "md") {
+            found.extend(files(&path, extension));
+        } else if path.extension().is_some_and(|it| it == extension) {
             found.push(path);
         }
     }

@@ -80,7 +80,7 @@ fn no_block_is_forgotten() {
     let doctests = read("tests/plain/src/lib.rs") + &read("tests/docs/rust/src/lib.rs");
     let excerpts = read("tests/docs/rust/src/excerpts.rs");
     let python = Page::read(&repository().join(PYTHON)).blocks;
-    let mut files = markdown::files(&repository().join("docs"));
+    let mut files = markdown::files(&repository().join("docs"), "md");
     files.push(repository().join("README.md"));
     for file in files {
         let path = file.strip_prefix(repository()).unwrap().to_str().unwrap();

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::*;
 use crate::Arg;
 use crate::marshal::{Signature, caller};
-use crate::stub::Module;
 use crate::wire::tests::carry;
 use crate::wire::{Endpoint, MAX_MESSAGE, Terms};
+use crate::worker::Module;
 use crate::worker::machine::{self as worker, Next, Task};
 use crate::worker::{Catalog, Offer, Registry};
 

@@ -270,7 +270,7 @@ impl Directory {
             None => suggestion(function, known.iter().map(|(_, name)| name.as_str())),
         };
         if !own.entries.is_empty() {
-            why += &format!("\n{}", crate::call::no_such_entry(own, function));
+            why += &format!("\n{}", crate::routine::no_such_entry(own, function));
             // Only then does the advice end by naming `Site::with_program`.
             let module = function.split_once('/').map_or(function, |it| it.0);
             if language() == Language::Rust && own.entries.iter().all(|it| it.module != module) {

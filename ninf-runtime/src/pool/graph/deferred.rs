@@ -8,17 +8,18 @@ use std::task::Waker;
 use ninf_scheduler::TaskId;
 
 use crate::client::callback::{self, Answerer};
+use crate::client::interrupt::{self, thread_waker};
 use crate::client::supervisor;
 use crate::client::ticket::{Draft, StatsHook};
 use crate::flow::Keeper;
-use crate::interrupt::thread_waker;
+use crate::os::parting;
 use crate::pool::Engine;
 use crate::pool::burst::Burst;
 use crate::pool::claim::deadlock;
 use crate::pool::job::Job;
 use crate::pool::state::State;
 use crate::pool::task::Owner;
-use crate::{Error, ErrorKind, Result, Stats, interrupt, lock, parting};
+use crate::{Error, ErrorKind, Result, Stats, lock};
 
 /// The pools that have had deferred calls.
 static POOLS: Mutex<Vec<Weak<Engine>>> = Mutex::new(Vec::new());

@@ -29,7 +29,6 @@ pub(crate) use files::One;
 pub use files::{InFile, InOutFile, OutFile};
 pub use lease::{Lease, Ticket};
 pub use param::{Param, Shaped, Size};
-pub(crate) use returned::split_raised;
 pub use returned::{Constructs, Returned, show};
 pub use route::{Encoded, Route};
 

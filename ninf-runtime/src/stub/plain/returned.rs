@@ -1,6 +1,5 @@
 //! What a routine returns: a value, or a `Result` whose error reaches the caller with its type.
 
-use std::borrow::Cow;
 use std::convert::Infallible;
 
 use serde::Serialize;
@@ -8,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Data;
 use super::route::{from_bytes, to_bytes};
+use crate::marshal::split_raised;
 use crate::worker::Fault;
 use crate::{Error, ErrorKind};
 
@@ -75,15 +75,6 @@ impl<T: Data, E: Serialize + DeserializeOwned> Returned for Result<T, E> {
             .widen(),
         }
     }
-}
-
-/// A routine's error travels as its text, for callers that lack its type, and then itself.
-pub(crate) fn split_raised(bytes: &[u8]) -> (Cow<'_, str>, &[u8]) {
-    let parts = bytes
-        .split_first_chunk()
-        .and_then(|(len, rest)| rest.split_at_checked(usize::from_le_bytes(*len)));
-    let (text, encoded) = parts.unwrap_or_default();
-    (String::from_utf8_lossy(text), encoded)
 }
 
 /// The result of a constructor of `T`.

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use ninf_model::{Backend, Entry, EntryKind, Interface, Method, Type};
 
-use super::{Call, Target};
 use crate::advice::{self, Language};
 use crate::wire::{DESCRIBE, STORE};
-use crate::{Arg, Error, ErrorKind, Result, Value};
+use crate::{Error, ErrorKind};
 
 /// The most entries that an error lists.
 const LISTED: usize = 20;
@@ -107,39 +106,6 @@ impl Routine {
     /// Its name, parameters and description.
     pub fn method(&self) -> &Method {
         &self.0.method
-    }
-
-    /// A call with one argument per declared parameter.
-    ///
-    /// The result has one value per parameter too. Those are empty, but for the OUT and INOUT
-    /// values that were not given a place to be written to.
-    pub fn remote<'i, 'o>(
-        &self,
-        target: &impl Target,
-        args: Vec<Arg<'i, 'o>>,
-    ) -> Call<'i, 'o, Vec<Value>> {
-        Call::new(target, self, args, |values| {
-            Ok(values.iter_mut().map(std::mem::take).collect())
-        })
-    }
-
-    /// As [`remote`](Self::remote), for a routine that makes callbacks.
-    ///
-    /// `callback` gets the position of the callback among the parameters, and a value for each of
-    /// the callback's own. It changes or replaces those that are OUT or INOUT.
-    pub fn remote_with<'i, 'o, F>(
-        &self,
-        target: &impl Target,
-        args: Vec<Arg<'i, 'o>>,
-        callback: F,
-    ) -> Call<'i, 'o, Vec<Value>, std::convert::Infallible, F>
-    where
-        F: FnMut(usize, &mut [Value]) -> Result<()>,
-    {
-        self.remote(target, args)
-            .with_callbacks(callback, |callback, position, values| {
-                callback(position, values)
-            })
     }
 
     pub(crate) fn has_callbacks(&self) -> bool {
