@@ -483,9 +483,8 @@ impl World {
                 .reads
                 .iter()
                 .map(|it| worker.data.get(it).copied());
-            let result = inputs.try_fold(mix(worker.state, at as u64), |all, it| {
-                Some(mix(all, it?))
-            });
+            let result =
+                inputs.try_fold(mix(worker.state, at as u64), |all, it| Some(mix(all, it?)));
             let step = &mut steps[at];
             call.run = Some((self.now + step.time, result));
             step.runs += u32::from(result.is_some());

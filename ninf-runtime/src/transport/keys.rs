@@ -8,7 +8,7 @@ use std::io;
 use ring::hmac;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 
-use crate::os::{self, hex};
+use crate::os;
 
 /// Known to the client and its workers alone. It is never sent over a connection between them.
 #[derive(Clone)]
