@@ -4,7 +4,7 @@
 
 use ninf_model::{Expr, Mode, Param, Type};
 
-use crate::binding::{Binding, Operand, Passing, Route, fortran_dims};
+use crate::binding::{Binding, Linkage, Operand, Passing, fortran_dims};
 use crate::declarations::fortran::{Dims, FType, Length, Procedure, Size, Variable};
 use crate::emit_c::Routine;
 use crate::program::Arg;
@@ -78,7 +78,7 @@ pub(crate) fn shims<'a>(
 ) -> Option<String> {
     let mut text = String::new();
     for (number, (routine, binding)) in calls.enumerate() {
-        if let Route::Shim {
+        if let Linkage::Shim {
             procedure,
             used,
             is_compared,

@@ -151,28 +151,30 @@ impl Emitter<'_> {
     pub fn glue(&self, invoke: impl FnOnce(&Ident, &[TokenStream]) -> TokenStream) -> TokenStream {
         let (plain, returned) = (plain(), &self.returned);
         let [state, values, result, error] = ["state", "values", "result", "error"].map(local);
-        let (mut lending, lease) = (Lending::new(&values), local("lease"));
+        let (mut lending, callback_scope) = (Lending::new(&values), local("callback_scope"));
         for (position, param) in self.routine.params.iter().enumerate() {
             match &param.kind {
                 Kind::Value { ty, .. } => {
                     lending.value(position, &param.name.unraw().to_string(), ty)
                 }
                 Kind::Callback(callback) => {
-                    lending.args.push(ask_client(&lease, position, callback))
+                    lending
+                        .args
+                        .push(ask_client(&callback_scope, position, callback))
                 }
             }
         }
         let invocation = invoke(&state, &lending.args);
         let run = lending.around(&result, &invocation);
-        let lease = self
+        let callback_scope = self
             .routine
             .callbacks()
             .next()
-            .map(|_| quote!(let #lease = #plain::Lease::begin();));
+            .map(|_| quote!(let #callback_scope = #plain::CallbackScope::begin();));
         quote! {
             |#state, #values| {
                 use #plain::show::{ByDebug as _, ByDisplay as _, ByName as _};
-                #lease
+                #callback_scope
                 #run
                 let #result = <#returned as #plain::Returned>::split(#result, |#error| (&&&#plain::show::Show(#error)).__ninf_text())?;
                 ::core::result::Result::Ok(#plain::put_results(#values, #result)?)
@@ -297,7 +299,7 @@ fn closure_type(position: usize) -> Ident {
 
 /// On the worker: the closure that stands for the client's.
 fn ask_client(
-    lease: &Ident,
+    callback_scope: &Ident,
     position: usize,
     Callback {
         reference,
@@ -309,11 +311,11 @@ fn ask_client(
     let names: Vec<Ident> = (0..inputs.len())
         .map(|at| local(format_args!("arg{at}")))
         .collect();
-    let (types, ticket) = (inputs.iter().map(|input| &input.tokens), local("ticket"));
+    let (types, scope_id) = (inputs.iter().map(|input| &input.tokens), local("scope_id"));
     quote! {
         #reference {
-            let #ticket = #lease.ticket();
-            move |#(#names: #types),*| #plain::callback::<#result>(#ticket, #position, ::std::vec![#(#plain::pass::<#inputs>(#names)),*])
+            let #scope_id = #callback_scope.scope_id();
+            move |#(#names: #types),*| #plain::callback::<#result>(#scope_id, #position, ::std::vec![#(#plain::pass::<#inputs>(#names)),*])
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn downgrade(handle: &Handle) -> impl Fn() -> Option<Handle> + Send + Sync +
 
 /// Whether the call has ended. If not, `waker` is woken when it may have.
 pub fn has_ended<R>(session: &Session<'_, R>, waker: &Waker) -> bool {
-    (session.tracker()).is_none_or(|tracker| tracker.has_ended(Some(waker)))
+    (session.started_call()).is_none_or(|started_call| started_call.has_ended(Some(waker)))
 }
 
 /// Whether this thread is running a callback. Only then can a wait of its be one that never ends.
@@ -46,14 +46,15 @@ pub fn is_in_callback() -> bool {
 
 /// Whether this thread is in a callback that the call must wait for.
 pub fn is_nested<R>(session: &Session<'_, R>) -> bool {
-    session.tracker().is_some_and(|it| it.is_nested())
+    session.started_call().is_some_and(|it| it.is_nested())
 }
 
 /// Fails if this thread is in a callback that the call waits for, through other callbacks. A
 /// thread that waits for the call while it [is in a callback](is_in_callback) asks every 50 ms.
 pub fn check_cycle<R>(session: &Session<'_, R>) -> Result<()> {
-    let Some(tracker) = session.tracker() else {
+    let Some(started_call) = session.started_call() else {
         return Ok(());
     };
-    crate::client::cycle::check(tracker.blockers()).map_err(|error| error.within(tracker.routine()))
+    crate::client::cycle::check(started_call.blockers())
+        .map_err(|error| error.within(started_call.routine()))
 }

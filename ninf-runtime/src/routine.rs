@@ -88,7 +88,7 @@ impl Routine {
     }
 
     /// Whether it is a request to a worker's store of data.
-    pub(crate) fn is_errand(&self) -> bool {
+    pub(crate) fn is_operation(&self) -> bool {
         self.fingerprint() == STORE
     }
 

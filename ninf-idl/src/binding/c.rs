@@ -4,7 +4,7 @@ use ninf_model::{Expr, Number, Order, Param, Shape, Type};
 
 use super::fortran_callback::assumed_arguments;
 use super::{
-    Binding, Guard, Mismatch, Operand, Passing, Route, Site, count_of, elements, fortran_dims,
+    Binding, Guard, Linkage, Mismatch, Operand, Passing, Site, count_of, elements, fortran_dims,
     product,
 };
 use crate::declarations::c::{CType, Function, spelling};
@@ -119,7 +119,7 @@ impl Site<'_> {
             Mismatch::collect(compared.chain([kept]))?;
         }
         Ok(Binding {
-            route: Route::Aliased {
+            route: Linkage::Aliased {
                 symbol: function.symbol.clone(),
                 fixed: function.is_variadic.then_some(function.params.len()),
             },

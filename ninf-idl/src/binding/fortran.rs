@@ -3,7 +3,7 @@
 use ninf_model::{Expr, Mode, Number, Order, Param, Shape, Type};
 
 use super::{
-    Binding, Guard, Mismatch, Operand, Passing, Route, Site, TextLength, count_of, elements,
+    Binding, Guard, Linkage, Mismatch, Operand, Passing, Site, TextLength, count_of, elements,
     fortran_dims, is_one, is_unsigned, product,
 };
 use crate::declarations::c::spelling;
@@ -94,7 +94,7 @@ impl Site<'_> {
             .flat_map(|it| matching.guards(it));
         Ok(Binding {
             guards: guards.collect(),
-            route: Route::Shim {
+            route: Linkage::Shim {
                 procedure: procedure.clone(),
                 used: is_used.then(|| {
                     if is_generic {

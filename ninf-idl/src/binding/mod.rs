@@ -48,13 +48,13 @@ pub(crate) enum Definition {
 }
 
 pub(crate) struct Binding {
-    pub route: Route,
+    pub route: Linkage,
     pub operands: Vec<Operand>,
     pub result: Option<Operand>,
     pub guards: Vec<Guard>,
 }
 
-pub(crate) enum Route {
+pub(crate) enum Linkage {
     /// The glue calls this symbol by name, and declares it unless the user has.
     Named { symbol: String, is_declared: bool },
     /// The glue calls the symbol under a name of its own, so that no header's prototype interferes.

@@ -3,7 +3,7 @@
 use ninf_model::{Expr, Mode, Number, Param, Shape, Type};
 
 use super::fortran_callback::assumed_arguments;
-use super::{Binding, Mismatch, Operand, Passing, Route, Site, TextLength, fortran_dims};
+use super::{Binding, Linkage, Mismatch, Operand, Passing, Site, TextLength, fortran_dims};
 use crate::declarations::c::spelling;
 use crate::declarations::fortran::{Callee, Dims, FType, Length, Procedure, Variable};
 use crate::program::{Arg, Language, Lengths};
@@ -58,7 +58,7 @@ impl Site<'_> {
             return Err(needs_source("a string result"));
         }
         Ok(Binding {
-            route: Route::Named {
+            route: Linkage::Named {
                 symbol: [&call.scope[..], &[symbol.to_owned()]].concat().join("::"),
                 is_declared: self.is_declared || !call.scope.is_empty(),
             },

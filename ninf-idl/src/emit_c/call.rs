@@ -6,7 +6,7 @@ use super::expr::integer;
 use super::method::{Routine, declare, list, pointer_to};
 use super::writer::{Writer, quote};
 use crate::binding::{
-    Binding, Operand, Passing, Route, TextLength, declaration, elements, fortran_dims,
+    Binding, Linkage, Operand, Passing, TextLength, declaration, elements, fortran_dims,
 };
 use crate::declarations::c::spelling;
 use crate::program::{Arg, Call, Language, Lengths};
@@ -41,15 +41,15 @@ impl Caller<'_> {
     /// The name under which the glue calls.
     fn callee(&self) -> String {
         match &self.binding.route {
-            Route::Named { symbol, .. } => symbol.clone(),
-            Route::Aliased { .. } => format!("ninf_glue_routine_of_{}", self.routine.symbol),
-            Route::Shim { .. } => self.routine.shim(),
+            Linkage::Named { symbol, .. } => symbol.clone(),
+            Linkage::Aliased { .. } => format!("ninf_glue_routine_of_{}", self.routine.symbol),
+            Linkage::Shim { .. } => self.routine.shim(),
         }
     }
 
     /// Each argument of a direct call, with its type.
     fn arguments(&self) -> Vec<(String, String)> {
-        let is_aliased = matches!(self.binding.route, Route::Aliased { .. });
+        let is_aliased = matches!(self.binding.route, Linkage::Aliased { .. });
         let (mut arguments, mut lengths) = (Vec::new(), Vec::new());
         for (k, operand) in self.binding.operands.iter().enumerate() {
             let data = format!("ninf_glue_arg[{k}].data");
@@ -159,22 +159,22 @@ impl Caller<'_> {
         let (callee, result) = (self.callee(), self.result_type());
         let mut formals: Vec<_> = self.arguments().into_iter().map(|(ty, _)| ty).collect();
         let prototype = match &self.binding.route {
-            Route::Named {
+            Linkage::Named {
                 is_declared: true, ..
             } => return,
-            Route::Named { .. } if self.call.language == Language::Cpp => {
+            Linkage::Named { .. } if self.call.language == Language::Cpp => {
                 format!("extern {result} {callee}({});", list(formals))
             }
-            Route::Named { .. } if self.routine.is_strict && self.binding.result.is_some() => {
+            Linkage::Named { .. } if self.routine.is_strict && self.binding.result.is_some() => {
                 let formals = list(formals);
                 format!(
                     "NINF_GLUE_AS_BUILT_IN NINF_GLUE_EXTERN {result} {callee}({formals}); NINF_GLUE_STRICT_END"
                 )
             }
-            Route::Named { .. } => {
+            Linkage::Named { .. } => {
                 format!("NINF_GLUE_EXTERN {result} {callee}({});", list(formals))
             }
-            Route::Aliased { symbol, fixed } => {
+            Linkage::Aliased { symbol, fixed } => {
                 if let Some(fixed) = *fixed {
                     formals.splice(fixed.., ["...".to_owned()]);
                 }
@@ -184,7 +184,7 @@ impl Caller<'_> {
                     quote(symbol.as_bytes())
                 )
             }
-            Route::Shim { .. } => {
+            Linkage::Shim { .. } => {
                 format!("NINF_GLUE_EXTERN void {callee}(struct ninf_glue_arg *);")
             }
         };
@@ -194,7 +194,7 @@ impl Caller<'_> {
     /// The statements of the body. `ninf_glue_blocks` lasts until the runtime has copied the strings.
     pub fn write(&self, out: &mut Writer) {
         let binding = self.binding;
-        let is_shim = matches!(binding.route, Route::Shim { .. });
+        let is_shim = matches!(binding.route, Linkage::Shim { .. });
         let operands = || {
             (binding.operands.iter())
                 .chain(binding.result.iter().filter(|_| is_shim))
@@ -259,7 +259,7 @@ impl Caller<'_> {
         };
         let has_conversions = matches!(
             binding.route,
-            Route::Named {
+            Linkage::Named {
                 is_declared: true,
                 ..
             }

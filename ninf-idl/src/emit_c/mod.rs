@@ -23,7 +23,7 @@ pub(crate) use self::entering::entering;
 pub(crate) use self::method::Routine;
 use self::writer::Writer;
 use self::writer::quote;
-use crate::binding::{Binding, Route};
+use crate::binding::{Binding, Linkage};
 use crate::diagnostics::{Span, Spanned};
 use crate::preprocess::Source;
 use crate::program::{EntryCode, Program};
@@ -275,7 +275,7 @@ impl<'a> Unit<'a> {
         let mut declared = HashSet::new();
         for caller in callers.iter().flatten() {
             let is_first = match &caller.binding.route {
-                Route::Named { symbol, .. } => declared.insert(symbol),
+                Linkage::Named { symbol, .. } => declared.insert(symbol),
                 _ => true,
             };
             caller.routine.write_prototype(caller, is_first, &mut out);

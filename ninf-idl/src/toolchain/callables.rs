@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::fortran_compiler::Family;
 use super::objects::Origin;
-use super::{Failure, Job, Toolchain};
+use super::{Compilation, Failure, Toolchain};
 use crate::Build;
 use crate::declarations::{flang, gfortran};
 use crate::diagnostics::Span;
@@ -17,7 +17,7 @@ pub(crate) fn callables(
     tools: &Toolchain,
     out: &Path,
 ) -> Result<Vec<Callable>, Failure> {
-    let mut job = Job::new(tools, options, Path::new("bind"), out)?;
+    let mut job = Compilation::new(tools, options, Path::new("bind"), out)?;
     let (mut procedures, mut generics) = (Vec::new(), Vec::new());
     for source in sources {
         let ids = job.build_fortran(source, sources, Span::default())?;
@@ -52,7 +52,7 @@ pub(crate) fn callables(
     Ok(callables)
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// The names that a procedure gets by using `module`.
     fn public_names(&mut self, module: &str) -> Result<Vec<String>, Failure> {
         let probe = self.out.join("public.f90");

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::objects::{Id, Input, Origin, Strength};
-use super::{Failure, Job, Link};
+use super::{Compilation, Failure, Link};
 use crate::binding::{Definition, compare_prototypes};
 use crate::declarations::c::Function;
 use crate::declarations::dwarf;
@@ -44,7 +44,7 @@ fn has_symbol(procedure: &Procedure, symbol: &str) -> bool {
     }
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     pub(super) fn definition(
         &mut self,
         unit: &Unit,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::fortran_compiler::Family;
 use super::objects::{Id, Origin, file_name};
 use super::search::{included, values_of};
-use super::{Failure, Job, Tool};
+use super::{Compilation, Failure, Tool};
 use crate::declarations::fortran::Declarations;
 use crate::diagnostics::Span;
 use crate::preprocess;
@@ -64,7 +64,7 @@ impl Modules {
     }
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// Returns the object of `source`, and those of the modules that it uses. A module comes from the
     /// first of `providers` that defines it.
     pub(super) fn build_fortran(

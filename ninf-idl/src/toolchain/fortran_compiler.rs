@@ -8,7 +8,7 @@ use std::process::Command;
 
 use super::objects::{Id, Input, Origin};
 use super::search::values_of;
-use super::{Failure, Job, Link, Tool};
+use super::{Compilation, Failure, Link, Tool};
 use crate::declarations::fortran::{Declarations, FType};
 use crate::declarations::gfortran::DefaultKinds;
 use crate::declarations::{dwarf, flang, gfortran, gfortran_module};
@@ -99,7 +99,7 @@ fn as_gnu_flags(flags: &[OsString]) -> Vec<OsString> {
     gnu
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// `None` if there is no Fortran compiler.
     pub(super) fn family(&mut self) -> Option<Family> {
         let fortran = &self.tools.fortran;

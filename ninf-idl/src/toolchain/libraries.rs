@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::objects::Input;
 use super::search::values_of;
-use super::{Failure, Job, Tool};
+use super::{Compilation, Failure, Tool};
 use crate::diagnostics::Span;
 use crate::program::Program;
 
@@ -43,7 +43,7 @@ pub(super) fn is_cpp_driver(program: &str) -> bool {
     name.contains("++") || name.ends_with("cxx")
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// Returns the user's own archives and objects. They are linked with the entries, since they
     /// may refer to their globals and callbacks.
     pub(super) fn libraries(&mut self, program: &Program) -> Result<Vec<Input>, Failure> {

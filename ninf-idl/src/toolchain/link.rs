@@ -9,7 +9,7 @@ use std::process::Command;
 
 use super::objects::{Id, Input, Origin, Strength};
 use super::scopes::{self, Clash};
-use super::{Failure, Job};
+use super::{Compilation, Failure};
 use crate::emit_c::{self, Unit};
 use crate::headers::write_if_changed;
 
@@ -19,7 +19,7 @@ pub(super) struct Linked {
     pub has_fortran: bool,
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// `table` is the C that defines the module `symbol`, and `archives` are those of `Library`.
     pub(super) fn link_module(
         &mut self,

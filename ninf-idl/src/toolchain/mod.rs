@@ -156,7 +156,7 @@ pub(crate) fn compile(
     symbol: &str,
     out: &Path,
 ) -> Result<Compiled, Failure> {
-    let mut job = Job::new(tools, options, source.path(0), out)?;
+    let mut job = Compilation::new(tools, options, source.path(0), out)?;
     job.note_headers(&tools.c, source.paths().map(absolute).collect());
     let compiler = program
         .compiler
@@ -215,7 +215,7 @@ fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-struct Job<'a> {
+struct Compilation<'a> {
     tools: &'a Toolchain,
     /// The IDL file's folder, where every tool runs, so that relative paths mean what they did to `make`.
     home: PathBuf,
@@ -241,7 +241,7 @@ struct Job<'a> {
     result: Compiled,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Compilation<'a> {
     /// A job whose tools run in the folder of `file`.
     fn new(tools: &'a Toolchain, options: &Build, file: &Path, out: &'a Path) -> io::Result<Self> {
         let mut include = vec![

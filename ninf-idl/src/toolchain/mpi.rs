@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 
 use ninf_model::Backend;
 
-use super::{Failure, Job, Link};
+use super::{Compilation, Failure, Link};
 use crate::diagnostics::Span;
 use crate::program::{Body, Language, Program};
 
@@ -93,7 +93,7 @@ pub(crate) fn header_flags() -> Vec<OsString> {
         .collect()
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// Sets the build up for MPI, if the file names a wrapper or has entries that need one.
     pub(super) fn find_mpi(&mut self, program: &Program) -> Result<(), Failure> {
         let mut statements = Vec::new();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::objects::{Id, Input, Origin, file_name};
 use super::search::values_of;
-use super::{Failure, Job, OLD_C, Tool};
+use super::{Compilation, Failure, OLD_C, Tool};
 use crate::diagnostics::{Span, Spanned};
 use crate::program::Program;
 
@@ -76,7 +76,7 @@ pub(crate) fn missing_files(program: &Program, home: &Path) -> Vec<Failure> {
         .collect()
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// The Fortran sources among `names`.
     pub(super) fn fortran_sources<'n>(
         &mut self,

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Job, Link, Tool};
+use super::{Compilation, Link, Tool};
 use crate::preprocess;
 
 /// The variables by which the shell, the compilers and the linker search.
@@ -45,7 +45,7 @@ pub(super) fn included(line: &str) -> Option<&str> {
         .filter(|_| head.eq_ignore_ascii_case("include"))
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// Notes a path whose content, or whose absence, the build depends on.
     pub(super) fn note(&mut self, path: &Path) {
         let path: PathBuf = self.home.join(path).components().collect();

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::link::Linked;
 use super::objects::{Input, Origin};
-use super::{Failure, Job, Tool};
-use crate::binding::{Binding, Definition, Route, Site};
+use super::{Compilation, Failure, Tool};
+use crate::binding::{Binding, Definition, Linkage, Site};
 use crate::emit_c::Unit;
 use crate::emit_fortran;
 use crate::headers::write_if_changed;
@@ -22,7 +22,7 @@ fn callee<'a>(call: &'a Call, definition: &'a Definition) -> Option<&'a str> {
     }
 }
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// Fortran modules are looked for in the unit's own sources, and then in `all_fortran`.
     pub(super) fn compile_unit(
         &mut self,
@@ -102,7 +102,7 @@ impl Job<'_> {
                 .filter_map(|(routine, it)| Some((routine, it.as_ref()?)))
         };
         if let Some(text) = emit_fortran::shims(bound()) {
-            let first = bound().find(|(_, it)| matches!(it.route, Route::Shim { .. }));
+            let first = bound().find(|(_, it)| matches!(it.route, Linkage::Shim { .. }));
             let span = first
                 .and_then(|(routine, _)| routine.call())
                 .map(|call| call.span);

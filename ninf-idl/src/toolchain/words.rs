@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use super::{Failure, Job};
+use super::{Compilation, Failure};
 use crate::diagnostics::Spanned;
 
-impl Job<'_> {
+impl Compilation<'_> {
     /// Expands `$(NAME)` and `${NAME}` from the environment, and splits at unquoted spaces.
     pub(super) fn words(&mut self, text: &Spanned<String>) -> Result<Vec<String>, Failure> {
         let refuse = || {

@@ -56,7 +56,7 @@ impl Schedule {
                 self.set_staging(worker, Some(Purpose::Task(id)));
                 return Some(Action::Stage(worker, Purpose::Task(id)));
             }
-            self.board(worker, Purpose::Task(id), now);
+            self.mark_sent(worker, Purpose::Task(id), now);
             return Some(Action::Send(worker, Purpose::Task(id)));
         }
         self.queue.end_round();

@@ -197,7 +197,7 @@ impl Schedule {
                     continue;
                 }
                 if let Action::Send(worker, purpose) = action {
-                    self.board(worker, purpose, now);
+                    self.mark_sent(worker, purpose, now);
                 }
                 return Some(action);
             }

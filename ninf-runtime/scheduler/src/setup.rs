@@ -129,7 +129,7 @@ impl Schedule {
                     self.set_staging(id, Some(purpose));
                     return Some(Action::Stage(id, purpose));
                 }
-                self.board(id, purpose, now);
+                self.mark_sent(id, purpose, now);
                 self.note_progress(id);
                 return Some(Action::Send(id, purpose));
             }

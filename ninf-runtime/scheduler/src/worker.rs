@@ -288,7 +288,7 @@ impl Schedule {
     /// Says that the call which was being staged on the worker has been sent.
     pub fn staged(&mut self, id: WorkerId, now: f64) {
         if let Some(purpose) = self.workers.all[id].staging.take() {
-            self.board(id, purpose, now);
+            self.mark_sent(id, purpose, now);
             self.note_progress(id);
         }
     }
@@ -321,7 +321,7 @@ impl Schedule {
     }
 
     /// Counts a call as sent.
-    pub(crate) fn board(&mut self, id: WorkerId, purpose: Purpose, now: f64) {
+    pub(crate) fn mark_sent(&mut self, id: WorkerId, purpose: Purpose, now: f64) {
         let Purpose::Task(task_id) = purpose else {
             return self.push(id, purpose, None, 0, true, now);
         };

@@ -5,7 +5,7 @@ use std::vec::IntoIter;
 
 use ninf_model::{Mode, Type};
 
-use crate::client::ticket::{Draft, blame};
+use crate::client::worker_call::{Draft, blame};
 use crate::data::Data;
 use crate::marshal::Signature;
 use crate::stub::plain;

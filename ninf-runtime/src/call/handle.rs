@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ninf_model::Interface;
 
-use super::Tracker;
+use super::StartedCall;
 use crate::client::Worker;
-use crate::client::ticket::{Draft, Loan, Options, Outcome, read_interface};
+use crate::client::worker_call::{Draft, LoanPeriod, Options, Outcome, read_interface};
 use crate::flow::{Keeper, Keeps, has_handles};
 use crate::pool::Engine;
 use crate::routine::no_such_entry;
@@ -181,13 +181,13 @@ impl Handle {
     /// Asks a worker for its interface.
     pub(crate) fn describe(&self, timeout: Option<Duration>) -> Result<Interface> {
         let mut options = Options::default();
-        (options.timeout, options.wishes.is_repeatable) = (timeout, true);
+        (options.timeout, options.hints.is_repeatable) = (timeout, true);
         let draft = Draft {
             routine: Routine::describe(),
             args: Vec::new(),
             options,
         };
-        match Tracker::start(self.clone(), draft, Loan::Throughout, None)?.collect()? {
+        match StartedCall::start(self.clone(), draft, LoanPeriod::Throughout, None)?.collect()? {
             Outcome::Bytes(description) => read_interface(&description),
             Outcome::Returned(_) => Err(Error::protocol("the worker sent no interface")),
         }

@@ -10,9 +10,9 @@ use slab::Slab;
 use super::Decode;
 use super::progress::Progress;
 use crate::client::interrupt;
-use crate::client::ticket::Outcome;
+use crate::client::worker_call::Outcome;
 use crate::journal::Key;
-use crate::pool::{self, Delivery, Engine, Job, Resume, Resumed, Unrecorded};
+use crate::pool::{self, Delivery, Engine, MarshalledCall, Resume, Resumed, Unrecorded};
 use crate::{Call, Error, Handle, JournalOptions, Result, Stats};
 
 /// The most results that wait for an earlier one, and their bytes.
@@ -241,7 +241,7 @@ where
 
     /// Takes up to so many items, and gives their calls to the pool.
     fn feed(&mut self, calls: usize) -> Result<()> {
-        let (start, mut jobs, mut gathered) =
+        let (start, mut marshalled_calls, mut gathered) =
             (Instant::now(), Vec::with_capacity(calls.min(1024)), 0);
         for count in 0..calls {
             let is_late = count.is_power_of_two() && start.elapsed() > GATHER;
@@ -256,20 +256,21 @@ where
             self.taken += 1;
             self.results.extend(self.is_ordered.then_some(None));
             match self.prepare(index, item) {
-                Ok((job, slot)) => {
-                    gathered += job.size;
-                    jobs.extend(self.resume(index, job, slot)?);
+                Ok((marshalled, slot)) => {
+                    gathered += marshalled.size;
+                    marshalled_calls.extend(self.resume(index, marshalled, slot)?);
                 }
                 Err(error) => self.keep(index, Err(error.widen()), 0, false),
             }
         }
         if calls > 0 {
-            self.engine.feed(self.sweep, jobs, self.has_more);
+            self.engine
+                .feed(self.sweep, marshalled_calls, self.has_more);
         }
         Ok(())
     }
 
-    fn prepare(&mut self, index: usize, item: I::Item) -> Result<(Job, usize)> {
+    fn prepare(&mut self, index: usize, item: I::Item) -> Result<(MarshalledCall, usize)> {
         let (handle, draft, answerer, decode) = (self.call)(item).into_call()?.into_parts()?;
         if handle != self.handle {
             let why = "a map's calls must be made on its own pool";
@@ -280,10 +281,14 @@ where
                        the data itself, or leave the journal out";
             return Err(Error::argument(why).within(&draft.routine));
         }
-        let (mut job, delivery) = Job::new(draft, answerer, &self.engine, &|| handle.keeper())?;
-        job.label.iter_mut().for_each(|it| it.number = index as u64);
+        let (mut marshalled, delivery) =
+            MarshalledCall::new(draft, answerer, &self.engine, &|| handle.keeper())?;
+        marshalled
+            .label
+            .iter_mut()
+            .for_each(|it| it.number = index as u64);
         Ok((
-            job,
+            marshalled,
             self.running.insert(Running {
                 index,
                 delivery,
@@ -298,12 +303,12 @@ where
     fn resume(
         &mut self,
         index: usize,
-        mut job: Job,
+        mut marshalled: MarshalledCall,
         slot: usize,
-    ) -> Result<Option<(Job, usize, Option<Key>)>> {
+    ) -> Result<Option<(MarshalledCall, usize, Option<Key>)>> {
         let mut record = None;
         if let Some(journal) = &mut self.journal {
-            match journal.look_up(index, &mut job)? {
+            match journal.look_up(index, &mut marshalled)? {
                 Resumed::Runs(key) => record = Some(key),
                 Resumed::Writes(task) => self.running[slot].unrecorded = Some(task.into()),
                 Resumed::Ended(outcome) => {
@@ -313,7 +318,7 @@ where
                 }
             }
         }
-        Ok(Some((job, slot, record)))
+        Ok(Some((marshalled, slot, record)))
     }
 }
 

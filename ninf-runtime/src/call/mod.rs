@@ -2,13 +2,13 @@
 
 mod defer;
 mod handle;
-mod lookout;
+mod last_waiter;
 mod map;
 mod passing;
 mod pool;
 mod progress;
 mod session;
-mod tracker;
+mod started_call;
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -19,14 +19,14 @@ use ninf_model::{Mode, Type};
 
 pub use defer::{Deferrable, Gather};
 pub use handle::Handle;
-use lookout::Lookout;
+use last_waiter::LastWaiter;
 pub use map::{AsCompleted, Map};
 pub use pool::Pool;
 pub use session::{Session, wait_all, wait_any};
 
-pub(crate) use self::tracker::{Tracker, Watch};
+pub(crate) use self::started_call::{StartedCall, Watch};
 use crate::client::callback::{Answerer, answerer};
-use crate::client::ticket::{self, Draft, Loan, Options, Outcome};
+use crate::client::worker_call::{self, Draft, LoanPeriod, Options, Outcome};
 use crate::data::Seal;
 use crate::marshal::split_raised;
 use crate::{Arg, Destinations, Error, ErrorKind, Needs, Result, Routine, Stats, Timeouts, Value};
@@ -82,7 +82,7 @@ type Dispatch<C> = fn(&mut C, usize, &mut [Value]) -> Result<()>;
 
 enum Stage<'i, 'o> {
     Draft(Handle, Draft<'i, 'o>),
-    Started(Tracker<'o>),
+    Started(StartedCall<'o>),
     Ended,
 }
 
@@ -177,23 +177,23 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
     /// Says that the call is safe to run more than once. A pool then moves it to another worker if
     /// its own is lost. This means nothing to a plain handle.
     pub fn repeatable(self) -> Self {
-        self.with(|options| options.wishes.is_repeatable = true)
+        self.with(|options| options.hints.is_repeatable = true)
     }
 
     /// A pool gives the call only to a worker that meets these needs. A plain handle refuses it.
     pub fn requiring(self, needs: Needs) -> Self {
-        self.with(|options| options.wishes.needs = Some(needs.into()))
+        self.with(|options| options.hints.needs = Some(needs.into()))
     }
 
     /// A number that the routine's time grows in step with, in place of its `CalcOrder`.
     pub fn cost(self, cost: f64) -> Self {
-        self.with(|options| options.wishes.cost = Some(cost))
+        self.with(|options| options.hints.cost = Some(cost))
     }
 
     /// Each present and future worker of a pool runs the call, before any that it is given later.
     /// The result is the first worker's. If that is an error, no new worker runs it.
     pub fn on_every_worker(self) -> Self {
-        self.with(|options| options.wishes.is_setup = true)
+        self.with(|options| options.hints.is_setup = true)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
@@ -211,8 +211,8 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
             mut callbacks,
             dispatch,
         } = self;
-        let ticket = stage.start(Loan::Throughout).map_err(Error::widen)?;
-        decode.wait(ticket, &mut |position, values| {
+        let worker_call = stage.start(LoanPeriod::Throughout).map_err(Error::widen)?;
+        decode.wait(worker_call, &mut |position, values| {
             dispatch(&mut callbacks, position, values)
         })
     }
@@ -257,9 +257,9 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
         C: Send + 'static,
     {
         let (handle, draft, answerer, decode) = self.into_parts().map_err(Error::widen)?;
-        let tracker =
-            Tracker::start(handle, draft, Loan::Submit, answerer).map_err(Error::widen)?;
-        Ok(Session::new(tracker, decode))
+        let started_call = StartedCall::start(handle, draft, LoanPeriod::Submit, answerer)
+            .map_err(Error::widen)?;
+        Ok(Session::new(started_call, decode))
     }
 
     /// With what runs its callbacks on a thread of the library.
@@ -294,43 +294,47 @@ impl<R, E, C> Future for Call<'_, '_, R, E, C> {
             dispatch,
         } = self.get_mut();
         // Held here, so that a callback's panic drops it and frees the worker.
-        let mut ticket = std::mem::replace(stage, Stage::Ended)
-            .start(Loan::Polls)
+        let mut worker_call = std::mem::replace(stage, Stage::Ended)
+            .start(LoanPeriod::Polls)
             .map_err(Error::widen)?;
-        let polled = decode.poll(&mut ticket, context, &mut |position, values| {
+        let polled = decode.poll(&mut worker_call, context, &mut |position, values| {
             dispatch(callbacks, position, values)
         });
         if polled.is_pending() {
-            *stage = Stage::Started(ticket);
+            *stage = Stage::Started(worker_call);
         }
         polled
     }
 }
 
 impl<'o> Stage<'_, 'o> {
-    fn start(self, loan: Loan) -> Result<Tracker<'o>> {
+    fn start(self, loan: LoanPeriod) -> Result<StartedCall<'o>> {
         match self {
-            Self::Draft(handle, draft) => Tracker::start(handle, draft, loan, None),
-            Self::Started(ticket) => Ok(ticket),
+            Self::Draft(handle, draft) => StartedCall::start(handle, draft, loan, None),
+            Self::Started(worker_call) => Ok(worker_call),
             Self::Ended => Err(already_started()),
         }
     }
 }
 
 impl<R, E> Decode<R, E> {
-    fn wait(&self, mut ticket: Tracker<'_>, callbacks: ticket::Callbacks<'_>) -> Result<R, E> {
-        let outcome = ticket.wait(callbacks);
-        self.apply(ticket.routine(), outcome)
+    fn wait(
+        &self,
+        mut worker_call: StartedCall<'_>,
+        callbacks: worker_call::Callbacks<'_>,
+    ) -> Result<R, E> {
+        let outcome = worker_call.wait(callbacks);
+        self.apply(worker_call.routine(), outcome)
     }
 
     fn poll(
         &self,
-        ticket: &mut Tracker<'_>,
+        worker_call: &mut StartedCall<'_>,
         context: &mut Context<'_>,
-        callbacks: ticket::Callbacks<'_>,
+        callbacks: worker_call::Callbacks<'_>,
     ) -> Poll<Result<R, E>> {
-        let outcome = ready!(ticket.poll(context, callbacks));
-        Poll::Ready(self.apply(ticket.routine(), outcome))
+        let outcome = ready!(worker_call.poll(context, callbacks));
+        Poll::Ready(self.apply(worker_call.routine(), outcome))
     }
 
     pub fn apply(&self, routine: &Routine, outcome: Result<Outcome>) -> Result<R, E> {

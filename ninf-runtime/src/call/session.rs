@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use super::tracker::Tracker;
-use super::{Decode, Lookout, already_started};
+use super::started_call::StartedCall;
+use super::{Decode, LastWaiter, already_started};
 use crate::client::callback::is_in_callback;
 use crate::client::cycle;
 use crate::client::interrupt::{self, thread_waker};
@@ -17,19 +17,19 @@ use crate::{Handle, Result};
 /// It can also be awaited. Dropping it cancels the call.
 #[must_use = "dropping a session cancels its call"]
 pub struct Session<'o, R, E = Infallible> {
-    ticket: Option<Tracker<'o>>,
+    worker_call: Option<StartedCall<'o>>,
     handle: Handle,
     decode: Decode<R, E>,
-    lookout: OnceLock<Arc<Lookout>>,
+    last_waiter: OnceLock<Arc<LastWaiter>>,
 }
 
 impl<'o, R, E> Session<'o, R, E> {
-    pub(super) fn new(ticket: Tracker<'o>, decode: Decode<R, E>) -> Self {
+    pub(super) fn new(worker_call: StartedCall<'o>, decode: Decode<R, E>) -> Self {
         Self {
-            handle: ticket.handle().clone(),
-            ticket: Some(ticket),
+            handle: worker_call.handle().clone(),
+            worker_call: Some(worker_call),
             decode,
-            lookout: OnceLock::new(),
+            last_waiter: OnceLock::new(),
         }
     }
 
@@ -45,35 +45,35 @@ impl<'o, R, E> Session<'o, R, E> {
 
     /// Waits for the result, and writes INOUT arguments back.
     pub fn wait(self) -> Result<R, E> {
-        let ticket = self.ticket.ok_or_else(|| already_started().widen())?;
-        self.decode.wait(ticket, &mut |_, _| Ok(()))
+        let worker_call = self.worker_call.ok_or_else(|| already_started().widen())?;
+        self.decode.wait(worker_call, &mut |_, _| Ok(()))
     }
 
     /// Asks for the call to end, without waiting. Unless it has already ended, its result is then
     /// [`ErrorKind::Cancelled`]: at once if it was queued, else when the routine returns. A routine
     /// learns of it from [`is_cancelled`](crate::is_cancelled) or, in C, `grpc_is_canceled_np`.
     pub fn cancel(&self) {
-        self.ticket.iter().for_each(|it| it.cancel(false));
+        self.worker_call.iter().for_each(|it| it.cancel(false));
     }
 
     /// As [`cancel`](Self::cancel), but the call ends at once. If its routine outlasts the
     /// [grace](crate::Timeouts::grace), the worker is ended.
     pub fn force_cancel(&self) {
-        self.ticket.iter().for_each(|it| it.cancel(true));
+        self.worker_call.iter().for_each(|it| it.cancel(true));
     }
 
     /// As [`cancel`](Self::cancel), but only if its routine has not started. So if the result is
     /// [`ErrorKind::Cancelled`], the call can be made elsewhere without running twice.
     pub fn recall(&self) {
-        self.ticket.iter().for_each(Tracker::recall);
+        self.worker_call.iter().for_each(StartedCall::recall);
     }
 
-    pub(crate) fn tracker(&self) -> Option<&Tracker<'o>> {
-        self.ticket.as_ref()
+    pub(crate) fn started_call(&self) -> Option<&StartedCall<'o>> {
+        self.worker_call.as_ref()
     }
 
     fn has_ended(&self, waker: Option<&Waker>) -> bool {
-        (self.ticket.as_ref()).is_none_or(|ticket| ticket.has_ended(waker))
+        (self.worker_call.as_ref()).is_none_or(|worker_call| worker_call.has_ended(waker))
     }
 }
 
@@ -83,13 +83,13 @@ impl<R, E> Future for Session<'_, R, E> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
         // The task's waker takes its place.
-        this.lookout.take();
-        let ticket = this
-            .ticket
+        this.last_waiter.take();
+        let worker_call = this
+            .worker_call
             .as_mut()
             .ok_or_else(|| already_started().widen())?;
-        let polled = this.decode.poll(ticket, context, &mut |_, _| Ok(()));
-        this.ticket.take_if(|_| polled.is_ready());
+        let polled = this.decode.poll(worker_call, context, &mut |_, _| Ok(()));
+        this.worker_call.take_if(|_| polled.is_ready());
         polled
     }
 }
@@ -97,7 +97,7 @@ impl<R, E> Future for Session<'_, R, E> {
 impl<R, E> std::fmt::Debug for Session<'_, R, E> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Session")
-            .field(&self.ticket.as_ref().map(Tracker::routine))
+            .field(&self.worker_call.as_ref().map(StartedCall::routine))
             .finish()
     }
 }
@@ -116,8 +116,8 @@ impl<R, E> std::fmt::Debug for Session<'_, R, E> {
 pub fn wait_any<R, E>(sessions: &[Session<'_, R, E>]) -> Option<usize> {
     let (waiter, waker) = thread_waker();
     let has_ended = |session: &Session<'_, R, E>| {
-        let lookout = session.lookout.get_or_init(Arc::default);
-        lookout.has_ended(waiter, &waker, |waker| session.has_ended(Some(waker)))
+        let last_waiter = session.last_waiter.get_or_init(Arc::default);
+        last_waiter.has_ended(waiter, &waker, |waker| session.has_ended(Some(waker)))
     };
     loop {
         let found = sessions.iter().position(has_ended);
@@ -125,10 +125,10 @@ pub fn wait_any<R, E>(sessions: &[Session<'_, R, E>]) -> Option<usize> {
             return found;
         }
         // Rather than sleep for ever, this leaves it to `wait` to explain.
-        let trackers = || sessions.iter().filter_map(Session::tracker);
+        let trackers = || sessions.iter().filter_map(Session::started_call);
         if is_in_callback()
-            && (trackers().all(Tracker::is_nested)
-                || cycle::check_any(trackers().map(Tracker::blockers)).is_err())
+            && (trackers().all(StartedCall::is_nested)
+                || cycle::check_any(trackers().map(StartedCall::blockers)).is_err())
         {
             return Some(0);
         }

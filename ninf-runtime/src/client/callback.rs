@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::connection::Connection;
 use super::cycle;
 use super::machine::{Ask, CallId, Runner};
-use super::ticket::Callbacks;
+use super::worker_call::Callbacks;
 use crate::marshal::{Signature, Workspace};
 use crate::{Error, ErrorKind, Result, Routine, Value, lock};
 
@@ -63,7 +63,7 @@ pub(crate) fn is_answering(connection: &Arc<Connection>) -> bool {
     RUNNING.try_with(|running| running.borrow().iter().any(is_its)) == Ok(true)
 }
 
-/// Runs one callback and sends its answer. If it panics, dropping the ticket frees the worker.
+/// Runs one callback and sends its answer. If it panics, dropping the call frees the worker.
 pub(crate) fn answer(
     connection: &Arc<Connection>,
     routine: &Routine,

@@ -12,8 +12,8 @@ use std::time::Instant;
 use tokio::sync::Notify;
 
 use super::Route;
-use super::life::{self, Life, Report};
-use super::machine::{Machine, Policy};
+use super::machine::{Policy, StateMachine};
+use super::status::{self, Report, WorkerStatus};
 use super::supervisor::{self, Post};
 use crate::client::interrupt;
 use crate::os::files::FileQueue;
@@ -31,8 +31,8 @@ pub(crate) struct Connection {
 }
 
 pub(crate) struct State {
-    pub machine: Machine,
-    pub life: Life,
+    pub machine: StateMachine,
+    pub status: WorkerStatus,
     link: Option<Box<dyn Link>>,
     /// The threads that sleep on the socket.
     waiters: Vec<Arc<Bell>>,
@@ -52,7 +52,7 @@ pub(crate) struct Guard<'a> {
 }
 
 impl Connection {
-    pub(super) fn new(life: Life, policy: Policy) -> Arc<Self> {
+    pub(super) fn new(status: WorkerStatus, policy: Policy) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
             let this = this.clone();
             let files = FileQueue::new(move || {
@@ -63,8 +63,8 @@ impl Connection {
                 }
             });
             let state = State {
-                machine: Machine::new(Instant::now, policy, files.clone()),
-                life,
+                machine: StateMachine::new(Instant::now, policy, files.clone()),
+                status,
                 link: None,
                 waiters: Vec::new(),
                 visited: false,
@@ -188,7 +188,7 @@ impl State {
         self.machine
             .next_deadline()
             .into_iter()
-            .chain(self.life.deadline())
+            .chain(self.status.deadline())
             .min()
     }
 
@@ -208,8 +208,8 @@ impl State {
         let alone = !self.is_attended() && self.readable_link().is_some();
         match self.post {
             Post::Summoned => false,
-            Post::Burying => !self.life.is_unreported(),
-            _ if self.life.is_over() => true,
+            Post::Burying => !self.status.is_unreported(),
+            _ if self.status.is_over() => true,
             Post::Ticking => alone && self.is_urgent(),
             Post::Away { until } => alone || sooner(until),
             Post::Watching {
@@ -250,7 +250,7 @@ impl State {
         {
             self.lose(fault);
         } else if !self.machine.is_running() {
-            self.life
+            self.status
                 .fell_idle(self.machine.timeouts().stop_limit(), Instant::now);
         }
     }
@@ -264,17 +264,17 @@ impl State {
     ) {
         self.link = Some(link);
         tracing::info!(worker = name, %route, "connected");
-        self.life.connected(index, name, route);
+        self.status.connected(index, name, route);
         self.machine.connect();
         self.send();
     }
 
     /// The worker is back, and the old link is of no more use even if it looks alive.
     pub(super) fn reattach(&mut self, link: Box<dyn Link>, route: Route) {
-        tracing::info!(worker = self.life.name(), %route, "reconnected");
+        tracing::info!(worker = self.status.name(), %route, "reconnected");
         self.hang_up();
         self.link = Some(link);
-        self.life.resumed(route);
+        self.status.resumed(route);
         self.machine.connect();
         // It may be watching the old socket.
         self.post = Post::Away { until: None };
@@ -314,26 +314,26 @@ impl State {
         timeouts
             .start
             .into_iter()
-            .for_each(|limit| self.life.set_start_limit(limit, Instant::now()));
+            .for_each(|limit| self.status.set_start_limit(limit, Instant::now()));
         self.machine.effects.changed = true;
     }
 
     /// Notes that the worker's job is waiting in a queue, or has left it.
     pub(super) fn progressed(&mut self, is_active: bool, is_queued: bool, text: &str) {
-        self.life
+        self.status
             .progressed(is_active, is_queued, text, Instant::now());
         self.machine.effects.changed = true;
     }
 
     pub(super) fn reported(&mut self, report: Report) {
-        self.life.memory = self.machine.memory;
-        let end = self.life.reported(report, Instant::now());
+        self.status.memory = self.machine.memory;
+        let end = self.status.reported(report, Instant::now());
         self.changed(end);
     }
 
     pub(super) fn close(&mut self) {
-        if self.life.refusal().is_none() {
-            self.machine.close(&life::closed());
+        if self.status.refusal().is_none() {
+            self.machine.close(&status::closed());
             let (is_running, limits) = (self.machine.is_running(), self.machine.current_limits());
             // A worker that is away has not yet been told.
             let limit = if is_running && self.link.is_some() {
@@ -341,7 +341,7 @@ impl State {
             } else {
                 limits.stop_limit()
             };
-            let end = self.life.close(is_running, limit, Instant::now());
+            let end = self.status.close(is_running, limit, Instant::now());
             self.changed(end);
             self.send();
         }
@@ -353,34 +353,37 @@ impl State {
             self.receive();
             self.link.iter_mut().for_each(|link| link.rest());
             let overrun = self.machine.expire(now).err().map(|error| {
-                let (name, memory) = (self.life.name(), life::describe_memory(self.machine.memory));
-                let stderr = super::stderr::describe_stderr(&self.life.stderr.text());
+                let (name, memory) = (
+                    self.status.name(),
+                    status::describe_memory(self.machine.memory),
+                );
+                let stderr = super::stderr::describe_stderr(&self.status.stderr.text());
                 Error::new(error.kind(), format!("{name}: {error}{memory}{stderr}"))
             });
-            self.changed(overrun.or_else(|| self.life.expire(now)));
+            self.changed(overrun.or_else(|| self.status.expire(now)));
             self.send();
         }
     }
 
     /// Fails every call, now and from now on.
     pub(super) fn end(&mut self, error: Error) {
-        match self.life.refusal() {
+        match self.status.refusal() {
             None => tracing::warn!(%error, "worker lost"),
-            Some(_) => tracing::debug!(worker = self.life.name(), "closed"),
+            Some(_) => tracing::debug!(worker = self.status.name(), "closed"),
         }
         self.hang_up();
         if let Some(routine) = self.machine.running() {
-            self.life.last_routine = Some(routine.clone());
+            self.status.last_routine = Some(routine.clone());
         }
-        self.machine.fail_all(self.life.end(error));
+        self.machine.fail_all(self.status.end(error));
     }
 
     fn lose(&mut self, fault: Error) {
         self.hang_up();
         self.machine.disconnect();
-        tracing::debug!(worker = self.life.name(), %fault, "connection lost");
-        self.life.memory = self.machine.memory;
-        let end = self.life.link_lost(fault, Instant::now());
+        tracing::debug!(worker = self.status.name(), %fault, "connection lost");
+        self.status.memory = self.machine.memory;
+        let end = self.status.link_lost(fault, Instant::now());
         self.changed(end);
     }
 

@@ -11,8 +11,8 @@ use ninf_invoke::{
 };
 
 use super::connection::{Connection, State};
-use super::life::Report;
 use super::output::Relay;
+use super::status::Report;
 use super::stderr::Tail;
 use super::{Route, supervisor};
 use crate::transport::{Compressed, Link, Memory};
@@ -23,14 +23,14 @@ pub(super) struct Job {
     server: Weak<InvokeServer>,
     id: OnceLock<JobId>,
     program: PathBuf,
-    wishes: Wishes,
+    launch_options: LaunchOptions,
     count: usize,
     relay: Relay,
-    roster: Mutex<Roster>,
+    members: Mutex<Workers>,
 }
 
 /// What the job's handles were asked for with.
-pub(super) struct Wishes {
+pub(super) struct LaunchOptions {
     pub entry: Option<String>,
     pub encrypt: bool,
     /// The user has named the addresses, which may be those of a router or a tunnel.
@@ -46,7 +46,7 @@ pub(super) struct Wishes {
 
 pub(super) type StatusHook = Arc<dyn Fn(&str) + Send + Sync>;
 
-struct Roster {
+struct Workers {
     /// Handles with no worker yet. They get one in the order of connection.
     waiting: VecDeque<Arc<Connection>>,
     /// Workers that have neither connected nor ended.
@@ -73,13 +73,13 @@ impl Job {
     pub fn new(
         server: &Arc<InvokeServer>,
         request: &JobRequest,
-        wishes: Wishes,
+        launch_options: LaunchOptions,
         connections: &[Arc<Connection>],
         relay: Relay,
     ) -> Self {
         let count = connections.len();
         let waiting = connections.iter().cloned().collect();
-        let roster = Roster {
+        let members = Workers {
             waiting,
             expected: count,
             expected_below: count as u32,
@@ -92,10 +92,10 @@ impl Job {
             server,
             id: OnceLock::new(),
             program,
-            wishes,
+            launch_options,
             count,
             relay,
-            roster: Mutex::new(roster),
+            members: Mutex::new(members),
         }
     }
 
@@ -109,7 +109,7 @@ impl Job {
         let is_same = dialled.is_some_and(|dialled| {
             (dialled.ip(), dialled.port()) == (reached.ip().to_canonical(), reached.port())
         });
-        !self.wishes.encrypt && (is_same || self.wishes.may_be_forwarded)
+        !self.launch_options.encrypt && (is_same || self.launch_options.may_be_forwarded)
     }
 
     /// Gives a worker to the first handle that waits.
@@ -120,14 +120,14 @@ impl Job {
         mut link: Box<dyn Link>,
         memory: Option<Memory>,
     ) {
-        let mut roster = lock(&self.roster);
+        let mut members = lock(&self.members);
         if let Some(worker) = hello.resumes {
-            return match roster
+            return match members
                 .seated
                 .get(&worker)
                 .map(|connection| connection.lock())
             {
-                Some(mut state) if state.life.may_resume() => {
+                Some(mut state) if state.status.may_resume() => {
                     let link = self.welcome(link, None, worker, &state);
                     state.reattach(link, route);
                 }
@@ -138,24 +138,24 @@ impl Job {
         let index = hello.index.filter(|&index| (index as usize) < self.count);
         let is_new = index.is_none()
             || !std::mem::replace(
-                &mut roster.workers.entry(index).or_default().accounted,
+                &mut members.workers.entry(index).or_default().accounted,
                 true,
             );
-        roster.expected = roster.expected.saturating_sub(is_new.into());
-        while let Some(connection) = roster.waiting.pop_front_if(|_| is_new) {
+        members.expected = members.expected.saturating_sub(is_new.into());
+        while let Some(connection) = members.waiting.pop_front_if(|_| is_new) {
             let mut state = connection.lock();
-            let Some(link) = link.take_if(|_| state.life.is_starting()) else {
+            let Some(link) = link.take_if(|_| state.status.is_starting()) else {
                 continue;
             };
             let worker = self
                 .relay
-                .number(index.unwrap_or(roster.seated.len() as u32));
-            let memory = memory.filter(|_| self.wishes.shared_memory);
+                .number(index.unwrap_or(members.seated.len() as u32));
+            let memory = memory.filter(|_| self.launch_options.shared_memory);
             let route = route.through_memory(memory.is_some());
             let link = self.welcome(link, memory, worker, &state);
             let end = |left| Instant::now().checked_add(Duration::from_secs(left));
-            state.life.allocation_end = hello.time_left.and_then(end);
-            state.life.stderr = roster.workers.entry(index).or_default().stderr.clone();
+            state.status.allocation_end = hello.time_left.and_then(end);
+            state.status.stderr = members.workers.entry(index).or_default().stderr.clone();
             state.attach(
                 link,
                 index,
@@ -168,8 +168,8 @@ impl Job {
                 route,
             );
             drop(state);
-            roster.workers.entry(index).or_default().connection = Some(connection.clone());
-            roster.seated.insert(worker, connection);
+            members.workers.entry(index).or_default().connection = Some(connection.clone());
+            members.seated.insert(worker, connection);
             return;
         }
         link.iter_mut()
@@ -183,12 +183,12 @@ impl Job {
         worker: u64,
         state: &State,
     ) -> Box<dyn Link> {
-        let Wishes {
+        let LaunchOptions {
             entry,
             compress,
             is_remote,
             ..
-        } = &self.wishes;
+        } = &self.launch_options;
         let terms = Terms {
             shared: memory.is_some(),
             ..state.terms(*compress, *is_remote)
@@ -210,7 +210,7 @@ impl Job {
 
     /// Fails the handles that have no worker yet.
     pub fn fail_waiting(&self, error: &Error) {
-        lock(&self.roster)
+        lock(&self.members)
             .waiting
             .drain(..)
             .for_each(|connection| connection.lock().end(error.clone()));
@@ -226,8 +226,13 @@ impl Job {
             } => {
                 let index = index.filter(|&index| (index as usize) < self.count);
                 if stream == Stream::Stderr {
-                    let mut roster = lock(&self.roster);
-                    roster.workers.entry(index).or_default().stderr.push(&bytes);
+                    let mut members = lock(&self.members);
+                    members
+                        .workers
+                        .entry(index)
+                        .or_default()
+                        .stderr
+                        .push(&bytes);
                 }
                 self.relay.pass(index, stream, &bytes);
             }
@@ -248,19 +253,24 @@ impl Job {
             }
             Event::Status { state, text } => {
                 let is_active = state == JobState::Active;
-                let id = scheduler_id(&text).filter(|_| self.wishes.is_batch);
-                let roster = lock(&self.roster);
-                for connection in roster.waiting.iter().chain(roster.seated.values()) {
+                let id = scheduler_id(&text).filter(|_| self.launch_options.is_batch);
+                let members = lock(&self.members);
+                for connection in members.waiting.iter().chain(members.seated.values()) {
                     let mut state = connection.lock();
-                    id.inspect(|id| state.life.in_job(id));
+                    id.inspect(|id| state.status.in_job(id));
                     state.progressed(
                         is_active,
-                        !is_active && (id.is_some() || self.wishes.is_foreign),
+                        !is_active && (id.is_some() || self.launch_options.is_foreign),
                         &text,
                     );
                 }
-                drop(roster);
-                if let Some(hook) = self.wishes.status.as_ref().filter(|_| !text.is_empty()) {
+                drop(members);
+                if let Some(hook) = self
+                    .launch_options
+                    .status
+                    .as_ref()
+                    .filter(|_| !text.is_empty())
+                {
                     supervisor::run_hook(|| hook(&text));
                 }
             }
@@ -275,8 +285,8 @@ impl Job {
 
     fn worker_ended(&self, index: u32, ending: &Ending) {
         self.relay.finish(Some(index));
-        let mut roster = lock(&self.roster);
-        let worker = roster.workers.entry(Some(index)).or_default();
+        let mut members = lock(&self.members);
+        let worker = members.workers.entry(Some(index)).or_default();
         let report = Report {
             program: self.program.clone(),
             how: crate::advice::complete(&super::stderr::describe_ending(ending)),
@@ -286,10 +296,10 @@ impl Job {
         };
         let mut connection = worker.connection.take();
         if !std::mem::replace(&mut worker.accounted, true) {
-            roster.expected = roster.expected.saturating_sub(1);
+            members.expected = members.expected.saturating_sub(1);
             // A handle that was closed early leaves its worker to the others.
-            if roster.waiting.len() > roster.expected {
-                connection = roster.waiting.pop_back();
+            if members.waiting.len() > members.expected {
+                connection = members.waiting.pop_back();
             }
         }
         connection.inspect(|connection| connection.lock().reported(report));
@@ -297,8 +307,8 @@ impl Job {
 
     fn ended(&self, how: &str, started: bool, clean: bool) {
         self.relay.finish(None);
-        let roster = &mut *lock(&self.roster);
-        let stderr = roster
+        let members = &mut *lock(&self.members);
+        let stderr = members
             .workers
             .get(&None)
             .map(|worker| worker.stderr.text())
@@ -310,10 +320,10 @@ impl Job {
             clean,
             stderr,
         };
-        for connection in roster
+        for connection in members
             .waiting
             .drain(..)
-            .chain(std::mem::take(&mut roster.seated).into_values())
+            .chain(std::mem::take(&mut members.seated).into_values())
         {
             connection.lock().reported(report.clone());
         }
@@ -321,31 +331,31 @@ impl Job {
 
     /// Notes that a handle is finished, and returns whether it was the last.
     pub fn release(&self, connection: &Arc<Connection>) -> bool {
-        let mut roster = lock(&self.roster);
-        roster
+        let mut members = lock(&self.members);
+        members
             .waiting
             .retain(|waiting| !Arc::ptr_eq(waiting, connection));
-        roster.live -= 1;
-        roster.live == 0
+        members.live -= 1;
+        members.live == 0
     }
 
     /// Gives up a queued worker that no handle waits for, if there is one, so that it can be ended.
     /// That is the last, which a scheduler would start last.
     pub fn take_surplus(&self) -> Option<u32> {
         let server = self.server.upgrade()?;
-        let can_end = self.wishes.is_batch && server.has_feature(FEATURE_KILL_WORKER);
-        let roster = &mut *lock(&self.roster);
+        let can_end = self.launch_options.is_batch && server.has_feature(FEATURE_KILL_WORKER);
+        let members = &mut *lock(&self.members);
         // A worker that connected without its number could be any of them.
-        let is_unsure = (roster.workers.get(&None)).is_some_and(|it| it.connection.is_some());
-        if !can_end || is_unsure || roster.expected <= roster.waiting.len() {
+        let is_unsure = (members.workers.get(&None)).is_some_and(|it| it.connection.is_some());
+        if !can_end || is_unsure || members.expected <= members.waiting.len() {
             return None;
         }
-        let index = (0..roster.expected_below).rev().find(|index| {
-            let worker = roster.workers.entry(Some(*index)).or_default();
+        let index = (0..members.expected_below).rev().find(|index| {
+            let worker = members.workers.entry(Some(*index)).or_default();
             !std::mem::replace(&mut worker.accounted, true)
         })?;
-        roster.expected -= 1;
-        roster.expected_below = index;
+        members.expected -= 1;
+        members.expected_below = index;
         Some(index)
     }
 

@@ -9,11 +9,11 @@ use ninf_invoke::{
 };
 
 use super::connection::Connection;
-use super::job::{Job, Wishes};
-use super::life::{self, Life, Limits};
+use super::job::{Job, LaunchOptions};
 use super::machine::Policy;
 use super::output::Relay;
 use super::site::{Choices, Program};
+use super::status::{self, Limits, WorkerStatus};
 use super::streams::Closing;
 use super::{Run, supervisor};
 use crate::config::{PathChoice, Settings};
@@ -119,20 +119,24 @@ impl Launcher {
             starts_at_once: choices.starts_at_once,
             reconnect: policy.resumable.then(|| timeouts.reconnect_limit()),
             report: match site.is_batch() {
-                true => life::BATCH_REPORT,
-                false => life::REPORT,
+                true => status::BATCH_REPORT,
+                false => status::REPORT,
             },
         };
         let expects_report = count == 1 || server.has_feature(FEATURE_WORKER_EXIT);
-        let connection =
-            |_| Connection::new(Life::new(&site.describe(), limit, expects_report), policy);
+        let connection = |_| {
+            Connection::new(
+                WorkerStatus::new(&site.describe(), limit, expects_report),
+                policy,
+            )
+        };
         let connections: Vec<_> = (0..count).map(connection).collect();
         for (connection, track) in connections.iter().zip(tracks) {
             let state = &mut *connection.lock();
-            (state.life.trace, state.machine.trace) = (Some(track.clone()), Some(track.clone()));
+            (state.status.trace, state.machine.trace) = (Some(track.clone()), Some(track.clone()));
         }
         let is_test = !request.arguments.is_empty();
-        let wishes = Wishes {
+        let launch_options = LaunchOptions {
             entry: choices.entry.clone(),
             encrypt: site.encrypt,
             may_be_forwarded: !site.client_addresses.is_empty(),
@@ -144,7 +148,13 @@ impl Launcher {
             status: choices.status.clone(),
         };
         let relay = Relay::new(&site.name, first_worker, choices.output.clone(), is_test);
-        let job = Arc::new(Job::new(&server, &request, wishes, &connections, relay));
+        let job = Arc::new(Job::new(
+            &server,
+            &request,
+            launch_options,
+            &connections,
+            relay,
+        ));
         // This comes after the job is made, so that its messages name the user's file.
         (choices.build.iter()).try_for_each(|build| build.apply(site, &mut request))?;
 
@@ -156,7 +166,7 @@ impl Launcher {
         if !site.is_batch() {
             connections
                 .iter()
-                .for_each(|connection| connection.lock().life.in_job(&id.to_string()));
+                .for_each(|connection| connection.lock().status.in_job(&id.to_string()));
         }
         job.created(id);
         *lock(&self.live.count) += count;
@@ -280,10 +290,10 @@ impl Launcher {
                 .options
                 .retain(|(name, _)| name != options::BUILD.name);
         }
-        if let Some(crowd) = choices.crowd {
+        if let Some(planned_size) = choices.planned_size {
             request.options.extend([
-                options::SITE_WORKERS.line(crowd.on_site as u32),
-                options::HOST_WORKERS.line(crowd.on_host as u32),
+                options::SITE_WORKERS.line(planned_size.on_site as u32),
+                options::HOST_WORKERS.line(planned_size.on_host as u32),
             ]);
         }
         request.environment.extend_from_slice(&choices.environment);

@@ -28,7 +28,7 @@ use crate::data::{Buffer, ExtendedToken};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::{Plan, Results};
 use crate::os::files::FileQueue;
-use crate::wire::{Inbox, Kind, Outbox, Outgoing, Pulse, Status};
+use crate::wire::{Heartbeat, Inbox, Kind, Outbox, Outgoing, Status};
 use crate::{Error, ErrorKind, Result, Routine, Stats, Timeouts};
 
 /// `submit` waits while more than this has been copied or queued for one handle and not sent.
@@ -44,13 +44,13 @@ pub(crate) type CallId = usize;
 pub(crate) type Runner = Arc<dyn Fn(CallId, u64) + Send + Sync>;
 
 /// A call as it is handed to a connection.
-pub(crate) struct Order {
+pub(crate) struct Submission {
     pub routine: Routine,
     pub message: Outgoing,
     pub plan: Plan,
     /// The machine can reach the caller's arrays only while this token covers them.
     pub loan: ExtendedToken,
-    /// Inputs may be read only between [`Machine::lend`] and [`Machine::reclaim`].
+    /// Inputs may be read only between [`StateMachine::lend`] and [`StateMachine::reclaim`].
     pub while_polled: bool,
     /// Results may be written to the caller's memory until the call is released.
     pub results_on_loan: bool,
@@ -106,7 +106,7 @@ pub(crate) struct Ask {
 }
 
 struct Pending {
-    order: Order,
+    submission: Submission,
     stage: Stage,
     seq: u64,
     size: u64,
@@ -175,7 +175,7 @@ enum Link {
     Resuming,
 }
 
-pub(crate) struct Machine {
+pub(crate) struct StateMachine {
     now: fn() -> Instant,
     pub policy: Policy,
     pub effects: Effects,
@@ -188,7 +188,7 @@ pub(crate) struct Machine {
     outbox: Outbox,
     files: FileQueue,
     link: Link,
-    pulse: Pulse,
+    heartbeats: Heartbeat,
     /// The bulk bytes moved by the last heartbeat, and how long a transfer has been stuck there.
     progress: (u64, Duration),
     /// Connections lost in mid-transfer since a transfer last got through.
@@ -198,8 +198,8 @@ pub(crate) struct Machine {
     was_brief: bool,
     /// A call that is both recalled and cancelled may be answered twice.
     has_recalled: bool,
-    /// The pulse is set by the limits of the call whose turn it is.
-    has_own_pulse: bool,
+    /// The heartbeat is set by the limits of the call whose turn it is.
+    has_own_heartbeats: bool,
     /// The user has been warned that a call waits behind a callback.
     has_warned: bool,
     calls: Slab<Pending>,
@@ -225,7 +225,7 @@ enum Stall {
     Overdue,
 }
 
-impl Machine {
+impl StateMachine {
     pub fn new(now: fn() -> Instant, policy: Policy, files: FileQueue) -> Self {
         Self {
             now,
@@ -238,13 +238,13 @@ impl Machine {
             outbox: Outbox::new(&files),
             files,
             link: Link::Unborn,
-            pulse: Pulse::new(now(), Duration::ZERO),
+            heartbeats: Heartbeat::new(now(), Duration::ZERO),
             progress: Default::default(),
             interruptions: 0,
             is_closing: false,
             was_brief: false,
             has_recalled: false,
-            has_own_pulse: false,
+            has_own_heartbeats: false,
             has_warned: false,
             calls: Slab::new(),
             queue: VecDeque::new(),
@@ -278,11 +278,13 @@ impl Machine {
 
     pub fn has_unattended(&self) -> bool {
         let mut calls = (self.flight.iter().chain(&self.queue)).map(|&id| &self.calls[id]);
-        calls.any(|call| !call.order.is_attended || call.released || call.verdict.is_some())
+        calls.any(|call| !call.submission.is_attended || call.released || call.verdict.is_some())
     }
 
     pub fn running(&self) -> Option<&Routine> {
-        self.flight.front().map(|&id| &self.calls[id].order.routine)
+        self.flight
+            .front()
+            .map(|&id| &self.calls[id].submission.routine)
     }
 
     pub fn is_running(&self) -> bool {
@@ -296,21 +298,21 @@ impl Machine {
             && self.queued_bytes + size <= QUEUE_BYTES
     }
 
-    pub fn start(&mut self, order: Order) -> CallId {
-        let (size, overall) = (order.message.size(), order.timeout);
-        let start = order.timeouts.as_ref().and_then(|own| own.start);
-        let made = (order.is_timed || self.trace.is_some()).then(self.now);
+    pub fn start(&mut self, submission: Submission) -> CallId {
+        let (size, overall) = (submission.message.size(), submission.timeout);
+        let start = submission.timeouts.as_ref().and_then(|own| own.start);
+        let made = (submission.is_timed || self.trace.is_some()).then(self.now);
         let is_next = self.link == Link::Up && self.flight.is_empty() && self.queue.is_empty();
         let id = self.calls.insert(Pending {
-            is_borrowed: order.message.is_borrowed(),
+            is_borrowed: submission.message.is_borrowed(),
             is_confirmed: false,
             is_recalled: false,
             notice: Notice::None,
             stats: Stats {
-                bytes_sent: order.message.wire_size(),
+                bytes_sent: submission.message.wire_size(),
                 ..Stats::default()
             },
-            order,
+            submission,
             stage: Stage::Queued,
             seq: 0,
             size,
@@ -347,9 +349,9 @@ impl Machine {
             _ => may_queue && room && !call.is_borrowed,
         };
         if is_done {
-            let outputs = std::mem::take(&mut call.order.loan).into_outputs();
-            if call.order.results_on_loan {
-                call.order.loan = outputs;
+            let outputs = std::mem::take(&mut call.submission.loan).into_outputs();
+            if call.submission.results_on_loan {
+                call.submission.loan = outputs;
             }
         }
         is_done
@@ -357,7 +359,7 @@ impl Machine {
 
     /// Exchanges a call's token with its owner's, as a poll starts and as it ends.
     pub fn swap_loan(&mut self, id: CallId, loan: &mut ExtendedToken) {
-        std::mem::swap(&mut self.calls[id].order.loan, loan);
+        std::mem::swap(&mut self.calls[id].submission.loan, loan);
     }
 
     pub fn stats(&self, id: CallId) -> Stats {
@@ -460,8 +462,8 @@ impl Machine {
             self.stop(id, Error::new(ErrorKind::Cancelled, "the call was dropped"));
         }
         let call = &mut self.calls[id];
-        let runner = call.order.runner.take();
-        (call.released, call.order.loan) = (true, ExtendedToken::default());
+        let runner = call.submission.runner.take();
+        (call.released, call.submission.loan) = (true, ExtendedToken::default());
         if call.stage == Stage::Over {
             self.calls.remove(id);
         }
@@ -531,7 +533,7 @@ impl Machine {
         self.callback.take_if(|callback| callback.id == id);
         let call = &mut self.calls[id];
         call.outcome = Some(call.verdict.take().map_or(outcome, Err));
-        (call.stage, call.order.message) = (Stage::Over, Outgoing::default());
+        (call.stage, call.submission.message) = (Stage::Over, Outgoing::default());
         if call.released {
             self.calls.remove(id);
         }

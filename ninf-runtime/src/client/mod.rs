@@ -7,16 +7,16 @@ pub(crate) mod cycle;
 pub(crate) mod interrupt;
 mod job;
 mod launcher;
-mod life;
 pub(crate) mod machine;
 mod output;
 mod relaunch;
 mod rendezvous;
 mod route;
 mod site;
+mod status;
 pub(crate) mod supervisor;
-pub(crate) mod ticket;
 mod worker;
+pub(crate) mod worker_call;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex};
 
 pub use output::Output;
 pub use route::Route;
-pub(crate) use site::Crowd;
+pub(crate) use site::PlannedSize;
 pub use site::Site;
 pub(crate) use worker::Worker;
 

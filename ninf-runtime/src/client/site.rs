@@ -45,7 +45,7 @@ pub(super) struct Choices {
     pub status: Option<StatusHook>,
     pub tags: Vec<String>,
     /// For a pool's workers.
-    pub crowd: Option<Crowd>,
+    pub planned_size: Option<PlannedSize>,
     /// What its workers will belong to, if that exists before the site's last choices are made.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -53,7 +53,7 @@ pub(super) struct Choices {
 /// The workers that a pool will have at its full size. A thread count cannot be changed later, so
 /// a pool that may grow leaves room for those to come.
 #[derive(Clone, Copy)]
-pub(crate) struct Crowd {
+pub(crate) struct PlannedSize {
     pub on_site: usize,
     /// This also counts the workers of the pool's other sites on the same host.
     pub on_host: usize,
@@ -245,8 +245,8 @@ impl Site {
         self.with(|choices| choices.owner = owner)
     }
 
-    pub(crate) fn shared_among(&self, crowd: Crowd) -> Self {
-        self.with(|choices| choices.crowd = Some(crowd))
+    pub(crate) fn shared_among(&self, planned_size: PlannedSize) -> Self {
+        self.with(|choices| choices.planned_size = Some(planned_size))
     }
 
     /// This site, for the same entry and program as the `first` of its pool.

@@ -24,7 +24,7 @@ use crate::{Error, Result, lock};
 
 const TICK: Duration = Duration::from_millis(5);
 /// How long to wait for word that a worker has gone, after asking for it to be ended.
-const BURIAL: Duration = Duration::from_secs(3);
+const REPORT_WAIT: Duration = Duration::from_secs(3);
 /// How long a stop waits for callbacks that are still running.
 const LAST_CALLBACKS: Duration = Duration::from_millis(250);
 /// Callbacks written for a main thread get as much stack.
@@ -129,7 +129,7 @@ pub(super) async fn supervise(connection: Arc<Connection>, job: Arc<Job>, live: 
     let (is_unreported, index) = {
         let mut state = connection.lock();
         state.post = Post::Burying;
-        (state.life.is_unreported(), state.life.index)
+        (state.status.is_unreported(), state.status.index)
     };
     if !is_last
         && index.is_none()
@@ -144,17 +144,17 @@ pub(super) async fn supervise(connection: Arc<Connection>, job: Arc<Job>, live: 
             (is_last && job.end(None)) || killed
         });
         let agreed = ending.await.unwrap_or(false);
-        let mut until = Instant::now() + BURIAL;
+        let mut until = Instant::now() + REPORT_WAIT;
         while agreed
             && index.is_some()
-            && connection.lock().life.is_unreported()
+            && connection.lock().status.is_unreported()
             && Instant::now() < until
         {
             let has_written = super::streams::watch_writes();
             wait(&connection, None, Some(until)).await;
             // The report comes behind the worker's output, which a slow reader holds up.
             if has_written() {
-                until = Instant::now() + BURIAL;
+                until = Instant::now() + REPORT_WAIT;
             }
         }
     }
@@ -188,7 +188,7 @@ fn look(connection: &Connection) -> Option<(Watch, Option<Instant>)> {
     }
     let (write, until) = (state.wants_write(), state.next_look());
     let (post, next) = match state.port() {
-        _ if state.life.is_over() => (Post::Summoned, None),
+        _ if state.status.is_over() => (Post::Summoned, None),
         Some(port) if takes_over => {
             let listens = port.is_always_heard() || state.needs_listener();
             let post = Post::Watching {

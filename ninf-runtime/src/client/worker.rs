@@ -25,12 +25,12 @@ impl Worker {
     }
 
     pub fn name(&self) -> String {
-        self.connection.lock().life.name().to_owned()
+        self.connection.lock().status.name().to_owned()
     }
 
     /// Whether it has connected and can still take calls.
     pub fn is_ready(&self) -> bool {
-        self.connection.lock().life.is_serving()
+        self.connection.lock().status.is_serving()
     }
 
     pub fn set_timeouts(&self, timeouts: Timeouts) {
@@ -38,12 +38,12 @@ impl Worker {
     }
 
     pub fn route(&self) -> Option<Route> {
-        self.connection.lock().life.route.clone()
+        self.connection.lock().status.route.clone()
     }
 
     pub fn machine(&self) -> Option<Machine> {
         let state = self.connection.lock();
-        let (cores, memory) = state.life.route.as_ref()?.hardware;
+        let (cores, memory) = state.status.route.as_ref()?.hardware;
         Some(Machine {
             cores: self.share.0.unwrap_or(cores),
             memory: self.share.1.unwrap_or(memory),
@@ -52,28 +52,32 @@ impl Worker {
     }
 
     pub fn pending_reason(&self) -> Option<String> {
-        self.connection.lock().life.pending_reason()
+        self.connection.lock().status.pending_reason()
     }
 
     pub fn time_left(&self) -> Option<Duration> {
-        let end = self.connection.lock().life.allocation_end;
+        let end = self.connection.lock().status.allocation_end;
         end.map(|end| end.saturating_duration_since(Instant::now()))
     }
 
     /// How long it took to connect, or zero if it has not.
     pub fn launch_time(&self) -> Duration {
-        self.connection.lock().life.launch_time.unwrap_or_default()
+        self.connection
+            .lock()
+            .status
+            .launch_time
+            .unwrap_or_default()
     }
 
     /// Why it can take no more calls.
     pub fn refusal(&self) -> Option<Error> {
-        self.connection.lock().life.refusal()
+        self.connection.lock().status.refusal()
     }
 
     pub fn wait_ready(&self) -> Result<()> {
-        (self.connection.lock()).block_until(|state| match state.life.refusal() {
+        (self.connection.lock()).block_until(|state| match state.status.refusal() {
             Some(error) => Some(Err(error)),
-            None => state.life.is_serving().then_some(Ok(())),
+            None => state.status.is_serving().then_some(Ok(())),
         })?
     }
 
@@ -88,14 +92,14 @@ impl Worker {
         let mut state = self.connection.lock();
         state.close();
         state.block_until(|state| {
-            (state.released).then(|| state.life.close_fault().map_or(Ok(()), Err))
+            (state.released).then(|| state.status.close_fault().map_or(Ok(()), Err))
         })?
     }
 
     /// Ends it at once, and fails all its calls with a timeout.
     pub fn give_up(&self, why: &str) {
         let mut state = self.connection.lock();
-        if state.life.refusal().is_none() {
+        if state.status.refusal().is_none() {
             state.end(Error::new(ErrorKind::Timeout, why));
         }
     }

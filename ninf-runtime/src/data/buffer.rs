@@ -20,7 +20,7 @@ pub(crate) struct Buffer {
     len: usize,
     layout: Layout,
     /// The buffer came from a pool, so every byte of the allocation is initialised.
-    pooled: bool,
+    is_cached: bool,
     /// If this is set, the bytes end a private mapping that starts so many bytes earlier.
     mapped: Option<u32>,
 }
@@ -51,7 +51,7 @@ impl Buffer {
             start,
             len,
             layout,
-            pooled: false,
+            is_cached: false,
             mapped: None,
         };
         os::prefer_huge_pages(buffer.bytes_mut());
@@ -85,7 +85,7 @@ impl Buffer {
             start: start.ok_or(std::io::ErrorKind::OutOfMemory)?,
             len,
             layout: Layout::new::<()>(),
-            pooled: false,
+            is_cached: false,
             mapped: Some(slack as u32),
         })
     }
@@ -100,7 +100,7 @@ impl Buffer {
             start: NonNull::new(vec.as_mut_ptr().cast()).expect("a Vec's pointer is not null"),
             len: size_of_val(vec.as_slice()),
             layout: Layout::array::<T>(vec.capacity()).expect("the Vec was allocated so"),
-            pooled: false,
+            is_cached: false,
             mapped: None,
         }
     }
@@ -138,7 +138,7 @@ impl Buffer {
 
     /// Lets a pool have it again, after it has been lent to a routine as a `Vec`.
     pub fn mark_reusable(&mut self) {
-        self.pooled = self.len == self.layout.size() && self.len >= Pool::SMALLEST;
+        self.is_cached = self.len == self.layout.size() && self.len >= BufferCache::SMALLEST;
     }
 
     /// The first byte's address, which stays valid when the buffer is moved.
@@ -169,9 +169,9 @@ fn alignment(number: Number) -> usize {
 
 /// The big buffers of recent calls. Fresh memory costs page faults, which halve a transfer's rate.
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<Vec<Buffer>>);
+pub(crate) struct BufferCache(Mutex<Vec<Buffer>>);
 
-impl Pool {
+impl BufferCache {
     /// The allocator already reuses smaller blocks.
     const SMALLEST: usize = 64 << 10;
     const MOST_BUFFERS: usize = 32;
@@ -203,12 +203,12 @@ impl Pool {
         // The sizes have changed, and keeping the old ones too would double the memory in use.
         self.clear();
         let mut buffer = Buffer::zeroed(number, count)?;
-        buffer.pooled = true;
+        buffer.is_cached = true;
         Ok(buffer)
     }
 
     pub fn give(&self, buffer: Buffer) {
-        if buffer.pooled
+        if buffer.is_cached
             && let mut spares = lock(&self.0)
             && spares.len() < Self::MOST_BUFFERS
         {

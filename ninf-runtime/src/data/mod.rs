@@ -17,7 +17,7 @@ mod view;
 
 pub use arg::Arg;
 pub(crate) use arg::{Data, HandleArg, Store};
-pub(crate) use buffer::{Buffer, Pool};
+pub(crate) use buffer::{Buffer, BufferCache};
 pub use convert::FromValue;
 pub(crate) use convert::{dimension, shape_in_order};
 pub use element::Element;

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::AnyNumber;
 use crate::data::{Repr, Scalar};
-use crate::stub::plain::{Encoded, Route};
+use crate::stub::plain::{Encoded, Encoding};
 use crate::{Error, Result, Value};
 
 /// `value` as the parameter's type, by the rule of [`Value::convert`]. One number may stand for an

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use super::lineage::Chain;
-use super::{Counters, Depot, Payload, Recipe, Replica};
+use super::{Counters, Payload, Recipe, RemoteStore, Replica};
 use crate::pool::{Inbox, Note};
 use crate::store::file::FileSpec;
 use crate::store::{Form, Kind};
@@ -72,11 +72,11 @@ pub(crate) enum Waiter {
     Wake(Waker),
 }
 
-pub(crate) enum Outlook {
+pub(crate) enum Readiness {
     /// With the worker that has had it longest.
-    Ready(Option<Arc<Depot>>),
+    Ready(Option<Arc<RemoteStore>>),
     /// With the worker that has been sent the call that makes it.
-    Pending(Option<Arc<Depot>>),
+    Pending(Option<Arc<RemoteStore>>),
     Failed(Error),
 }
 
@@ -128,7 +128,7 @@ impl Datum {
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
-        (state.replicas).retain(|replica| match replica.depot.fault() {
+        (state.replicas).retain(|replica| match replica.store.fault() {
             None => true,
             fault => {
                 state.loss = fault;
@@ -148,32 +148,32 @@ impl Datum {
     }
 
     /// The worker that has had it longest.
-    pub fn home(&self) -> Option<Arc<Depot>> {
+    pub fn home(&self) -> Option<Arc<RemoteStore>> {
         let state = self.lock();
         Some(
             state
                 .replicas
                 .iter()
                 .find(|it| !it.is_taken())?
-                .depot
+                .store
                 .clone(),
         )
     }
 
     /// Has it made again if it has been lost. The number is for [`watch`](Self::watch).
-    pub fn outlook(&self) -> (Outlook, u64) {
+    pub fn readiness(&self) -> (Readiness, u64) {
         let mut state = self.lock();
         if state.is_lost() {
             self.revive(&mut state);
         }
         let usable = state.replicas.iter().find(|it| !it.is_taken());
-        let depot = usable.map(|it| it.depot.clone());
-        let outlook = match &state.outcome {
-            Some(Err(error)) => Outlook::Failed(error.clone()),
-            Some(Ok(())) if depot.is_some() || state.has_origin() => Outlook::Ready(depot),
-            _ => Outlook::Pending(depot),
+        let store = usable.map(|it| it.store.clone());
+        let readiness = match &state.outcome {
+            Some(Err(error)) => Readiness::Failed(error.clone()),
+            Some(Ok(())) if store.is_some() || state.has_origin() => Readiness::Ready(store),
+            _ => Readiness::Pending(store),
         };
-        (outlook, state.changes)
+        (readiness, state.changes)
     }
 
     fn revive(&self, state: &mut State) {
@@ -238,17 +238,17 @@ impl Datum {
     }
 
     /// Whether it would be lost with this worker.
-    pub fn is_only_on(&self, depot: &Arc<Depot>) -> bool {
+    pub fn is_only_on(&self, store: &Arc<RemoteStore>) -> bool {
         let state = self.lock();
-        state.replicas.iter().any(|it| it.is_on(depot)) && !state.is_elsewhere(depot)
+        state.replicas.iter().any(|it| it.is_on(store)) && !state.is_elsewhere(store)
     }
 
     /// Drops the worker's copy, if there is another and no call needs this one.
-    pub(super) fn evict(&self, depot: &Arc<Depot>) {
+    pub(super) fn evict(&self, store: &Arc<RemoteStore>) {
         let mut state = self.lock();
-        let is_spare = |it: &Arc<Replica>| it.is_on(depot) && Arc::strong_count(it) == 1;
+        let is_spare = |it: &Arc<Replica>| it.is_on(store) && Arc::strong_count(it) == 1;
         if let Some(at) = state.replicas.iter().position(is_spare)
-            && state.is_elsewhere(depot)
+            && state.is_elsewhere(store)
             && (at > 0 || !self.is_sticky())
         {
             state.replicas.remove(at);
@@ -271,10 +271,10 @@ impl State {
         matches!(self.outcome, Some(Ok(()))) && self.replicas.is_empty() && !self.has_origin()
     }
 
-    fn is_elsewhere(&self, depot: &Arc<Depot>) -> bool {
+    fn is_elsewhere(&self, store: &Arc<RemoteStore>) -> bool {
         self.has_origin()
             || (self.replicas.iter())
-                .any(|it| it.is_usable() && !it.is_on(depot) && !it.depot.is_leaving.load(Relaxed))
+                .any(|it| it.is_usable() && !it.is_on(store) && !it.store.is_leaving.load(Relaxed))
     }
 
     pub fn changed(&mut self) {

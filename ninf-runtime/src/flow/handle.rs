@@ -377,12 +377,12 @@ impl<T> DataHandle<T> {
             Ok(want) => {
                 // That notices a loss. With a recipe it would also start making the data again.
                 if want.lock().recipe.is_none() {
-                    want.outlook();
+                    want.readiness();
                 }
                 info.shape = want.known_shape();
                 let state = want.lock();
                 let present = state.replicas.iter().filter(|it| it.is_usable());
-                info.copies = present.map(|it| it.depot.site.clone()).collect();
+                info.copies = present.map(|it| it.store.site.clone()).collect();
                 let kind = state.form.as_ref().map(|it| it.kind).or(want.kind);
                 info.ty = kind.map(Kind::to_type);
                 info.bytes = state.form.as_ref().map(|it| it.bytes);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Weak};
 
 use super::Datum;
-use crate::pool::{Inbox, Job};
+use crate::pool::{Inbox, MarshalledCall};
 
 /// The most calls in a chain of recipes, which is what one loss may repeat.
 const DEEPEST: u32 = 8 << 10;
@@ -17,7 +17,7 @@ static BUDGET: LazyLock<u64> = LazyLock::new(|| crate::Machine::of_this_process(
 
 /// How to make a call's outputs again.
 pub(crate) struct Recipe {
-    pub job: Arc<Job>,
+    pub marshalled: Arc<MarshalledCall>,
     pub inbox: Arc<Inbox>,
     /// By parameter.
     pub reads: Vec<(usize, Arc<Datum>)>,

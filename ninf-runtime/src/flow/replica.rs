@@ -4,23 +4,23 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use super::datum::State;
-use super::{Datum, Depot, Move, Payload, Recipe};
+use super::{Datum, Move, Payload, Recipe, RemoteStore};
 use crate::data::Buffer;
 use crate::store::file::FileSpec;
-use crate::store::order::{self, Key, SMALL};
+use crate::store::request::{self, Key, SMALL};
 use crate::store::{Form, Kind};
 use crate::{Error, Result};
 
 /// Dropping it frees the worker's copy. So whatever refers to its key holds it.
 pub(crate) struct Replica {
     pub key: Key,
-    pub depot: Arc<Depot>,
+    pub store: Arc<RemoteStore>,
     /// Set once it has arrived, or will not. An error fails the call that it was for.
     fate: OnceLock<Fate>,
     /// A call that has been sent will use it up.
     is_taken: AtomicBool,
     is_consumed: AtomicBool,
-    /// Its errand waits for a long routine, so no other worker should wait for it.
+    /// Its store operation waits for a long routine, so no other worker should wait for it.
     pub(super) is_delayed: AtomicBool,
     bytes: AtomicU64,
 }
@@ -44,8 +44,8 @@ pub(crate) struct Use {
 }
 
 impl Replica {
-    pub fn is_on(&self, depot: &Arc<Depot>) -> bool {
-        Arc::ptr_eq(&self.depot, depot)
+    pub fn is_on(&self, store: &Arc<RemoteStore>) -> bool {
+        Arc::ptr_eq(&self.store, store)
     }
 
     pub fn is_present(&self) -> bool {
@@ -75,23 +75,23 @@ impl Replica {
 impl Drop for Replica {
     fn drop(&mut self) {
         let (bytes, is_consumed) = (*self.bytes.get_mut(), *self.is_consumed.get_mut());
-        self.depot.release(self.key, bytes, is_consumed);
+        self.store.release(self.key, bytes, is_consumed);
     }
 }
 
 impl Incoming {
     /// For an output of a call that is being sent.
-    pub fn new(datum: &Arc<Datum>, depot: &Arc<Depot>) -> Self {
+    pub fn new(datum: &Arc<Datum>, store: &Arc<RemoteStore>) -> Self {
         let mut state = datum.lock();
-        let incoming = Self::within(&mut state, datum, depot);
+        let incoming = Self::within(&mut state, datum, store);
         state.changed();
         incoming
     }
 
-    pub(super) fn within(state: &mut State, datum: &Arc<Datum>, depot: &Arc<Depot>) -> Self {
+    pub(super) fn within(state: &mut State, datum: &Arc<Datum>, store: &Arc<RemoteStore>) -> Self {
         let replica = Arc::new(Replica {
             key: super::serial(),
-            depot: depot.clone(),
+            store: store.clone(),
             fate: OnceLock::new(),
             is_taken: AtomicBool::new(false),
             is_consumed: AtomicBool::new(false),
@@ -107,13 +107,13 @@ impl Incoming {
     }
 
     /// A copy has arrived.
-    pub fn land(self) {
+    pub fn complete(self) {
         self.arrive(|_| {});
     }
 
     /// The worker has opened the datum's file, and all others must find it the same.
     pub fn open(self, answer: &[u8]) -> Result<()> {
-        let ((form, spec), _): ((Form, FileSpec), _) = order::decode(answer)?;
+        let ((form, spec), _): ((Form, FileSpec), _) = request::decode(answer)?;
         let form = form.checked()?;
         self.arrive(|state| {
             if let (None, Some(file)) = (&state.form, &mut state.file) {
@@ -125,7 +125,7 @@ impl Incoming {
 
     /// A call has made it. A value that came with its receipt needs no `recipe`.
     pub fn make(self, receipt: &[u8], recipe: impl FnOnce() -> Option<Arc<Recipe>>) -> Result<()> {
-        let (form, bytes): (Form, _) = order::decode(receipt)?;
+        let (form, bytes): (Form, _) = request::decode(receipt)?;
         let form = form.checked()?;
         if self.datum.kind.is_some_and(|kind| kind != form.kind) {
             return Err(Error::protocol("a result does not match its signature"));
@@ -135,7 +135,7 @@ impl Incoming {
         let copy: Option<Buffer> = is_shown.then(|| form.copy(bytes)).transpose()?;
         let recipe = copy.is_none().then(recipe).flatten();
         if is_shown {
-            (self.replica.depot).record(&self.datum, Move::Fetched, form.bytes, None);
+            (self.replica.store).record(&self.datum, Move::Fetched, form.bytes, None);
         }
         self.arrive(|state| {
             (state.outcome, state.form) = (Some(Ok(())), Some(form));
@@ -153,7 +153,7 @@ impl Incoming {
         let bytes = state.form.as_ref().map_or(0, |form| form.bytes);
         if !state.replicas.is_empty() || bytes > SMALL {
             self.replica.bytes.store(bytes.max(1), SeqCst);
-            (self.replica.depot).hold(self.replica.key, &self.datum, bytes.max(1));
+            (self.replica.store).hold(self.replica.key, &self.datum, bytes.max(1));
         }
         let _ = self.replica.fate.set(Fate::Present);
         state.changed();

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{Datum, Depot, Incoming, Replica};
+use super::{Datum, Incoming, RemoteStore, Replica};
 use crate::data::Buffer;
 use crate::store::file::{self, FileSpec, Found};
-use crate::store::order::{Reach, Read, SMALL};
+use crate::store::request::{Reach, Read, SMALL};
 use crate::store::{Form, Kind};
 use crate::{Error, ErrorKind, Result};
 
@@ -17,13 +17,13 @@ pub(crate) enum Payload {
     File(Box<Found>),
 }
 
-pub(crate) enum Route {
+pub(crate) enum DataRoute {
     /// Inside the call.
     Small(Read),
     /// It is there, or will be before anything that is sent now.
     Here(Arc<Replica>),
     Bring(Incoming, Way),
-    /// It is on its way to a worker nearby. The depot is woken when it has arrived.
+    /// It is on its way to a worker nearby. The store is woken when it has arrived.
     Wait,
     /// It is not ready after all.
     Unready,
@@ -58,7 +58,7 @@ impl Payload {
     }
 }
 
-impl Depot {
+impl RemoteStore {
     fn distance(&self, other: &Self) -> Distance {
         match (self.host == other.host, self.site == other.site) {
             (true, _) => Distance::Host,
@@ -83,38 +83,38 @@ impl Datum {
     /// `is_open` says whether a transfer from that worker is worth a try.
     pub fn route(
         self: &Arc<Self>,
-        depot: &Arc<Depot>,
-        is_open: impl Fn(&Depot) -> bool,
-    ) -> Result<Route> {
+        store: &Arc<RemoteStore>,
+        is_open: impl Fn(&RemoteStore) -> bool,
+    ) -> Result<DataRoute> {
         let mut state = self.lock();
         if let (Some(form), Some(Payload::Memory(buffer))) = (&state.form, &state.origin)
             && form.bytes <= SMALL
             && form.kind != Kind::File
         {
             let (form, bytes) = (form.clone(), buffer.bytes().to_vec());
-            return Ok(Route::Small(Read::Small { form, bytes }));
+            return Ok(DataRoute::Small(Read::Small { form, bytes }));
         }
         let replicas = || state.replicas.iter().filter(|it| !it.is_taken());
-        if let Some(replica) = replicas().find(|it| it.is_on(depot)) {
-            return Ok(Route::Here(replica.clone()));
+        if let Some(replica) = replicas().find(|it| it.is_on(store)) {
+            return Ok(DataRoute::Here(replica.clone()));
         }
         if !matches!(state.outcome, Some(Ok(()))) {
-            return Ok(Route::Unready);
+            return Ok(DataRoute::Unready);
         }
         // Of those equally near, the newest: that spreads the load when many want the same data.
         let nearest = |is_present: bool| {
             let is_prompt = |it: &Replica| is_present || !it.is_delayed.load(SeqCst);
-            let is_reachable = |it: &Replica| depot.may_pull_from(&it.depot) && is_open(&it.depot);
+            let is_reachable = |it: &Replica| store.may_pull_from(&it.store) && is_open(&it.store);
             let sources = replicas()
                 .filter(|it| it.is_present() == is_present && is_prompt(it) && is_reachable(it));
             let sources = sources
                 .rev()
-                .map(|it| (depot.distance(&it.depot), it.clone()));
+                .map(|it| (store.distance(&it.store), it.clone()));
             sources.min_by_key(|it| it.0)
         };
         let (source, coming) = (nearest(true), nearest(false).map(|it| it.0));
         let distance = source.as_ref().map_or(Distance::Far, |it| it.0);
-        let file = (state.file.as_ref()).filter(|it| it.site.name() == depot.site);
+        let file = (state.file.as_ref()).filter(|it| it.site.name() == store.site);
         let way = match (file, state.form.clone(), source, &state.origin) {
             (Some(file), ..) => Some(Way::Open(file.spec.clone())),
             _ if coming.is_some_and(|it| it < distance) => None,
@@ -124,7 +124,7 @@ impl Datum {
             (_, form, ..) => match (form.zip(replicas().find(|it| it.is_present())), &state.file) {
                 (Some((form, source)), _) => Some(Way::Relay(form, source.clone())),
                 _ if replicas().next().is_some() => None,
-                (None, None) => return Ok(Route::Unready),
+                (None, None) => return Ok(DataRoute::Unready),
                 (None, Some(file)) => {
                     let why = format!("the data is a file on the site `{}`", file.site.name());
                     return Err(Error::new(ErrorKind::DataLost, why));
@@ -132,24 +132,24 @@ impl Datum {
             },
         };
         Ok(match way {
-            Some(way) => Route::Bring(Incoming::within(&mut state, self, depot), way),
+            Some(way) => DataRoute::Bring(Incoming::within(&mut state, self, store), way),
             None => {
-                state.wake_later(&depot.waker);
-                Route::Wait
+                state.wake_later(&store.waker);
+                DataRoute::Wait
             }
         })
     }
 
-    /// A rough guess of the seconds that it takes to get to a worker, which may have no depot yet.
-    pub fn delay(&self, depot: Option<&Arc<Depot>>, site: &str, host: &str) -> f64 {
+    /// A rough guess of the seconds that it takes to get to a worker, which may have no store yet.
+    pub fn delay(&self, store: Option<&Arc<RemoteStore>>, site: &str, host: &str) -> f64 {
         let state = self.lock();
         let bytes = state.form.as_ref().map_or(0, |form| form.bytes);
         let mut replicas = state.replicas.iter().filter(|it| !it.is_taken());
-        if bytes <= SMALL || replicas.any(|it| depot.is_some_and(|depot| it.is_on(depot))) {
+        if bytes <= SMALL || replicas.any(|it| store.is_some_and(|store| it.is_on(store))) {
             return 0.0;
         }
         let is_near =
-            |near: &dyn Fn(&Depot) -> bool| state.replicas.iter().any(|it| near(&it.depot));
+            |near: &dyn Fn(&RemoteStore) -> bool| state.replicas.iter().any(|it| near(&it.store));
         let (latency, rate) = match () {
             () if is_near(&|it| it.host == host) => (1e-4, 2e9),
             () if is_near(&|it| it.site == site) => (2e-3, 5e8),

@@ -10,7 +10,8 @@ use ninf_model::Order;
 
 use super::datum::{SiteFile, Want};
 use super::{
-    DataHandle, Datum, Depot, Incoming, Keeper, Move, Outlook, Payload, Replica, Tenancy, Waiter,
+    DataHandle, Datum, Incoming, Keeper, Move, Payload, Readiness, RemoteStore, Replica,
+    StoreGuard, Waiter,
 };
 use crate::client::Worker;
 use crate::client::interrupt::{self, thread_waker};
@@ -18,7 +19,7 @@ use crate::data::Buffer;
 use crate::os::files::file_error;
 use crate::pool::is_loss;
 use crate::store::file::{self, Draft, FileSpec, Stamp};
-use crate::store::order::{self, Errand, Key};
+use crate::store::request::{self, Key, StoreOperation};
 use crate::store::{Form, Kind};
 use crate::{Error, ErrorKind, FromValue, Result, Site, lock};
 
@@ -88,21 +89,21 @@ impl<T> DataHandle<T> {
         let (want, _keeper) = self.settled()?;
         want.check_format(path.as_ref())?;
         let path = site.locate(path.as_ref());
-        let write = |depot: &Depot, key| {
+        let write = |store: &RemoteStore, key| {
             let path = path.clone().into();
-            depot.ask(Errand::Write { key, path }, None)
+            store.ask(StoreOperation::Write { key, path }, None)
         };
         let answer = loop {
             want.wait()?;
             let Some(replica) = want.replica(|it| it.site == site.name()) else {
-                let visit = Visit::begin(site)?;
-                break write(&visit.depot, visit.put(&want)?)?;
+                let temporary = TemporaryWorker::begin(site)?;
+                break write(&temporary.store, temporary.put(&want)?)?;
             };
-            if let Some(answer) = want.survive(&replica, write(&replica.depot, replica.key))? {
+            if let Some(answer) = want.survive(&replica, write(&replica.store, replica.key))? {
                 break answer;
             }
         };
-        let ((form, spec), _): ((Form, FileSpec), _) = order::decode(answer.bytes())?;
+        let ((form, spec), _): ((Form, FileSpec), _) = request::decode(answer.bytes())?;
         let mut datum = Datum::on_site(SiteFile::new(site, spec), Some(form.checked()?));
         datum.is_result = want.is_result;
         Ok(Self::holding(datum))
@@ -124,7 +125,7 @@ impl<T> DataHandle<T> {
         let (want, keeper) = (cell.want()?, cell.keeper.clone());
         drop(cell);
         let engine = keeper.as_ref().and_then(|it| it.engine());
-        if let (Outlook::Pending(_), Some(engine)) = (want.outlook().0, engine) {
+        if let (Readiness::Pending(_), Some(engine)) = (want.readiness().0, engine) {
             engine.refuse_nesting()?;
             engine.attend();
         }
@@ -135,10 +136,10 @@ impl<T> DataHandle<T> {
 impl Datum {
     fn wait(&self) -> Result<()> {
         loop {
-            match self.outlook() {
-                (Outlook::Ready(_), _) => return Ok(()),
-                (Outlook::Failed(error), _) => return Err(error.collected()),
-                (Outlook::Pending(_), seen) => self.sleep(seen)?,
+            match self.readiness() {
+                (Readiness::Ready(_), _) => return Ok(()),
+                (Readiness::Failed(error), _) => return Err(error.collected()),
+                (Readiness::Pending(_), seen) => self.sleep(seen)?,
             }
         }
     }
@@ -192,15 +193,15 @@ impl Datum {
         Ok(())
     }
 
-    fn replica(&self, is_wanted: impl Fn(&Depot) -> bool) -> Option<Arc<Replica>> {
-        let is_good = |it: &&Arc<Replica>| it.is_usable() && is_wanted(&it.depot);
+    fn replica(&self, is_wanted: impl Fn(&RemoteStore) -> bool) -> Option<Arc<Replica>> {
+        let is_good = |it: &&Arc<Replica>| it.is_usable() && is_wanted(&it.store);
         self.lock().replicas.iter().find(is_good).cloned()
     }
 
     /// `None` if the replica has turned out to be gone.
     fn survive<T>(&self, replica: &Arc<Replica>, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(error) if is_loss(&error) => replica.depot.bury(&error),
+            Err(error) if is_loss(&error) => replica.store.mark_lost(&error),
             Err(error) if error.kind() == ErrorKind::DataLost => self.forget(replica),
             result => return result.map(Some),
         }
@@ -210,7 +211,7 @@ impl Datum {
     fn stream(self: &Arc<Self>, take: Take<'_>) -> Result<()> {
         loop {
             self.wait()?;
-            let (_, seen) = self.outlook();
+            let (_, seen) = self.readiness();
             let state = self.lock();
             let (form, origin, file) =
                 (state.form.clone(), state.origin.clone(), state.file.clone());
@@ -226,7 +227,7 @@ impl Datum {
                     }
                 }
                 (.., Some(file)) => {
-                    let (_visit, replica, form) = self.open(&file)?;
+                    let (_temporary, replica, form) = self.open(&file)?;
                     return self.get(&replica, &form, take);
                 }
                 _ if self.lock().replicas.is_empty() => {}
@@ -236,12 +237,12 @@ impl Datum {
     }
 
     fn get(&self, replica: &Replica, form: &Form, take: Take<'_>) -> Result<()> {
-        let (key, depot) = (replica.key, &replica.depot);
-        let most = PIECE.min(depot.max_size / 2).max(1);
+        let (key, store) = (replica.key, &replica.store);
+        let most = PIECE.min(store.max_size / 2).max(1);
         let start = Instant::now();
         for offset in (0..form.bytes.max(1)).step_by(most as usize) {
             let len = most.min(form.bytes - offset);
-            let ask = || depot.ask(Errand::Get { key, offset, len }, None);
+            let ask = || store.ask(StoreOperation::Get { key, offset, len }, None);
             let mut piece = ask()?;
             for _ in 0..ATTEMPTS {
                 if len > 0 && piece.bytes().is_empty() {
@@ -253,25 +254,33 @@ impl Datum {
             }
             take(form, offset, piece.bytes())?;
         }
-        depot.record(self, Move::Fetched, form.bytes, Some(start.elapsed()));
+        store.record(self, Move::Fetched, form.bytes, Some(start.elapsed()));
         Ok(())
     }
 
     /// Has a new worker open its file.
-    pub(super) fn open(self: &Arc<Self>, file: &SiteFile) -> Result<(Visit, Arc<Replica>, Form)> {
-        let visit = Visit::begin(&file.site)?;
+    pub(super) fn open(
+        self: &Arc<Self>,
+        file: &SiteFile,
+    ) -> Result<(TemporaryWorker, Arc<Replica>, Form)> {
+        let temporary = TemporaryWorker::begin(&file.site)?;
         // No other task may count on a worker that is about to end.
         let twin = Arc::new(Self::on_site(file.clone(), None));
-        let incoming = Incoming::new(&twin, &visit.depot);
+        let incoming = Incoming::new(&twin, &temporary.store);
         let (replica, file) = (incoming.replica.clone(), file.spec.clone());
         let key = replica.key;
-        incoming.open(visit.depot.ask(Errand::Open { key, file }, None)?.bytes())?;
+        incoming.open(
+            temporary
+                .store
+                .ask(StoreOperation::Open { key, file }, None)?
+                .bytes(),
+        )?;
         let (found, mut state) = (twin.lock(), self.lock());
         if state.form.is_none() {
             (state.form, state.file) = (found.form.clone(), found.file.clone());
         }
         Ok((
-            visit,
+            temporary,
             replica,
             found.form.clone().expect("it has just been opened"),
         ))
@@ -318,17 +327,17 @@ impl Payload {
 /// no job has to wait in a queue for that.
 pub(super) fn stamp(SiteFile { site, spec }: &SiteFile) -> Result<Option<Stamp>> {
     let whole = |path: &Path| FileSpec::new(path, Some(Kind::File));
-    let visit = |site: &Site| {
+    let look_from = |site: &Site| {
         let (key, file) = (super::serial(), whole(spec.path.as_ref()));
-        let answer = Visit::begin(site)?
-            .depot
-            .ask(Errand::Open { key, file }, None)?;
-        let ((_, found), _): ((Form, FileSpec), _) = order::decode(answer.bytes())?;
+        let answer = TemporaryWorker::begin(site)?
+            .store
+            .ask(StoreOperation::Open { key, file }, None)?;
+        let ((_, found), _): ((Form, FileSpec), _) = request::decode(answer.bytes())?;
         Ok(found.stamp)
     };
     let near = match site.path_here(spec.path.as_ref()) {
         Some(path) => Some(whole(&path).find().map(|it| Some(it.stamp))),
-        None => site.login_node().as_ref().map(visit),
+        None => site.login_node().as_ref().map(look_from),
     };
     match near {
         Some(Ok(stamp)) => Ok(stamp),
@@ -336,22 +345,22 @@ pub(super) fn stamp(SiteFile { site, spec }: &SiteFile) -> Result<Option<Stamp>>
             Err(error)
         }
         // The file may be on a disk that only the nodes have.
-        _ => visit(site),
+        _ => look_from(site),
     }
 }
 
 /// A worker that is started only to reach a site's disk.
-pub(super) struct Visit {
-    depot: Tenancy,
+pub(super) struct TemporaryWorker {
+    store: StoreGuard,
     _worker: Worker,
 }
 
-impl Visit {
+impl TemporaryWorker {
     fn begin(site: &Site) -> Result<Self> {
         let worker = site.start_workers(1)?.remove(0);
         worker.wait_ready()?;
         Ok(Self {
-            depot: Tenancy::new(
+            store: StoreGuard::new(
                 site,
                 &worker,
                 Arc::default(),
@@ -369,22 +378,22 @@ impl Visit {
             state.file.clone(),
         );
         drop(state);
-        if let Some(file) = file.filter(|it| it.site.name() == self.depot.site) {
+        if let Some(file) = file.filter(|it| it.site.name() == self.store.site) {
             let (key, file) = (super::serial(), file.spec);
             return self
-                .depot
-                .ask(Errand::Open { key, file }, None)
+                .store
+                .ask(StoreOperation::Open { key, file }, None)
                 .map(|_| key);
         }
         let fetched = || datum.fetch().map(|(form, it)| (form, Payload::of(it)));
         let ((form, payload), key) = (own.map_or_else(fetched, Ok)?, super::serial());
-        let (bytes, to_disk) = (form.bytes, self.depot.is_too_big(form.bytes));
+        let (bytes, to_disk) = (form.bytes, self.store.is_too_big(form.bytes));
         payload
             .check()
-            .and_then(|()| self.depot.check_size(bytes))?;
-        (self.depot).ask(Errand::Put { key, form, to_disk }, Some(&payload))?;
+            .and_then(|()| self.store.check_size(bytes))?;
+        (self.store).ask(StoreOperation::Put { key, form, to_disk }, Some(&payload))?;
         payload.check()?;
-        self.depot.record(datum, Move::Sent, bytes, None);
+        self.store.record(datum, Move::Sent, bytes, None);
         Ok(key)
     }
 }

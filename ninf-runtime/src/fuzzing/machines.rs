@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::routines::{MODULE, arguments};
 use super::{FOLDER, feed};
-use crate::client::machine::{CallId, Machine, Order, Policy, Reply};
+use crate::client::machine::{CallId, Policy, Reply, StateMachine, Submission};
 use crate::marshal::{Signature, Workspace, caller};
 use crate::os::files::{FileQueue, Scratch};
 use crate::wire::{Endpoint, Terms};
@@ -33,8 +33,8 @@ thread_local!(static NOW: Cell<Instant> = Cell::new(Instant::now()));
 
 struct World<'a> {
     script: &'a [u8],
-    client: Machine,
-    worker: worker::Machine<Catalog>,
+    client: StateMachine,
+    worker: worker::StateMachine<Catalog>,
     /// The bytes on their way to the worker, and to the client.
     links: [Vec<u8>; 2],
     calls: Vec<(CallId, &'static Routine)>,
@@ -42,7 +42,7 @@ struct World<'a> {
     running: Option<(Task<Catalog>, bool)>,
 }
 
-fn worker(scratch: Scratch, terms: Terms) -> worker::Machine<Catalog> {
+fn worker(scratch: Scratch, terms: Terms) -> worker::StateMachine<Catalog> {
     let host = worker::Surroundings {
         catalog: &REGISTRY.catalog,
         workspace: Arc::new(Workspace {
@@ -53,7 +53,7 @@ fn worker(scratch: Scratch, terms: Terms) -> worker::Machine<Catalog> {
         now: || NOW.get(),
         usage: || None,
     };
-    worker::Machine::new(host, terms)
+    worker::StateMachine::new(host, terms)
 }
 
 /// A worker keeps its heartbeat on whatever terms it was welcomed with.
@@ -69,7 +69,7 @@ pub(super) fn play(script: &[u8]) {
         return;
     };
     let (now, is_remote): (fn() -> Instant, _) = (|| NOW.get(), mode % 2 == 1);
-    let mut client = Machine::new(
+    let mut client = StateMachine::new(
         now,
         Policy::new(Timeouts::new(), is_remote, MAX_SIZE),
         FileQueue::default(),
@@ -189,7 +189,7 @@ impl<'a> World<'a> {
             Ok(request) => request,
             Err(error) => return assert_eq!(error.kind(), ErrorKind::Resource, "{error}"),
         };
-        let id = self.client.start(Order {
+        let id = self.client.start(Submission {
             routine: routine.clone(),
             message: request.message,
             plan: request.plan,
@@ -243,8 +243,8 @@ impl<'a> World<'a> {
         self.running = match self.running.take() {
             None => match self.worker.next_prepared() {
                 Some(Next::Run(task)) => Some((task, false)),
-                Some(Next::Chore(_)) => {
-                    self.worker.finish_chore(Ok(Vec::new()));
+                Some(Next::ReceivedOperation(_)) => {
+                    self.worker.finish_operation(Ok(Vec::new()));
                     None
                 }
                 _ => None,

@@ -13,7 +13,7 @@ pub use super::info::{
 };
 pub use super::worker::{HandleId, HandleKind};
 use super::{Result, SessionId, state};
-use crate::client::ticket::Draft;
+use crate::client::worker_call::Draft;
 use crate::embed::{self, Language};
 use crate::{Arg, ErrorKind, Routine, Site, Value};
 
@@ -79,12 +79,12 @@ impl Request<'_> {
         C: FnMut(usize, &mut [Value]) -> crate::Result<()>,
     {
         let mut kept = None;
-        let claim = begin(self, Manner::Blocking, |draft| {
+        let guard = begin(self, Manner::Blocking, |draft| {
             kept = Some(fill(draft, pack)?);
             Ok(None)
         })?;
         let mut callbacks = kept.expect("a call that has begun has been packed");
-        claim.finish(&mut callbacks).map(drop)
+        guard.finish(&mut callbacks).map(drop)
     }
 
     /// Starts the call, and returns when its [`Transfer`](super::Transfer) mode says.
@@ -92,11 +92,11 @@ impl Request<'_> {
     where
         C: FnMut(usize, &mut [Value]) -> crate::Result<()> + Send + 'static,
     {
-        let claim = begin(self, Manner::Configured, |draft| {
+        let guard = begin(self, Manner::Configured, |draft| {
             let callbacks = fill(draft, pack)?;
             Ok(crate::client::callback::answerer(&draft.routine, callbacks))
         })?;
-        Ok(claim.park()?.0)
+        Ok(guard.park()?.0)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::binding::Request;
-use super::session::{Claim, Return};
+use super::session::{Return, SessionGuard};
 use super::worker::HandleId;
 use super::{FunctionHandle, ObjectHandle, Result, Results, SessionId, Transfer, state};
-use crate::call::Tracker;
+use crate::call::StartedCall;
 use crate::client::callback::{Answerer, answerer};
-use crate::client::ticket::{Draft, Loan, Options, Wishes};
+use crate::client::worker_call::{Draft, LoanPeriod, Options, SchedulingHints};
 use crate::{Arg, ErrorKind, Timeouts, Value};
 
 /// Calls the handle's function with one argument per declared parameter, and waits for it.
@@ -112,7 +112,7 @@ fn start<'i, 'o>(
     manner: Manner,
     args: Vec<Arg<'i, 'o>>,
     answerer: impl FnOnce(&Draft<'i, 'o>) -> Option<Answerer>,
-) -> Result<Claim<'o>> {
+) -> Result<SessionGuard<'o>> {
     let request = Request {
         method,
         ..Request::new(handle)
@@ -128,19 +128,19 @@ pub(super) fn begin<'i, 'o>(
     request: Request<'_>,
     manner: Manner,
     fill: impl FnOnce(&mut Draft<'i, 'o>) -> Result<Option<Answerer>>,
-) -> Result<Claim<'o>> {
+) -> Result<SessionGuard<'o>> {
     let session = state::with(|state| Ok(state.sessions.open(state.worker(request.handle)?)))?;
     let attributes = request.attributes.over(session.worker.entry.session);
     // The loan holds for an asynchronous call too: the places for its results are `'static`, and
     // its inputs are too, or have been sent or copied before `park` returns.
     let (loan, returns) = match (manner, attributes.transfer.unwrap_or_default()) {
-        (Manner::Blocking, _) => (Loan::Throughout, Return::WhenSent),
-        (Manner::Borrowing, Transfer::Wait) => (Loan::Unattended, Return::WhenSent),
-        (Manner::Configured, Transfer::Wait) => (Loan::Unattended, Return::InTurn),
-        (Manner::Configured, Transfer::NoWait) => (Loan::Unattended, Return::AtOnce),
-        _ => (Loan::Results, Return::AtOnce),
+        (Manner::Blocking, _) => (LoanPeriod::Throughout, Return::WhenSent),
+        (Manner::Borrowing, Transfer::Wait) => (LoanPeriod::Unattended, Return::WhenSent),
+        (Manner::Configured, Transfer::Wait) => (LoanPeriod::Unattended, Return::InTurn),
+        (Manner::Configured, Transfer::NoWait) => (LoanPeriod::Unattended, Return::AtOnce),
+        _ => (LoanPeriod::Results, Return::AtOnce),
     };
-    Claim::start(session, returns, |worker| {
+    SessionGuard::start(session, returns, |worker| {
         let stall = attributes.transfer_timeouts.into_iter().flatten().min();
         // Asking the worker for the signature counts against the call's time.
         let began = attributes.timeout.map(|limit| (limit, Instant::now()));
@@ -161,14 +161,20 @@ pub(super) fn begin<'i, 'o>(
                 timeouts: stall.map(|limit| Timeouts::new().transfer(limit).into()),
                 stats: None,
                 is_timed: true,
-                wishes: Wishes {
+                hints: SchedulingHints {
                     is_repeatable: request.is_repeatable,
-                    ..Wishes::default()
+                    ..SchedulingHints::default()
                 },
             },
         };
         let answerer = fill(&mut draft)?;
-        Ok(Tracker::queue(handle.clone(), draft, loan, answerer, true)?)
+        Ok(StartedCall::queue(
+            handle.clone(),
+            draft,
+            loan,
+            answerer,
+            true,
+        )?)
     })
 }
 

@@ -1,4 +1,4 @@
-//! One live session. Any thread may probe or cancel it; one at a time may [`Claim`] it, to wait.
+//! One live session. Any thread may probe or cancel it; one at a time may take it, to wait.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -9,10 +9,10 @@ use super::info::{Facts, Status};
 use super::table::Progress;
 use super::worker::Worker;
 use super::{Error, ErrorCode, Result, state};
-use crate::call::{Tracker, Watch};
+use crate::call::{StartedCall, Watch};
 use crate::client::callback::CallbackId;
 use crate::client::machine::Standing;
-use crate::client::ticket::{Callbacks, Outcome};
+use crate::client::worker_call::{Callbacks, Outcome};
 use crate::{Stats, Value, lock};
 
 /// A call's number. They count up from 1 after each [`grpc_initialize`](super::grpc_initialize),
@@ -74,7 +74,7 @@ struct Inner {
     parked: Option<Parked>,
 }
 
-type Parked = (Tracker<'static>, Arc<Slot>);
+type Parked = (StartedCall<'static>, Arc<Slot>);
 
 enum Phase {
     Starting,
@@ -199,22 +199,22 @@ impl Session {
 
     /// Drives an asynchronous call's connection until the call ends, and retires it.
     pub fn wait(self: Arc<Self>) -> Result<()> {
-        let (ticket, slot) = self.set_parked(None).ok_or_else(|| self.taken())?;
+        let (started_call, slot) = self.set_parked(None).ok_or_else(|| self.taken())?;
         // Its callbacks have a runner.
-        let returned = match ticket.wait_end(&mut |_, _| Ok(())) {
+        let returned = match started_call.wait_end(&mut |_, _| Ok(())) {
             Ok(returned) => returned,
             Err(error) => {
-                self.set_parked(Some((ticket, slot)));
+                self.set_parked(Some((started_call, slot)));
                 return Err(error.into());
             }
         };
-        let claim = Claim {
+        let guard = SessionGuard {
             session: self,
-            ticket: Some(ticket),
+            started_call: Some(started_call),
             returns: Return::AtOnce,
             is_open: true,
         };
-        let values = claim.collect(returned).map_err(Error::into_failure);
+        let values = guard.collect(returned).map_err(Error::into_failure);
         let waited = values.as_ref().map(drop).map_err(Error::clone);
         *lock(&slot) = Some(values);
         waited
@@ -255,64 +255,66 @@ pub(super) enum Return {
 }
 
 /// The duty to retire a session or park it. It sees to it that the session's [`Watch`] goes before
-/// the ticket, even when a callback panics.
-pub(super) struct Claim<'o> {
+/// the call, even when a callback panics.
+pub(super) struct SessionGuard<'o> {
     session: Arc<Session>,
-    ticket: Option<Tracker<'o>>,
+    started_call: Option<StartedCall<'o>>,
     returns: Return,
     is_open: bool,
 }
 
-impl<'o> Claim<'o> {
+impl<'o> SessionGuard<'o> {
     /// The session is listed before `start` runs, so that its own callback can cancel it.
     pub fn start(
         session: Arc<Session>,
         returns: Return,
-        start: impl FnOnce(&Worker) -> Result<Tracker<'o>>,
+        start: impl FnOnce(&Worker) -> Result<StartedCall<'o>>,
     ) -> Result<Self> {
-        let mut claim = Self {
+        let mut guard = Self {
             session,
-            ticket: None,
+            started_call: None,
             returns,
             is_open: true,
         };
-        let ticket = start(&claim.session.worker).map_err(|error| claim.fail(error))?;
-        let parameters = ticket.routine().method().params.len();
-        (claim.session.parameters).store(parameters, Ordering::Relaxed);
-        let mut inner = lock(&claim.session.inner);
+        let started_call = start(&guard.session.worker).map_err(|error| guard.fail(error))?;
+        let parameters = started_call.routine().method().params.len();
+        (guard.session.parameters).store(parameters, Ordering::Relaxed);
+        let mut inner = lock(&guard.session.inner);
         if inner.is_cancelled {
-            ticket.watch().cancel();
+            started_call.watch().cancel();
         }
-        inner.phase = Phase::Running(ticket.watch());
+        inner.phase = Phase::Running(started_call.watch());
         drop(inner);
-        claim.ticket = Some(ticket);
-        Ok(claim)
+        guard.started_call = Some(started_call);
+        Ok(guard)
     }
 
     /// The rest of a synchronous call.
     pub fn finish(mut self, callbacks: Callbacks<'_>) -> Result<Vec<Value>> {
-        let waited = self.ticket().wait_end(callbacks);
+        let waited = self.started_call().wait_end(callbacks);
         let returned = waited.map_err(|error| self.fail(error.into()))?;
         if returned.is_none() {
-            self.ticket()
+            self.started_call()
                 .check_taken()
                 .map_err(|error| self.fail(error.into()))?;
         }
         self.collect(returned).map_err(Error::into_failure)
     }
 
-    fn ticket(&mut self) -> &mut Tracker<'o> {
-        self.ticket.as_mut().expect("an open claim has its ticket")
+    fn started_call(&mut self) -> &mut StartedCall<'o> {
+        self.started_call
+            .as_mut()
+            .expect("an open guard has its call")
     }
 
     /// Delivers the results of a call that has ended, or gives the cause of its failure.
-    /// `returned` is as [`Tracker::wait_end`] gave it.
+    /// `returned` is as [`StartedCall::wait_end`] gave it.
     fn collect(mut self, returned: Option<Stats>) -> Result<Vec<Value>> {
         let progress = self.seal(returned);
         if let Some(cause) = progress.cause {
             return Err(self.fail(cause));
         }
-        match self.ticket().collect() {
+        match self.started_call().collect() {
             Ok(Outcome::Returned(values)) => {
                 self.retire(progress);
                 Ok(values)
@@ -320,7 +322,7 @@ impl<'o> Claim<'o> {
             Ok(Outcome::Bytes(_)) => {
                 let message = format!(
                     "{}: it returned an error of its own; its typed stub can read that",
-                    self.ticket().routine()
+                    self.started_call().routine()
                 );
                 Err(self.fail(Error::new(ErrorCode::Other, message)))
             }
@@ -347,7 +349,7 @@ impl<'o> Claim<'o> {
         let cause = self.session.explain_loss(cause).of(self.session.id);
         let stats = self.seal(None).stats;
         let was_pooled = self
-            .ticket
+            .worker_call
             .take()
             .is_some_and(|mut it| it.direct().is_none());
         // In Ninf-G any timeout is the end of the handle, and programs start a new one.
@@ -372,26 +374,30 @@ impl<'o> Claim<'o> {
     }
 }
 
-impl Claim<'static> {
+impl SessionGuard<'static> {
     /// The rest of an asynchronous call's start.
     pub fn park(mut self) -> Result<(SessionId, Results)> {
         let returns = self.returns;
-        let started = self.ticket();
+        let started = self.started_call();
         let accepted = match (started.direct(), returns) {
             (None, _) | (_, Return::AtOnce) => None,
-            (Some(ticket), Return::WhenSent) => Some(ticket.wait_accepted(false)),
-            (Some(ticket), Return::InTurn) => Some(ticket.wait_turn()),
+            (Some(started_call), Return::WhenSent) => Some(started_call.wait_accepted(false)),
+            (Some(started_call), Return::InTurn) => Some(started_call.wait_turn()),
         };
         let accepted = accepted.map_or(Ok(()), |it| it.and_then(|()| started.check_taken()));
         accepted.map_err(|error| self.fail(error.into()))?;
         let (id, slot) = (self.session.id, Arc::<Slot>::default());
-        (self.session).set_parked(self.ticket.take().map(|ticket| (ticket, slot.clone())));
+        (self.session).set_parked(
+            self.started_call
+                .take()
+                .map(|started_call| (started_call, slot.clone())),
+        );
         self.is_open = false;
         Ok((id, Results { id, slot }))
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for SessionGuard<'_> {
     fn drop(&mut self) {
         if self.is_open {
             self.fail(Error::new(

@@ -1,8 +1,8 @@
 //! Which code a pool runs: its executables, and the user's own libraries that they link.
 
-use crate::client::ticket::{Outcome, Ticket};
+use crate::client::worker_call::{Outcome, WorkerCall};
 use crate::marshal::caller::Plan;
-use crate::store::order::{self, Errand, Order};
+use crate::store::request::{self, StoreOperation, StoreRequest};
 use crate::wire::{Digest, Outgoing, STORE};
 use crate::worker::identity::{libraries, of_program};
 use crate::{ErrorKind, Result, Routine, Site};
@@ -59,12 +59,12 @@ fn ask_a_worker(site: &Site) -> Result<Option<Digest>> {
     worker.wait_ready()?;
     let message = Outgoing {
         tag: STORE,
-        head: order::encode(&Order::Errand(Errand::Identify)),
+        head: request::encode(&StoreRequest::StoreOperation(StoreOperation::Identify)),
         ..Outgoing::default()
     };
     let routine = Routine::built_in("asking for the code", STORE);
     let call = (message, Plan::default());
-    match Ticket::again(&worker.connection, &routine, call, None, None, None)?
+    match WorkerCall::again(&worker.connection, &routine, call, None, None, None)?
         .wait(&mut |_, _| Ok(()))
     {
         Ok(Outcome::Bytes(answer)) => Ok(answer.bytes().try_into().ok().map(Digest)),

@@ -28,7 +28,7 @@ use self::record::{Head, Window};
 use self::refusals::{damaged, failed, refused};
 pub(crate) use self::writer::Appender;
 use self::writer::Writer;
-use crate::client::ticket::Outcome;
+use crate::client::worker_call::Outcome;
 use crate::{Result, Routine};
 
 const MAGIC: [u8; 12] = *b"\x89NINFJOURNAL";

@@ -8,7 +8,7 @@ use ninf_model::Number::{self, *};
 use ninf_model::Order;
 
 use super::{Digest, Stored};
-use crate::client::ticket::Outcome;
+use crate::client::worker_call::Outcome;
 use crate::data::{Buffer, Repr, Scalar};
 use crate::{Error, Value};
 

@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::{Digest, Key, failed, outcome, record};
-use crate::client::ticket::Outcome;
+use crate::client::worker_call::Outcome;
 use crate::{Error, Result, lock};
 
 /// The longest that a queued record waits for the background thread.

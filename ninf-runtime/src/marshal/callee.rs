@@ -75,7 +75,7 @@ impl Activation {
         match param.ty {
             Type::Number(number) => {
                 let (layout, block) = reader.array(param, number, layout)?;
-                reader.own_array(number, layout, block, &workspace.pool)
+                reader.own_array(number, layout, block, &workspace.cache)
             }
             Type::String => reader.encoded(),
             Type::Serde => reader.serde(),
@@ -143,7 +143,7 @@ impl Activation {
             (Type::Number(number), Shape::Scalar, _) => Repr::Scalar(Scalar::zero(*number)),
             (Type::Number(number), _, Some(layout)) => {
                 let buffer = workspace
-                    .pool
+                    .cache
                     .take(*number, count, param.mode == Mode::Out)?;
                 Value::array(*number, layout.shape.clone(), layout.order, buffer).0
             }
@@ -216,7 +216,7 @@ impl Activation {
                     .and_then(|()| writer.value(param, layout.as_ref(), &mut Data::Value(value)));
                 written.map_err(|error| signature.blame(param, error))?;
             } else if let Repr::Array { buffer, .. } = value.0 {
-                workspace.pool.give(buffer);
+                workspace.cache.give(buffer);
             }
         }
         if writer.0.is_borrowed() {

@@ -24,7 +24,7 @@ use ninf_model::{Layout, Method, Number, Order, Param, Shape, Type};
 pub(crate) use reader::{read_failure, unpack_strings};
 pub(crate) use writer::{failure, pack_strings, with_bytes};
 
-use crate::data::{Pool, Repr, Value};
+use crate::data::{BufferCache, Repr, Value};
 use crate::os::files::{FileQueue, Scratch};
 use crate::{Error, Result};
 
@@ -60,7 +60,7 @@ mod encoding {
 /// Where a callee keeps the values of its calls.
 #[derive(Default)]
 pub(crate) struct Workspace {
-    pub pool: Pool,
+    pub cache: BufferCache,
     pub scratch: Scratch,
     pub files: FileQueue,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ninf_model::{Layout, MAX_RANK, Number, Param, Shape};
 
 use super::{NULL_STRING, check_count, encoding, is_extension};
-use crate::data::{Access, Buffer, Pool, Region, Repr, Scalar, Texts, Value, View};
+use crate::data::{Access, Buffer, BufferCache, Region, Repr, Scalar, Texts, Value, View};
 use crate::os::files::FileWriter;
 use crate::wire::{Envelope, Sink};
 use crate::{Error, Result};
@@ -119,9 +119,9 @@ impl<'a> Reader<'a> {
         number: Number,
         layout: Layout,
         block: Block<'_>,
-        pool: &Pool,
+        cache: &BufferCache,
     ) -> Result<Value> {
-        let mut buffer = pool.take(number, layout.elements(), layout.section.is_some())?;
+        let mut buffer = cache.take(number, layout.elements(), layout.section.is_some())?;
         let region = match layout.section {
             Some(_) => {
                 View::of_buffer(&buffer, number, layout.shape.clone(), layout.order).region(&layout)

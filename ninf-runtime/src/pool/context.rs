@@ -7,7 +7,7 @@ use ninf_scheduler::{Choice, Context, Offer, Schedule, TaskId, WorkerId, soonest
 use slab::Slab;
 use slotmap::SecondaryMap;
 
-use super::fleet::Place;
+use super::fleet::PoolSite;
 use super::graph::Graph;
 use super::member::Member;
 use super::state::State;
@@ -18,7 +18,7 @@ use crate::flow::Datum;
 use crate::{Error, ErrorKind};
 
 pub(super) struct Facts<'a> {
-    places: &'a [Place],
+    places: &'a [PoolSite],
     members: &'a SecondaryMap<WorkerId, Member>,
     tasks: &'a SecondaryMap<TaskId, Task>,
     sweeps: &'a Slab<Sweep>,
@@ -42,7 +42,10 @@ impl<'a> Facts<'a> {
     }
 
     fn inputs(&self, task: TaskId) -> impl Iterator<Item = &Datum> {
-        let reads = self.tasks[task].flow.iter().flat_map(|it| &it.stake.reads);
+        let reads = self.tasks[task]
+            .flow
+            .iter()
+            .flat_map(|it| &it.dependencies.reads);
         reads.map(|it| &**it.datum)
     }
 }
@@ -67,14 +70,14 @@ impl Context for Facts<'_> {
                 staging: time(offer.staging),
             }
         };
-        let (workers, job) = (
+        let (workers, marshalled) = (
             Vec::from_iter(offers.iter().map(candidate)),
-            &self.tasks[task].job,
+            &self.tasks[task].marshalled,
         );
         let call = Waiting {
-            routine: &job.routine,
+            routine: &marshalled.routine,
             cost,
-            bytes: job.size,
+            bytes: marshalled.size,
             others,
         };
         match catch_unwind(AssertUnwindSafe(|| scheduler.choose(&call, &workers))) {
@@ -97,7 +100,7 @@ impl Context for Facts<'_> {
     fn staging_time(&self, task: TaskId, worker: WorkerId) -> f64 {
         let member = &self.members[worker];
         let (site, host) = (&self.places[member.site].spec.name, member.host.as_deref());
-        let delay = |it: &Datum| it.delay(member.depot.as_deref(), site, host.unwrap_or_default());
+        let delay = |it: &Datum| it.delay(member.store.as_deref(), site, host.unwrap_or_default());
         self.inputs(task).map(delay).sum()
     }
 
@@ -111,11 +114,11 @@ impl Context for Facts<'_> {
     }
 
     fn has_only_copies(&self, worker: WorkerId, is_sticky: bool) -> bool {
-        let depot = self.members[worker].depot.as_ref();
-        depot.is_some_and(|it| it.only_copies().any(|it| !is_sticky || it.is_sticky()))
+        let store = self.members[worker].store.as_ref();
+        store.is_some_and(|it| it.only_copies().any(|it| !is_sticky || it.is_sticky()))
     }
 
     fn stored_bytes(&self, worker: WorkerId) -> u64 {
-        (self.members[worker].depot.as_ref()).map_or(0, |it| it.bytes())
+        (self.members[worker].store.as_ref()).map_or(0, |it| it.bytes())
     }
 }

@@ -11,7 +11,7 @@ use ninf_scheduler::{Config, Launch, WorkerId};
 
 pub(super) use self::guard::Guard;
 use super::PoolOptions;
-use super::fleet::Place;
+use super::fleet::PoolSite;
 use super::labels::Labels;
 use super::state::State;
 use crate::client::connection::Connection;
@@ -149,7 +149,7 @@ impl Engine {
         let sites = [(first.clone(), share)]
             .into_iter()
             .chain(others.into_iter().map(beside));
-        let places = Vec::from_iter(sites.map(|(site, most)| Place::new(site, most)));
+        let places = Vec::from_iter(sites.map(|(site, most)| PoolSite::new(site, most)));
         let max_size = places
             .iter()
             .map(|it| it.site.max_call_size())
@@ -188,7 +188,7 @@ impl Engine {
             if state.is_closed {
                 break;
             }
-            let due = match state.burst.end().filter(|end| Instant::now() < *end) {
+            let due = match state.batch.end().filter(|end| Instant::now() < *end) {
                 Some(end) => end,
                 None => state.step(usize::MAX),
             };

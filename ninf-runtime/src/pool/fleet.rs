@@ -10,7 +10,7 @@ use super::Engine;
 use super::member::Member;
 use super::state::State;
 use crate::client::build::{changed, is_change};
-use crate::client::{Crowd, Worker};
+use crate::client::{PlannedSize, Worker};
 use crate::error::Cause;
 use crate::worker::POOL_VARIABLE;
 use crate::{Error, ErrorKind, Machine, Result, Site, Stats, lock};
@@ -38,7 +38,7 @@ pub struct SiteSummary {
 }
 
 /// One of the pool's sites.
-pub(super) struct Place {
+pub(super) struct PoolSite {
     pub site: Site,
     pub spec: SiteSpec,
     pub summary: SiteSummary,
@@ -46,7 +46,7 @@ pub(super) struct Place {
     build: HashMap<u32, u32>,
 }
 
-impl Place {
+impl PoolSite {
     pub fn new(site: Site, most: usize) -> Self {
         let spec = SiteSpec {
             name: site.name().to_owned(),
@@ -67,7 +67,7 @@ impl Engine {
     pub fn summaries(&self) -> Vec<SiteSummary> {
         let state = self.lock();
         let started = || state.members.values().filter(|it| it.host.is_some());
-        let summary = |(at, place): (usize, &Place)| SiteSummary {
+        let summary = |(at, place): (usize, &PoolSite)| SiteSummary {
             name: place.spec.name.clone(),
             workers: started().filter(|it| it.site == at).count(),
             refusals: state.schedule.refusals(at),
@@ -79,7 +79,7 @@ impl Engine {
 
 impl State {
     /// Gives the pool its sites, and the worker that it adopts.
-    pub(super) fn open(&mut self, places: Vec<Place>) {
+    pub(super) fn open(&mut self, places: Vec<PoolSite>) {
         self.schedule = Schedule::new(self.options.config, places.iter().map(|it| it.spec.clone()));
         self.places = places;
         if let Some(worker) = self.options.adopted.take() {
@@ -91,18 +91,18 @@ impl State {
     /// Leaves a launch to the pool's thread, which makes it without the lock.
     pub(super) fn launch(&mut self, launch: Launch) {
         let site = &self.places[launch.site].site;
-        let is_near = |other: &Place| other.site.settings().shares_host(site.settings());
+        let is_near = |other: &PoolSite| other.site.settings().shares_host(site.settings());
         let near = self
             .places
             .iter()
             .zip(&launch.planned)
             .filter(|it| is_near(it.0));
-        let crowd = Crowd {
+        let planned_size = PlannedSize {
             on_site: launch.planned[launch.site],
             on_host: (near.map(|it| it.1).sum::<usize>()).min(self.options.config.most),
         };
         let run = lock(&self.labels).setup().run.to_string();
-        let site = site.shared_among(crowd).with_env(POOL_VARIABLE, run);
+        let site = site.shared_among(planned_size).with_env(POOL_VARIABLE, run);
         self.launches.push((launch, site));
     }
 
@@ -211,13 +211,13 @@ impl State {
         let Some(mut member) = self.members.remove(id) else {
             return;
         };
-        member.depot.take().inspect(|it| it.bury(&cause));
+        member.store.take().inspect(|it| it.mark_lost(&cause));
         self.places[member.site].summary.lost += u64::from(member.host.is_some());
         self.note_error(member.site, cause.clone());
-        let ticket = |at: usize| member.flight.get(at).map(|it| &it.ticket);
-        let has_left = |at| ticket(at).is_some_and(|it| it.has_left());
+        let worker_call = |at: usize| member.flight.get(at).map(|it| &it.worker_call);
+        let has_left = |at| worker_call(at).is_some_and(|it| it.has_left());
         let fates = self.schedule.lose(id, loss, has_left, self.now);
-        let error = |at| ticket(at).and_then(|it| it.probe(None)?.err());
+        let error = |at| worker_call(at).and_then(|it| it.probe(None)?.err());
         let fates = fates
             .into_iter()
             .map(|(at, task, fate)| (task, fate, error(at)));

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use ninf_scheduler::{Purpose, Reply, TaskId, Timing, WorkerId};
 
 use super::engine::Signal;
-use super::graph::{Cargo, Staging};
+use super::graph::{InFlightData, Staging};
 use super::is_loss;
-use super::job::Job;
+use super::marshalled::MarshalledCall;
 use super::state::State;
 use crate::client::Worker;
-use crate::client::ticket::{Collected, Outcome, Ticket};
-use crate::flow::Tenancy;
+use crate::client::worker_call::{Collected, Outcome, WorkerCall};
+use crate::flow::StoreGuard;
 use crate::wire::{DESCRIBE, Outgoing};
 use crate::{Error, ErrorKind, Machine, Result, Stats};
 
@@ -39,20 +39,20 @@ pub(super) struct Member {
     replied: Arc<Flag>,
     summoned: Arc<Flag>,
     /// This is made with its first call that has data handles.
-    pub depot: Option<Tenancy>,
+    pub store: Option<StoreGuard>,
     pub staging: Option<Staging>,
-    /// The ids of the depots that it could not reach.
+    /// The ids of the stores that it could not reach.
     pub unreachable: HashSet<u64>,
-    pub frees: VecDeque<Ticket<'static>>,
+    pub frees: VecDeque<WorkerCall<'static>>,
     /// This thread fetches its data, when there is no time left to move that.
     pub rescuer: Option<std::thread::JoinHandle<()>>,
 }
 
 pub(super) struct Attempt {
     pub purpose: Purpose,
-    pub ticket: Ticket<'static>,
-    /// This is dropped after the ticket, so that what frees a replica is sent after the cancel.
-    pub cargo: Cargo,
+    pub worker_call: WorkerCall<'static>,
+    /// This is dropped after the call, so that what frees a replica is sent after the cancel.
+    pub data_in_flight: InFlightData,
 }
 
 struct Flag {
@@ -101,7 +101,7 @@ impl Member {
             is_out_of_turn: false,
             replied: flag().into(),
             summoned: flag().into(),
-            depot: None,
+            store: None,
             staging: None,
             unreachable: HashSet::new(),
             frees: VecDeque::new(),
@@ -112,25 +112,27 @@ impl Member {
     pub fn send(
         &mut self,
         purpose: Purpose,
-        job: &Job,
+        marshalled: &MarshalledCall,
         message: Outgoing,
-        cargo: Cargo,
+        data_in_flight: InFlightData,
     ) -> Result<()> {
-        let deadline = job.deadline.filter(|_| matches!(purpose, Purpose::Task(_)));
-        let ticket = Ticket::again(
+        let deadline = marshalled
+            .deadline
+            .filter(|_| matches!(purpose, Purpose::Task(_)));
+        let worker_call = WorkerCall::again(
             &self.worker.connection,
-            &job.routine,
-            (message, job.plan.share()),
+            &marshalled.routine,
+            (message, marshalled.plan.share()),
             deadline.map(|end| whole_millis(end.saturating_duration_since(Instant::now()))),
-            job.timeouts.clone(),
-            job.answerer.as_ref(),
+            marshalled.timeouts.clone(),
+            marshalled.answerer.as_ref(),
         )?;
         self.is_out_of_turn =
             (self.is_out_of_turn && !self.flight.is_empty()) || deadline.is_some();
         self.flight.push_back(Attempt {
             purpose,
-            ticket,
-            cargo,
+            worker_call,
+            data_in_flight,
         });
         Ok(())
     }
@@ -157,11 +159,11 @@ impl Member {
         self.replied.lower();
         let has_ended = match position {
             Some(at) => (self.flight[at]
-                .ticket
+                .worker_call
                 .probe(Some(&self.replied.clone().into())))
             .is_some(),
             None => {
-                self.flight.back().inspect(|it| it.ticket.visit());
+                self.flight.back().inspect(|it| it.worker_call.flush());
                 false
             }
         };
@@ -172,14 +174,19 @@ impl Member {
 impl State {
     /// An error here or in the next two functions means that the worker is lost.
     pub(super) fn send(&mut self, id: WorkerId, purpose: Purpose) -> Result<()> {
-        let job = match purpose {
-            Purpose::Task(task) => &self.tasks[task].job,
-            Purpose::Setup(at) => &self.setups[at].job,
+        let marshalled = match purpose {
+            Purpose::Task(task) => &self.tasks[task].marshalled,
+            Purpose::Setup(at) => &self.setups[at].marshalled,
             Purpose::Probe | Purpose::Transfer => &self.probe,
         };
         let member = &mut self.members[id];
         member.touch(&mut self.touched);
-        member.send(purpose, job, job.labelled(&job.message), Cargo::None)
+        member.send(
+            purpose,
+            marshalled,
+            marshalled.labelled(&marshalled.message),
+            InFlightData::None,
+        )
     }
 
     fn collect(&mut self, id: WorkerId) -> Result<()> {
@@ -195,12 +202,12 @@ impl State {
         let mut at = 0;
         while let Some(attempt) = self.members[id].flight.get_mut(at) {
             // The result of a call with data means nothing until those before it are known.
-            let is_early = (at > 0 && matches!(attempt.cargo, Cargo::Voyage(_)))
-                && !matches!(attempt.ticket.probe(None), Some(Err(_)));
+            let is_early = (at > 0 && matches!(attempt.data_in_flight, InFlightData::CallData(_)))
+                && !matches!(attempt.worker_call.probe(None), Some(Err(_)));
             let collected = if is_early {
                 None
             } else {
-                attempt.ticket.collect(is_loss)?
+                attempt.worker_call.collect(is_loss)?
             };
             let member = &mut self.members[id];
             match collected {
@@ -251,14 +258,14 @@ impl State {
         let taken = match attempt.purpose {
             Purpose::Task(task) => {
                 let outcome = (reply != Reply::NotRun).then_some(outcome);
-                let outcome = self.land(id, task, attempt.cargo, outcome, &stats);
+                let outcome = self.complete(id, task, attempt.data_in_flight, outcome, &stats);
                 self.take_outcome((id, at), task, reply, outcome, stats);
                 return Ok(());
             }
             Purpose::Probe => outcome.and_then(|it| self.probed(id, &it)),
             Purpose::Setup(_) if reply == Reply::NotRun => Ok(()),
             Purpose::Setup(setup) => self.set_up(setup, outcome, stats),
-            Purpose::Transfer => self.returned(id, attempt.cargo, outcome, &stats),
+            Purpose::Transfer => self.returned(id, attempt.data_in_flight, outcome, &stats),
         };
         self.schedule.replied(id, at, reply, self.now);
         taken
@@ -281,10 +288,11 @@ impl State {
         if let Reply::Returned(_) = reply {
             let summary = &mut self.places[self.members[id].site].summary;
             // Asking for the interface is no call of the user's.
-            summary.calls += u64::from(self.tasks[task].job.routine.fingerprint() != DESCRIBE);
+            summary.calls +=
+                u64::from(self.tasks[task].marshalled.routine.fingerprint() != DESCRIBE);
             summary.busy += stats.compute + stats.callbacks;
         } else if reply == Reply::Crashed {
-            crate::lock(&self.labels).note_crash(self.tasks[task].job.routine.fingerprint());
+            crate::lock(&self.labels).note_crash(self.tasks[task].marshalled.routine.fingerprint());
         }
         let fate = self.schedule.replied(id, at, reply, self.now);
         match outcome {
@@ -304,11 +312,16 @@ impl State {
     }
 
     /// Recalls or cancels a task on a worker, if that still has it.
-    pub(super) fn interrupt(&mut self, id: WorkerId, task: TaskId, how: impl FnOnce(&Ticket<'_>)) {
+    pub(super) fn interrupt(
+        &mut self,
+        id: WorkerId,
+        task: TaskId,
+        how: impl FnOnce(&WorkerCall<'_>),
+    ) {
         let member = &mut self.members[id];
         if let Some(attempt) = (member.flight.iter()).rfind(|it| it.purpose == Purpose::Task(task))
         {
-            how(&attempt.ticket);
+            how(&attempt.worker_call);
             member.is_out_of_turn = true;
             member.touch(&mut self.touched);
         }

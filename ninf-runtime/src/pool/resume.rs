@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::engine::Engine;
-use super::job::Job;
-use crate::client::ticket::Outcome;
+use super::marshalled::MarshalledCall;
+use crate::client::worker_call::Outcome;
 use crate::journal::{Code, Digest, Journal, JournalOptions, Key};
 use crate::marshal::caller::Drafts;
 use crate::os::files::Replacement;
@@ -58,13 +58,13 @@ impl Resume {
     }
 
     /// Looks up the map's task number `index`. Tasks must come in order.
-    pub fn look_up(&mut self, index: usize, job: &mut Job) -> Result<Resumed> {
+    pub fn look_up(&mut self, index: usize, marshalled: &mut MarshalledCall) -> Result<Resumed> {
         if !self.has_begun {
-            self.begin(&job.routine)?;
+            self.begin(&marshalled.routine)?;
         }
-        let files = Vec::from_iter(job.plan.files().map(Path::to_owned));
+        let files = Vec::from_iter(marshalled.plan.files().map(Path::to_owned));
         // A file that the task changes counts by its name, and its content is checked below.
-        let own = Digest::of_message(&job.message, &job.plan.rewritten)?;
+        let own = Digest::of_message(&marshalled.message, &marshalled.plan.rewritten)?;
         let unnamed = self.shared.map_or(own, |shared| shared.then(own));
         let inputs = files.iter().fold(unnamed, |digest, path| {
             let name = path.strip_prefix(&self.folder).unwrap_or(path);
@@ -73,15 +73,16 @@ impl Resume {
         let seen = self.seen.entry(inputs).or_default();
         let repeat = std::mem::replace(seen, *seen + 1);
         let key = Key { inputs, repeat };
-        job.label
+        marshalled
+            .label
             .iter_mut()
             .for_each(|it| super::labels::tie_to_journal(it, repeat));
 
         let fits = |outcome: &Outcome| match outcome {
-            Outcome::Returned(values) => job.plan.fits(job.routine.method(), values),
+            Outcome::Returned(values) => marshalled.plan.fits(marshalled.routine.method(), values),
             Outcome::Bytes(_) => true,
         };
-        self.journal.check(&job.routine, &self.options)?;
+        self.journal.check(&marshalled.routine, &self.options)?;
         let (stored, is_indexed) = match self.journal.find(key, fits)? {
             None if self.journal.has_indexed() => {
                 // Version 1 has no names of files, so only its place ties a task to its own.
@@ -109,8 +110,9 @@ impl Resume {
             }
             () if files.is_empty() => Resumed::Runs(key),
             () => {
-                job.plan.drafts = (!job.plan.rewritten.is_empty()).then(Drafts::default);
-                let drafts = job.plan.drafts.clone();
+                marshalled.plan.drafts =
+                    (!marshalled.plan.rewritten.is_empty()).then(Drafts::default);
+                let drafts = marshalled.plan.drafts.clone();
                 Resumed::Writes(Unrecorded { key, files, drafts })
             }
         })
@@ -158,14 +160,15 @@ impl Resume {
 /// The digest of the constructor and the `on_every_worker` calls.
 fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
     let state = engine.lock();
-    if state.setups.iter().any(|it| it.stake.is_some()) {
+    if state.setups.iter().any(|it| it.dependencies.is_some()) {
         let why = "a journal cannot tell whether a data handle is the same as before, and this \
                    pool was set up with one";
         return Err(Error::argument(why));
     }
-    let jobs = state.setup_jobs();
+    let marshalled_calls = state.setup_marshalled_calls();
     drop(state);
-    let digests = (jobs.iter()).map(|job| Digest::of_message(&job.message, &[]));
+    let digests =
+        (marshalled_calls.iter()).map(|marshalled| Digest::of_message(&marshalled.message, &[]));
     Ok((digests.collect::<Result<Vec<_>>>()?.into_iter()).reduce(Digest::then))
 }
 

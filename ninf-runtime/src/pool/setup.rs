@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering::Release;
 use ninf_scheduler::{Effect, TaskId, TaskSpec};
 
 use super::graph::Flow;
-use super::job::Job;
+use super::marshalled::MarshalledCall;
 use super::state::State;
-use crate::client::ticket::Outcome;
-use crate::flow::Stake;
+use crate::client::worker_call::Outcome;
+use crate::flow::DataDependencies;
 use crate::{Error, ErrorKind, Result, Stats};
 
 /// A call that every worker runs, with its data handles.
 pub(super) struct Setup {
-    pub job: Arc<Job>,
-    pub stake: Option<Stake>,
+    pub marshalled: Arc<MarshalledCall>,
+    pub dependencies: Option<DataDependencies>,
 }
 
 impl State {
@@ -31,19 +31,25 @@ impl State {
     pub(super) fn add_setup(
         &mut self,
         spec: TaskSpec,
-        job: &Arc<Job>,
+        marshalled: &Arc<MarshalledCall>,
         flow: Option<&Flow>,
     ) -> TaskId {
-        let (job, stake) = (job.clone(), flow.map(|it| it.stake.for_good()));
-        self.setups.push(Setup { job, stake });
+        let (marshalled, dependencies) = (
+            marshalled.clone(),
+            flow.map(|it| it.dependencies.for_good()),
+        );
+        self.setups.push(Setup {
+            marshalled,
+            dependencies,
+        });
         self.setups_made.store(self.setups.len(), Release);
         self.schedule.add_setup(spec)
     }
 
     /// The setups that every worker runs.
-    pub(super) fn setup_jobs(&self) -> Vec<Arc<Job>> {
+    pub(super) fn setup_marshalled_calls(&self) -> Vec<Arc<MarshalledCall>> {
         let kept = (0..self.setups.len()).filter(|&at| self.schedule.runs_setup(at));
-        kept.map(|at| self.setups[at].job.clone()).collect()
+        kept.map(|at| self.setups[at].marshalled.clone()).collect()
     }
 
     /// A setup's first outcome is its caller's. A worker on which it ends otherwise is of no use.
@@ -68,7 +74,7 @@ impl State {
                     Effect::Returned => "it succeeded on this worker, and failed on another",
                     _ => "it returned an error on this worker",
                 };
-                Err(Error::new(ErrorKind::Launch, how).within(&self.setups[at].job.routine))
+                Err(Error::new(ErrorKind::Launch, how).within(&self.setups[at].marshalled.routine))
             }
         };
         if let Some(id) = caller {

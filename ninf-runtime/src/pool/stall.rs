@@ -20,7 +20,7 @@ impl State {
             has_room |= member.flight.is_empty();
             for attempt in &member.flight {
                 tasks += usize::from(matches!(attempt.purpose, Purpose::Task(_)));
-                match attempt.ticket.blocker() {
+                match attempt.worker_call.blocker() {
                     Some(blocker) if blockers.last() == Some(&blocker) => {}
                     Some(blocker) => blockers.push(blocker),
                     None => return Vec::new(),
@@ -52,7 +52,9 @@ impl State {
             && let Some(first) = self.members.values().next()
         {
             let mut state = first.worker.connection.lock();
-            state.machine.warn_of_wait(&self.tasks[next].job.routine);
+            state
+                .machine
+                .warn_of_wait(&self.tasks[next].marshalled.routine);
         }
     }
 }

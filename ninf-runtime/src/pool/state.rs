@@ -11,13 +11,13 @@ use slab::Slab;
 use slotmap::SecondaryMap;
 
 use super::PoolOptions;
-use super::burst::Burst;
+use super::batch::Batch;
 use super::context::Facts;
 use super::engine::Signal;
-use super::fleet::Place;
+use super::fleet::PoolSite;
 use super::graph::Graph;
-use super::job::Job;
 use super::labels::Labels;
+use super::marshalled::MarshalledCall;
 use super::member::Member;
 use super::setup::Setup;
 use super::sweep::Sweep;
@@ -35,14 +35,14 @@ pub(super) struct State {
     pub now: f64,
     pub options: PoolOptions,
     pub timeouts: Timeouts,
-    pub places: Vec<Place>,
+    pub places: Vec<PoolSite>,
     pub members: SecondaryMap<WorkerId, Member>,
     pub last_member: u64,
     pub tasks: SecondaryMap<TaskId, Task>,
     pub setups: Vec<Setup>,
     pub setups_made: Arc<AtomicUsize>,
     pub sweeps: Slab<Sweep>,
-    pub probe: Arc<Job>,
+    pub probe: Arc<MarshalledCall>,
     pub labels: Arc<Mutex<Labels>>,
     pub graph: Graph,
     /// Why the user's scheduler has just failed.
@@ -50,7 +50,7 @@ pub(super) struct State {
     pub is_closed: bool,
 
     pub signal: Arc<Signal>,
-    pub burst: Burst,
+    pub batch: Batch,
     /// The members that this step has looked at or sent to, or that have no waker set.
     pub touched: Vec<WorkerId>,
     /// When the pool's thread will next look.
@@ -82,13 +82,13 @@ impl State {
             setups: Vec::new(),
             setups_made: Arc::default(),
             sweeps: Slab::new(),
-            probe: Arc::new(Job::probe()),
+            probe: Arc::new(MarshalledCall::probe()),
             labels: Arc::new(Mutex::new(Labels::new())),
             graph: Graph::new(&signal),
             panic: None,
             is_closed: false,
             signal,
-            burst: Burst::default(),
+            batch: Batch::default(),
             touched: Vec::new(),
             manager_due: epoch,
             waiting_for_room: 0,

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Engine;
-use super::job::Job;
+use super::marshalled::MarshalledCall;
 use super::task::Owner;
-use crate::client::ticket::Outcome;
+use crate::client::worker_call::Outcome;
 use crate::journal::{Appender, Key};
 use crate::{Error, Result, Stats};
 
@@ -72,12 +72,17 @@ impl Engine {
     }
 
     /// Submits tasks, each with the map's key for it and with what the journal is to have it under.
-    pub fn feed(&self, sweep: usize, jobs: Vec<(Job, usize, Option<Key>)>, has_more: bool) {
+    pub fn feed(
+        &self,
+        sweep: usize,
+        marshalled_calls: Vec<(MarshalledCall, usize, Option<Key>)>,
+        has_more: bool,
+    ) {
         let mut state = self.lock();
         state.sweeps[sweep].has_more = has_more;
-        for (job, slot, record) in jobs {
+        for (marshalled, slot, record) in marshalled_calls {
             state.submit(
-                job,
+                marshalled,
                 Owner::Sweep {
                     sweep,
                     slot,

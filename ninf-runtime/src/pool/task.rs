@@ -5,17 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ninf_scheduler::{Failure, Fate, TaskId, TaskSpec};
 
-use super::claim::Mailbox;
 use super::graph::Flow;
-use super::job::Job;
+use super::marshalled::MarshalledCall;
+use super::pool_call::Mailbox;
 use super::state::State;
-use crate::client::ticket::{Outcome, StatsHook, blame};
+use crate::client::worker_call::{Outcome, StatsHook, blame};
 use crate::journal::Key;
 use crate::marshal::split_raised;
 use crate::{Error, ErrorKind, Result, Stats};
 
 pub(super) struct Task {
-    pub job: Arc<Job>,
+    pub marshalled: Arc<MarshalledCall>,
     /// It is `None` once the task has ended.
     pub owner: Option<Owner>,
     /// How each worker or process that was running it was lost.
@@ -26,7 +26,7 @@ pub(super) struct Task {
 
 /// Who gets a task's outcome.
 pub(super) enum Owner {
-    Claim(Arc<Mailbox>),
+    PoolCall(Arc<Mailbox>),
     Deferred(Option<StatsHook>),
     /// The task makes lost data again, or moves some.
     Pool,
@@ -40,35 +40,39 @@ pub(super) enum Owner {
 }
 
 impl State {
-    pub(super) fn submit(&mut self, mut job: Job, owner: Owner) -> TaskId {
-        let flow = job.flow.take();
+    pub(super) fn submit(&mut self, mut marshalled: MarshalledCall, owner: Owner) -> TaskId {
+        let flow = marshalled.flow.take();
         let spec = TaskSpec {
-            serial: (flow.as_ref()).map_or_else(crate::flow::serial, |it| it.stake.serial),
-            routine: job.routine.fingerprint(),
-            cost: job.cost,
-            bytes: job.size,
-            setups: job.setups,
-            deadline: job.deadline.map(|it| self.seconds(it)),
-            needs: job.wishes.needs.clone(),
-            site: job.site.clone(),
-            is_repeatable: job.wishes.is_repeatable,
-            has_callbacks: job.answerer.is_some(),
+            serial: (flow.as_ref()).map_or_else(crate::flow::serial, |it| it.dependencies.serial),
+            routine: marshalled.routine.fingerprint(),
+            cost: marshalled.cost,
+            bytes: marshalled.size,
+            setups: marshalled.setups,
+            deadline: marshalled.deadline.map(|it| self.seconds(it)),
+            needs: marshalled.hints.needs.clone(),
+            site: marshalled.site.clone(),
+            is_repeatable: marshalled.hints.is_repeatable,
+            has_callbacks: marshalled.answerer.is_some(),
             has_data: flow.is_some(),
             // Whatever waits for the pool's own tasks is older than they are.
             rank: matches!(owner, Owner::Pool).then_some(u64::MAX),
             moves_from: flow.as_ref().and_then(|it| it.moves_from),
         };
-        let (job, has_data) = (Arc::new(job), flow.is_some());
-        let refusal = job.wishes.is_setup.then(|| self.refuse_setup()).flatten();
-        let id = match job.wishes.is_setup && refusal.is_none() {
-            true => self.add_setup(spec, &job, flow.as_deref()),
+        let (marshalled, has_data) = (Arc::new(marshalled), flow.is_some());
+        let refusal = marshalled
+            .hints
+            .is_setup
+            .then(|| self.refuse_setup())
+            .flatten();
+        let id = match marshalled.hints.is_setup && refusal.is_none() {
+            true => self.add_setup(spec, &marshalled, flow.as_deref()),
             false => self.schedule.add_task(spec),
         };
         let (owner, losses) = (Some(owner), Vec::new());
         self.tasks.insert(
             id,
             Task {
-                job,
+                marshalled,
                 owner,
                 losses,
                 flow,
@@ -102,7 +106,9 @@ impl State {
             Err(error) => (error, "workers"),
         };
         // The next attempt gets a process of its own, in case it crashes again.
-        task.job.is_suspect.fetch_or(fate == Fate::Repeats, Relaxed);
+        task.marshalled
+            .is_suspect
+            .fetch_or(fate == Fate::Repeats, Relaxed);
         match (fate, task.losses.len() + 1) {
             (Fate::Waits, _) => {}
             (Fate::Repeats, _) => task.losses.push(error),
@@ -122,7 +128,7 @@ impl State {
     /// Puts one of the schedule's reasons into words.
     pub(super) fn fail(&mut self, id: TaskId, failure: Failure) {
         let task = &self.tasks[id];
-        let needs = task.job.wishes.needs.as_deref();
+        let needs = task.marshalled.hints.needs.as_deref();
         let last_error = |site: usize| self.places[site].summary.last_error.clone();
         let (kind, why) = match failure {
             Failure::Cancelled => (ErrorKind::Cancelled, "the call was cancelled".to_owned()),
@@ -147,7 +153,7 @@ impl State {
             }
             Failure::NoWorker => {
                 let error = blame(
-                    &task.job.routine,
+                    &task.marshalled.routine,
                     last_error(0).unwrap_or_else(|| self.closed()),
                 );
                 return self.finish(id, Err(error), Stats::default());
@@ -165,14 +171,14 @@ impl State {
         let Some(task) = self.tasks.get(id) else {
             return;
         };
-        let is_awaited = matches!(task.owner, Some(Owner::Claim(_) | Owner::Sweep { .. }));
+        let is_awaited = matches!(task.owner, Some(Owner::PoolCall(_) | Owner::Sweep { .. }));
         let mut failure = None;
         if task.flow.is_some() || matches!(task.owner, Some(Owner::Deferred(_))) {
             failure = match &outcome {
                 Ok(Outcome::Returned(_)) => None,
                 Ok(Outcome::Bytes(raised)) => {
                     let why = format!("the routine failed: {}", split_raised(raised.bytes()).0);
-                    Some(Error::new(ErrorKind::Routine, why).within(&task.job.routine))
+                    Some(Error::new(ErrorKind::Routine, why).within(&task.marshalled.routine))
                 }
                 Err(error) => Some(error.clone()),
             };
@@ -188,7 +194,7 @@ impl State {
         }
         match self.tasks[id].owner.take() {
             Some(Owner::Deferred(hook)) => self.end_deferred(failure, hook, stats),
-            Some(Owner::Claim(mailbox)) => self.wakers.extend(mailbox.finish(outcome, stats)),
+            Some(Owner::PoolCall(mailbox)) => self.wakers.extend(mailbox.finish(outcome, stats)),
             Some(Owner::Sweep {
                 sweep,
                 slot,
@@ -221,7 +227,11 @@ impl State {
     /// Fails a task with an error of the pool's own.
     pub(super) fn end(&mut self, id: TaskId, error: Error) {
         if let Some(task) = self.tasks.get(id) {
-            self.finish(id, Err(error.within(&task.job.routine)), Stats::default());
+            self.finish(
+                id,
+                Err(error.within(&task.marshalled.routine)),
+                Stats::default(),
+            );
         }
     }
 
@@ -237,9 +247,12 @@ impl State {
 
     pub(super) fn forget_if_unused(&mut self, id: TaskId) {
         if self.schedule.forget(id)
-            && let Some(task) = self.tasks.remove(id).filter(|it| it.job.answerer.is_some())
+            && let Some(task) = self
+                .tasks
+                .remove(id)
+                .filter(|it| it.marshalled.answerer.is_some())
         {
-            self.to_drop.push(Box::new(task.job));
+            self.to_drop.push(Box::new(task.marshalled));
         }
     }
 

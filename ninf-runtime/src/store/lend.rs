@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ninf_model::{Layout, Mode, Number, Order, Param, Shape};
 
 use super::body::{Body, Item};
-use super::order::{self, Binding, Keep, Read, SMALL};
+use super::request::{self, Binding, Keep, Read, SMALL};
 use super::{Form, Kind, Store, file, fit, missing, shareable};
 use crate::data::{Buffer, Region, Repr, Scalar, View};
 use crate::marshal::callee::Activation;
@@ -18,7 +18,7 @@ use crate::{Error, ErrorKind, Result, Value, lock};
 
 /// What must outlast the routine, by parameter.
 #[derive(Default)]
-pub(crate) struct Loan {
+pub(crate) struct StoredArguments {
     lent: Vec<(usize, Lent)>,
     /// The users' files, which the routine reads in place.
     files: Vec<(usize, Arc<Item>)>,
@@ -40,14 +40,14 @@ impl Store {
         bindings: &[Binding],
         activation: &mut Activation,
         takes_pointers: bool,
-    ) -> Result<Loan> {
-        let shelf = lock(&self.shelf);
-        let is_missing = |it: &Binding| matches!(it.read, Some(Read::Stored { key, .. } | Read::Flat { key, .. }) if !shelf.items.contains_key(&key));
+    ) -> Result<StoredArguments> {
+        let stored = lock(&self.stored);
+        let is_missing = |it: &Binding| matches!(it.read, Some(Read::Stored { key, .. } | Read::Flat { key, .. }) if !stored.items.contains_key(&key));
         if bindings.iter().any(is_missing) {
             return Err(missing());
         }
-        drop(shelf);
-        let mut loan = Loan::default();
+        drop(stored);
+        let mut loan = StoredArguments::default();
         for Binding { position, read, .. } in bindings {
             let (param, layout) = (&signature.params[*position], activation.layout(*position));
             let Some(read) = read else { continue };
@@ -74,8 +74,8 @@ impl Store {
     ) -> Result<(Value, Option<Lent>)> {
         let item = match *read {
             Read::Stored { key, is_last } | Read::Flat { key, is_last } => match param.mode {
-                _ if is_last => lock(&self.shelf).remove(key).ok_or_else(missing)?,
-                Mode::In => shareable(&self.shelf, key)?,
+                _ if is_last => lock(&self.stored).remove(key).ok_or_else(missing)?,
+                Mode::In => shareable(&self.stored, key)?,
                 _ => self.get(key)?,
             },
             Read::Small {
@@ -184,7 +184,7 @@ impl Store {
         signature: Signature<'_>,
         bindings: &[Binding],
         activation: &mut Activation,
-        loan: Loan,
+        loan: StoredArguments,
     ) -> Result<()> {
         for (position, file) in &loan.files {
             (file.check()).map_err(|error| signature.blame(&signature.params[*position], error))?;
@@ -254,7 +254,7 @@ impl Store {
     }
 
     fn receipt(&self, keep: Keep, item: Arc<Item>) -> Result<Vec<u8>> {
-        let (form, mut receipt) = (&item.form, order::encode(&item.form));
+        let (form, mut receipt) = (&item.form, request::encode(&item.form));
         if form.bytes <= keep.shows || (form.bytes <= SMALL && form.kind != Kind::File) {
             item.read(0, form.bytes, |_, piece| {
                 receipt.extend_from_slice(piece);

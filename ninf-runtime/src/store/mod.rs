@@ -1,55 +1,55 @@
 //! The data that a worker keeps for data handles.
 //!
-//! The client decides what each worker holds, and says so in [`order`]s. The worker only chooses
-//! how to hold it: see [`body`]. [`lend`] gives stored data to a routine, [`errands`] does all the
+//! The client decides what each worker holds, and says so in [`request`]s. The worker only chooses
+//! how to hold it: see [`body`]. [`lend`] gives stored data to a routine, [`operations`] does all the
 //! rest, and [`peer`] moves it between workers.
 
 mod body;
-mod errands;
 pub(crate) mod file;
 mod form;
 mod lend;
 pub(crate) mod npy;
-pub(crate) mod order;
+mod operations;
 mod peer;
+pub(crate) mod request;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-pub(crate) use errands::Chore;
 pub(crate) use form::{Form, Kind, fit};
+pub(crate) use operations::ReceivedOperation;
 #[cfg(fuzzing)]
 pub(crate) use peer::fuzzing::exercise as exercise_peers;
 
 use self::body::{Body, Item};
-use self::order::Key;
+use self::request::Key;
 use crate::os::files::Scratch;
 use crate::transport::Secret;
 use crate::{Error, ErrorKind, Result, lock};
 
 pub(crate) struct Store {
-    shelf: Arc<Mutex<Shelf>>,
+    stored: Arc<Mutex<Items>>,
     scratch: Arc<Scratch>,
     secret: Secret,
     limit: u64,
-    server: Option<order::Address>,
+    server: Option<request::Address>,
     dialler: Option<peer::Dialler>,
 }
 
 /// Lets another thread read a store, so that a fetch need not wait for a long routine.
 #[derive(Default)]
-pub(crate) struct Window(Arc<Mutex<Shelf>>);
+pub(crate) struct Window(Arc<Mutex<Items>>);
 
 /// The part that the threads which serve other workers see too.
 #[derive(Default)]
-struct Shelf {
+struct Items {
     /// Each with the time of its last use.
     items: HashMap<Key, (Arc<Item>, u64)>,
     clock: u64,
     in_memory: u64,
 }
 
-impl Shelf {
+impl Items {
     fn get(&mut self, key: Key) -> Option<Arc<Item>> {
         self.clock += 1;
         let (item, used) = self.items.get_mut(&key)?;
@@ -81,10 +81,10 @@ impl Shelf {
 }
 
 /// The item, in memory that other processes can map if it is big enough for that.
-fn shareable(shelf: &Mutex<Shelf>, key: Key) -> Result<Arc<Item>> {
+fn shareable(stored: &Mutex<Items>, key: Key) -> Result<Arc<Item>> {
     // Or each worker that asks at the same time would get a block of its own.
     static CONVERTING: Mutex<()> = Mutex::new(());
-    let get = || lock(shelf).get(key).ok_or_else(missing);
+    let get = || lock(stored).get(key).ok_or_else(missing);
     let item = get()?;
     if !item.is_worth_sharing() {
         return Ok(item);
@@ -92,7 +92,7 @@ fn shareable(shelf: &Mutex<Shelf>, key: Key) -> Result<Arc<Item>> {
     drop(item);
     let (_alone, item) = (lock(&CONVERTING), get()?);
     Ok(match item.to_shared() {
-        Some(body) => lock(shelf).replace(key, &item, body),
+        Some(body) => lock(stored).replace(key, &item, body),
         None => item,
     })
 }
@@ -104,7 +104,7 @@ fn missing() -> Error {
 impl Store {
     pub fn new(window: &Window, scratch: Arc<Scratch>, secret: Secret) -> Self {
         Self {
-            shelf: window.0.clone(),
+            stored: window.0.clone(),
             scratch,
             secret,
             limit: u64::MAX,
@@ -114,19 +114,19 @@ impl Store {
     }
 
     fn get(&self, key: Key) -> Result<Arc<Item>> {
-        lock(&self.shelf).get(key).ok_or_else(missing)
+        lock(&self.stored).get(key).ok_or_else(missing)
     }
 
     /// Fails, and keeps nothing of it, if there is room neither in memory nor on the disk.
     fn insert(&self, key: Key, item: Arc<Item>) -> Result<()> {
-        let mut shelf = lock(&self.shelf);
-        shelf.insert(key, item);
-        if shelf.in_memory <= self.limit {
+        let mut stored = lock(&self.stored);
+        stored.insert(key, item);
+        if stored.in_memory <= self.limit {
             return Ok(());
         }
-        drop(shelf);
+        drop(stored);
         self.spill().map_err(|error| {
-            lock(&self.shelf).remove(key);
+            lock(&self.stored).remove(key);
             let place = "the worker's data is over its `data_memory`, and cannot go to its disk";
             error.with_kind(ErrorKind::Resource).within(place)
         })
@@ -134,18 +134,18 @@ impl Store {
 
     /// Moves what was used longest ago to the disk, with some room to spare.
     fn spill(&self) -> Result<()> {
-        let mut order: Vec<(u64, Key)> = (lock(&self.shelf).items.iter())
+        let mut order: Vec<(u64, Key)> = (lock(&self.stored).items.iter())
             .filter(|(_, (item, _))| item.in_memory() > 0)
             .map(|(&key, &(_, used))| (used, key))
             .collect();
         order.sort_unstable();
         for (_, key) in order {
-            if lock(&self.shelf).in_memory <= self.limit - self.limit / 8 {
+            if lock(&self.stored).in_memory <= self.limit - self.limit / 8 {
                 break;
             }
             let item = self.get(key)?;
             let body = item.to_disk(&self.scratch)?;
-            lock(&self.shelf).replace(key, &item, body);
+            lock(&self.stored).replace(key, &item, body);
         }
         Ok(())
     }

@@ -7,22 +7,22 @@
 mod digest;
 mod frame;
 mod greeting;
+mod heartbeats;
 mod inbox;
 mod label;
 mod outbox;
 mod payload;
-mod pulse;
 #[cfg(test)]
 pub(crate) mod tests;
 
 pub(crate) use digest::{Digest, Hasher};
 pub(crate) use frame::{Envelope, Kind, Status, WorkerTimes};
 pub(crate) use greeting::{Challenge, Greeting, Hello, Part, Proof, Terms, Welcome};
+pub(crate) use heartbeats::{Heartbeat, interval_for};
 pub(crate) use inbox::{Event, Inbox};
 pub(crate) use label::{Label, Role};
 pub(crate) use outbox::Outbox;
 pub(crate) use payload::{Outgoing, Sink, Source};
-pub(crate) use pulse::{Pulse, interval_for};
 
 use crate::Result;
 

@@ -15,7 +15,7 @@ use ninf_model::Type;
 
 use super::Catalog;
 use super::join::Joined;
-use super::machine::{Machine, Next, RunningCall, Surroundings, misused};
+use super::machine::{Next, RunningCall, StateMachine, Surroundings, misused};
 use super::rejoin::Rejoin;
 use crate::marshal::{Signature, Workspace, caller};
 use crate::os::Bell;
@@ -35,7 +35,7 @@ pub(super) struct Driver {
     pub workspace: Arc<Workspace>,
     /// The file queue rings these after each job: one for the lock's holder, one for the supervisor.
     bells: Arc<[Bell; 2]>,
-    pub shelf: Window,
+    pub stored: Window,
     /// Counts the times that a routine got the thread back.
     turns: AtomicU64,
     /// Wakes the supervisor when it is parked.
@@ -47,11 +47,11 @@ pub(super) struct Driver {
 }
 
 pub(super) struct Wire {
-    pub machine: Machine<Catalog>,
+    pub machine: StateMachine<Catalog>,
     link: Box<dyn Link>,
     port: Port,
     rejoin: Rejoin,
-    /// The answer that is being read for the chore with this number, while a routine runs.
+    /// The answer that is being read for the operation with this number, while a routine runs.
     fetch: Option<(u64, Promise<Result<Vec<u8>>>)>,
     /// Whether the supervisor has stood in since the last call began.
     was_relieved: bool,
@@ -107,7 +107,7 @@ impl Driver {
                 ))
             },
         };
-        let machine = Machine::new(host, rejoin.terms);
+        let machine = StateMachine::new(host, rejoin.terms);
         Self {
             wire: Mutex::new(Wire {
                 machine,
@@ -121,7 +121,7 @@ impl Driver {
             scratch: workspace.scratch.clone().into(),
             workspace,
             bells,
-            shelf: Window::default(),
+            stored: Window::default(),
             turns: AtomicU64::new(0),
             alarm,
             alarm_set: Mutex::default(),
@@ -204,7 +204,7 @@ impl Driver {
         let now = Instant::now();
         wire.beat(now);
         wire.send();
-        while wire.overtake(&self.shelf).is_some() {
+        while wire.overtake(&self.stored).is_some() {
             wire.send();
         }
         Some((wire.port.clone(), wire.wait(now)))
@@ -248,7 +248,7 @@ impl Driver {
         let loan = unsafe { request.loan.extend() };
         let (message, plan, stores) = request.into_parts();
         held.machine.ask((seq, position), message, plan, loan)?;
-        let results = held.drive_until(Machine::take_answer);
+        let results = held.drive_until(StateMachine::take_answer);
         // Heartbeats must go on while files are stored, and while decoding runs the user's code.
         drop(held);
         let mut results = results?;
@@ -315,9 +315,9 @@ impl Wire {
 
     /// Answers the first request for stored bytes that waits behind a routine, once the file queue
     /// has read them. If the routine ends first, the request is answered in its turn.
-    fn overtake(&mut self, shelf: &Window) -> Option<()> {
+    fn overtake(&mut self, stored: &Window) -> Option<()> {
         let (seq, job) = (self.machine.waiting_chores())
-            .find_map(|(seq, chore)| Some((seq, shelf.job(chore)?)))?;
+            .find_map(|(seq, operation)| Some((seq, stored.job(operation)?)))?;
         self.fetch.take_if(|(other, _)| *other != seq);
         let files = &self.machine.host.workspace.files;
         let (_, answer) = self.fetch.get_or_insert_with(|| (seq, files.spawn(job)));
@@ -363,15 +363,15 @@ impl Held<'_> {
             self.wire.fetch = None;
             self.wire.receive();
         }
-        self.drive_until(Machine::next)
+        self.drive_until(StateMachine::next)
     }
 
     pub fn drive_until<T>(
         &mut self,
-        mut ready: impl FnMut(&mut Machine<Catalog>) -> Option<T>,
+        mut ready: impl FnMut(&mut StateMachine<Catalog>) -> Option<T>,
     ) -> T {
         let (wire, mut waiting_since) = (&mut *self.wire, None);
-        let (pool, bell) = (&self.turn.0.workspace.pool, &self.turn.0.bells[0]);
+        let (cache, bell) = (&self.turn.0.workspace.cache, &self.turn.0.bells[0]);
         loop {
             wire.send();
             // The supervisor watches only the socket, so nothing may be left in the link.
@@ -383,10 +383,10 @@ impl Held<'_> {
             let now = Instant::now();
             wire.beat(now);
             let mut wait = wire.wait(now);
-            if !pool.is_empty() {
+            if !cache.is_empty() {
                 match KEEP_BUFFERS.checked_sub(now - *waiting_since.get_or_insert(now)) {
                     Some(left) => wait.limit = wait.limit.min(left),
-                    None => pool.clear(),
+                    None => cache.clear(),
                 }
             }
             if wait.on(&wire.port, wire.machine.is_transferring().then_some(bell)) {

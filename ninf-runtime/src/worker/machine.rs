@@ -17,7 +17,7 @@ use crate::marshal::callee::Activation;
 use crate::marshal::caller::{Plan, Results};
 use crate::marshal::{self, Bound, Signature, Workspace};
 use crate::wire::{
-    Envelope, Inbox, Kind, Label, Outbox, Outgoing, Pulse, Sink, Status, Terms, WINDOW_CALLS,
+    Envelope, Heartbeat, Inbox, Kind, Label, Outbox, Outgoing, Sink, Status, Terms, WINDOW_CALLS,
     WorkerTimes,
 };
 use crate::{Error, ErrorKind, Result};
@@ -30,7 +30,7 @@ pub(crate) trait Dispatch: Sized + 'static {
     /// What the worker needs, beside the values, to run a routine.
     type Call;
     /// Work that runs no routine.
-    type Chore: BufferHolder;
+    type ReceivedOperation: BufferHolder;
 
     /// Reads the start of a call's `head`. This runs under the connection's lock.
     fn read<'h>(
@@ -54,7 +54,7 @@ pub(crate) enum Request<'h, D: Dispatch> {
         /// The rest of the head, which has the values.
         values: &'h [u8],
     },
-    Chore(D::Chore, Vec<Sink>),
+    ReceivedOperation(D::ReceivedOperation, Vec<Sink>),
     /// The worker has no routine with that fingerprint.
     Unknown,
 }
@@ -70,12 +70,12 @@ pub(crate) struct Surroundings<D: Dispatch> {
     pub usage: fn() -> Option<(u64, f64)>,
 }
 
-pub(crate) struct Machine<D: Dispatch> {
+pub(crate) struct StateMachine<D: Dispatch> {
     pub host: Surroundings<D>,
     pub terms: Terms,
     inbox: Inbox<requests::Parcel<D>>,
     outbox: Outbox,
-    pulse: Pulse,
+    heartbeats: Heartbeat,
     /// The last call that has arrived whole. No call up to it is ever taken again.
     pub last_seq: u64,
     queue: VecDeque<Queued<D>>,
@@ -85,7 +85,7 @@ pub(crate) struct Machine<D: Dispatch> {
     /// Replies pass through these three in order.
     unsent: VecDeque<Kept>,
     replying: Option<(u64, WorkerTimes)>,
-    /// The last chore that was answered out of turn.
+    /// The last operation that was answered out of turn.
     ahead: Option<u64>,
     unacked: VecDeque<Kept>,
     acked: u64,
@@ -112,7 +112,7 @@ struct Queued<D: Dispatch> {
 
 enum Work<D: Dispatch> {
     Run(Task<D>),
-    Chore(Box<D::Chore>),
+    ReceivedOperation(Box<D::ReceivedOperation>),
     /// Reply with the interface, under this status.
     Describe(Status),
     Fail(Error),
@@ -120,7 +120,7 @@ enum Work<D: Dispatch> {
 
 struct Running {
     seq: u64,
-    /// `None` for a chore.
+    /// `None` for an operation.
     method: Option<&'static Method>,
     scalars: Vec<Option<i64>>,
     since: Instant,
@@ -156,7 +156,7 @@ pub(crate) struct RunningCall<'a> {
 /// What the main thread should do.
 pub(crate) enum Next<D: Dispatch> {
     Run(Task<D>),
-    Chore(Box<D::Chore>),
+    ReceivedOperation(Box<D::ReceivedOperation>),
     Close,
 }
 
@@ -179,12 +179,12 @@ impl<D: Dispatch> Task<D> {
     }
 }
 
-impl<D: Dispatch> Machine<D> {
+impl<D: Dispatch> StateMachine<D> {
     pub fn new(host: Surroundings<D>, terms: Terms) -> Self {
         let mut machine = Self {
             inbox: Inbox::new(terms.max_size),
             outbox: Outbox::new(&host.workspace.files),
-            pulse: Pulse::new((host.now)(), terms.interval),
+            heartbeats: Heartbeat::new((host.now)(), terms.interval),
             last_seq: 0,
             queue: VecDeque::new(),
             queued_bytes: 0,
@@ -242,9 +242,9 @@ impl<D: Dispatch> Machine<D> {
                 self.begin(seq, Some(task.method), scalars);
                 return Some(Next::Run(task));
             }
-            Work::Chore(chore) => {
+            Work::ReceivedOperation(operation) => {
                 self.begin(seq, None, Vec::new());
-                return Some(Next::Chore(chore));
+                return Some(Next::ReceivedOperation(operation));
             }
             Work::Describe(status) => {
                 marshal::with_bytes(status, self.host.catalog.describe().into())
@@ -269,7 +269,7 @@ impl<D: Dispatch> Machine<D> {
         self.host.cancelled.store(false, Ordering::Relaxed);
     }
 
-    pub fn finish_chore(&mut self, answer: Result<Vec<u8>>) {
+    pub fn finish_operation(&mut self, answer: Result<Vec<u8>>) {
         self.finish(answer.and_then(|bytes| marshal::with_bytes(Status::Returned, bytes)));
     }
 
@@ -303,13 +303,13 @@ impl<D: Dispatch> Machine<D> {
         );
     }
 
-    /// The chores that wait behind a routine and could be answered now, with their numbers.
-    pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &D::Chore)> {
+    /// The operations that wait behind a routine and could be answered now, with their numbers.
+    pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &D::ReceivedOperation)> {
         let is_free = self.replying.is_none() && self.unsent.is_empty() && !self.is_resuming;
         let is_due = self.running.is_some() && is_free && self.unacked.len() < WINDOW_CALLS;
         let queue = self.queue.iter().take_while(move |_| is_due);
         queue.filter_map(|queued| match &queued.work {
-            Work::Chore(chore) => Some((queued.seq, &**chore)),
+            Work::ReceivedOperation(operation) => Some((queued.seq, &**operation)),
             _ => None,
         })
     }
@@ -379,7 +379,7 @@ impl<D: Dispatch> Machine<D> {
     }
 
     pub fn next_beat(&self) -> Instant {
-        self.pulse.next()
+        self.heartbeats.next()
     }
 
     /// Sends a heartbeat if one is due. An error means that the connection is as good as lost.
@@ -389,12 +389,12 @@ impl<D: Dispatch> Machine<D> {
         } else {
             Duration::MAX
         };
-        self.pulse.set_interval(self.terms.interval.min(most));
+        self.heartbeats.set_interval(self.terms.interval.min(most));
         // While this end does not read, the client cannot be heard, and is not to blame.
         if self.inbox.waits_for_file() {
-            self.pulse.hear();
+            self.heartbeats.hear();
         }
-        if self.pulse.beat(now, &mut self.outbox).is_some() {
+        if self.heartbeats.beat(now, &mut self.outbox).is_some() {
             self.report_memory();
         }
         // One that can dial again must do so before the client gives up, however slow the link.
@@ -402,11 +402,11 @@ impl<D: Dispatch> Machine<D> {
             if self.terms.reconnect.is_some() {
                 least
             } else {
-                self.pulse.adapt(least)
+                self.heartbeats.adapt(least)
             }
         };
         match self.terms.silence.map(adapt) {
-            Some(allowed) if self.pulse.silence() >= allowed => Err(Error::new(
+            Some(allowed) if self.heartbeats.silence() >= allowed => Err(Error::new(
                 ErrorKind::HeartbeatTimeout,
                 format!("the client was silent for {allowed:?}"),
             )),
@@ -420,7 +420,7 @@ impl<D: Dispatch> Machine<D> {
             self.keep(message);
         }
         self.inbox = Inbox::new(self.terms.max_size);
-        self.pulse = Pulse::new((self.host.now)(), self.terms.interval);
+        self.heartbeats = Heartbeat::new((self.host.now)(), self.terms.interval);
         self.unacked.append(&mut self.unsent);
         self.unsent = std::mem::take(&mut self.unacked);
         self.asked()

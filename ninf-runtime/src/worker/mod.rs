@@ -114,7 +114,7 @@ fn serve<S: Service>(
     let (mut service, entry) = (open(driver.scratch.clone()), entry.as_deref());
     let special = |role| catalog.special(entry?, role);
     run_special(&mut service, special(Role::Initialize));
-    let mut store = Store::new(&driver.shelf, driver.scratch.clone(), secret);
+    let mut store = Store::new(&driver.stored, driver.scratch.clone(), secret);
     let mut held = driver.hold();
     loop {
         match held.next() {
@@ -136,12 +136,12 @@ fn serve<S: Service>(
                 held = driver.hold();
                 held.machine.finish(reply);
             }
-            Next::Chore(chore) => {
+            Next::ReceivedOperation(operation) => {
                 drop(held);
                 service.pause();
-                let answer = store.run(*chore);
+                let answer = store.run(*operation);
                 held = driver.hold();
-                held.machine.finish_chore(answer);
+                held.machine.finish_operation(answer);
             }
             Next::Close => break,
         }
@@ -205,15 +205,15 @@ fn running_scalars() -> Vec<Option<i64>> {
 fn give_notice(error: Error) {
     let Some(driver) = DRIVER.get() else { return };
     let mut held = driver.hold();
-    held.machine.finish_chore(Err(error));
+    held.machine.finish_operation(Err(error));
     loop {
         let kind = match held.next() {
             Next::Run(_) => ErrorKind::Spent,
-            Next::Chore(_) => ErrorKind::DataLost,
+            Next::ReceivedOperation(_) => ErrorKind::DataLost,
             Next::Close => break,
         };
         let error = Error::new(kind, "a routine has ended its worker");
-        held.machine.finish_chore(Err(error));
+        held.machine.finish_operation(Err(error));
     }
     driver.clean_up();
     // The routine's own status would fail the pool's close.

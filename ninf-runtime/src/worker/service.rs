@@ -9,8 +9,8 @@ use ninf_model::{Interface, Role};
 
 use super::machine::{Dispatch, Request};
 use crate::marshal::Workspace;
-use crate::store::Chore;
-use crate::store::order::{self, Binding, Order};
+use crate::store::ReceivedOperation;
+use crate::store::request::{self, Binding, StoreRequest};
 use crate::wire::{Envelope, Label, STORE};
 use crate::{Error, Result, Routine, Value};
 
@@ -92,7 +92,7 @@ impl Catalog {
 impl Dispatch for Catalog {
     /// The method, and the stored data that it reads and writes.
     type Call = (&'static Offered, Vec<Binding>);
-    type Chore = Chore;
+    type ReceivedOperation = ReceivedOperation;
 
     #[inline]
     fn read<'h>(
@@ -103,17 +103,18 @@ impl Dispatch for Catalog {
         workspace: &Workspace,
     ) -> Result<Request<'h, Self>> {
         let (fingerprint, bindings, values) = match tag {
-            STORE => match order::decode(head)? {
+            STORE => match request::decode(head)? {
                 (
-                    Order::Call {
+                    StoreRequest::Call {
                         fingerprint,
                         bindings,
                     },
                     rest,
                 ) => (fingerprint, bindings, rest),
-                (Order::Errand(errand), _) => {
-                    let (chore, sinks) = Chore::receive(errand, envelope, workspace)?;
-                    return Ok(Request::Chore(chore, sinks));
+                (StoreRequest::StoreOperation(operation), _) => {
+                    let (operation, sinks) =
+                        ReceivedOperation::receive(operation, envelope, workspace)?;
+                    return Ok(Request::ReceivedOperation(operation, sinks));
                 }
             },
             tag => (tag, Vec::new(), head),

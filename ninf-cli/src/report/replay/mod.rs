@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use self::link::Link;
-use self::pool::{Order, Pool};
+use self::pool::{Operation, SimulatedPool};
 pub use self::program::Program;
 use self::program::Wait;
 pub use self::setting::{Question, Setting};
@@ -30,9 +30,9 @@ pub struct Outcome {
 enum Event {
     Make,
     /// This worker's connection lets the order onto the link.
-    Open(usize, Order),
+    Open(usize, Operation),
     /// This worker has carried out the order, and replies.
-    Done(usize, Order),
+    Done(usize, Operation),
     /// This worker's oldest reply reaches the client.
     Reply(usize),
 }
@@ -41,13 +41,13 @@ struct Replay<'a> {
     graph: &'a Graph,
     program: &'a Program,
     setting: Setting,
-    pool: Pool<'a>,
+    pool: SimulatedPool<'a>,
     now: f64,
     /// By time, and then in the order of their planning.
     events: BinaryHeap<Reverse<(u64, u64, Event)>>,
     planned: u64,
     windows: Vec<Window>,
-    out: Link<Order>,
+    out: Link<Operation>,
     back: Link<()>,
     /// When each worker has done all that has reached it.
     free: Vec<f64>,
@@ -62,7 +62,7 @@ pub fn run(graph: &Graph, program: &Program, setting: Setting) -> Outcome {
         graph,
         program,
         setting,
-        pool: Pool::new(graph, Setting { workers, ..setting }),
+        pool: SimulatedPool::new(graph, Setting { workers, ..setting }),
         now: 0.0,
         events: BinaryHeap::new(),
         planned: 0,
@@ -109,8 +109,8 @@ impl Replay<'_> {
             }
             Event::Done(worker, order) => {
                 let bytes = match order {
-                    Order::Call(task) => self.graph.tasks[task].received,
-                    Order::Put(_) | Order::Pull(_) => 0.0,
+                    Operation::Call(task) => self.graph.tasks[task].received,
+                    Operation::Put(_) | Operation::Pull(_) => 0.0,
                 };
                 return self.back.send(self.now, worker, bytes, ());
             }
@@ -123,9 +123,9 @@ impl Replay<'_> {
         for (worker, order) in self.pool.dispatch(self.now) {
             let bytes = self.bytes(order);
             match order {
-                Order::Call(_) => {}
-                Order::Put(_) => self.outcome.sent += bytes,
-                Order::Pull(value) => self.outcome.passed += self.graph.values[value].bytes,
+                Operation::Call(_) => {}
+                Operation::Put(_) => self.outcome.sent += bytes,
+                Operation::Pull(value) => self.outcome.passed += self.graph.values[value].bytes,
             }
             let time = self.windows[worker].admit(self.now, bytes, &self.setting);
             self.plan(time, Event::Open(worker, order));
@@ -134,20 +134,20 @@ impl Replay<'_> {
     }
 
     /// An order's size on the link.
-    fn bytes(&self, order: Order) -> f64 {
+    fn bytes(&self, order: Operation) -> f64 {
         match order {
-            Order::Call(task) => self.graph.tasks[task].sent,
-            Order::Put(value) => self.graph.values[value].bytes,
-            Order::Pull(_) => 0.0,
+            Operation::Call(task) => self.graph.tasks[task].sent,
+            Operation::Put(value) => self.graph.values[value].bytes,
+            Operation::Pull(_) => 0.0,
         }
     }
 
     /// How long an order keeps its worker.
-    fn work(&self, order: Order) -> f64 {
+    fn work(&self, order: Operation) -> f64 {
         match order {
-            Order::Call(task) => self.graph.tasks[task].compute,
-            Order::Put(_) => 0.0,
-            Order::Pull(value) => self.graph.values[value].bytes / self.setting.peer_rate,
+            Operation::Call(task) => self.graph.tasks[task].compute,
+            Operation::Put(_) => 0.0,
+            Operation::Pull(value) => self.graph.values[value].bytes / self.setting.peer_rate,
         }
     }
 

@@ -16,7 +16,7 @@ use crate::report::graph::Graph;
 const MICRO: f64 = 1e-6;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Order {
+pub enum Operation {
     Call(usize),
     /// Take this value from the client.
     Put(usize),
@@ -24,13 +24,13 @@ pub enum Order {
     Pull(usize),
 }
 
-pub struct Pool<'a> {
+pub struct SimulatedPool<'a> {
     schedule: Schedule,
     data: Data<'a>,
     tasks: Vec<Task>,
     /// The values on their way from the client, with the other workers that wait for them.
     coming: HashMap<usize, Vec<usize>>,
-    outbox: Vec<(usize, Order)>,
+    outbox: Vec<(usize, Operation)>,
     pub ended: usize,
 }
 
@@ -59,7 +59,7 @@ struct Task {
 #[derive(Default)]
 struct Worker {
     id: WorkerId,
-    flight: VecDeque<Order>,
+    flight: VecDeque<Operation>,
     /// The replies that the client has not looked at.
     unread: usize,
     /// A task that waits for so many inputs.
@@ -91,7 +91,7 @@ impl Context for Data<'_> {
     }
 }
 
-impl<'a> Pool<'a> {
+impl<'a> SimulatedPool<'a> {
     pub fn new(graph: &'a Graph, setting: Setting) -> Self {
         let mut schedule = Schedule::new(Config::default(), [SiteSpec::default()]);
         let worker = |_| Worker {
@@ -158,13 +158,13 @@ impl<'a> Pool<'a> {
         for _ in 0..std::mem::take(&mut worker.unread) {
             let order = self.data.workers[at].flight.pop_front();
             let compute = match order {
-                Some(Order::Call(task)) => self.data.graph.tasks[task].compute,
+                Some(Operation::Call(task)) => self.data.graph.tasks[task].compute,
                 _ => 0.0,
             };
             self.answer(id, compute, now);
             match order {
-                Some(Order::Call(task)) => self.end(task, at),
-                Some(Order::Put(value)) => self.pass_on(value, now),
+                Some(Operation::Call(task)) => self.end(task, at),
+                Some(Operation::Put(value)) => self.pass_on(value, now),
                 _ => {}
             }
         }
@@ -180,7 +180,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Gives all that is to be sent now, with the workers.
-    pub fn dispatch(&mut self, now: f64) -> Vec<(usize, Order)> {
+    pub fn dispatch(&mut self, now: f64) -> Vec<(usize, Operation)> {
         while let Some(action) = self.schedule.poll(now * MICRO, &mut self.data) {
             match action {
                 Action::Stage(worker, Purpose::Task(task)) => {
@@ -226,7 +226,7 @@ impl<'a> Pool<'a> {
             if self.data.homes[value].is_none() {
                 self.data.homes[value] = Some(at);
                 self.coming.insert(value, Vec::new());
-                self.send(at, Order::Put(value), now);
+                self.send(at, Operation::Put(value), now);
                 continue;
             }
             self.data.copies.insert((value, at));
@@ -234,7 +234,7 @@ impl<'a> Pool<'a> {
                 waiting.push(at);
                 awaited += 1;
             } else {
-                self.send(at, Order::Pull(value), now);
+                self.send(at, Operation::Pull(value), now);
             }
         }
         self.stage(at, task, awaited, now);
@@ -243,7 +243,7 @@ impl<'a> Pool<'a> {
     /// A value has reached the site, so the other workers can fetch it there.
     fn pass_on(&mut self, value: usize, now: f64) {
         for at in self.coming.remove(&value).unwrap_or_default() {
-            self.send(at, Order::Pull(value), now);
+            self.send(at, Operation::Pull(value), now);
             let (task, awaited) = self.data.workers[at].staging.expect("it waits for this");
             self.stage(at, task, awaited - 1, now);
         }
@@ -252,7 +252,7 @@ impl<'a> Pool<'a> {
     fn stage(&mut self, at: usize, task: usize, awaited: usize, now: f64) {
         self.data.workers[at].staging = (awaited > 0).then_some((task, awaited));
         if awaited == 0 {
-            self.send(at, Order::Call(task), now);
+            self.send(at, Operation::Call(task), now);
             for &value in self.data.graph.writes(task) {
                 self.data.homes[value] = Some(at);
             }
@@ -264,11 +264,11 @@ impl<'a> Pool<'a> {
         }
     }
 
-    fn send(&mut self, at: usize, order: Order, now: f64) {
+    fn send(&mut self, at: usize, order: Operation, now: f64) {
         let worker = &mut self.data.workers[at];
         match order {
-            Order::Call(_) => self.schedule.staged(worker.id, now * MICRO),
-            Order::Put(value) | Order::Pull(value) => {
+            Operation::Call(_) => self.schedule.staged(worker.id, now * MICRO),
+            Operation::Put(value) | Operation::Pull(value) => {
                 let bytes = self.data.graph.values[value].bytes as u64;
                 self.schedule.transfer_sent(worker.id, bytes, now * MICRO);
             }

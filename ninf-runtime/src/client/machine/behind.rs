@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::callbacks::Turn;
 use super::clock::Alarm;
-use super::{CallId, Link, Machine, Stage};
+use super::{CallId, Link, Stage, StateMachine};
 use crate::{Error, ErrorKind, Routine};
 
 /// A call that has waited this long behind one callback says so.
@@ -15,7 +15,7 @@ const REMINDER: Duration = Duration::from_millis(300);
 /// The second reminder's poll shows that the first one's has returned.
 const REMINDERS: u8 = 2;
 
-impl Machine {
+impl StateMachine {
     /// The running callback, as its call's number and its own, if this call cannot end before it.
     pub fn blocker(&self, id: CallId) -> Option<(u64, u64)> {
         let callback = self.callback.as_ref()?;
@@ -35,14 +35,14 @@ impl Machine {
         !matches!(call.stage, Stage::Storing | Stage::Over)
             && call.verdict.is_none()
             && !call.is_recalled
-            && !call.order.routine.is_errand()
+            && !call.submission.routine.is_operation()
     }
 
     /// A future's callbacks run only when its task polls it. If that task polls this call instead,
     /// as in an arm of `select!`, it is reminded and then given an error.
     pub fn note_poll(&mut self, id: CallId, task: &Waker) {
         let call = &mut self.calls[id];
-        if call.order.runner.is_none() && call.order.routine.has_callbacks() {
+        if call.submission.runner.is_none() && call.submission.routine.has_callbacks() {
             call.task = Some(task.clone());
         }
         let is_due = call.alarms[Alarm::Reminder as usize].is_some();
@@ -93,7 +93,7 @@ impl Machine {
         }
         let (own, mut calls) = (callback.id, self.flight.iter().chain(&self.queue));
         let behind = calls.find(|&&id| id != own && self.waits_for_callback(id));
-        let waiting = behind.map(|&id| self.calls[id].order.routine.clone());
+        let waiting = behind.map(|&id| self.calls[id].submission.routine.clone());
         let Some(callback) = &mut self.callback else {
             return;
         };
@@ -128,7 +128,12 @@ impl Machine {
 
     fn callback_name(&self) -> String {
         let callback = self.callback.as_ref();
-        let name = callback.map(|it| self.calls[it.id].order.routine.name_callback(it.position));
+        let name = callback.map(|it| {
+            self.calls[it.id]
+                .submission
+                .routine
+                .name_callback(it.position)
+        });
         name.unwrap_or_default()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Ask, CallId, Machine};
+use super::{Ask, CallId, StateMachine};
 use crate::wire::{Kind, Outgoing};
 use crate::{Error, ErrorKind, Result, marshal};
 
@@ -28,7 +28,7 @@ pub(super) enum Turn {
     Answered(Option<Outgoing>),
 }
 
-impl Machine {
+impl StateMachine {
     /// The callback to run. A runner gives the sequence number, since by its turn the id may
     /// belong to another call; a call's owner gives none, and gets nothing if there is a runner.
     pub fn take_ask(&mut self, id: CallId, seq: Option<u64>) -> Option<Box<Ask>> {
@@ -37,7 +37,7 @@ impl Machine {
             .as_mut()
             .filter(|callback| callback.id == id)?;
         let call = &self.calls[id];
-        if !seq.map_or(call.order.runner.is_none(), |seq| seq == call.seq) {
+        if !seq.map_or(call.submission.runner.is_none(), |seq| seq == call.seq) {
             return None;
         }
         match std::mem::replace(&mut callback.turn, Turn::Running) {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{CallId, Link, Machine, Pending, STALL, Stage, Stall};
+use super::{CallId, Link, Pending, STALL, Stage, Stall, StateMachine};
 use crate::wire::{Kind, interval_for};
 use crate::{Error, ErrorKind, Result, Timeouts};
 
@@ -42,7 +42,7 @@ impl Alarm {
     ];
 }
 
-impl Machine {
+impl StateMachine {
     pub fn timeouts(&self) -> Timeouts {
         self.policy.timeouts
     }
@@ -54,7 +54,7 @@ impl Machine {
             ..timeouts
         }
         .over(self.policy.timeouts);
-        self.adjust_pulse();
+        self.adjust_heartbeats();
     }
 
     /// Cancels a call now, and ends its worker if the routine outlasts the grace.
@@ -71,7 +71,7 @@ impl Machine {
 
     /// Follows a call's `Cancel`. On a link that may be down unnoticed, a `Pong` shows that it arrived.
     pub(super) fn give_notice(&mut self, id: CallId) {
-        let token = self.pulse.token((self.now)());
+        let token = self.heartbeats.token((self.now)());
         self.calls[id].notice = if self.policy.resumable {
             Notice::OnItsWay(token)
         } else {
@@ -84,7 +84,7 @@ impl Machine {
     }
 
     pub(super) fn on_pong(&mut self, token: u64) {
-        self.pulse.on_pong(token, (self.now)());
+        self.heartbeats.on_pong(token, (self.now)());
         for &id in self.flight.iter().filter(|_| self.link == Link::Up) {
             if matches!(self.calls[id].notice, Notice::OnItsWay(sent) if sent <= token) {
                 self.calls[id].notice = Notice::Received;
@@ -109,7 +109,7 @@ impl Machine {
     }
 
     pub fn next_beat(&self) -> Option<Instant> {
-        matches!(self.link, Link::Resuming | Link::Up).then(|| self.pulse.next())
+        matches!(self.link, Link::Resuming | Link::Up).then(|| self.heartbeats.next())
     }
 
     /// Acts on the deadlines that have passed. An error means that the worker must be ended.
@@ -119,14 +119,17 @@ impl Machine {
         }
         while let Some(&(_, id, alarm)) = self.alarms.first().filter(|(at, ..)| *at <= now) {
             self.disarm(id, alarm);
-            let (limits, order) = (self.limits(id), &self.calls[id].order);
+            let (limits, submission) = (self.limits(id), &self.calls[id].submission);
             let late = |what: &str, limit: Option<Duration>| {
                 format!("{what} of {:?}", limit.unwrap_or_default())
             };
             let (kind, why) = match alarm {
                 Alarm::Overall => (
                     ErrorKind::Timeout,
-                    late("the call did not end within its timeout", order.timeout),
+                    late(
+                        "the call did not end within its timeout",
+                        submission.timeout,
+                    ),
                 ),
                 Alarm::Execution => (
                     ErrorKind::Timeout,
@@ -146,7 +149,7 @@ impl Machine {
                     continue;
                 }
                 Alarm::Grace => {
-                    let (routine, grace) = (&order.routine, limits.grace_limit());
+                    let (routine, grace) = (&submission.routine, limits.grace_limit());
                     let why = format!(
                         "it was ended, because {routine} ran on for {grace:?} after it was given up; see `cancel_grace`"
                     );
@@ -166,9 +169,9 @@ impl Machine {
         // While this end does not read, the worker cannot be heard, and is not to blame.
         let waits_for_file = self.inbox.waits_for_file();
         if waits_for_file {
-            self.pulse.hear();
+            self.heartbeats.hear();
         }
-        let Some(elapsed) = self.pulse.beat(now, &mut self.outbox) else {
+        let Some(elapsed) = self.heartbeats.beat(now, &mut self.outbox) else {
             return Ok(());
         };
         self.time_callback(elapsed);
@@ -177,8 +180,8 @@ impl Machine {
         let limits = self.current_limits();
         let allowed = limits
             .heartbeat
-            .unwrap_or_else(|| self.pulse.adapt(self.least_silence()));
-        if self.pulse.silence() >= allowed.max(elapsed) {
+            .unwrap_or_else(|| self.heartbeats.adapt(self.least_silence()));
+        if self.heartbeats.silence() >= allowed.max(elapsed) {
             let why = format!(
                 "it was silent for {allowed:?}, and was given up: its process is stopped, or its host or the \
                  network is down. If such pauses are normal, raise `heartbeat_timeout`"
@@ -216,7 +219,7 @@ impl Machine {
         };
         self.effects.changed = true;
         // A future overtakes in its own poll, after those before it have had theirs.
-        let is_unpolled = |call: &Pending| call.waker.is_none() && !call.order.while_polled;
+        let is_unpolled = |call: &Pending| call.waker.is_none() && !call.submission.while_polled;
         if self.queue.iter().any(|&id| is_unpolled(&self.calls[id])) {
             self.park_stalled();
         }
@@ -226,12 +229,12 @@ impl Machine {
     /// Starts the clocks of the call whose turn has come. Call it when the flight has changed.
     pub(super) fn note_turn(&mut self) {
         self.trace_turn();
-        let had_own_pulse = std::mem::take(&mut self.has_own_pulse);
+        let had_own_heartbeats = std::mem::take(&mut self.has_own_heartbeats);
         if let Some(&id) = self.flight.front() {
             let call = &mut self.calls[id];
-            let own = call.order.timeouts.as_deref();
+            let own = call.submission.timeouts.as_deref();
             let execution = (own.and_then(|own| own.execution)).or(self.policy.timeouts.execution);
-            self.has_own_pulse = own.is_some();
+            self.has_own_heartbeats = own.is_some();
             call.turn = call.turn.or_else(|| call.made.map(|_| (self.now)()));
             if call.stage == Stage::Sent
                 && call.verdict.is_none()
@@ -244,13 +247,13 @@ impl Machine {
                 self.arm(id, Alarm::Grace, Some(self.limits(id).grace_limit()));
             }
         }
-        if had_own_pulse || self.has_own_pulse {
-            self.adjust_pulse();
+        if had_own_heartbeats || self.has_own_heartbeats {
+            self.adjust_heartbeats();
         }
     }
 
-    pub(super) fn adjust_pulse(&mut self) {
-        self.pulse
+    pub(super) fn adjust_heartbeats(&mut self) {
+        self.heartbeats
             .set_interval(self.interval(self.current_limits()));
     }
 
@@ -287,7 +290,7 @@ impl Machine {
 
     fn limits(&self, id: CallId) -> Timeouts {
         self.calls[id]
-            .order
+            .submission
             .timeouts
             .as_deref()
             .map_or(self.policy.timeouts, |own| own.over(self.policy.timeouts))

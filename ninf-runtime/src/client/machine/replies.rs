@@ -7,7 +7,7 @@ use slab::Slab;
 
 use super::callbacks::{Callback, Turn};
 use super::sending::loan_of;
-use super::{Ask, CallId, Link, Machine, Pending, Reply, Stage};
+use super::{Ask, CallId, Link, Pending, Reply, Stage, StateMachine};
 use crate::data::{Buffer, BufferHolder, ExtendedToken, Region};
 use crate::marshal::callee::Activation;
 use crate::marshal::{self, Signature, Workspace};
@@ -41,7 +41,7 @@ impl BufferHolder for Parcel {
     }
 }
 
-impl Machine {
+impl StateMachine {
     fn in_flight(&self, seq: u64) -> Option<CallId> {
         let seq_of = |&id: &CallId| self.calls[id].seq;
         let at = match self.flight.front().map(seq_of) == Some(seq) {
@@ -148,7 +148,7 @@ impl Machine {
                     first_wait: Duration::ZERO,
                 });
                 let call = &self.calls[id];
-                match (error, &call.order.runner) {
+                match (error, &call.submission.runner) {
                     (Some(error), _) => self.stop(id, error),
                     (None, Some(runner)) => self.effects.run.push((runner.clone(), id, call.seq)),
                     (None, None) => self.wake(id),
@@ -177,12 +177,12 @@ impl Machine {
     }
 
     fn conclude(&self, id: CallId, reply: Reply) -> Result<Reply> {
-        let order = &self.calls[id].order;
+        let submission = &self.calls[id].submission;
         match reply {
             Reply::Returned(mut results) => {
-                order
+                submission
                     .plan
-                    .complete(Signature::of(order.routine.method()), &mut results)?;
+                    .complete(Signature::of(submission.routine.method()), &mut results)?;
                 Ok(Reply::Returned(results))
             }
             Reply::Bytes(Status::Failed(kind), text) => {
@@ -194,7 +194,7 @@ impl Machine {
 
     fn on_signal(&mut self, kind: Kind, number: u64) -> Result<()> {
         match kind {
-            Kind::Ping => self.pulse.on_ping(number, &mut self.outbox),
+            Kind::Ping => self.heartbeats.on_ping(number, &mut self.outbox),
             Kind::Pong => self.on_pong(number),
             Kind::Memory => self.memory = Some(number),
             Kind::Load => self.load = Some(f64::from_bits(number)).filter(|load| load.is_finite()),
@@ -216,12 +216,14 @@ fn read_reply(
     files: &FileQueue,
 ) -> Result<(Reply, Vec<Sink>)> {
     call.verdict.clone().map_or(Ok(()), Err)?;
-    let order = &mut call.order;
+    let submission = &mut call.submission;
     match Status::from_tag(envelope.tag)? {
-        Status::Returned if !order.routine.is_built_in() => {
-            let signature = Signature::of(order.routine.method());
-            let loan = order.results_on_loan.then_some(&mut order.loan);
-            let (results, sinks) = order.plan.receive(signature, envelope, head, loan, files)?;
+        Status::Returned if !submission.routine.is_built_in() => {
+            let signature = Signature::of(submission.routine.method());
+            let loan = submission.results_on_loan.then_some(&mut submission.loan);
+            let (results, sinks) = submission
+                .plan
+                .receive(signature, envelope, head, loan, files)?;
             Ok((Reply::Returned(results), sinks))
         }
         status => marshal::read_failure(envelope, head)
@@ -236,8 +238,8 @@ fn read_ask(
     files: &FileQueue,
 ) -> Result<(Box<Ask>, Vec<Sink>)> {
     call.verdict.clone().map_or(Ok(()), Err)?;
-    let (position, scalars) = (envelope.tag as usize, call.order.plan.scalars.clone());
-    let signature = Signature::of_callback(call.order.routine.method(), position, &scalars)
+    let (position, scalars) = (envelope.tag as usize, call.submission.plan.scalars.clone());
+    let signature = Signature::of_callback(call.submission.routine.method(), position, &scalars)
         .ok_or_else(|| Error::protocol("the worker asked for a callback that does not exist"))?;
     let workspace = Workspace {
         files: files.clone(),
@@ -260,7 +262,7 @@ fn arriving_loan<'a>(
     inbox: &Inbox<Parcel>,
     calls: &'a mut Slab<Pending>,
 ) -> Option<&'a mut ExtendedToken> {
-    Some(&mut calls.get_mut(inbox.parcel()?.id)?.order.loan)
+    Some(&mut calls.get_mut(inbox.parcel()?.id)?.submission.loan)
 }
 
 /// Only a breach of the protocol ends the connection. Other errors end one call, whose bulk is dropped.
@@ -275,7 +277,7 @@ fn tolerate<T>(
     }
 }
 
-impl Endpoint for Machine {
+impl Endpoint for StateMachine {
     fn output(&mut self) -> [&[u8]; 2] {
         self.feed();
         self.outbox.output(loan_of(&self.calls, self.sending))
@@ -293,7 +295,7 @@ impl Endpoint for Machine {
     }
 
     fn received(&mut self, count: usize) -> Result<()> {
-        self.pulse.hear();
+        self.heartbeats.hear();
         let loan = arriving_loan(&self.inbox, &mut self.calls);
         self.inbox.received(count, loan);
         while let loan = arriving_loan(&self.inbox, &mut self.calls)

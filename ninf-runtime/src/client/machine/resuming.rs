@@ -5,21 +5,21 @@
 //! callback that it is waiting in.
 
 use super::clock::{Alarm, Notice};
-use super::{Link, Machine, Stage, Stall};
-use crate::wire::{Inbox, Kind, Pulse};
+use super::{Link, Stage, Stall, StateMachine};
+use crate::wire::{Heartbeat, Inbox, Kind};
 use crate::{Error, ErrorKind, Result};
 
 /// A transfer starts again after each, so without a limit it might never end.
 const MOST_INTERRUPTIONS: u32 = 20;
 
-impl Machine {
+impl StateMachine {
     /// There is a connection, for the first time or in place of one that was lost.
     pub fn connect(&mut self) {
         let is_first = self.link == Link::Unborn;
         self.disconnect();
         self.link = if is_first { Link::Up } else { Link::Resuming };
-        self.pulse = Pulse::new((self.now)(), self.longest_interval());
-        self.adjust_pulse();
+        self.heartbeats = Heartbeat::new((self.now)(), self.longest_interval());
+        self.adjust_heartbeats();
     }
 
     /// Forgets all that was half sent or half received.
@@ -35,7 +35,8 @@ impl Machine {
         if let Some(message) = self.outbox.reset() {
             match self.sending.take() {
                 Some(id) => {
-                    (self.calls[id].order.message, self.calls[id].stage) = (message, Stage::Sent)
+                    (self.calls[id].submission.message, self.calls[id].stage) =
+                        (message, Stage::Sent)
                 }
                 None => self.keep_answer(message),
             }
@@ -107,8 +108,11 @@ impl Machine {
     /// The worker has all of the call, so its inputs will not be needed again.
     pub(super) fn confirm(&mut self, id: super::CallId) {
         let call = &mut self.calls[id];
-        (call.is_confirmed, call.order.message, self.effects.changed) =
-            (true, Default::default(), true);
+        (
+            call.is_confirmed,
+            call.submission.message,
+            self.effects.changed,
+        ) = (true, Default::default(), true);
     }
 
     /// Sends a signal now, or leaves it to [`resume`](Self::resume).

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use super::{CallId, Link, Machine, Pending, STALL, Stage, Stall};
+use super::{CallId, Link, Pending, STALL, Stage, Stall, StateMachine};
 use crate::data::ExtendedToken;
 use crate::wire::{Kind, WINDOW_BYTES, WINDOW_CALLS};
 
@@ -16,7 +16,7 @@ pub(super) const BRIEF: Duration = Duration::from_micros(20);
 const BATCH_CALLS: usize = 32;
 const BATCH_BYTES: u64 = 16 << 10;
 
-impl Machine {
+impl StateMachine {
     /// Whether there is certainly nothing to send.
     #[inline]
     pub fn is_quiet(&self) -> bool {
@@ -55,7 +55,7 @@ impl Machine {
             Stage::Queued => self.park_stalled(),
             _ => {}
         }
-        self.calls[id].order.while_polled = false;
+        self.calls[id].submission.while_polled = false;
     }
 
     pub fn hurry(&mut self, id: CallId) {
@@ -76,7 +76,7 @@ impl Machine {
 
     /// The future returns from `poll`: nobody may read its borrowed inputs until it is back.
     pub fn reclaim(&mut self, id: CallId) {
-        self.calls[id].order.while_polled = true;
+        self.calls[id].submission.while_polled = true;
         if self.sending == Some(id) {
             self.pause();
         }
@@ -118,8 +118,8 @@ impl Machine {
         };
         let call = &self.calls[id];
         // A transfer that can stall must not get in the way of a running call's answers.
-        let can_stall = call.order.while_polled
-            || call.order.message.is_borrowed() && !call.order.results_on_loan;
+        let can_stall = call.submission.while_polled
+            || call.submission.message.is_borrowed() && !call.submission.results_on_loan;
         !can_stall
             && self.flight.len() < WINDOW_CALLS
             && self.flight_bytes - self.calls[oldest].size + call.size <= WINDOW_BYTES
@@ -134,12 +134,12 @@ impl Machine {
         self.flight.push_back(id);
         self.flight_bytes += call.size;
         (call.seq, call.stage, self.effects.changed) = (self.last_seq, Stage::Sent, true);
-        let message = std::mem::take(&mut call.order.message);
+        let message = std::mem::take(&mut call.submission.message);
         match self.outbox.send(Kind::Call, call.seq, acked, message) {
-            Some(message) => call.order.message = message,
+            Some(message) => call.submission.message = message,
             None => (call.stage, self.sending) = (Stage::Sending, Some(id)),
         }
-        if self.sending.is_some() && call.order.while_polled {
+        if self.sending.is_some() && call.submission.while_polled {
             self.pause();
         }
         self.note_turn();
@@ -166,7 +166,7 @@ impl Machine {
             return self.finish(id, Err(error));
         }
         if self.policy.resumable {
-            self.calls[id].order.message = message;
+            self.calls[id].submission.message = message;
         }
         self.note_turn();
     }
@@ -178,7 +178,7 @@ impl Machine {
             return None;
         };
         let id = self.sending.take()?;
-        (self.calls[id].order.message, self.stall) = (message, Stall::No);
+        (self.calls[id].submission.message, self.stall) = (message, Stall::No);
         self.land(id);
         Some(id)
     }
@@ -205,5 +205,5 @@ impl Machine {
 /// The token of the call that is being sent. A callback's answer borrows nothing.
 #[inline]
 pub(super) fn loan_of(calls: &Slab<Pending>, sending: Option<CallId>) -> &ExtendedToken {
-    sending.map_or(ExtendedToken::NONE, |id| &calls[id].order.loan)
+    sending.map_or(ExtendedToken::NONE, |id| &calls[id].submission.loan)
 }

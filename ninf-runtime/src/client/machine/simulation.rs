@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::tests::{MODULE, NOW, order, pair};
+use super::tests::{MODULE, NOW, pair, submission};
 use super::*;
 use crate::marshal::{Signature, Workspace};
 use crate::transport::tests::{Ends, Transport};
@@ -93,8 +93,8 @@ impl<E: Endpoint> Endpoint for Rationed<'_, E> {
 
 struct World<'a> {
     random: fastrand::Rng,
-    client: Machine,
-    worker: worker::Machine<Catalog>,
+    client: StateMachine,
+    worker: worker::StateMachine<Catalog>,
     transport: Option<Transport>,
     /// `None` while it is down.
     link: Option<Wire>,
@@ -179,18 +179,19 @@ impl World<'_> {
             self.random.usize(..3),
         );
         let bytes = vec![self.calls.len() as u8; len];
-        let mut order = order(MODULE.routine(1), vec![Arg::input(bytes), Arg::none()]);
+        let mut submission = submission(MODULE.routine(1), vec![Arg::input(bytes), Arg::none()]);
         let is_future = self.random.u8(..4) == 0;
-        order.while_polled = is_future;
+        submission.while_polled = is_future;
         match self.random.u8(..8) {
-            0 => order.timeout = Some(Duration::from_secs(1)),
+            0 => submission.timeout = Some(Duration::from_secs(1)),
             1 => {
-                order.timeouts = Some(Timeouts::new().execution(Duration::from_millis(500)).into())
+                submission.timeouts =
+                    Some(Timeouts::new().execution(Duration::from_millis(500)).into())
             }
             _ => {}
         }
-        let may_fail = order.timeout.is_some() || order.timeouts.is_some();
-        let id = Some(self.client.start(order));
+        let may_fail = submission.timeout.is_some() || submission.timeouts.is_some();
+        let id = Some(self.client.start(submission));
         self.calls.push(Record {
             id,
             len,

@@ -4,10 +4,10 @@
 //! Later results wait behind it, so that a call's success shows that earlier files are in place.
 
 use super::clock::Alarm;
-use super::{CallId, Machine, Reply, Stage};
+use super::{CallId, Reply, Stage, StateMachine};
 use crate::{Error, Result};
 
-impl Machine {
+impl StateMachine {
     /// Ends a call that has left the flight, now or once the files are in place.
     #[inline]
     pub(super) fn finish_after_files(&mut self, id: CallId, outcome: Result<Reply>) {

@@ -35,8 +35,8 @@ const BIG: usize = 2 << 20;
 const SECOND: Duration = Duration::from_secs(1);
 
 struct Pair {
-    client: Machine,
-    worker: worker::Machine<Catalog>,
+    client: StateMachine,
+    worker: worker::StateMachine<Catalog>,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -51,10 +51,10 @@ fn step(from: &mut impl Endpoint, to: &mut impl Endpoint) -> bool {
 pub(super) fn pair(
     timeouts: Timeouts,
     is_remote: bool,
-) -> (Machine, worker::Machine<Catalog>, Arc<AtomicBool>) {
+) -> (StateMachine, worker::StateMachine<Catalog>, Arc<AtomicBool>) {
     let cancelled = Arc::new(AtomicBool::new(false));
     let (now, usage) = (|| NOW.get(), || Some((1 << 30, 0.0)));
-    let mut client = Machine::new(
+    let mut client = StateMachine::new(
         now,
         Policy::new(timeouts, is_remote, MAX_MESSAGE),
         FileQueue::default(),
@@ -79,10 +79,10 @@ pub(super) fn pair(
         silence: is_remote.then_some(3 * interval),
         reconnect,
     };
-    (client, worker::Machine::new(host, terms), cancelled)
+    (client, worker::StateMachine::new(host, terms), cancelled)
 }
 
-pub(super) fn order(routine: &Routine, args: Vec<Arg<'_, '_>>) -> Order {
+pub(super) fn submission(routine: &Routine, args: Vec<Arg<'_, '_>>) -> Submission {
     let request = caller::request(
         Signature::of(routine.method()),
         routine.fingerprint(),
@@ -91,7 +91,7 @@ pub(super) fn order(routine: &Routine, args: Vec<Arg<'_, '_>>) -> Order {
     )
     .unwrap();
     let (routine, message, plan) = (routine.clone(), request.message, request.plan);
-    Order {
+    Submission {
         routine,
         message,
         plan,
@@ -120,10 +120,10 @@ impl Pair {
         }
     }
 
-    fn start(&mut self, bytes: Vec<u8>, change: impl FnOnce(&mut Order)) -> CallId {
-        let mut order = order(MODULE.routine(0), vec![Arg::input(bytes)]);
-        change(&mut order);
-        self.client.start(order)
+    fn start(&mut self, bytes: Vec<u8>, change: impl FnOnce(&mut Submission)) -> CallId {
+        let mut submission = submission(MODULE.routine(0), vec![Arg::input(bytes)]);
+        change(&mut submission);
+        self.client.start(submission)
     }
 
     /// The seconds until the client gives up on a worker that it hears nothing from.
@@ -144,7 +144,7 @@ impl Pair {
         self.settle();
         match self.worker.next_prepared()? {
             Next::Run(task) => Some(task),
-            Next::Chore(_) | Next::Close => None,
+            Next::ReceivedOperation(_) | Next::Close => None,
         }
     }
 
@@ -242,7 +242,7 @@ fn a_cancel_in_mid_transfer_leaves_the_connection_usable() {
 fn a_timeout_ends_the_worker_only_if_the_routine_outlasts_the_grace() {
     for returns in [true, false] {
         let mut pair = Pair::new();
-        let id = pair.start(vec![1], |order| order.timeout = Some(2 * SECOND));
+        let id = pair.start(vec![1], |submission| submission.timeout = Some(2 * SECOND));
         let task = pair.next_task().unwrap();
         pair.pass(SECOND).unwrap();
         assert_eq!(pair.outcome(id), None);
@@ -261,7 +261,7 @@ fn a_timeout_ends_the_worker_only_if_the_routine_outlasts_the_grace() {
 #[test]
 fn a_future_that_is_not_polled_loses_its_turn_and_still_runs_once() {
     let mut pair = Pair::new();
-    let stalled = pair.start(vec![1; BIG], |order| order.while_polled = true);
+    let stalled = pair.start(vec![1; BIG], |submission| submission.while_polled = true);
     let behind = pair.start(vec![2], |_| {});
     pair.client.lend(behind);
     assert!(pair.serve().is_empty());
@@ -279,9 +279,9 @@ fn a_reply_is_kept_until_it_is_acknowledged() {
     let task = pair.next_task().unwrap();
     pair.worker.finish_task(task);
     while step(&mut pair.worker, &mut pair.client) {}
-    assert!(pair.worker.host.workspace.pool.is_empty());
+    assert!(pair.worker.host.workspace.cache.is_empty());
     pair.settle();
-    assert!(!pair.worker.host.workspace.pool.is_empty());
+    assert!(!pair.worker.host.workspace.cache.is_empty());
 }
 
 #[test]
@@ -321,8 +321,8 @@ fn the_silence_allowed_follows_the_links_delay_unless_it_is_fixed() {
 #[test]
 fn an_execution_timeout_starts_with_the_calls_turn() {
     let mut pair = Pair::with(Timeouts::new().execution(10 * SECOND));
-    let first = pair.start(vec![1], |order| {
-        order.timeouts = Some(Timeouts::new().execution(Duration::MAX).into())
+    let first = pair.start(vec![1], |submission| {
+        submission.timeouts = Some(Timeouts::new().execution(Duration::MAX).into())
     });
     let second = pair.start(vec![2], |_| {});
     let task = pair.next_task().unwrap();
@@ -360,7 +360,7 @@ fn the_grace_waits_until_the_worker_has_heard_the_cancel() {
         worker,
         cancelled,
     };
-    let id = pair.start(vec![1], |order| order.timeout = Some(SECOND));
+    let id = pair.start(vec![1], |submission| submission.timeout = Some(SECOND));
     let _task = pair.next_task().unwrap();
     (0..20).for_each(|_| {
         pair.pass(SECOND)
@@ -404,7 +404,7 @@ fn a_transfer_that_is_cut_again_and_again_ends() {
 fn a_call_that_has_long_waited_behind_a_callback_says_so_once() {
     let mut pair = Pair::new();
     let args = vec![Arg::input(vec![1u8]), Arg::none()];
-    let asking = pair.client.start(order(MODULE.routine(1), args));
+    let asking = pair.client.start(submission(MODULE.routine(1), args));
     let _task = pair.next_task().unwrap();
     (pair.worker.ask_with(1, |_| vec![Arg::input(vec![2u8])])).unwrap();
     pair.settle();

@@ -1,22 +1,27 @@
 //! What the [trace](crate::trace) is told of calls. Without one, each hook is a single test.
 
-use super::{CallId, Machine, Reply};
+use super::{CallId, Reply, StateMachine};
 use crate::wire::Status;
 use crate::{Error, ErrorKind, Result};
 
-impl Machine {
+impl StateMachine {
     #[inline]
     pub(super) fn trace_turn(&self) {
         if let Some(track) = &self.trace
             && let Some(&id) = self.flight.front()
         {
-            track.call_began(id, &self.calls[id].order.routine);
+            track.call_began(id, &self.calls[id].submission.routine);
         }
     }
 
     pub(super) fn trace_ask(&self, id: CallId, position: usize) {
         if let Some(track) = &self.trace {
-            let param = self.calls[id].order.routine.method().params.get(position);
+            let param = self.calls[id]
+                .submission
+                .routine
+                .method()
+                .params
+                .get(position);
             let name = param.map(|param| param.name.as_str()).unwrap_or_default();
             track.callback_began(format!("callback {name}").trim_end());
         }
@@ -52,7 +57,7 @@ impl Machine {
         });
         if let Some(track) = &self.trace {
             let stats = has_reply.then_some(&call.stats);
-            track.call_ended(id, &call.order.routine, stats, error.as_ref());
+            track.call_ended(id, &call.submission.routine, stats, error.as_ref());
         }
     }
 }

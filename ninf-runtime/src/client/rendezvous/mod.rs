@@ -1,6 +1,6 @@
 //! Where workers dial back to: one Unix socket, and a TCP port only if a site needs one.
 
-mod desk;
+mod acceptor;
 mod port;
 #[cfg(test)]
 mod tests;
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::task::AbortHandle;
 
-use self::desk::Desk;
+use self::acceptor::Acceptor;
 use self::port::Port;
 use super::job::Job;
 use super::supervisor;
@@ -22,7 +22,7 @@ use crate::worker::Contact;
 use crate::{Error, Result, lock, os};
 
 pub(super) struct Rendezvous {
-    desk: Arc<Desk>,
+    acceptor: Arc<Acceptor>,
     local_name: String,
     next_worker: AtomicU64,
     ports: Mutex<Vec<Port>>,
@@ -46,18 +46,18 @@ impl Rendezvous {
             let local_name = format!("ninf-{}", os::random_hex(12)?);
             let socket = UnixListener::bind_addr(&os::local_address(&local_name)?)?;
             socket.set_nonblocking(true)?;
-            let (socket, desk) = (
+            let (socket, acceptor) = (
                 tokio::net::UnixListener::from_std(socket)?,
-                Arc::new(Desk::new()?),
+                Arc::new(Acceptor::new()?),
             );
             let _listening = Task(
                 runtime
-                    .spawn(desk.clone().listen_locally(socket))
+                    .spawn(acceptor.clone().listen_locally(socket))
                     .abort_handle(),
             );
             let (next_worker, ports) = (AtomicU64::new(1), Mutex::default());
             std::io::Result::Ok(Self {
-                desk,
+                acceptor,
                 local_name,
                 next_worker,
                 ports,
@@ -72,7 +72,7 @@ impl Rendezvous {
     }
 
     pub fn secret(&self) -> &Secret {
-        &self.desk.secret
+        &self.acceptor.secret
     }
 
     /// Numbers `count` workers. The first number also names their job.
@@ -81,7 +81,7 @@ impl Rendezvous {
     }
 
     pub fn expect(&self, number: u64, job: &Arc<Job>) {
-        self.desk.expect(number, job);
+        self.acceptor.expect(number, job);
     }
 
     /// What a job's workers are told. This opens a port if the site needs one.
@@ -96,7 +96,7 @@ impl Rendezvous {
                 ..contact
             });
         }
-        (contact.key, contact.in_clear) = (Some(self.desk.identity.public()), !site.encrypt);
+        (contact.key, contact.in_clear) = (Some(self.acceptor.identity.public()), !site.encrypt);
         if site.path == PathChoice::Relay {
             return Ok(contact);
         }
@@ -132,7 +132,7 @@ impl Rendezvous {
                 ..contact
             });
         }
-        match Port::open(&self.desk, only, site.ports.clone()) {
+        match Port::open(&self.acceptor, only, site.ports.clone()) {
             Ok(port) => {
                 contact.port = port.number;
                 ports.push(port);

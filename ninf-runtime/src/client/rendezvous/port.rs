@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
 
 use super::Task;
-use super::desk::{Desk, Door};
+use super::acceptor::{Acceptor, Listener};
 use crate::client::supervisor;
 use crate::transport::Socket;
 use crate::{Error, ErrorKind, Result};
@@ -33,7 +33,7 @@ pub(super) struct Port {
 impl Port {
     /// Listens on the first free port of `range`, or on any; at `only` that address, or at all.
     pub fn open(
-        desk: &Arc<Desk>,
+        acceptor: &Arc<Acceptor>,
         only: Option<IpAddr>,
         range: Option<RangeInclusive<u16>>,
     ) -> Result<Self> {
@@ -61,7 +61,11 @@ impl Port {
             .map_err(|error| {
                 Error::system("listen on a TCP port (see `ports` and `path`)", error)
             })?;
-        let _listening = Task(runtime.spawn(accept(desk.clone(), socket)).abort_handle());
+        let _listening = Task(
+            runtime
+                .spawn(accept(acceptor.clone(), socket))
+                .abort_handle(),
+        );
         Ok(Self {
             number,
             only,
@@ -92,13 +96,13 @@ fn listen(only: Option<IpAddr>, port: u16) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-async fn accept(desk: Arc<Desk>, socket: TcpListener) {
+async fn accept(acceptor: Arc<Acceptor>, socket: TcpListener) {
     let mut strangers: VecDeque<(Instant, JoinHandle<_>)> = VecDeque::new();
     loop {
         let stream = match socket.accept().await {
             Ok((stream, _)) => stream,
             Err(error) => {
-                desk.cannot_accept(error).await;
+                acceptor.cannot_accept(error).await;
                 continue;
             }
         };
@@ -128,7 +132,7 @@ async fn accept(desk: Arc<Desk>, socket: TcpListener) {
                 .map_or(PATIENCE_WITH_SILENCE, |_| LEAST_PATIENCE);
             strangers.push_back((
                 Instant::now() + patience,
-                tokio::spawn(desk.clone().admit(link, Door::Network(reached))),
+                tokio::spawn(acceptor.clone().admit(link, Listener::Network(reached))),
             ));
         }
     }

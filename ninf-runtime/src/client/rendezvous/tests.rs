@@ -1,4 +1,4 @@
-//! Who the desk lets in, with peers that ignore its proof and press on.
+//! Who the acceptor lets in, with peers that ignore its proof and press on.
 
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -9,15 +9,19 @@ use crate::wire::{Challenge, Greeting, Hello, Kind, Proof};
 
 /// Whether a peer is let in that proves `secret`, over TLS with `keys` if any.
 fn is_admitted(
-    desk: &Arc<Desk>,
+    acceptor: &Arc<Acceptor>,
     secret: &Secret,
     side: Side,
     keys: Option<(Identity, PublicKey)>,
 ) -> bool {
     let (near, far) = UnixStream::pair().unwrap();
-    let (runtime, desk) = (supervisor::runtime().unwrap(), desk.clone());
-    let verdict =
-        runtime.spawn(async move { desk.identify(Socket::unix(near).unwrap()).await.is_some() });
+    let (runtime, acceptor) = (supervisor::runtime().unwrap(), acceptor.clone());
+    let verdict = runtime.spawn(async move {
+        acceptor
+            .identify(Socket::unix(near).unwrap())
+            .await
+            .is_some()
+    });
 
     let socket = Socket::unix(far).unwrap();
     let mut link: Box<dyn Link> = match keys {
@@ -43,31 +47,31 @@ fn is_admitted(
 
 #[test]
 fn only_the_runs_secret_and_keys_get_in() {
-    let desk = Arc::new(Desk::new().unwrap());
-    let (ours, other) = (&desk.secret, &Secret::new().unwrap());
+    let acceptor = Arc::new(Acceptor::new().unwrap());
+    let (ours, other) = (&acceptor.secret, &Secret::new().unwrap());
     let keys = |own: &Secret, peer: &Identity| Some((own.worker_identity(), peer.public()));
 
-    assert!(is_admitted(&desk, ours, Side::Worker, None));
-    assert!(!is_admitted(&desk, other, Side::Worker, None));
+    assert!(is_admitted(&acceptor, ours, Side::Worker, None));
+    assert!(!is_admitted(&acceptor, other, Side::Worker, None));
     assert!(
-        !is_admitted(&desk, ours, Side::Client, None),
+        !is_admitted(&acceptor, ours, Side::Client, None),
         "the client's own proof, sent back"
     );
 
     assert!(is_admitted(
-        &desk,
+        &acceptor,
         ours,
         Side::Worker,
-        keys(ours, &desk.identity)
+        keys(ours, &acceptor.identity)
     ));
     assert!(!is_admitted(
-        &desk,
+        &acceptor,
         ours,
         Side::Worker,
-        keys(other, &desk.identity)
+        keys(other, &acceptor.identity)
     ));
     assert!(!is_admitted(
-        &desk,
+        &acceptor,
         ours,
         Side::Worker,
         keys(ours, &Identity::new().unwrap())
@@ -78,11 +82,11 @@ fn only_the_runs_secret_and_keys_get_in() {
 fn a_worker_of_another_release_is_shown_this_version() {
     let (near, mut far) = UnixStream::pair().unwrap();
     std::io::Write::write_all(&mut far, b"Nf\x63\x01\0\0\0\0\0\0\0\0\0\0\0\0").unwrap();
-    let desk = Desk::new().unwrap();
+    let acceptor = Acceptor::new().unwrap();
     let runtime = supervisor::runtime().unwrap();
     assert!(
         runtime
-            .block_on(desk.identify(Socket::unix(near).unwrap()))
+            .block_on(acceptor.identify(Socket::unix(near).unwrap()))
             .is_none()
     );
     let mut answer = Vec::new();

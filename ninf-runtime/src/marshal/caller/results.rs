@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ninf_model::{Layout, Number, Param, Shape, Type};
 
 use super::{Drafts, Place, Plan, Slot, Stores, select};
-use crate::data::{Buffer, BufferHolder, ExtendedToken, Pool, Region, Repr, Value};
+use crate::data::{Buffer, BufferCache, BufferHolder, ExtendedToken, Region, Repr, Value};
 use crate::marshal::reader::{Block, FileSlot, Reader};
 use crate::marshal::{Signature, complete, unsupported};
 use crate::os::files::{FileQueue, IncomingFile, Promise, Replacement};
@@ -150,7 +150,7 @@ impl Results {
                     if param.has_length() {
                         (layout.shape, layout.section) = (layout.lengths(), None);
                     }
-                    reader.own_array(*number, layout, block, &Pool::default())
+                    reader.own_array(*number, layout, block, &BufferCache::default())
                 }
             },
             (Type::String, _) => reader.encoded(),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Engine;
 use crate::lock;
-use crate::pool::burst::Pace;
+use crate::pool::batch::Pace;
 use crate::pool::state::State;
 
 /// With more calls than this in flight, a member's calls are so short that a `map` polls for them.
@@ -32,18 +32,18 @@ impl Guard<'_> {
 
     /// As `drive`, after a deferred call.
     pub fn drive_in_bursts(&mut self) {
-        match self.burst.note_call(Instant::now()) {
+        match self.batch.note_call(Instant::now()) {
             Pace::Alone => {
                 self.drive();
-                self.burst.resume();
+                self.batch.resume();
             }
             Pace::BatchIsFull if !self.is_closed => {
                 self.step(0);
-                self.burst.resume();
+                self.batch.resume();
             }
             Pace::BatchIsFull | Pace::Gathering => {}
         }
-        self.burst
+        self.batch
             .end()
             .into_iter()
             .for_each(|end| self.look_by(end));

@@ -10,13 +10,13 @@ use ninf_scheduler::TaskId;
 use crate::client::callback::{self, Answerer};
 use crate::client::interrupt::{self, thread_waker};
 use crate::client::supervisor;
-use crate::client::ticket::{Draft, StatsHook};
+use crate::client::worker_call::{Draft, StatsHook};
 use crate::flow::Keeper;
 use crate::os::parting;
 use crate::pool::Engine;
-use crate::pool::burst::Burst;
-use crate::pool::claim::deadlock;
-use crate::pool::job::Job;
+use crate::pool::batch::Batch;
+use crate::pool::marshalled::MarshalledCall;
+use crate::pool::pool_call::deadlock;
 use crate::pool::state::State;
 use crate::pool::task::Owner;
 use crate::{Error, ErrorKind, Result, Stats, lock};
@@ -72,7 +72,7 @@ impl Engine {
             self.attend();
             drop(self.lock_with_room(None)?);
         }
-        let (job, delivery) = Job::new(draft, answerer, self, keeper)?;
+        let (marshalled, delivery) = MarshalledCall::new(draft, answerer, self, keeper)?;
         let mut state = self.lock();
         if !std::mem::replace(&mut state.graph.deferred.is_listed, true) {
             let mut pools = lock(&POOLS);
@@ -84,7 +84,7 @@ impl Engine {
             HOOK.call_once(|| parting::at_exit(report_all));
         }
         state.graph.deferred.unfinished += 1;
-        state.submit(job, Owner::Deferred(delivery.report));
+        state.submit(marshalled, Owner::Deferred(delivery.report));
         state.drive_in_bursts();
         self.was_full.store(state.is_full(), Relaxed);
         Ok(())
@@ -93,7 +93,7 @@ impl Engine {
     /// The caller is about to wait, so the pool's own thread must see to the rest.
     pub fn attend(&self) {
         let mut state = self.lock();
-        state.burst = Burst::default();
+        state.batch = Batch::default();
         state.drive();
     }
 
@@ -169,7 +169,7 @@ impl State {
         let unfinished = self.unfinished_deferred();
         let routines = unfinished
             .iter()
-            .map(|&id| self.tasks[id].job.routine.to_string());
+            .map(|&id| self.tasks[id].marshalled.routine.to_string());
         let routines = Vec::from_iter(routines.collect::<BTreeSet<_>>()).join(", ");
         let dropped = (!unfinished.is_empty()).then(|| {
             let calls = parting::count(unfinished.len(), "deferred call");

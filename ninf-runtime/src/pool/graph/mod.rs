@@ -2,20 +2,20 @@
 //!
 //! A task waits on the datums that it reads, so the graph has no edges of its own, and spans pools.
 //! It may follow the call that makes its input to the same worker, without waiting for the reply.
-//! [`staging`] brings its inputs to the worker, and [`landing`] takes in what comes back.
+//! [`staging`] brings its inputs to the worker, and [`completion`] takes in what comes back.
 
+mod completion;
 mod deferred;
+mod draining;
 mod inbox;
-mod landing;
 mod staging;
-mod tenure;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(super) use completion::InFlightData;
 pub(super) use deferred::Deferred;
 pub(crate) use inbox::{Inbox, Note};
-pub(super) use landing::Cargo;
 use ninf_scheduler::{Placement, TaskId, WorkerId};
 pub(super) use staging::Staging;
 
@@ -23,7 +23,7 @@ use super::engine::Signal;
 use super::state::State;
 use super::task::Owner;
 use crate::Error;
-use crate::flow::{Counters, Depot, Outlook, Stake, Waiter};
+use crate::flow::{Counters, DataDependencies, Readiness, RemoteStore, Waiter};
 
 pub(super) struct Graph {
     pub inbox: Arc<Inbox>,
@@ -35,7 +35,7 @@ pub(super) struct Graph {
 
 /// A task's part in the graph.
 pub(super) struct Flow {
-    pub stake: Stake,
+    pub dependencies: DataDependencies,
     /// One of its inputs will send a note.
     is_watching: bool,
     /// The task only copies its inputs away from this worker.
@@ -52,16 +52,16 @@ impl Graph {
         }
     }
 
-    /// `None` for another pool's depot.
-    pub fn worker_of(&self, depot: &Depot) -> Option<WorkerId> {
-        Arc::ptr_eq(&depot.pool, &self.counters).then_some(depot.member)
+    /// `None` for another pool's store.
+    pub fn worker_of(&self, store: &RemoteStore) -> Option<WorkerId> {
+        Arc::ptr_eq(&store.pool, &self.counters).then_some(store.member)
     }
 }
 
 impl Flow {
-    pub fn new(stake: Stake) -> Self {
+    pub fn new(dependencies: DataDependencies) -> Self {
         Self {
-            stake,
+            dependencies,
             is_watching: false,
             moves_from: None,
         }
@@ -72,9 +72,9 @@ impl State {
     /// Lets go of the data of a task that has ended. Its outputs that are not made get the `cause`.
     pub(super) fn release(&mut self, id: TaskId, cause: Option<&Error>) {
         if let Some(mut flow) = self.tasks[id].flow.take() {
-            cause.inspect(|cause| flow.stake.fail(cause));
-            if !flow.stake.keepers.is_empty() {
-                (self.to_drop).push(Box::new(std::mem::take(&mut flow.stake.keepers)));
+            cause.inspect(|cause| flow.dependencies.fail(cause));
+            if !flow.dependencies.keepers.is_empty() {
+                (self.to_drop).push(Box::new(std::mem::take(&mut flow.dependencies.keepers)));
             }
         }
     }
@@ -86,21 +86,21 @@ impl State {
         let Some(flow) = flow.filter(|_| self.schedule.awaits_placement(id)) else {
             return;
         };
-        let worker_of = |depot: Option<Arc<Depot>>| self.graph.worker_of(&*depot?);
+        let worker_of = |store: Option<Arc<RemoteStore>>| self.graph.worker_of(&*store?);
         let (mut pinned, mut followed, mut is_blocked, mut watched) = (None, None, false, None);
-        for read in &flow.stake.reads {
-            match read.datum.outlook() {
-                (Outlook::Failed(cause), _) => {
+        for read in &flow.dependencies.reads {
+            match read.datum.readiness() {
+                (Readiness::Failed(cause), _) => {
                     // The outputs get the cause as it is, so that it does not grow along a chain.
                     let cause = cause.tracked();
                     self.release(id, Some(&cause));
                     return self.end(id, cause.within("an input has failed"));
                 }
-                (Outlook::Ready(home), _) if read.is_pinned && pinned.is_none() => {
+                (Readiness::Ready(home), _) if read.is_pinned && pinned.is_none() => {
                     pinned = worker_of(home);
                 }
-                (Outlook::Ready(_), _) => {}
-                (Outlook::Pending(maker), seen) => {
+                (Readiness::Ready(_), _) => {}
+                (Readiness::Pending(maker), seen) => {
                     let maker = worker_of(maker);
                     let blocks = maker.is_none() || followed.is_some_and(|it| Some(it) != maker);
                     if watched.is_none() || (blocks && !is_blocked) {
@@ -134,10 +134,10 @@ impl State {
                     }
                 }
                 Note::Redo(recipe) => {
-                    if let Some(stake) = Stake::repeating(&recipe) {
-                        let mut job = recipe.job.again();
-                        job.flow = Some(Flow::new(stake).into());
-                        self.submit(job, Owner::Pool);
+                    if let Some(dependencies) = DataDependencies::repeating(&recipe) {
+                        let mut marshalled = recipe.marshalled.again();
+                        marshalled.flow = Some(Flow::new(dependencies).into());
+                        self.submit(marshalled, Owner::Pool);
                     }
                 }
             }

@@ -1,21 +1,24 @@
 //! Bringing a call's inputs to its worker, and sending it.
 //!
-//! A call is sent right behind the errands that bring its inputs. If one of those fails, the worker
+//! A call is sent right behind the store operations that bring its inputs. If one of those fails, the worker
 //! refuses the call without running it, and it is tried again.
 
 use std::sync::Arc;
 
 use ninf_scheduler::{Purpose, WorkerId};
 
-use super::landing::{Cargo, Trip, Voyage};
-use crate::client::ticket::{Outcome, Ticket};
-use crate::flow::{Depot, Incoming, Move, Payload, Replica, Route, Stake, Tenancy, Use, Way};
+use super::completion::{CallData, InFlightData, Transfer};
+use crate::client::worker_call::{Outcome, WorkerCall};
+use crate::flow::{
+    DataDependencies, DataRoute, Incoming, Move, Payload, RemoteStore, Replica, StoreGuard, Use,
+    Way,
+};
 use crate::pool::is_loss;
-use crate::pool::job::Job;
+use crate::pool::marshalled::MarshalledCall;
 use crate::pool::member::Attempt;
 use crate::pool::state::State;
 use crate::store::Form;
-use crate::store::order::{self, Binding, Errand, Keep, Order, Read};
+use crate::store::request::{self, Binding, Keep, Read, StoreOperation, StoreRequest};
 use crate::wire::STORE;
 use crate::{Error, ErrorKind, Result, Stats};
 
@@ -41,26 +44,29 @@ enum Source {
 
 /// An input on its way from another worker to the client.
 struct Relay {
-    ticket: Ticket<'static>,
+    worker_call: WorkerCall<'static>,
     incoming: Incoming,
     form: Form,
     source: Arc<Replica>,
 }
 
-enum Hitch {
+enum StagingError {
     Unready,
     Call(Error),
     Worker(Error),
 }
 
 impl State {
-    fn stake(&self, purpose: Purpose) -> Option<(&Stake, &Arc<Job>)> {
+    fn dependencies(&self, purpose: Purpose) -> Option<(&DataDependencies, &Arc<MarshalledCall>)> {
         match purpose {
             Purpose::Task(id) => {
                 let task = self.tasks.get(id)?;
-                Some((&task.flow.as_ref()?.stake, &task.job))
+                Some((&task.flow.as_ref()?.dependencies, &task.marshalled))
             }
-            Purpose::Setup(at) => Some((self.setups[at].stake.as_ref()?, &self.setups[at].job)),
+            Purpose::Setup(at) => Some((
+                self.setups[at].dependencies.as_ref()?,
+                &self.setups[at].marshalled,
+            )),
             Purpose::Probe | Purpose::Transfer => None,
         }
     }
@@ -69,7 +75,7 @@ impl State {
     pub(in crate::pool) fn begin_staging(&mut self, id: WorkerId, purpose: Purpose) -> Result<()> {
         let flow = |task| self.tasks[task].flow.as_ref();
         let is_move = matches!(purpose, Purpose::Task(it) if flow(it).is_some_and(|it| it.moves_from.is_some()));
-        let inputs = self.stake(purpose).map_or(0, |it| it.0.reads.len());
+        let inputs = self.dependencies(purpose).map_or(0, |it| it.0.reads.len());
         let sources = (0..inputs).map(|_| Source::Unknown).collect();
         let member = &mut self.members[id];
         member.staging = Some(Staging {
@@ -78,11 +84,11 @@ impl State {
             sources,
         });
         member.touch(&mut self.touched);
-        if member.depot.is_none() {
+        if member.store.is_none() {
             let (site, pool) = (&self.places[member.site].site, self.graph.counters.clone());
-            let depot = Tenancy::new(site, &member.worker, pool, id, member.waker());
-            let hello = member.depot.insert(depot).hello();
-            self.transfer(id, hello, None, Trip::Hello, 0)?;
+            let store = StoreGuard::new(site, &member.worker, pool, id, member.waker());
+            let hello = member.store.insert(store).hello();
+            self.transfer(id, hello, None, Transfer::Hello, 0)?;
         }
         self.stage(id)
     }
@@ -96,10 +102,10 @@ impl State {
         match (self.gather(id, &mut staging), staging.purpose) {
             (Ok(true), _) => return self.depart(id, staging),
             (Ok(false), _) => self.members[id].staging = Some(staging),
-            (Err(Hitch::Worker(error)), _) => return Err(error),
-            (Err(Hitch::Unready), Purpose::Task(_)) => self.schedule.unstage(id),
-            (Err(Hitch::Call(error)), Purpose::Task(task)) => self.end(task, error),
-            (Err(Hitch::Call(error)), Purpose::Setup(setup)) => {
+            (Err(StagingError::Worker(error)), _) => return Err(error),
+            (Err(StagingError::Unready), Purpose::Task(_)) => self.schedule.unstage(id),
+            (Err(StagingError::Call(error)), Purpose::Task(task)) => self.end(task, error),
+            (Err(StagingError::Call(error)), Purpose::Setup(setup)) => {
                 self.schedule.unstage(id);
                 return self.set_up(setup, Err(error), Stats::default());
             }
@@ -111,10 +117,10 @@ impl State {
     /// Lets other workers know of the copies that are held up by a long routine.
     pub(in crate::pool) fn note_delays(&self) {
         let late = (self.members.iter())
-            .filter(|it| it.1.depot.is_some() && self.schedule.is_late(it.0, self.now));
+            .filter(|it| it.1.store.is_some() && self.schedule.is_late(it.0, self.now));
         for attempt in late.flat_map(|it| &it.1.flight) {
-            let held_up =
-                (attempt.cargo.incoming()).filter(|_| attempt.ticket.is_behind_a_routine());
+            let held_up = (attempt.data_in_flight.incoming())
+                .filter(|_| attempt.worker_call.is_behind_a_routine());
             held_up.inspect(|it| it.delay());
         }
     }
@@ -130,7 +136,7 @@ impl State {
             let has_come = loop {
                 *source = match std::mem::replace(source, Source::Unknown) {
                     Source::Held(replica, _) if replica.is_gone() => match replica.fault() {
-                        Some(error) => return Err(Hitch::Call(error.clone())),
+                        Some(error) => return Err(StagingError::Call(error.clone())),
                         None => Source::Unknown,
                     },
                     Source::Unknown => match self.fetch(id, staging.purpose, index)? {
@@ -154,42 +160,47 @@ impl State {
             };
             is_complete &= has_come;
         }
-        if let Some((stake, job)) = self.stake(staging.purpose).filter(|_| is_complete) {
-            (stake.check_orders(job.routine.method())).map_err(Hitch::Call)?;
+        if let Some((dependencies, marshalled)) =
+            self.dependencies(staging.purpose).filter(|_| is_complete)
+        {
+            (dependencies.check_orders(marshalled.routine.method())).map_err(StagingError::Call)?;
         }
         Ok(is_complete)
     }
 
     /// Starts an input on its way. `Unknown` means later.
     fn fetch(&mut self, id: WorkerId, purpose: Purpose, index: usize) -> Staged<Source> {
-        let (member, (stake, _)) = (
+        let (member, (dependencies, _)) = (
             &self.members[id],
-            self.stake(purpose).ok_or(Hitch::Unready)?,
+            self.dependencies(purpose).ok_or(StagingError::Unready)?,
         );
-        let (depot, datum) = (member.depot().clone(), &stake.reads[index].datum);
-        depot
+        let (store, datum) = (member.store().clone(), &dependencies.reads[index].datum);
+        store
             .fault()
-            .map_or(Ok(()), |error| Err(Hitch::Worker(error)))?;
-        let is_open = |source: &Depot| {
+            .map_or(Ok(()), |error| Err(StagingError::Worker(error)))?;
+        let is_open = |source: &RemoteStore| {
             let walls = || {
                 self.graph
                     .walls
-                    .get(&(depot.site.clone(), source.site.clone()))
+                    .get(&(store.site.clone(), source.site.clone()))
             };
             !member.unreachable.contains(&source.id)
-                && (source.host == depot.host || walls() < Some(&WALL))
+                && (source.host == store.host || walls() < Some(&WALL))
         };
-        let (incoming, way) = match datum.route(&depot, is_open).map_err(Hitch::Call)? {
-            Route::Small(read) => return Ok(Source::Small(read)),
-            Route::Here(replica) => {
+        let (incoming, way) = match datum.route(&store, is_open).map_err(StagingError::Call)? {
+            DataRoute::Small(read) => return Ok(Source::Small(read)),
+            DataRoute::Here(replica) => {
                 // One that a call is making shares that call's fate.
-                let is_copy = (member.flight.iter().filter_map(|it| it.cargo.incoming()))
-                    .any(|it| Arc::ptr_eq(&it.replica, &replica));
+                let is_copy = (member
+                    .flight
+                    .iter()
+                    .filter_map(|it| it.data_in_flight.incoming()))
+                .any(|it| Arc::ptr_eq(&it.replica, &replica));
                 return Ok(Source::Held(replica, is_copy));
             }
-            Route::Wait => return Ok(Source::Unknown),
-            Route::Unready => return Err(Hitch::Unready),
-            Route::Bring(incoming, way) => (incoming, way),
+            DataRoute::Wait => return Ok(Source::Unknown),
+            DataRoute::Unready => return Err(StagingError::Unready),
+            DataRoute::Bring(incoming, way) => (incoming, way),
         };
         let key = incoming.replica.key;
         let held = Source::Held(incoming.replica.clone(), true);
@@ -197,76 +208,87 @@ impl State {
             Way::Put(form, payload) => return self.put(id, incoming, form, &payload),
             Way::Open(file) => self.transfer(
                 id,
-                Errand::Open { key, file },
+                StoreOperation::Open { key, file },
                 None,
-                Trip::Open(incoming),
+                Transfer::Open(incoming),
                 0,
             ),
             Way::Pull(form, source) => {
                 let (bytes, from) = (
                     form.bytes,
-                    source.depot.address.get().cloned().unwrap_or_default(),
+                    source.store.address.get().cloned().unwrap_or_default(),
                 );
                 self.members[id].make_room(bytes);
-                let errand = Errand::Pull {
+                let operation = StoreOperation::Pull {
                     key,
                     form,
                     from,
                     source: source.key,
                 };
-                self.transfer(id, errand, None, Trip::Pull(incoming, source), bytes)
+                self.transfer(id, operation, None, Transfer::Pull(incoming, source), bytes)
             }
             Way::Relay(form, source) => {
-                source.depot.check_size(form.bytes).map_err(Hitch::Call)?;
-                let get = Errand::Get {
+                source
+                    .store
+                    .check_size(form.bytes)
+                    .map_err(StagingError::Call)?;
+                let get = StoreOperation::Get {
                     key: source.key,
                     offset: 0,
                     len: form.bytes,
                 };
-                return Ok(match source.depot.start(get, None) {
-                    Ok(ticket) => Source::Relayed(Box::new(Relay {
-                        ticket,
+                return Ok(match source.store.start(get, None) {
+                    Ok(worker_call) => Source::Relayed(Box::new(Relay {
+                        worker_call,
                         incoming,
                         form,
                         source,
                     })),
                     Err(error) => {
-                        source.depot.bury(&error);
+                        source.store.mark_lost(&error);
                         held
                     }
                 });
             }
         };
-        started.map(|()| held).map_err(Hitch::Worker)
+        started.map(|()| held).map_err(StagingError::Worker)
     }
 
     fn relay(&mut self, id: WorkerId, relay: Box<Relay>) -> Staged<Source> {
         let member = &mut self.members[id];
-        if relay.ticket.probe(Some(&member.depot().waker)).is_none() {
+        if relay
+            .worker_call
+            .probe(Some(&member.store().waker))
+            .is_none()
+        {
             return Ok(Source::Relayed(relay));
         }
         let Relay {
-            mut ticket,
+            mut worker_call,
             incoming,
             form,
             source,
         } = *relay;
-        match Depot::answer(ticket.wait(&mut |_, _| Ok(()))) {
+        match RemoteStore::answer(worker_call.wait(&mut |_, _| Ok(()))) {
             Ok(bytes) if bytes.bytes().len() as u64 == form.bytes => {
                 source
-                    .depot
+                    .store
                     .record(&incoming.datum, Move::Fetched, form.bytes, None);
-                if member.unreachable.contains(&source.depot.id) {
-                    let sites = (member.depot().site.clone(), source.depot.site.clone());
+                if member.unreachable.contains(&source.store.id) {
+                    let sites = (member.store().site.clone(), source.store.site.clone());
                     *self.graph.walls.entry(sites).or_default() += 1;
                 }
                 return self.put(id, incoming, form, &Payload::of(bytes));
             }
             Ok(bytes) if bytes.bytes().is_empty() => {}
-            Ok(_) => return Err(Hitch::Call(Error::argument("a worker sent other data"))),
-            Err(error) if is_loss(&error) => source.depot.bury(&error),
+            Ok(_) => {
+                return Err(StagingError::Call(Error::argument(
+                    "a worker sent other data",
+                )));
+            }
+            Err(error) if is_loss(&error) => source.store.mark_lost(&error),
             Err(error) if error.kind() == ErrorKind::DataLost => incoming.datum.forget(&source),
-            Err(error) => return Err(Hitch::Call(error)),
+            Err(error) => return Err(StagingError::Call(error)),
         }
         Ok(Source::Unknown)
     }
@@ -277,20 +299,22 @@ impl State {
             self.finish(task, Ok(Outcome::Returned(Vec::new())), Stats::default());
             return Ok(());
         }
-        let (Some((stake, job)), depot) = (self.stake(purpose), self.members[id].depot()) else {
+        let (Some((dependencies, marshalled)), store) =
+            (self.dependencies(purpose), self.members[id].store())
+        else {
             return Ok(());
         };
-        let (mut voyage, mut bindings) = (Voyage::default(), Vec::<Binding>::new());
-        bindings.reserve_exact(stake.reads.len() + stake.writes.len());
-        voyage.outputs.reserve_exact(stake.writes.len());
+        let (mut call_data, mut bindings) = (CallData::default(), Vec::<Binding>::new());
+        bindings.reserve_exact(dependencies.reads.len() + dependencies.writes.len());
+        call_data.outputs.reserve_exact(dependencies.writes.len());
         let is_task = matches!(purpose, Purpose::Task(_));
-        for (input, source) in stake.reads.iter().zip(staging.sources) {
+        for (input, source) in dependencies.reads.iter().zip(staging.sources) {
             let read = match source {
                 Source::Held(replica, _) => {
                     let used = Use::new(&input.datum, replica, input.is_volatile && is_task);
                     let (key, is_last) = (used.replica.key, used.is_last);
-                    voyage.uses.push(used);
-                    match input.may_be_transposed(job.routine.method()) {
+                    call_data.uses.push(used);
+                    match input.may_be_transposed(marshalled.routine.method()) {
                         true => Read::Flat { key, is_last },
                         false => Read::Stored { key, is_last },
                     }
@@ -304,13 +328,13 @@ impl State {
                 keep: None,
             });
         }
-        for output in &stake.writes {
-            let (incoming, position) = (Incoming::new(&output.datum, depot), output.position);
+        for output in &dependencies.writes {
+            let (incoming, position) = (Incoming::new(&output.datum, store), output.position);
             let keep = Some(Keep {
                 key: incoming.replica.key,
                 // They must all fit the reply.
                 shows: u64::from(output.is_shown)
-                    * (depot.max_size / 2 / stake.writes.len() as u64),
+                    * (store.max_size / 2 / dependencies.writes.len() as u64),
             });
             match bindings.binary_search_by_key(&position, |it| it.position) {
                 Ok(at) => bindings[at].keep = keep,
@@ -323,18 +347,23 @@ impl State {
                     },
                 ),
             }
-            voyage.outputs.push((position, incoming));
+            call_data.outputs.push((position, incoming));
         }
-        let (job, fingerprint) = (job.clone(), job.routine.fingerprint());
-        let mut head = order::encode(&Order::Call {
+        let (marshalled, fingerprint) = (marshalled.clone(), marshalled.routine.fingerprint());
+        let mut head = request::encode(&StoreRequest::Call {
             fingerprint,
             bindings,
         });
-        head.extend_from_slice(&job.message.head);
-        let message = job.labelled(&job.message.share_as(STORE, head));
+        head.extend_from_slice(&marshalled.message.head);
+        let message = marshalled.labelled(&marshalled.message.share_as(STORE, head));
         let member = &mut self.members[id];
         member.make_room(0);
-        member.send(purpose, &job, message, Cargo::Voyage(voyage.into()))?;
+        member.send(
+            purpose,
+            &marshalled,
+            message,
+            InFlightData::CallData(call_data.into()),
+        )?;
         self.schedule.staged(id, self.now);
         Ok(())
     }
@@ -349,34 +378,34 @@ impl State {
         let (replica, bytes) = (incoming.replica.clone(), form.bytes);
         let checked = payload
             .check()
-            .and_then(|()| replica.depot.check_size(bytes));
-        checked.map_err(Hitch::Call)?;
+            .and_then(|()| replica.store.check_size(bytes));
+        checked.map_err(StagingError::Call)?;
         self.members[id].make_room(bytes);
-        let (key, to_disk) = (replica.key, replica.depot.is_too_big(bytes));
-        let errand = Errand::Put { key, form, to_disk };
-        (self.transfer(id, errand, Some(payload), Trip::Put(incoming), bytes))
-            .map_err(Hitch::Worker)?;
+        let (key, to_disk) = (replica.key, replica.store.is_too_big(bytes));
+        let operation = StoreOperation::Put { key, form, to_disk };
+        (self.transfer(id, operation, Some(payload), Transfer::Put(incoming), bytes))
+            .map_err(StagingError::Worker)?;
         Ok(Source::Held(replica, true))
     }
 
-    /// Sends an errand that brings so many bytes to the worker.
+    /// Sends a store operation that brings so many bytes to the worker.
     fn transfer(
         &mut self,
         id: WorkerId,
-        errand: Errand,
+        operation: StoreOperation,
         payload: Option<&Payload>,
-        trip: Trip,
+        transfer: Transfer,
         bytes: u64,
     ) -> Result<()> {
         let member = &mut self.members[id];
         member.flight.push_back(Attempt {
             purpose: Purpose::Transfer,
-            ticket: member.depot().start(errand, payload)?,
-            cargo: Cargo::Trip(trip.into()),
+            worker_call: member.store().start(operation, payload)?,
+            data_in_flight: InFlightData::Transfer(transfer.into()),
         });
         self.schedule.transfer_sent(id, bytes, self.now);
         Ok(())
     }
 }
 
-type Staged<T> = std::result::Result<T, Hitch>;
+type Staged<T> = std::result::Result<T, StagingError>;

@@ -16,7 +16,7 @@ use super::{BYTES, GREETING, MISSING, Request, STALL, Timed, no_tls};
 use crate::os::files::{FileQueue, Scratch};
 use crate::store::Form;
 use crate::store::body::{Body, IncomingBody, PIECE, Shared};
-use crate::store::order::{Address, Key, Pulled};
+use crate::store::request::{Address, Key, Pulled};
 use crate::transport::{Secret, dialling};
 use crate::{Result, is_cancelled, os};
 

@@ -13,8 +13,8 @@ use super::{BYTES, DESCRIPTOR, MISSING, NAME_LEN, Request, dial};
 use crate::data::Buffer;
 use crate::os::files::Scratch;
 use crate::store::body::{Body, Item};
-use crate::store::order::{Pulled, decode};
-use crate::store::{Form, Kind, Shelf};
+use crate::store::request::{Pulled, decode};
+use crate::store::{Form, Items, Kind};
 use crate::transport::{Link, Socket};
 
 const NAME: [u8; NAME_LEN] = [b'n'; NAME_LEN];
@@ -36,15 +36,15 @@ pub(crate) fn exercise(bytes: &[u8], scratch: &Scratch) {
 
 /// A server gives out its one item only for its own name and the item's key.
 fn serve(request: &[u8]) {
-    let mut shelf = Shelf::default();
+    let mut stored = Items::default();
     let form = Form::new(Kind::Serde, Vec::new(), STORED.len() as u64);
-    shelf.insert(
+    stored.insert(
         1,
         Item::new(form, Body::Heap(Buffer::from_vec(STORED.to_vec()))),
     );
     let server = Server {
         name: String::from_utf8_lossy(&NAME).into_owned(),
-        shelf: Arc::new(Mutex::new(shelf)),
+        stored: Arc::new(Mutex::new(stored)),
     };
     let (mut ours, theirs) = UnixStream::pair().unwrap();
     ours.write_all(request).unwrap();

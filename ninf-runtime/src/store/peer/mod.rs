@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub(super) use dial::Dialler;
 pub(super) use serve::serve;
 
-use super::order::Key;
+use super::request::Key;
 use crate::{Error, ErrorKind};
 
 /// For a connection and its handshake.

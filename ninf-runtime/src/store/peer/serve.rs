@@ -14,8 +14,8 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::{BYTES, DESCRIPTOR, MISSING, NAME_LEN, Request, STALL, Timed, no_tls};
 use crate::store::body::{Body, Item};
-use crate::store::order::{Address, Reach};
-use crate::store::{Shelf, shareable};
+use crate::store::request::{Address, Reach};
+use crate::store::{Items, shareable};
 use crate::transport::{Secret, accepting};
 use crate::{Error, Result, lock, os};
 
@@ -25,23 +25,23 @@ const MOST_CONNECTIONS: usize = 32;
 #[derive(Clone)]
 pub(super) struct Server {
     pub name: String,
-    pub shelf: Arc<Mutex<Shelf>>,
+    pub stored: Arc<Mutex<Items>>,
 }
 
 pub(in crate::store) fn serve(
-    shelf: &Arc<Mutex<Shelf>>,
+    stored: &Arc<Mutex<Items>>,
     secret: &Secret,
     reach: Reach,
 ) -> Result<Address> {
     let failed = |error| Error::system("listen for other workers (see `peer_transfers`)", error);
     let name = os::random_hex(NAME_LEN / 2).map_err(failed)?;
     let local = os::local_address(&name).and_then(|it| UnixListener::bind_addr(&it));
-    let (local, shelf) = (local.map_err(failed)?, shelf.clone());
+    let (local, stored) = (local.map_err(failed)?, stored.clone());
     let mut address = Address {
         name: name.clone(),
         ..Address::default()
     };
-    let server = Server { name, shelf };
+    let server = Server { name, stored };
     if reach == Reach::Network {
         let identity = secret.worker_identity();
         let tls = accepting(&identity, identity.public()).map_err(no_tls)?;
@@ -107,7 +107,7 @@ impl Server {
         stream.set_read_timeout(Some(STALL))?;
         stream.set_write_timeout(Some(STALL))?;
         let request = self.request(&mut stream)?;
-        let item = shareable(&self.shelf, request.key).ok();
+        let item = shareable(&self.stored, request.key).ok();
         let is_shareable = |it: &&Arc<Item>| matches!(it.body, Body::Shared(_) | Body::Own(_));
         let shared = item
             .as_ref()
@@ -130,7 +130,7 @@ impl Server {
         let connection = ServerConnection::new(tls.clone()).map_err(io::Error::other)?;
         let mut stream = StreamOwned::new(connection, Timed::new(stream)?);
         let request = self.request(&mut stream)?;
-        let item = lock(&self.shelf).get(request.key);
+        let item = lock(&self.stored).get(request.key);
         send(&mut stream, item.as_deref())
     }
 }

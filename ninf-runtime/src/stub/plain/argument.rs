@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::route::encode;
-use super::{Data, Param, Route};
+use super::encoding::encode;
+use super::{Data, Encoding, Param};
 use crate::data::Seal;
 use crate::{Arg, Element, InOut, Input};
 

@@ -1,4 +1,4 @@
-//! The owned types that can travel, and the route of each.
+//! The owned types that can travel, and the encoding of each.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::Hash;
@@ -9,7 +9,7 @@ use ninf_model::{Shape, Type};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::route::{Encoded, Number, Numbers, Route, Text};
+use super::encoding::{Encoded, Encoding, Number, Numbers, Text};
 use crate::call::Gather;
 use crate::{DataHandle, Element, FromValue, Result, Value};
 
@@ -26,10 +26,10 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Portable for T {}
     note = "for your own type, add `#[derive(Serialize, Deserialize, ninf_runtime::Data)]`; wrap another crate's in `ninf_runtime::Serde`"
 )]
 pub trait Data: Portable {
-    /// The route of one value.
-    type One: Route<Self>;
-    /// The route of a `Vec` of them.
-    type Many: Route<Vec<Self>>;
+    /// The encoding of one value.
+    type One: Encoding<Self>;
+    /// The encoding of a `Vec` of them.
+    type Many: Encoding<Vec<Self>>;
     /// The data handles to it, as a result.
     type Kept: Gather;
 
@@ -98,7 +98,7 @@ impl Data for String {
 impl<T: Data> Data for Vec<T> {
     type One = T::Many;
     type Many = Encoded;
-    type Kept = DataHandle<<T::Many as Route<Self>>::Element>;
+    type Kept = DataHandle<<T::Many as Encoding<Self>>::Element>;
 }
 
 #[diagnostic::do_not_recommend]

@@ -4,33 +4,33 @@
 //!
 //! | Trait | For | Says |
 //! |---|---|---|
-//! | [`Data`] | an owned type | by which [`Route`] it travels, alone and in a `Vec` |
+//! | [`Data`] | an owned type | by which [`Encoding`] it travels, alone and in a `Vec` |
 //! | [`Param`] | a parameter's type | its mode, the owned type behind it, and how to lend that |
 //! | [`Argument`] | what a caller passes | whether it fits a `Param` |
 //! | [`Returned`] | a result's type | its OUT values and its error type |
 
 mod argument;
+mod borrowed;
+mod callback_scope;
 pub mod check;
 mod data;
+mod encoding;
 mod files;
-mod lease;
-mod loaned;
 mod param;
 mod returned;
-mod route;
 mod sorted;
 
 use ninf_model::{Dim, Expr, Mode, Shape, Type};
 
 pub use argument::Argument;
 pub(crate) use argument::{Accepts, kind};
+pub use callback_scope::{CallbackScope, ScopeId};
 pub use data::{Data, Portable, Serde};
+pub use encoding::{Encoded, Encoding};
 pub(crate) use files::One;
 pub use files::{InFile, InOutFile, OutFile};
-pub use lease::{Lease, Ticket};
 pub use param::{Param, Shaped, Size};
 pub use returned::{Constructs, Returned, show};
-pub use route::{Encoded, Route};
 
 pub use crate::DataHandle;
 
@@ -112,8 +112,12 @@ pub fn call<'i, 'o, R: Returned>(
 }
 
 /// On a worker, runs the client's callback at `position`, whose result is a `T`.
-pub fn callback<T: Data>(ticket: Ticket, position: usize, mut args: Vec<crate::Arg<'_, '_>>) -> T {
-    if !ticket.is_valid() {
+pub fn callback<T: Data>(
+    scope_id: ScopeId,
+    position: usize,
+    mut args: Vec<crate::Arg<'_, '_>>,
+) -> T {
+    if !scope_id.is_valid() {
         let message = "a callback was used outside its call; pass it to each method that needs it";
         std::panic::resume_unwind(Box::new(Fault::from(Error::new(
             ErrorKind::Callback,

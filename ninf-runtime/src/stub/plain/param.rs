@@ -4,7 +4,7 @@ use ndarray::{Array, ArrayRef, ArrayViewMut, Dim, Dimension, IxDyn};
 use ninf_model::{Mode, Shape, Type};
 
 use super::argument::kind;
-use super::{Data, Route};
+use super::{Data, Encoding};
 use crate::data::Repr;
 use crate::{Element, Result, Value};
 
@@ -51,7 +51,7 @@ macro_rules! __ninf_by_value {
     () => {
         const MODE: $crate::model::Mode = $crate::model::Mode::In;
         type Kind =
-            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Route<
+            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Encoding<
                 Self,
             >>::Kind;
         type Held = ::core::option::Option<Self>;
@@ -59,13 +59,13 @@ macro_rules! __ninf_by_value {
         type Lent<'s, 'h: 's> = Self;
 
         fn describe() -> ($crate::model::Type, $crate::model::Shape) {
-            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Route<
+            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Encoding<
                 Self,
             >>::describe()
         }
 
         fn receive(value: $crate::Value) -> $crate::Result<::core::option::Option<Self>> {
-            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Route<
+            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Encoding<
                 Self,
             >>::decode(value)
             .map(::core::option::Option::Some)
@@ -101,7 +101,7 @@ macro_rules! borrowed {
             type Lent<'s, 'h: 's> = $lent;
 
             fn describe() -> (Type, Shape) {
-                <One<$held> as Route<$held>>::describe()
+                <One<$held> as Encoding<$held>>::describe()
             }
 
             fn receive(value: Value) -> Result<$held> {
@@ -131,7 +131,7 @@ macro_rules! borrowed {
 }
 
 borrowed! {
-    In [T] &'static T, from T, as <One<T> as Route<T>>::Kind:
+    In [T] &'static T, from T, as <One<T> as Encoding<T>>::Kind:
         |held| held => &'h T, |staged| staged => &'s T;
     InOut [T] &'static mut T, from T, as kind::Replace<T>:
         |held| held => &'h mut T, |staged| staged => &'s mut T;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Data;
-use super::route::{from_bytes, to_bytes};
+use super::encoding::{from_bytes, to_bytes};
 use crate::marshal::split_raised;
 use crate::worker::Fault;
 use crate::{Error, ErrorKind};

@@ -27,7 +27,7 @@ fn is_hashed<Collection>() -> bool {
 
 /// A key that cannot be encoded fails again, with its error, when it is written.
 fn rank(key: &impl Serialize) -> Vec<u8> {
-    super::route::to_bytes(key).unwrap_or_default()
+    super::encoding::to_bytes(key).unwrap_or_default()
 }
 
 macro_rules! leaves {
@@ -161,7 +161,7 @@ parts! {
 mod tests {
     use std::collections::{HashMap, HashSet};
 
-    use super::super::route::{from_bytes, to_bytes};
+    use super::super::encoding::{from_bytes, to_bytes};
 
     #[test]
     fn hashed_collections_give_the_same_bytes_each_time() {

@@ -95,7 +95,7 @@ impl Rings {
     /// Empties the socket if a sleeper saw something there. Returns whether it has ended.
     /// The ring must be read afterwards.
     #[inline]
-    pub(super) fn answer_door(&self) -> bool {
+    pub(super) fn answer_listener(&self) -> bool {
         if !self.is_stirred.load(Relaxed) {
             return false;
         }

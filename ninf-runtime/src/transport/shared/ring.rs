@@ -162,7 +162,7 @@ impl Shared {
     #[inline]
     pub(super) fn read_ring(&mut self, into: [&mut [u8]; 2]) -> io::Result<usize> {
         let rings = &*self.rings;
-        let has_ended = rings.answer_door();
+        let has_ended = rings.answer_listener();
         if rings.memory.long(rings.peer.canary()).load(Relaxed) != CANARY {
             return Err(corrupt());
         }

@@ -6,7 +6,7 @@ use ninf_model::{Number, Order, Param, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Repr, Scalar, Texts};
-use crate::store::order;
+use crate::store::request;
 use crate::wire::Status;
 use crate::worker::native::{from_texts, take_texts};
 use crate::{Error, ErrorKind, Result, Value};
@@ -63,7 +63,7 @@ impl Message {
             }
             _ => take_texts(value).map_or(Form::Unchanged, Form::Texts),
         };
-        let head = order::encode(&kind(params.iter().zip(&mut *values).map(form).collect()));
+        let head = request::encode(&kind(params.iter().zip(&mut *values).map(form).collect()));
         let mut to = io::BufWriter::new(to);
         to.write_all(&head.len().to_le_bytes())?;
         to.write_all(&head)?;
@@ -78,7 +78,7 @@ impl Message {
         from.read_exact(&mut length)?;
         from.take(u64::from_le_bytes(length))
             .read_to_end(&mut head)?;
-        Ok(order::decode(&head).map_err(io::Error::other)?.0)
+        Ok(request::decode(&head).map_err(io::Error::other)?.0)
     }
 }
 

@@ -30,7 +30,7 @@ use self::directory::Directory;
 use self::forking::Forking;
 use self::guard::Guard;
 use self::kept::{FOLDER, Keeper};
-use self::process::Nursery;
+use self::process::TaskPipes;
 pub(super) use self::streams::Start;
 use super::mpi::Ranks;
 use super::native;
@@ -79,7 +79,7 @@ pub(super) struct Isolation {
     /// The work directory.
     home: PathBuf,
     guard: OnceCell<Option<Guard>>,
-    nursery: Option<Nursery>,
+    task_pipes: Option<TaskPipes>,
     forking: Option<Forking>,
     own: Option<Shared>,
     /// Whether the process is in its own directory, and else where it last was there.
@@ -99,7 +99,7 @@ impl Isolation {
             scratch,
             home: std::env::current_dir().unwrap_or_else(|_| "/".into()),
             guard: OnceCell::new(),
-            nursery: None,
+            task_pipes: None,
             forking: run.map(|_| Forking::new()),
             own: None,
             is_inside: false,
@@ -329,11 +329,11 @@ impl Isolation {
             start.after_setups(compiled, is_set_up).apply(compiled);
             native::invoke(code, method, values)
         };
-        let nursery = self.nursery.take().map_or_else(Nursery::new, Ok);
-        let nursery = nursery.map_err(|error| Error::system("make a task's pipes", error))?;
+        let task_pipes = self.task_pipes.take().map_or_else(TaskPipes::new, Ok);
+        let task_pipes = task_pipes.map_err(|error| Error::system("make a task's pipes", error))?;
         self.watch(Some(directory));
-        let done = nursery.run((method, super::running_scalars()), values, routine);
-        self.nursery = Some(nursery);
+        let done = task_pipes.run((method, super::running_scalars()), values, routine);
+        self.task_pipes = Some(task_pipes);
         done
     }
 

@@ -26,14 +26,14 @@ const TICK: Duration = Duration::from_millis(5);
 const SHORT_TICK: Duration = Duration::from_micros(200);
 
 /// What a worker keeps for all its tasks' processes.
-pub(super) struct Nursery {
+pub(super) struct TaskPipes {
     /// The two ends of the pipes for standard output and standard error.
     pipes: [(OwnedFd, OwnedFd); 2],
     cancelled: &'static AtomicU32,
 }
 
 struct Process<'a> {
-    nursery: &'a Nursery,
+    task_pipes: &'a TaskPipes,
     id: Pid,
     channel: UnixStream,
     is_hung_up: bool,
@@ -43,7 +43,7 @@ struct Process<'a> {
     tails: [Tail; 2],
 }
 
-impl Nursery {
+impl TaskPipes {
     pub fn new() -> io::Result<Self> {
         let pipe = || {
             let (reader, writer) = io::pipe()?;
@@ -89,7 +89,7 @@ impl Nursery {
         };
         drop(theirs);
         let mut reader = BufReader::new(Process {
-            nursery: self,
+            task_pipes: self,
             id,
             channel: ours,
             is_hung_up: false,
@@ -174,7 +174,7 @@ fn answer(
 impl Process<'_> {
     /// Waits for a moment at most, and says whether the channel can be read.
     fn wait(&mut self) -> bool {
-        let [out, err] = [0, 1].map(|at| self.nursery.pipes[at].0.as_fd());
+        let [out, err] = [0, 1].map(|at| self.task_pipes.pipes[at].0.as_fd());
         // A descriptor that is of no more use is replaced by one that is there anyway.
         let channel = if self.is_hung_up {
             err
@@ -208,14 +208,14 @@ impl Process<'_> {
     }
 
     fn pass_cancel(&self) {
-        (self.nursery.cancelled).store(is_cancelled().into(), Ordering::Relaxed);
+        (self.task_pipes.cancelled).store(is_cancelled().into(), Ordering::Relaxed);
     }
 
     /// Passes on a pipe's worth of each stream that is marked, and keeps its end.
     fn pass_output(&self, streams: [bool; 2]) {
         for at in (0..2).filter(|&at| streams[at]) {
             let mut room = [std::mem::MaybeUninit::uninit(); 64 << 10];
-            if let Ok((bytes, _)) = rustix::io::read(&self.nursery.pipes[at].0, &mut room) {
+            if let Ok((bytes, _)) = rustix::io::read(&self.task_pipes.pipes[at].0, &mut room) {
                 self.tails[at].push(bytes);
                 streams::write(at == 1, bytes);
             }

@@ -1,11 +1,11 @@
 //! Runs calls on a worker's machine with no driver, for tests and fuzzing.
 
-use super::{Dispatch, Machine, Next, Task, misused};
+use super::{Dispatch, Next, StateMachine, Task, misused};
 use crate::data::ExtendedToken;
 use crate::marshal::{Signature, caller};
 use crate::{Arg, Result};
 
-impl<D: Dispatch> Machine<D> {
+impl<D: Dispatch> StateMachine<D> {
     /// As [`next`](Self::next), with a task's values prepared.
     pub fn next_prepared(&mut self) -> Option<Next<D>> {
         let mut next = self.next()?;

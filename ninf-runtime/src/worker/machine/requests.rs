@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Dispatch, Machine, Queued, Request, Running, Task, Work};
+use super::{Dispatch, Queued, Request, Running, StateMachine, Task, Work};
 use super::{cancelled, loan_of, loan_of_mut};
 use crate::data::{Buffer, BufferHolder, Region};
 use crate::marshal::callee::Activation;
@@ -28,7 +28,7 @@ impl<D: Dispatch> BufferHolder for Parcel<D> {
         match self {
             Self::Call(queued) => match &mut queued.work {
                 Work::Run(task) => task.activation.values.find_buffer(region),
-                Work::Chore(chore) => chore.find_buffer(region),
+                Work::ReceivedOperation(operation) => operation.find_buffer(region),
                 Work::Describe(_) | Work::Fail(_) => None,
             },
             Self::Answer(results) => results.find_buffer(region),
@@ -38,7 +38,7 @@ impl<D: Dispatch> BufferHolder for Parcel<D> {
     }
 }
 
-impl<D: Dispatch> Machine<D> {
+impl<D: Dispatch> StateMachine<D> {
     fn acknowledge(&mut self, acked: u64) {
         self.acked = self.acked.max(acked);
         for replies in [&mut self.unacked, &mut self.unsent] {
@@ -47,7 +47,7 @@ impl<D: Dispatch> Machine<D> {
                     if let Source::Owned(buffer, _) = source
                         && let Some(buffer) = Arc::into_inner(buffer)
                     {
-                        self.host.workspace.pool.give(buffer);
+                        self.host.workspace.cache.give(buffer);
                     }
                 }
             }
@@ -135,7 +135,9 @@ impl<D: Dispatch> Machine<D> {
                     bound,
                     values,
                 } => (call, method, bound, values),
-                Request::Chore(chore, sinks) => return Ok((Work::Chore(Box::new(chore)), sinks)),
+                Request::ReceivedOperation(operation, sinks) => {
+                    return Ok((Work::ReceivedOperation(Box::new(operation)), sinks));
+                }
                 Request::Unknown => return Ok((Work::Describe(Status::Unknown), Vec::new())),
             };
         let signature = Signature::of(method).with(&bound);
@@ -211,8 +213,8 @@ impl<D: Dispatch> Machine<D> {
             Kind::Cancel => self.cancel(number),
             Kind::Recall => self.recall(number),
             Kind::Ack => self.acknowledge(number.min(self.last_seq)),
-            Kind::Ping => self.pulse.on_ping(number, &mut self.outbox),
-            Kind::Pong => self.pulse.on_pong(number, (self.host.now)()),
+            Kind::Ping => self.heartbeats.on_ping(number, &mut self.outbox),
+            Kind::Pong => self.heartbeats.on_pong(number, (self.host.now)()),
             Kind::Resume => {
                 self.acknowledge(number.min(self.last_seq));
                 self.is_resuming = false;
@@ -229,7 +231,7 @@ impl<D: Dispatch> Machine<D> {
     }
 }
 
-impl<D: Dispatch> Endpoint for Machine<D> {
+impl<D: Dispatch> Endpoint for StateMachine<D> {
     fn output(&mut self) -> [&[u8]; 2] {
         self.feed();
         self.outbox.output(loan_of(self.running.as_ref()))
@@ -245,7 +247,7 @@ impl<D: Dispatch> Endpoint for Machine<D> {
     }
 
     fn received(&mut self, count: usize) -> Result<()> {
-        self.pulse.hear();
+        self.heartbeats.hear();
         self.inbox
             .received(count, loan_of_mut(self.running.as_mut()));
         while let Some(event) = self.inbox.next(loan_of_mut(self.running.as_mut()))? {

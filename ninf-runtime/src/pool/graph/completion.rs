@@ -1,36 +1,36 @@
-//! What the end of a call or an errand means for data.
+//! What the end of a call or a store operation means for data.
 
 use std::sync::Arc;
 
 use ninf_scheduler::{TaskId, WorkerId};
 use serde_json::json;
 
-use crate::client::ticket::Outcome;
+use crate::client::worker_call::Outcome;
 use crate::data::Repr;
-use crate::flow::{Datum, Depot, Incoming, Move, Recipe, Replica, Use};
+use crate::flow::{Datum, Incoming, Move, Recipe, RemoteStore, Replica, Use};
 use crate::pool::state::State;
-use crate::store::order::{self, Pulled};
+use crate::store::request::{self, Pulled};
 use crate::{Error, ErrorKind, Result, Stats};
 
 /// The replicas that something in flight refers to.
 #[derive(Default)]
-pub(in crate::pool) enum Cargo {
+pub(in crate::pool) enum InFlightData {
     #[default]
     None,
-    Voyage(Box<Voyage>),
-    Trip(Box<Trip>),
+    CallData(Box<CallData>),
+    Transfer(Box<Transfer>),
 }
 
 /// A call's.
 #[derive(Default)]
-pub(in crate::pool) struct Voyage {
+pub(in crate::pool) struct CallData {
     pub uses: Vec<Use>,
     /// By parameter.
     pub outputs: Vec<(usize, Incoming)>,
 }
 
-/// An errand's.
-pub(in crate::pool) enum Trip {
+/// A store operation's.
+pub(in crate::pool) enum Transfer {
     Hello,
     Put(Incoming),
     Open(Incoming),
@@ -38,13 +38,15 @@ pub(in crate::pool) enum Trip {
     Pull(Incoming, Arc<Replica>),
 }
 
-impl Cargo {
-    /// What an errand brings.
+impl InFlightData {
+    /// What a store operation brings.
     pub(in crate::pool) fn incoming(&self) -> Option<&Incoming> {
-        let Self::Trip(trip) = self else { return None };
-        match &**trip {
-            Trip::Hello => None,
-            Trip::Put(it) | Trip::Open(it) | Trip::Pull(it, _) => Some(it),
+        let Self::Transfer(transfer) = self else {
+            return None;
+        };
+        match &**transfer {
+            Transfer::Hello => None,
+            Transfer::Put(it) | Transfer::Open(it) | Transfer::Pull(it, _) => Some(it),
         }
     }
 }
@@ -54,63 +56,71 @@ impl State {
     pub(in crate::pool) fn returned(
         &mut self,
         worker: WorkerId,
-        cargo: Cargo,
+        data_in_flight: InFlightData,
         outcome: Result<Outcome>,
         stats: &Stats,
     ) -> Result<()> {
-        let Cargo::Trip(trip) = cargo else {
+        let InFlightData::Transfer(transfer) = data_in_flight else {
             return Ok(());
         };
-        let (depot, time) = (
-            self.members[worker].depot().clone(),
+        let (store, time) = (
+            self.members[worker].store().clone(),
             Some(stats.transfer + stats.compute),
         );
-        let land = |incoming: Incoming, how| {
-            depot.record(&incoming.datum, how, incoming.datum.bytes(), time);
-            incoming.land();
+        let complete = |incoming: Incoming, how| {
+            store.record(&incoming.datum, how, incoming.datum.bytes(), time);
+            incoming.complete();
         };
-        match (*trip, Depot::answer(outcome)) {
-            (Trip::Hello, Ok(answer)) => _ = depot.address.set(order::decode(answer.bytes())?.0),
+        match (*transfer, RemoteStore::answer(outcome)) {
+            (Transfer::Hello, Ok(answer)) => {
+                _ = store.address.set(request::decode(answer.bytes())?.0)
+            }
             // Others will find it unreachable, and go through the client.
-            (Trip::Hello, Err(error)) => tracing::warn!(%error, "a worker cannot serve its data"),
-            (Trip::Put(it) | Trip::Open(it) | Trip::Pull(it, _), Err(error)) => it.fail(error),
+            (Transfer::Hello, Err(error)) => {
+                tracing::warn!(%error, "a worker cannot serve its data")
+            }
+            (Transfer::Put(it) | Transfer::Open(it) | Transfer::Pull(it, _), Err(error)) => {
+                it.fail(error)
+            }
             // A file is read while it is sent, and so may have changed since it was last checked.
-            (Trip::Put(incoming), Ok(_)) => match incoming.datum.check_origin() {
-                Ok(()) => land(incoming, Move::Sent),
+            (Transfer::Put(incoming), Ok(_)) => match incoming.datum.check_origin() {
+                Ok(()) => complete(incoming, Move::Sent),
                 Err(error) => incoming.fail(error),
             },
-            (Trip::Open(incoming), Ok(answer)) => incoming.open(answer.bytes())?,
-            (Trip::Pull(incoming, source), Ok(answer)) => match order::decode(answer.bytes())?.0 {
-                Pulled::Shared => land(incoming, Move::Shared),
-                Pulled::Copied => land(incoming, Move::Copied),
-                Pulled::Missing => incoming.datum.forget(&source),
-                Pulled::Unreachable(why) => {
-                    tracing::warn!(
-                        from = source.depot.host,
-                        to = depot.host,
-                        why,
-                        "no direct transfer"
-                    );
-                    self.members[worker].unreachable.insert(source.depot.id);
+            (Transfer::Open(incoming), Ok(answer)) => incoming.open(answer.bytes())?,
+            (Transfer::Pull(incoming, source), Ok(answer)) => {
+                match request::decode(answer.bytes())?.0 {
+                    Pulled::Shared => complete(incoming, Move::Shared),
+                    Pulled::Copied => complete(incoming, Move::Copied),
+                    Pulled::Missing => incoming.datum.forget(&source),
+                    Pulled::Unreachable(why) => {
+                        tracing::warn!(
+                            from = source.store.host,
+                            to = store.host,
+                            why,
+                            "no direct transfer"
+                        );
+                        self.members[worker].unreachable.insert(source.store.id);
+                    }
                 }
-            },
+            }
         }
         Ok(())
     }
 
     /// Takes in the end of a task's call. `None` if it has not run, and must be tried again.
-    pub(in crate::pool) fn land(
+    pub(in crate::pool) fn complete(
         &mut self,
         worker: WorkerId,
         id: TaskId,
-        cargo: Cargo,
+        data_in_flight: InFlightData,
         outcome: Option<Result<Outcome>>,
         stats: &Stats,
     ) -> Option<Result<Outcome>> {
-        let Cargo::Voyage(voyage) = cargo else {
+        let InFlightData::CallData(call_data) = data_in_flight else {
             return outcome;
         };
-        let Voyage { uses, outputs } = *voyage;
+        let CallData { uses, outputs } = *call_data;
         let is_refused = |error: &Error| {
             error.kind() == ErrorKind::DataLost && uses.iter().any(|it| !it.replica.is_present())
         };
@@ -124,7 +134,7 @@ impl State {
                 self.release(id, Some(&cause));
                 Some(Err(cause
                     .within("an input has failed")
-                    .within(&self.tasks[id].job.routine)))
+                    .within(&self.tasks[id].marshalled.routine)))
             }
             Some(Ok(Outcome::Returned(mut values))) => {
                 uses.into_iter().for_each(Use::consume);
@@ -136,7 +146,7 @@ impl State {
             None | Some(Err(_)) => {
                 let fault = uses.iter().find_map(|it| it.replica.fault()).cloned();
                 uses.into_iter().for_each(Use::spare);
-                fault.map(|error| Err(error.within(&self.tasks[id].job.routine)))
+                fault.map(|error| Err(error.within(&self.tasks[id].marshalled.routine)))
             }
         }
     }
@@ -153,22 +163,22 @@ impl State {
         let Some(flow) = &mut task.flow else {
             return Ok(());
         };
-        let stake = &mut flow.stake;
+        let dependencies = &mut flow.dependencies;
         let mut write_recipe = || {
-            let reads = stake
+            let reads = dependencies
                 .reads
                 .iter()
                 .map(|it| (it.position, Arc::clone(&it.datum)));
-            let writes = stake
+            let writes = dependencies
                 .writes
                 .iter()
                 .map(|it| (it.position, Arc::downgrade(&it.datum)));
             Arc::new(Recipe {
-                job: task.job.clone(),
+                marshalled: task.marshalled.clone(),
                 inbox: self.graph.inbox.clone(),
                 reads: reads.collect(),
                 writes: writes.collect(),
-                charge: std::mem::take(&mut stake.charge),
+                charge: std::mem::take(&mut dependencies.charge),
             })
         };
         for (position, incoming) in outputs {
@@ -176,28 +186,28 @@ impl State {
                 return Err(Error::protocol("a result has no receipt"));
             };
             let shared = || Arc::clone(recipe.get_or_insert_with(&mut write_recipe));
-            incoming.make(receipt.bytes(), || task.job.has_recipe.then(shared))?;
+            incoming.make(receipt.bytes(), || task.marshalled.has_recipe.then(shared))?;
         }
         let member = &self.members[worker];
-        if let Some(track) = &member.depot().track {
+        if let Some(track) = &member.store().track {
             let round_trip = self.schedule.round_trip(worker);
             let each = |datum: &Arc<Datum>| [datum.id, datum.bytes()];
             let args = json!({
-                "id": stake.serial,
-                "made": track.time_of(stake.made),
+                "id": dependencies.serial,
+                "made": track.time_of(dependencies.made),
                 "compute_us": (stats.compute + stats.callbacks).as_nanos() as f64 / 1e3,
                 "sent": stats.bytes_sent,
                 "received": stats.bytes_received,
-                "repeatable": task.job.wishes.is_repeatable,
+                "repeatable": task.marshalled.hints.is_repeatable,
                 "local": self.places[member.site].spec.is_local,
                 "round_trip_us": (round_trip * 1e9).round() / 1e3,
-                "routine": task.job.routine.to_string(),
-                "reads": Vec::from_iter(stake.reads.iter().map(|it| each(&it.datum))),
-                "writes": Vec::from_iter(stake.writes.iter().map(|it| each(&it.datum))),
+                "routine": task.marshalled.routine.to_string(),
+                "reads": Vec::from_iter(dependencies.reads.iter().map(|it| each(&it.datum))),
+                "writes": Vec::from_iter(dependencies.writes.iter().map(|it| each(&it.datum))),
             });
             track.note("task", "task", args);
         }
-        stake.writes.clear();
+        dependencies.writes.clear();
         Ok(())
     }
 }

@@ -20,7 +20,7 @@ const GREETING_LIMIT: Duration = Duration::from_secs(60);
 /// With whether the link has TLS, and the shared memory that the worker offers.
 type Identified = (Box<dyn Link>, Hello, bool, Option<OwnedFd>);
 
-pub(super) struct Desk {
+pub(super) struct Acceptor {
     pub secret: Secret,
     pub identity: Identity,
     tls: OnceLock<Option<Arc<rustls::ServerConfig>>>,
@@ -28,14 +28,14 @@ pub(super) struct Desk {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Door {
+pub(super) enum Listener {
     /// From this user on this host: a worker, or the relay.
     Local,
     /// At this address of ours.
     Network(std::net::SocketAddr),
 }
 
-impl Desk {
+impl Acceptor {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             secret: Secret::new()?,
@@ -59,7 +59,7 @@ impl Desk {
                 .and_then(|(stream, _)| Socket::unix(stream.into_std()?))
             {
                 Ok(link) if os::is_same_user(link.socket()) => {
-                    drop(tokio::spawn(self.clone().admit(link, Door::Local)))
+                    drop(tokio::spawn(self.clone().admit(link, Listener::Local)))
                 }
                 Ok(_) => {}
                 Err(error) => self.cannot_accept(error).await,
@@ -83,7 +83,7 @@ impl Desk {
     }
 
     /// A peer that fails here learns nothing, and its handle goes on waiting for a real worker.
-    pub async fn admit(self: Arc<Self>, socket: Socket, door: Door) {
+    pub async fn admit(self: Arc<Self>, socket: Socket, listener: Listener) {
         let Ok(Some((mut link, hello, encrypted, file))) =
             tokio::time::timeout(GREETING_LIMIT, self.identify(socket)).await
         else {
@@ -91,7 +91,7 @@ impl Desk {
         };
         let job = lock(&self.jobs).get(&hello.job).and_then(Weak::upgrade);
         match job {
-            Some(job) if matches!(door, Door::Network(reached) if !encrypted && !job.admits_in_clear(hello.address, reached)) =>
+            Some(job) if matches!(listener, Listener::Network(reached) if !encrypted && !job.admits_in_clear(hello.address, reached)) =>
                 {}
             Some(job) => {
                 let memory = file.as_ref().and_then(Memory::accept);

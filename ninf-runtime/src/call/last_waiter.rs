@@ -9,13 +9,13 @@ use crate::lock;
 const NOBODY: u64 = 0;
 
 #[derive(Default)]
-pub(crate) struct Lookout {
+pub(crate) struct LastWaiter {
     /// The number of the waiter who will be woken when the call moves on.
     waiter: AtomicU64,
     waker: Mutex<Option<Waker>>,
 }
 
-impl Lookout {
+impl LastWaiter {
     /// Whether the call has ended. If not, `waker` is woken when it may have. `waiter` is a number
     /// above 0 that stands for the waker, and `probe` asks the call itself.
     #[inline]
@@ -38,7 +38,7 @@ impl Lookout {
     }
 }
 
-impl Wake for Lookout {
+impl Wake for LastWaiter {
     fn wake(self: Arc<Self>) {
         self.waiter.store(NOBODY, Ordering::Release);
         let waker = lock(&self.waker).clone();

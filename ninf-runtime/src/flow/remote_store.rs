@@ -1,4 +1,4 @@
-//! A worker as a keeper of data: what it holds, and sending it errands.
+//! A worker as a keeper of data: what it holds, and sending it store operations.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -14,11 +14,11 @@ use super::{Counters, Datum, Move, Payload};
 use crate::client::Worker;
 use crate::client::connection::Connection;
 use crate::client::interrupt::{self, thread_waker};
-use crate::client::ticket::{Outcome, Ticket};
+use crate::client::worker_call::{Outcome, WorkerCall};
 use crate::data::Buffer;
 use crate::marshal::caller::Plan;
 use crate::os::files::FileRange;
-use crate::store::order::{self, Address, Errand, Key, Order, Reach, SMALL};
+use crate::store::request::{self, Address, Key, Reach, SMALL, StoreOperation, StoreRequest};
 use crate::trace::Track;
 use crate::wire::{Outgoing, STORE, Source};
 use crate::{Error, ErrorKind, Result, Routine, Site, Timeouts, lock};
@@ -26,15 +26,15 @@ use crate::{Error, ErrorKind, Result, Routine, Site, Timeouts, lock};
 /// Less than this waits for more before the worker is told to free it.
 const BATCH_BYTES: u64 = 64 << 10;
 const BATCH_KEYS: usize = 1024;
-/// Of an errand, in a trace.
+/// Of a store operation, in a trace.
 const NAME: &str = "moving data";
 
-pub(crate) struct Depot {
+pub(crate) struct RemoteStore {
     pub id: u64,
     pub site: String,
     pub host: String,
     pub reach: Reach,
-    /// Known once it has answered its first errand.
+    /// Known once it has answered its first store operation.
     pub address: OnceLock<Address>,
     /// Its pool's counters, and its id there.
     pub pool: Arc<Counters>,
@@ -63,10 +63,10 @@ struct Ledger {
     freed_bytes: u64,
 }
 
-/// The owner's hold on a depot. Dropping it says that the worker is gone.
-pub(crate) struct Tenancy(Arc<Depot>);
+/// The owner's hold on a store. Dropping it says that the worker is gone.
+pub(crate) struct StoreGuard(Arc<RemoteStore>);
 
-impl Tenancy {
+impl StoreGuard {
     /// For a worker that has connected.
     pub fn new(
         site: &Site,
@@ -78,7 +78,7 @@ impl Tenancy {
         let (settings, machine) = (site.settings(), worker.machine().unwrap_or_default());
         let share = machine.memory / u64::from(machine.cores.max(2));
         let track = worker.connection.lock().machine.trace.clone();
-        Self(Arc::new(Depot {
+        Self(Arc::new(RemoteStore {
             id: super::serial(),
             site: site.name().to_owned(),
             host: (worker.route().map(|it| it.host().to_owned())).unwrap_or_default(),
@@ -102,35 +102,35 @@ impl Tenancy {
     }
 }
 
-impl Deref for Tenancy {
-    type Target = Arc<Depot>;
+impl Deref for StoreGuard {
+    type Target = Arc<RemoteStore>;
 
-    fn deref(&self) -> &Arc<Depot> {
+    fn deref(&self) -> &Arc<RemoteStore> {
         &self.0
     }
 }
 
-impl Drop for Tenancy {
+impl Drop for StoreGuard {
     fn drop(&mut self) {
-        self.bury(&Error::new(ErrorKind::Closed, "it was closed"));
+        self.mark_lost(&Error::new(ErrorKind::Closed, "it was closed"));
     }
 }
 
-impl Depot {
+impl RemoteStore {
     #[inline]
     pub fn fault(&self) -> Option<Error> {
         self.fault.get().cloned()
     }
 
-    pub fn bury(&self, cause: &Error) {
+    pub fn mark_lost(&self, cause: &Error) {
         self.fault.get_or_init(|| cause.clone());
         lock(&self.connection).take();
         *lock(&self.ledger) = Ledger::default();
     }
 
-    pub fn hello(&self) -> Errand {
+    pub fn hello(&self) -> StoreOperation {
         let (limit, reach) = (self.limit, self.reach);
-        Errand::Hello { limit, reach }
+        StoreOperation::Hello { limit, reach }
     }
 
     /// Whether it should go straight to the worker's disk.
@@ -139,12 +139,16 @@ impl Depot {
     }
 
     /// An error means that the worker is gone.
-    pub fn start(&self, errand: Errand, payload: Option<&Payload>) -> Result<Ticket<'static>> {
+    pub fn start(
+        &self,
+        operation: StoreOperation,
+        payload: Option<&Payload>,
+    ) -> Result<WorkerCall<'static>> {
         static ROUTINE: LazyLock<Routine> = LazyLock::new(|| Routine::built_in(NAME, STORE));
-        let is_get = matches!(errand, Errand::Get { .. });
+        let is_get = matches!(operation, StoreOperation::Get { .. });
         let mut message = Outgoing {
             tag: STORE,
-            head: order::encode(&Order::Errand(errand)),
+            head: request::encode(&StoreRequest::StoreOperation(operation)),
             ..Outgoing::default()
         };
         let source = payload.map(|payload| match payload {
@@ -160,7 +164,7 @@ impl Depot {
         let connection = connection.ok_or_else(|| self.fault().expect("the fault is set first"))?;
         // That limit is meant for routines.
         let timeouts = Some(Timeouts::new().execution(Duration::MAX).into());
-        Ticket::again(
+        WorkerCall::again(
             &connection,
             &ROUTINE,
             (message, Plan::default()),
@@ -168,30 +172,37 @@ impl Depot {
             timeouts,
             None,
         )
-        .inspect(|ticket| {
+        .inspect(|worker_call| {
             if is_get {
-                ticket.hurry()
+                worker_call.hurry()
             }
         })
     }
 
-    /// From the outcome of an errand.
+    /// From the outcome of a store operation.
     pub fn answer(outcome: Result<Outcome>) -> Result<Buffer> {
         match outcome? {
             Outcome::Bytes(bytes) => Ok(bytes),
-            Outcome::Returned(_) => Err(Error::protocol("an errand has no answer")),
+            Outcome::Returned(_) => Err(Error::protocol("a store operation has no answer")),
         }
     }
 
     /// Waits for the answer.
-    pub(super) fn ask(&self, errand: Errand, payload: Option<&Payload>) -> Result<Buffer> {
-        let is_write = matches!(errand, Errand::Write { .. });
-        let mut ticket = self.start(errand, payload)?;
+    pub(super) fn ask(
+        &self,
+        operation: StoreOperation,
+        payload: Option<&Payload>,
+    ) -> Result<Buffer> {
+        let is_write = matches!(operation, StoreOperation::Write { .. });
+        let mut worker_call = self.start(operation, payload)?;
         // An interrupted `wait` cancels by force, and a slow disk would then cost the worker.
-        while is_write && !ticket.is_nested() && ticket.probe(Some(&thread_waker().1)).is_none() {
+        while is_write
+            && !worker_call.is_nested()
+            && worker_call.probe(Some(&thread_waker().1)).is_none()
+        {
             interrupt::park()?;
         }
-        Self::answer(ticket.wait(&mut |_, _| Ok(())))
+        Self::answer(worker_call.wait(&mut |_, _| Ok(())))
     }
 
     pub fn record(&self, datum: &Datum, how: Move, bytes: u64, time: Option<Duration>) {
@@ -233,13 +244,13 @@ impl Depot {
         }
     }
 
-    /// The errand that frees what has been released, if that is due or `is_forced`.
-    pub fn take_freed(&self, is_forced: bool) -> Option<Errand> {
+    /// The store operation that frees what has been released, if that is due or `is_forced`.
+    pub fn take_freed(&self, is_forced: bool) -> Option<StoreOperation> {
         let mut ledger = lock(&self.ledger);
         (ledger.is_due() || (is_forced && !ledger.freed.is_empty())).then(|| {
             let rest = ledger.freed.len().saturating_sub(64 * BATCH_KEYS);
             ledger.freed_bytes = 0;
-            Errand::Free(ledger.freed.split_off(rest))
+            StoreOperation::Free(ledger.freed.split_off(rest))
         })
     }
 

@@ -9,15 +9,15 @@ use ninf_model::Role;
 use super::Engine;
 use super::graph::Flow;
 use crate::client::callback::Answerer;
-use crate::client::ticket::{Draft, Outcome, StatsHook, Wishes, blame};
-use crate::flow::{Bid, Keeper, has_handles};
+use crate::client::worker_call::{Draft, Outcome, SchedulingHints, StatsHook, blame};
+use crate::flow::{Keeper, PendingDependencies, has_handles};
 use crate::marshal::Signature;
 use crate::marshal::caller::{self, Places, Plan, Stores};
 use crate::wire::{Label, Outgoing, Role as LabelRole};
 use crate::{Error, Result, Routine, Stats, Timeouts};
 
 /// All that is needed to send a call, any number of times. It refers to none of the caller's memory.
-pub(crate) struct Job {
+pub(crate) struct MarshalledCall {
     pub routine: Routine,
     pub message: Outgoing,
     pub plan: Plan,
@@ -27,7 +27,7 @@ pub(crate) struct Job {
     pub is_suspect: AtomicBool,
     pub size: u64,
     pub cost: f64,
-    pub wishes: Wishes,
+    pub hints: SchedulingHints,
     /// How many of the pool's setups were made before it.
     pub setups: usize,
     pub deadline: Option<Instant>,
@@ -49,7 +49,7 @@ pub(crate) struct Delivery<'o> {
     pub report: Option<StatsHook>,
 }
 
-impl Job {
+impl MarshalledCall {
     /// Checks the arguments and copies the inputs.
     pub fn new<'o>(
         draft: Draft<'_, 'o>,
@@ -62,49 +62,55 @@ impl Job {
             args,
             options,
         } = draft;
-        let (method, mut wishes) = (routine.method(), options.wishes);
+        let (method, mut hints) = (routine.method(), options.hints);
         let (max_size, sites) = engine.limits();
         let setups = engine.setups_made.load(Acquire);
         let marshal = || {
-            wishes.is_setup =
-                (wishes.is_setup || method.role == Role::Constructor) && !engine.is_ordered;
-            if wishes.is_setup && answerer.is_some() {
+            hints.is_setup =
+                (hints.is_setup || method.role == Role::Constructor) && !engine.is_ordered;
+            if hints.is_setup && answerer.is_some() {
                 let why = "a call that runs on every worker of a pool cannot have callbacks";
                 return Err(Error::argument(why));
             }
-            if engine.is_ordered && wishes.needs.is_some() {
-                return Err(crate::client::ticket::needs_a_pool());
+            if engine.is_ordered && hints.needs.is_some() {
+                return Err(crate::client::worker_call::needs_a_pool());
             }
             let signature = Signature::of(method);
-            let bid = has_handles(&args)
-                .then(|| Bid::new(method, &args))
+            let pending = has_handles(&args)
+                .then(|| PendingDependencies::new(method, &args))
                 .transpose()?;
-            let signature = signature.with(bid.as_ref().map_or(&[], |it| &it.bound));
+            let signature = signature.with(pending.as_ref().map_or(&[], |it| &it.bound));
             let mut request = caller::request(signature, routine.fingerprint(), args, *max_size)?;
             request.make_owned()?;
-            let has_recipe = wishes.is_repeatable
+            let has_recipe = hints.is_repeatable
                 && !engine.is_ordered
                 && answerer.is_none()
                 && !request.plan.writes_files();
-            let Some(bid) = bid else {
+            let Some(pending) = pending else {
                 return Ok((request, None, None, false));
             };
-            let site = match wishes.is_setup {
+            let site = match hints.is_setup {
                 true => {
-                    (engine.refuse_nesting().and_then(|()| bid.secure(sites))).map(|()| None)?
+                    (engine.refuse_nesting().and_then(|()| pending.secure(sites))).map(|()| None)?
                 }
-                false => bid.choose_site(sites)?,
+                false => pending.choose_site(sites)?,
             };
             let recipe_size = has_recipe.then(|| request.message.size());
-            let stake = bid.commit(&routine, &request.plan.scalars, &keeper(), recipe_size)?;
-            Ok((request, Some(Flow::new(stake).into()), site, has_recipe))
+            let dependencies =
+                pending.commit(&routine, &request.plan.scalars, &keeper(), recipe_size)?;
+            Ok((
+                request,
+                Some(Flow::new(dependencies).into()),
+                site,
+                has_recipe,
+            ))
         };
         let (request, flow, site, has_recipe) =
             { marshal }().map_err(|error| blame(&routine, error))?;
         let (message, mut plan, stores) = request.into_parts();
         let size = message.size();
         let order = || Some(method.calc_order.as_ref()?.eval(&plan.scalars).ok()? as f64);
-        let cost = wishes.cost.or_else(order).unwrap_or(size as f64);
+        let cost = hints.cost.or_else(order).unwrap_or(size as f64);
         let delivery = Delivery {
             routine: routine.clone(),
             places: plan.take_places(),
@@ -113,12 +119,12 @@ impl Job {
         };
         let is_plain = engine.is_ordered
             || routine.is_built_in()
-            || (engine.keeps_plain_calls && !wishes.is_repeatable);
-        let label = (!is_plain).then(|| match wishes.is_setup {
+            || (engine.keeps_plain_calls && !hints.is_repeatable);
+        let label = (!is_plain).then(|| match hints.is_setup {
             true => crate::lock(&engine.labels).setup(),
             false => crate::lock(&engine.labels).task(&message, &plan),
         });
-        let job = Self {
+        let marshalled = Self {
             label,
             is_suspect: AtomicBool::new(false),
             routine,
@@ -130,7 +136,7 @@ impl Job {
             } else {
                 1.0
             },
-            wishes,
+            hints,
             setups,
             deadline: options
                 .timeout
@@ -141,7 +147,7 @@ impl Job {
             has_recipe,
             site,
         };
-        Ok((job, delivery))
+        Ok((marshalled, delivery))
     }
 
     /// What a worker is sent for `message`, which is this job's or is made from it.
@@ -167,7 +173,7 @@ impl Job {
             is_suspect: AtomicBool::new(false),
             size: 0,
             cost: 1.0,
-            wishes: Wishes::default(),
+            hints: SchedulingHints::default(),
             setups: 0,
             deadline: None,
             timeouts: None,
@@ -185,7 +191,7 @@ impl Job {
             message: self.message.share(),
             plan: self.plan.share(),
             is_suspect: AtomicBool::new(false),
-            wishes: self.wishes.clone(),
+            hints: self.hints.clone(),
             deadline: None,
             timeouts: self.timeouts.clone(),
             answerer: None,

@@ -45,7 +45,7 @@ pub(crate) struct Limits {
     pub reconnect: Option<Duration>,
 }
 
-pub(crate) struct Life {
+pub(crate) struct WorkerStatus {
     name: String,
     connected: bool,
     born: Instant,
@@ -78,7 +78,7 @@ pub(crate) struct Life {
     pub trace: Option<Track>,
 }
 
-impl Life {
+impl WorkerStatus {
     pub fn new(site: &str, limits: Limits, expects_report: bool) -> Self {
         Self {
             name: format!("a worker on site {site}"),

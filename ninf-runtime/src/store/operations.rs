@@ -5,56 +5,59 @@ use std::sync::Mutex;
 
 use super::body::{Body, IncomingBody, Item};
 use super::file::{Draft, FileSpec};
-use super::order::{Address, Errand, Key, Pulled, Reach, encode};
-use super::{Form, Shelf, Store, Window, missing, peer};
+use super::request::{Address, Key, Pulled, Reach, StoreOperation, encode};
+use super::{Form, Items, Store, Window, missing, peer};
 use crate::data::{Buffer, BufferHolder, Region};
 use crate::marshal::Workspace;
 use crate::wire::{Envelope, Sink};
 use crate::{Error, Result, lock};
 
-/// An errand, with the bytes that came with it.
-pub(crate) struct Chore {
-    errand: Errand,
+/// A store operation, with the bytes that came with it.
+pub(crate) struct ReceivedOperation {
+    operation: StoreOperation,
     body: Option<IncomingBody>,
 }
 
-impl Chore {
+impl ReceivedOperation {
     pub fn receive(
-        errand: Errand,
+        operation: StoreOperation,
         envelope: Envelope,
         Workspace { scratch, files, .. }: &Workspace,
     ) -> Result<(Self, Vec<Sink>)> {
-        let (body, sink) = match &errand {
-            Errand::Put { form, to_disk, .. } if form.bytes == envelope.bulk => Some(
+        let (body, sink) = match &operation {
+            StoreOperation::Put { form, to_disk, .. } if form.bytes == envelope.bulk => Some(
                 IncomingBody::new(&form.clone().checked()?, *to_disk, scratch, files)?,
             )
             .unzip(),
             _ => (None, None),
         };
         let sinks = sink.into_iter().filter(|it| it.len() > 0).collect();
-        Ok((Self { errand, body }, sinks))
+        Ok((Self { operation, body }, sinks))
     }
 }
 
-impl BufferHolder for Chore {
+impl BufferHolder for ReceivedOperation {
     fn find_buffer(&mut self, region: &Region) -> Option<&mut Buffer> {
         self.body.as_mut()?.find_buffer(region)
     }
 }
 
 impl Window {
-    /// The job that answers a chore while a routine runs. `None` if the chore must wait its turn.
-    pub fn job(&self, chore: &Chore) -> Option<impl FnOnce() -> Result<Vec<u8>> + use<>> {
-        let Errand::Get { key, offset, len } = chore.errand else {
+    /// The job that answers an operation while a routine runs. `None` if the operation must wait its turn.
+    pub fn job(
+        &self,
+        operation: &ReceivedOperation,
+    ) -> Option<impl FnOnce() -> Result<Vec<u8>> + use<>> {
+        let StoreOperation::Get { key, offset, len } = operation.operation else {
             return None;
         };
-        let shelf = self.0.clone();
-        Some(move || bytes(&shelf, key, offset, len))
+        let stored = self.0.clone();
+        Some(move || bytes(&stored, key, offset, len))
     }
 }
 
-fn bytes(shelf: &Mutex<Shelf>, key: Key, offset: u64, len: u64) -> Result<Vec<u8>> {
-    let (item, mut bytes) = (lock(shelf).get(key).ok_or_else(missing)?, Vec::new());
+fn bytes(stored: &Mutex<Items>, key: Key, offset: u64, len: u64) -> Result<Vec<u8>> {
+    let (item, mut bytes) = (lock(stored).get(key).ok_or_else(missing)?, Vec::new());
     (bytes.try_reserve_exact(len.min(item.form.bytes) as usize))
         .map_err(|error| Error::system("make room for the reply", error))?;
     item.read(offset, len, |_, piece| {
@@ -66,26 +69,31 @@ fn bytes(shelf: &Mutex<Shelf>, key: Key, offset: u64, len: u64) -> Result<Vec<u8
 
 impl Store {
     /// Gives the answer.
-    pub fn run(&mut self, Chore { errand, body }: Chore) -> Result<Vec<u8>> {
-        match errand {
-            Errand::Hello { limit, reach } => self.hello(limit, reach).map(|it| encode(&it)),
-            Errand::Put { key, form, .. } => {
+    pub fn run(
+        &mut self,
+        ReceivedOperation { operation, body }: ReceivedOperation,
+    ) -> Result<Vec<u8>> {
+        match operation {
+            StoreOperation::Hello { limit, reach } => {
+                self.hello(limit, reach).map(|it| encode(&it))
+            }
+            StoreOperation::Put { key, form, .. } => {
                 let body = body.ok_or_else(|| Error::argument("the data did not come"))?;
                 self.admit(key, form, body.wait()?).map(|()| Vec::new())
             }
-            Errand::Pull {
+            StoreOperation::Pull {
                 key,
                 form,
                 from,
                 source,
             } => (self.pull(key, form.checked()?, &from, source)).map(|it| encode(&it)),
-            Errand::Open { key, file } => self.open(key, &file),
-            Errand::Get { key, offset, len } => bytes(&self.shelf, key, offset, len),
-            Errand::Write { key, path } => self.write(key, path.as_ref()),
-            Errand::Identify => crate::worker::identity::of_this_process(),
-            Errand::Free(keys) => {
-                let mut shelf = lock(&self.shelf);
-                keys.into_iter().for_each(|key| drop(shelf.remove(key)));
+            StoreOperation::Open { key, file } => self.open(key, &file),
+            StoreOperation::Get { key, offset, len } => bytes(&self.stored, key, offset, len),
+            StoreOperation::Write { key, path } => self.write(key, path.as_ref()),
+            StoreOperation::Identify => crate::worker::identity::of_this_process(),
+            StoreOperation::Free(keys) => {
+                let mut stored = lock(&self.stored);
+                keys.into_iter().for_each(|key| drop(stored.remove(key)));
                 Ok(Vec::new())
             }
         }
@@ -94,7 +102,7 @@ impl Store {
     fn hello(&mut self, limit: u64, reach: Reach) -> Result<Address> {
         self.limit = limit;
         if self.server.is_none() && reach != Reach::None {
-            self.server = Some(peer::serve(&self.shelf, &self.secret, reach)?);
+            self.server = Some(peer::serve(&self.stored, &self.secret, reach)?);
         }
         Ok(self.server.clone().unwrap_or_default())
     }

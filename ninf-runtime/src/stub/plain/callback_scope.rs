@@ -3,35 +3,35 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// How many leases have ended. A worker runs one call at a time.
+/// How many scopes have ended. A worker runs one call at a time.
 static ENDED: AtomicU64 = AtomicU64::new(0);
 
 /// Lasts as long as a call that has callbacks.
-pub struct Lease(Ticket);
+pub struct CallbackScope(ScopeId);
 
 /// What a callback shows to prove that its call is still running.
 #[derive(Clone, Copy)]
-pub struct Ticket(u64);
+pub struct ScopeId(u64);
 
-impl Lease {
+impl CallbackScope {
     /// At the start of the call.
     pub fn begin() -> Self {
-        Self(Ticket(ENDED.load(SeqCst)))
+        Self(ScopeId(ENDED.load(SeqCst)))
     }
 
     /// For one of its callbacks.
-    pub fn ticket(&self) -> Ticket {
+    pub fn scope_id(&self) -> ScopeId {
         self.0
     }
 }
 
-impl Drop for Lease {
+impl Drop for CallbackScope {
     fn drop(&mut self) {
         ENDED.fetch_add(1, SeqCst);
     }
 }
 
-impl Ticket {
+impl ScopeId {
     pub(super) fn is_valid(self) -> bool {
         self.0 == ENDED.load(SeqCst)
     }

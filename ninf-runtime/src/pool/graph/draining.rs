@@ -8,44 +8,44 @@ use ninf_scheduler::WorkerId;
 
 use super::Flow;
 use crate::Machine;
-use crate::flow::{Datum, Depot, Stake};
+use crate::flow::{DataDependencies, Datum, RemoteStore};
 use crate::pool::member::Member;
 use crate::pool::state::State;
 use crate::pool::task::Owner;
 
 impl Member {
     /// Only a member that has been given a call with data has one.
-    pub(super) fn depot(&self) -> &Arc<Depot> {
-        self.depot.as_ref().expect("staging makes the depot")
+    pub(super) fn store(&self) -> &Arc<RemoteStore> {
+        self.store.as_ref().expect("staging makes the store")
     }
 
     pub(super) fn make_room(&mut self, bytes: u64) {
-        self.depot().make_room(bytes);
+        self.store().make_room(bytes);
         self.free(false);
     }
 
     /// Tells the worker what it need not keep. That stays out of the flight, so no call waits for it.
     pub fn free(&mut self, is_forced: bool) {
-        let Some(depot) = &self.depot else { return };
+        let Some(store) = &self.store else { return };
         while (self.frees.pop_front_if(|it| it.probe(None).is_some())).is_some() {}
-        while let Some(errand) = depot.take_freed(is_forced) {
+        while let Some(operation) = store.take_freed(is_forced) {
             // A loss shows elsewhere.
-            (self.frees).extend(depot.start(errand, None).inspect(|it| it.visit()));
+            (self.frees).extend(store.start(operation, None).inspect(|it| it.flush()));
         }
     }
 
     /// The worker is needed after all, so its copies count again.
     pub fn keep(&self) {
-        (self.depot.as_ref()).inspect(|it| it.is_leaving.store(false, Relaxed));
+        (self.store.as_ref()).inspect(|it| it.is_leaving.store(false, Relaxed));
     }
 
     /// Has the client fetch the data that only this worker has, if it has the memory.
     pub fn rescue(&mut self) {
-        let depot = self.depot();
+        let store = self.store();
         if self.rescuer.as_ref().is_none_or(JoinHandle::is_finished)
-            && depot.bytes() < Machine::of_this_process().memory / 4
+            && store.bytes() < Machine::of_this_process().memory / 4
         {
-            let datums = Vec::from_iter(depot.only_copies());
+            let datums = Vec::from_iter(store.only_copies());
             let thread = std::thread::Builder::new().name("ninf-rescue".to_owned());
             self.rescuer = (thread.spawn(|| datums.into_iter().for_each(Datum::rescue))).ok();
         }
@@ -55,18 +55,21 @@ impl Member {
 impl State {
     /// Lets an idle worker go, unless data would be lost. That is then copied to those that stay.
     pub(in crate::pool) fn retire(&mut self, id: WorkerId) {
-        let depot = self.members[id].depot.as_ref();
-        depot.inspect(|it| it.is_leaving.store(true, Relaxed));
-        let datums = Vec::from_iter(depot.into_iter().flat_map(|it| it.only_copies()));
+        let store = self.members[id].store.as_ref();
+        store.inspect(|it| it.is_leaving.store(true, Relaxed));
+        let datums = Vec::from_iter(store.into_iter().flat_map(|it| it.only_copies()));
         if datums.is_empty() {
             self.schedule.remove_worker(id);
             self.members.remove(id);
         }
         for datum in datums {
-            let (mut job, mut flow) = (self.probe.again(), Flow::new(Stake::reading([(0, datum)])));
-            (job.wishes.is_repeatable, flow.moves_from) = (true, Some(id));
-            job.flow = Some(flow.into());
-            self.submit(job, Owner::Pool);
+            let (mut marshalled, mut flow) = (
+                self.probe.again(),
+                Flow::new(DataDependencies::reading([(0, datum)])),
+            );
+            (marshalled.hints.is_repeatable, flow.moves_from) = (true, Some(id));
+            marshalled.flow = Some(flow.into());
+            self.submit(marshalled, Owner::Pool);
         }
     }
 }

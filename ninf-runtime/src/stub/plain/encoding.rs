@@ -16,7 +16,7 @@ use crate::{Arg, Element, Error, FromValue, Result, Value};
 const MAX_DEPTH: usize = 256;
 
 /// How values of type `T` travel.
-pub trait Route<T: 'static>: 'static {
+pub trait Encoding<T: 'static>: 'static {
     /// What callers may pass for it, as an IN parameter.
     type Kind;
     /// The same for a slice of elements, when `T` is their `Vec`.
@@ -47,7 +47,7 @@ pub struct Text;
 /// Through serde, as CBOR, which has the names of fields and variants.
 pub struct Encoded;
 
-impl<T: Element> Route<T> for Number {
+impl<T: Element> Encoding<T> for Number {
     type Kind = kind::Number<T>;
     type SliceKind = ();
     type Element = T;
@@ -71,7 +71,7 @@ impl<T: Element> Route<T> for Number {
 
 macro_rules! numbers {
     ([$($generics:tt)*] $array:ty, $rank:expr) => {
-        impl<T: Element, $($generics)*> Route<$array> for Numbers<T> {
+        impl<T: Element, $($generics)*> Encoding<$array> for Numbers<T> {
             type Kind = kind::Read<T>;
             type SliceKind = kind::Read<T>;
             type Element = T;
@@ -111,7 +111,7 @@ numbers!([D: Dimension + 'static] Array<T, D>, D::NDIM);
 
 macro_rules! text {
     ($text:ty, $shape:expr) => {
-        impl Route<$text> for Text {
+        impl Encoding<$text> for Text {
             type Kind = kind::Read<String>;
             type SliceKind = kind::Read<String>;
             type Element = String;
@@ -140,7 +140,7 @@ macro_rules! text {
 text!(String, Shape::Scalar);
 text!(Vec<String>, Shape::Dynamic(Some(1)));
 
-impl<T: super::Portable> Route<T> for Encoded {
+impl<T: super::Portable> Encoding<T> for Encoded {
     type Kind = kind::Encoded<T>;
     type SliceKind = kind::EncodedSlice<T>;
     type Element = T;

@@ -16,7 +16,7 @@ use crate::store::{Kind, fit};
 use crate::{Arg, Error, ErrorKind, Result, Routine, lock};
 
 /// Dropping it fails the outputs that have not been made.
-pub(crate) struct Stake {
+pub(crate) struct DataDependencies {
     pub serial: u64,
     pub made: Instant,
     pub reads: Vec<Input>,
@@ -41,7 +41,7 @@ pub(crate) struct Output {
 }
 
 /// A call's data handles while its arguments are checked. They change only when it is sure to start.
-pub(crate) struct Bid {
+pub(crate) struct PendingDependencies {
     pub bound: Vec<Bound>,
     /// With the value of each, if the call reads it.
     cells: Vec<(Arc<Mutex<Cell>>, Option<Want>)>,
@@ -78,7 +78,7 @@ pub(crate) fn refuse_size(method: &Method, position: usize) -> Result<()> {
         .ok_or_else(|| Error::argument(why))
 }
 
-impl Bid {
+impl PendingDependencies {
     pub fn new(method: &Method, args: &[Arg<'_, '_>]) -> Result<Self> {
         let signature = Signature::of(method);
         let (mut bound, mut cells) = (Vec::new(), Vec::new());
@@ -148,9 +148,9 @@ impl Bid {
         scalars: &[Option<i64>],
         target: &Keeper,
         recipe_size: Option<u64>,
-    ) -> Result<Stake> {
+    ) -> Result<DataDependencies> {
         let shapes = self.check(Signature::of(routine.method()), scalars)?;
-        let (mut stake, mut chain) = (Stake::new(), Some(Chain::default()));
+        let (mut dependencies, mut chain) = (DataDependencies::new(), Some(Chain::default()));
         let largest = self.inputs().map(|it| it.likely_bytes).max().unwrap_or(0);
         let likely_bytes = |position: usize, shape: &Option<Vec<usize>>| match (
             &routine.method().params[position].ty,
@@ -167,17 +167,21 @@ impl Bid {
             let bytes = outputs
                 .map(|(it, shape)| likely_bytes(it.position, shape))
                 .fold(0, u64::saturating_add);
-            stake.charge = Charge::new(size + sources);
-            chain = Chain::after(self.inputs().map(|it| it.chain), &stake.charge, bytes);
+            dependencies.charge = Charge::new(size + sources);
+            chain = Chain::after(
+                self.inputs().map(|it| it.chain),
+                &dependencies.charge,
+                bytes,
+            );
         }
         let is_shown = chain.is_none();
         for ((bound, (cell, want)), shape) in self.bound.iter().zip(self.cells).zip(shapes) {
             let (position, mut cell) = (bound.position, lock(&cell));
             if let Some(datum) = want {
                 let keeper = cell.keeper.as_ref().filter(|it| !Arc::ptr_eq(it, target));
-                stake.keepers.extend(keeper.cloned());
+                dependencies.keepers.extend(keeper.cloned());
                 cell.spend(&datum);
-                stake.reads.push(Input {
+                dependencies.reads.push(Input {
                     position,
                     datum,
                     is_volatile: cell.mode == DataMode::Volatile,
@@ -187,10 +191,11 @@ impl Bid {
             if bound.is_kept {
                 let bytes = likely_bytes(position, &shape);
                 let mut datum = Datum::new(Kind::of(&routine.method().params[position].ty), shape);
-                (datum.maker, datum.is_result) = (Some((stake.serial, routine.clone())), true);
+                (datum.maker, datum.is_result) =
+                    (Some((dependencies.serial, routine.clone())), true);
                 (datum.chain, datum.likely_bytes) = (chain.unwrap_or_default(), bytes);
                 let datum = cell.rebind(datum, target);
-                stake.writes.push(Output {
+                dependencies.writes.push(Output {
                     position,
                     datum,
                     is_shown,
@@ -198,12 +203,12 @@ impl Bid {
             }
         }
         // An earlier parameter may take a handle that a later one uses too.
-        let mut rest = &mut stake.reads[..];
+        let mut rest = &mut dependencies.reads[..];
         while let [read, later @ ..] = rest {
             read.is_volatile &= later.iter().all(|it| it.datum.id != read.datum.id);
             rest = later;
         }
-        Ok(stake)
+        Ok(dependencies)
     }
 
     /// Gives the shape that each handle will have after the call, where that is known.
@@ -249,7 +254,7 @@ impl Input {
     }
 }
 
-impl Stake {
+impl DataDependencies {
     fn new() -> Self {
         Self {
             serial: super::serial(),
@@ -263,8 +268,8 @@ impl Stake {
 
     /// For a task that reads these, and makes nothing.
     pub fn reading(reads: impl IntoIterator<Item = (usize, Arc<Datum>)>) -> Self {
-        let mut stake = Self::new();
-        stake
+        let mut dependencies = Self::new();
+        dependencies
             .reads
             .extend(reads.into_iter().map(|(position, datum)| Input {
                 position,
@@ -272,7 +277,7 @@ impl Stake {
                 is_volatile: false,
                 is_pinned: false,
             }));
-        stake
+        dependencies
     }
 
     /// For making a recipe's lost outputs again. `None` if another task is doing so already.
@@ -280,15 +285,15 @@ impl Stake {
         let claim = |it: &(usize, std::sync::Weak<Datum>)| it.1.upgrade().filter(|it| it.claim());
         let claimed: Vec<_> = recipe.writes.iter().map(claim).collect();
         claimed.iter().any(Option::is_some).then_some(())?;
-        let mut stake = Self::reading(recipe.reads.iter().cloned());
+        let mut dependencies = Self::reading(recipe.reads.iter().cloned());
         let outputs = recipe.writes.iter().zip(claimed).map(|(it, datum)| Output {
             position: it.0,
             datum: datum.unwrap_or_else(|| Datum::new(None, None).into()),
             is_shown: false,
         });
-        stake.writes.extend(outputs);
-        stake.charge = recipe.charge.again();
-        Some(stake)
+        dependencies.writes.extend(outputs);
+        dependencies.charge = recipe.charge.again();
+        Some(dependencies)
     }
 
     /// For a call that every worker runs. The client has its inputs, so it needs no keepers.
@@ -317,7 +322,7 @@ impl Stake {
     }
 }
 
-impl Drop for Stake {
+impl Drop for DataDependencies {
     fn drop(&mut self) {
         if !self.writes.is_empty() {
             let why = "the call that was to make the data was cancelled";

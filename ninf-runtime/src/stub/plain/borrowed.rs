@@ -5,20 +5,20 @@ use ninf_model::{Mode, Shape, Type};
 
 use super::argument::kind;
 use super::param::HasRank;
-use super::{Data, Param, Route};
+use super::{Data, Encoding, Param};
 use crate::data::{Repr, dimension};
 use crate::{Element, Result, Value};
 
 const CHECKED: &str = "it was checked as it was received";
 
-pub enum Loaned<H> {
+pub enum BorrowedArray<H> {
     Owned(H),
     Mapped(Value),
 }
 
-impl<H: HasRank<RANK>, const RANK: usize> HasRank<RANK> for Loaned<H> {}
+impl<H: HasRank<RANK>, const RANK: usize> HasRank<RANK> for BorrowedArray<H> {}
 
-impl<H: Data> Loaned<H> {
+impl<H: Data> BorrowedArray<H> {
     fn new(value: Value, can_lend: impl FnOnce(&Value) -> bool) -> Result<Self> {
         match &value.0 {
             Repr::Array { buffer, .. } if buffer.is_mapped() && can_lend(&value) => {
@@ -40,7 +40,7 @@ impl<H: Data> Loaned<H> {
     }
 }
 
-impl<T: Data> Loaned<Vec<T>> {
+impl<T: Data> BorrowedArray<Vec<T>> {
     fn slice(&self) -> &[T] {
         match self {
             Self::Owned(vec) => vec,
@@ -49,7 +49,7 @@ impl<T: Data> Loaned<Vec<T>> {
     }
 }
 
-impl<T: Element, D: Dimension> Loaned<Array<T, D>> {
+impl<T: Element, D: Dimension> BorrowedArray<Array<T, D>> {
     fn view(&self) -> ArrayView<'_, T, D> {
         match self {
             Self::Owned(array) => array.view(),
@@ -62,7 +62,7 @@ fn view<T: Element, D: Dimension>(value: &Value) -> Option<ArrayView<'_, T, D>> 
     ArrayView::from_shape(dimension::<D>(value.shape()).ok()?, value.as_slice().ok()?).ok()
 }
 
-macro_rules! loaned {
+macro_rules! borrowed {
     ($(
         [$($generics:tt)*] $ty:ty, from $held:ty, as $kind:ty, if $can_lend:expr,
         $stage:ident => $staged:ty, |$s:ident| $lend:expr => $lent:ty;
@@ -71,16 +71,16 @@ macro_rules! loaned {
         impl<$($generics)*> Param for $ty where $held: Data {
             const MODE: Mode = Mode::In;
             type Kind = $kind;
-            type Held = Loaned<$held>;
+            type Held = BorrowedArray<$held>;
             type Staged<'h> = $staged;
             type Lent<'s, 'h: 's> = $lent;
 
             fn describe() -> (Type, Shape) {
-                <<$held as Data>::One as Route<$held>>::describe()
+                <<$held as Data>::One as Encoding<$held>>::describe()
             }
 
             fn receive(value: Value) -> Result<Self::Held> {
-                Loaned::new(value, $can_lend)
+                BorrowedArray::new(value, $can_lend)
             }
 
             fn stage(held: &mut Self::Held) -> Self::Staged<'_> {
@@ -98,8 +98,8 @@ macro_rules! loaned {
     )*};
 }
 
-loaned! {
-    [T: Data] &'static [T], from Vec<T>, as <<Vec<T> as Data>::One as Route<Vec<T>>>::SliceKind,
+borrowed! {
+    [T: Data] &'static [T], from Vec<T>, as <<Vec<T> as Data>::One as Encoding<Vec<T>>>::SliceKind,
         if |it| T::as_slice(it).is_some(),
         slice => &'h [T], |staged| staged => &'s [T];
     [T: Element, D: Dimension] ArrayView<'static, T, D>, from Array<T, D>, as kind::Read<T>,

@@ -11,7 +11,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(5);
 /// A peer that leaves this much unread gains nothing from more heartbeats.
 const UNREAD: usize = 1 << 20;
 
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     /// A `Ping` carries the microseconds since this, and its `Pong` brings them back.
     origin: Instant,
     last: Instant,
@@ -27,7 +27,7 @@ pub(crate) fn interval_for(limit: Duration) -> Duration {
     (limit / 8).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn new(now: Instant, interval: Duration) -> Self {
         // A worker's interval is the peer's word, and a huge one would overflow the clock.
         let interval = interval.min(LONGEST_INTERVAL);
@@ -115,10 +115,10 @@ mod tests {
     #[test]
     fn an_endless_interval_from_the_peer_does_not_overflow_the_clock() {
         let now = Instant::now();
-        let mut pulse = Pulse::new(now, Duration::MAX);
-        assert_eq!(pulse.next(), now + LONGEST_INTERVAL);
-        pulse.set_interval(Duration::MAX);
-        pulse.beat(pulse.next(), &mut Outbox::default());
-        assert_eq!(pulse.next(), now + 2 * LONGEST_INTERVAL);
+        let mut heartbeats = Heartbeat::new(now, Duration::MAX);
+        assert_eq!(heartbeats.next(), now + LONGEST_INTERVAL);
+        heartbeats.set_interval(Duration::MAX);
+        heartbeats.beat(heartbeats.next(), &mut Outbox::default());
+        assert_eq!(heartbeats.next(), now + 2 * LONGEST_INTERVAL);
     }
 }

@@ -4,17 +4,17 @@
 
 use std::time::{Duration, Instant};
 
-/// Calls that are made closer together than this belong to a burst.
+/// Calls that are made closer together than this belong to a batch.
 const GAP: Duration = Duration::from_micros(100);
 const BATCH_CALLS: u32 = 64;
 const BATCH_TIME: Duration = Duration::from_micros(500);
-/// How long after a burst's last call the pool's own thread takes over.
+/// How long after a batch's last call the pool's own thread takes over.
 const LAPSE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
-pub(super) struct Burst {
+pub(super) struct Batch {
     last: Option<Instant>,
-    /// When the present batch began, and its calls. `None` outside a burst.
+    /// When the present batch began, and its calls. `None` outside a batch.
     batch: Option<(Instant, u32)>,
 }
 
@@ -24,7 +24,7 @@ pub(super) enum Pace {
     BatchIsFull,
 }
 
-impl Burst {
+impl Batch {
     pub fn note_call(&mut self, now: Instant) -> Pace {
         if self.last.replace(now).is_none_or(|last| now - last > GAP) {
             self.batch = None;

@@ -6,19 +6,19 @@ use std::task::{Context, Poll, Waker};
 use ninf_scheduler::TaskId;
 
 use super::Engine;
-use super::job::{Delivery, Job};
+use super::marshalled::{Delivery, MarshalledCall};
 use super::task::Owner;
 use crate::client::callback::{self, Answerer, CallbackId};
 use crate::client::connection::Connection;
 use crate::client::cycle;
 use crate::client::interrupt::{self, thread_waker};
 use crate::client::machine::CallId;
-use crate::client::ticket::{Callbacks, Draft, Outcome};
+use crate::client::worker_call::{Callbacks, Draft, Outcome};
 use crate::flow::Keeper;
 use crate::{Error, ErrorKind, Result, Routine, Stats, lock};
 
 /// Dropping it cancels the call.
-pub(crate) struct Claim<'o> {
+pub(crate) struct PoolCall<'o> {
     watch: Watch,
     delivery: Delivery<'o>,
 }
@@ -69,7 +69,7 @@ impl Mailbox {
     }
 }
 
-impl<'o> Claim<'o> {
+impl<'o> PoolCall<'o> {
     /// Without an `answerer`, callbacks run in `wait` or `poll`. Unless it `may_wait`, a call
     /// joins the queue however long that is.
     pub fn start(
@@ -82,12 +82,12 @@ impl<'o> Claim<'o> {
         let mailbox = Arc::<Mailbox>::default();
         let answerer =
             answerer.or_else(|| draft.routine.has_callbacks().then(|| mailbox.answerer()));
-        let (job, delivery) = Job::new(draft, answerer, &engine, keeper)?;
+        let (marshalled, delivery) = MarshalledCall::new(draft, answerer, &engine, keeper)?;
         let mut state = match may_wait && !callback::is_in_callback() {
-            true => engine.lock_with_room(job.deadline)?,
+            true => engine.lock_with_room(marshalled.deadline)?,
             false => engine.lock(),
         };
-        let id = state.submit(job, Owner::Claim(mailbox.clone()));
+        let id = state.submit(marshalled, Owner::PoolCall(mailbox.clone()));
         state.drive();
         drop(state);
         Ok(Self {
@@ -139,7 +139,7 @@ impl<'o> Claim<'o> {
 
     fn deliver(&mut self) -> Result<Outcome> {
         let ended = lock(&self.watch.mailbox.0).outcome.take();
-        let (outcome, stats) = ended.expect("a claim is not used after its end");
+        let (outcome, stats) = ended.expect("a call is not used after its end");
         self.delivery.deliver(outcome, stats)
     }
 
@@ -235,7 +235,7 @@ impl Watch {
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for PoolCall<'_> {
     fn drop(&mut self) {
         self.cancel(false);
     }

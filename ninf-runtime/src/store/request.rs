@@ -18,13 +18,13 @@ pub(crate) type Key = u64;
 pub(crate) const SMALL: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
+pub(crate) enum StoreRequest {
     /// The request follows, without the parameters that are read from the store.
     Call {
         fingerprint: u64,
         bindings: Vec<Binding>,
     },
-    Errand(Errand),
+    StoreOperation(StoreOperation),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,7 +62,7 @@ pub(crate) struct Keep {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Errand {
+pub(crate) enum StoreOperation {
     /// Answered with an [`Address`].
     Hello {
         limit: u64,

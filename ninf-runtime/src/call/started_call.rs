@@ -4,19 +4,19 @@ use std::task::{Context, Poll, Waker};
 
 use crate::client::callback::{Answerer, CallbackId};
 use crate::client::machine::Standing;
-use crate::client::ticket::{self, Callbacks, Draft, Loan, Outcome, Ticket};
-use crate::pool::{self, Claim};
+use crate::client::worker_call::{self, Callbacks, Draft, LoanPeriod, Outcome, WorkerCall};
+use crate::pool::{self, PoolCall};
 use crate::{ErrorKind, Handle, Result, Routine, Stats};
 
 /// Dropping it cancels the call.
-pub(crate) struct Tracker<'o> {
-    call: Either<Ticket<'o>, Claim<'o>>,
+pub(crate) struct StartedCall<'o> {
+    call: Either<WorkerCall<'o>, PoolCall<'o>>,
     /// This keeps the workers open, so it is dropped after the call.
     handle: Handle,
 }
 
 /// Lets other threads probe and cancel a call, until it is collected.
-pub(crate) struct Watch(Either<ticket::Watch, pool::Watch>);
+pub(crate) struct Watch(Either<worker_call::Watch, pool::Watch>);
 
 enum Either<D, P> {
     Direct(D),
@@ -35,18 +35,18 @@ macro_rules! either {
     };
 }
 
-impl<'o> Tracker<'o> {
-    /// With [`Loan::Submit`], the inputs are free when this returns.
+impl<'o> StartedCall<'o> {
+    /// With [`LoanPeriod::Submit`], the inputs are free when this returns.
     #[inline]
     pub fn start(
         handle: Handle,
         draft: Draft<'_, 'o>,
-        loan: Loan,
+        loan: LoanPeriod,
         answerer: Option<Answerer>,
     ) -> Result<Self> {
-        let mut this = Self::queue(handle, draft, loan, answerer, loan == Loan::Submit)?;
-        if let (Loan::Submit, Some(ticket)) = (loan, this.direct()) {
-            ticket.wait_accepted(true)?;
+        let mut this = Self::queue(handle, draft, loan, answerer, loan == LoanPeriod::Submit)?;
+        if let (LoanPeriod::Submit, Some(worker_call)) = (loan, this.direct()) {
+            worker_call.wait_accepted(true)?;
         }
         Ok(this)
     }
@@ -56,7 +56,7 @@ impl<'o> Tracker<'o> {
     pub fn queue(
         handle: Handle,
         draft: Draft<'_, 'o>,
-        loan: Loan,
+        loan: LoanPeriod,
         answerer: Option<Answerer>,
         may_wait: bool,
     ) -> Result<Self> {
@@ -64,7 +64,7 @@ impl<'o> Tracker<'o> {
             Some(worker) => Direct(draft.start(&worker.connection, loan, answerer)?),
             None => {
                 let (engine, keeper) = (handle.engine()?.clone(), || handle.keeper());
-                Pooled(Claim::start(engine, &keeper, draft, answerer, may_wait)?)
+                Pooled(PoolCall::start(engine, &keeper, draft, answerer, may_wait)?)
             }
         };
         Ok(Self { call, handle })
@@ -72,9 +72,9 @@ impl<'o> Tracker<'o> {
 
     /// `None` for a pool's call, whose inputs have been copied.
     #[inline]
-    pub fn direct(&mut self) -> Option<&mut Ticket<'o>> {
+    pub fn direct(&mut self) -> Option<&mut WorkerCall<'o>> {
         match &mut self.call {
-            Direct(ticket) => Some(ticket),
+            Direct(worker_call) => Some(worker_call),
             Pooled(_) => None,
         }
     }
@@ -89,8 +89,8 @@ impl<'o> Tracker<'o> {
 
     pub fn watch(&self) -> Watch {
         Watch(match &self.call {
-            Direct(ticket) => Direct(ticket.watch()),
-            Pooled(claim) => Pooled(claim.watch()),
+            Direct(worker_call) => Direct(worker_call.watch()),
+            Pooled(pool_call) => Pooled(pool_call.watch()),
         })
     }
 
@@ -102,8 +102,8 @@ impl<'o> Tracker<'o> {
     /// Waits, and leaves the outcome to be collected. Figures mean that the routine returned.
     pub fn wait_end(&self, callbacks: Callbacks<'_>) -> Result<Option<Stats>> {
         match &self.call {
-            Direct(ticket) => ticket.wait_end(callbacks),
-            Pooled(claim) => claim.wait_end(callbacks).map(|()| None),
+            Direct(worker_call) => worker_call.wait_end(callbacks),
+            Pooled(pool_call) => pool_call.wait_end(callbacks).map(|()| None),
         }
     }
 
@@ -123,9 +123,9 @@ impl<'o> Tracker<'o> {
     /// Fails if the call ended because no worker ever took it.
     pub fn check_taken(&self) -> Result<()> {
         let error = match &self.call {
-            Direct(ticket) => (ticket.probe(None).and_then(Result::err))
-                .filter(|error| error.kind() != ErrorKind::Cancelled && !ticket.has_left()),
-            Pooled(claim) => (claim.watch().probe(None).0.and_then(Result::err))
+            Direct(worker_call) => (worker_call.probe(None).and_then(Result::err))
+                .filter(|error| error.kind() != ErrorKind::Cancelled && !worker_call.has_left()),
+            Pooled(pool_call) => (pool_call.watch().probe(None).0.and_then(Result::err))
                 .filter(|error| error.kind() == ErrorKind::Launch),
         };
         error.map_or(Ok(()), Err)
@@ -141,16 +141,16 @@ impl<'o> Tracker<'o> {
 
     pub fn has_ended(&self, waker: Option<&Waker>) -> bool {
         match &self.call {
-            Direct(ticket) => ticket.probe(waker).is_some(),
-            Pooled(claim) => claim.has_ended(waker),
+            Direct(worker_call) => worker_call.probe(waker).is_some(),
+            Pooled(pool_call) => pool_call.has_ended(waker),
         }
     }
 
     pub fn cancel(&self, forced: bool) {
         match &self.call {
-            Direct(ticket) if forced => ticket.force_cancel(),
-            Direct(ticket) => ticket.cancel(),
-            Pooled(claim) => claim.cancel(forced),
+            Direct(worker_call) if forced => worker_call.force_cancel(),
+            Direct(worker_call) => worker_call.cancel(),
+            Pooled(pool_call) => pool_call.cancel(forced),
         }
     }
 

@@ -11,7 +11,7 @@ use ninf_scheduler::Needs;
 use super::callback::{Answerer, CallbackId, answer, bind, is_answering, is_in_callback};
 use super::connection::{Connection, State};
 use super::cycle;
-use super::machine::{Ask, CallId, Order, Reply, Standing};
+use super::machine::{Ask, CallId, Reply, Standing, Submission};
 use crate::data::{Buffer, ExtendedToken};
 use crate::marshal::Signature;
 use crate::marshal::caller::{self, Plan, Results, Stores};
@@ -28,12 +28,12 @@ pub(crate) type Callbacks<'a> = &'a mut dyn FnMut(usize, &mut [Value]) -> Result
 
 /// For how long the caller's memory is on loan.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Loan {
-    /// Until the ticket is finished or dropped, which the caller must guarantee. It blocks till then.
+pub(crate) enum LoanPeriod {
+    /// Until the call is finished or dropped, which the caller must guarantee. It blocks till then.
     Throughout,
     /// The same, while the caller does other things.
     Unattended,
-    /// Inputs until [`Ticket::wait_accepted`] returns; they are copied rather than made to wait.
+    /// Inputs until [`WorkerCall::wait_accepted`] returns; they are copied rather than made to wait.
     Submit,
     /// As `Unattended` for results. The inputs are copied at the start.
     Results,
@@ -57,12 +57,12 @@ pub(crate) struct Options {
     pub stats: Option<StatsHook>,
     /// Its times are wanted even without a hook.
     pub is_timed: bool,
-    pub wishes: Wishes,
+    pub hints: SchedulingHints,
 }
 
 /// What a call says that matters only to a pool.
 #[derive(Clone, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct SchedulingHints {
     pub is_repeatable: bool,
     pub is_setup: bool,
     pub cost: Option<f64>,
@@ -70,7 +70,7 @@ pub(crate) struct Wishes {
 }
 
 /// A call that has been started. Dropping it cancels the call and ends the loan.
-pub(crate) struct Ticket<'o> {
+pub(crate) struct WorkerCall<'o> {
     connection: Arc<Connection>,
     routine: Routine,
     /// `None` once it has been given back.
@@ -85,9 +85,9 @@ pub(crate) struct Ticket<'o> {
     stats: Option<StatsHook>,
 }
 
-/// Lets other threads probe and cancel a call. It must not be used once the call's [`Ticket`] has
+/// Lets other threads probe and cancel a call. It must not be used once the call's [`WorkerCall`] has
 /// been finished or dropped, since the id may then be another call's.
-pub(crate) struct Watch(Ticket<'static>);
+pub(crate) struct Watch(WorkerCall<'static>);
 
 impl Watch {
     pub fn probe(&self, waker: Option<&std::task::Waker>) -> (Option<Result<()>>, Stats) {
@@ -109,7 +109,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        // The call is the ticket's to release.
+        // The call is the call's to release.
         self.0.id = None;
     }
 }
@@ -150,13 +150,13 @@ enum Step {
 
 impl<'o> Draft<'_, 'o> {
     /// Checks the arguments and queues the call. Without an `answerer`, callbacks run in
-    /// [`Ticket::wait`] or [`Ticket::poll`].
+    /// [`WorkerCall::wait`] or [`WorkerCall::poll`].
     pub fn start(
         self,
         connection: &Arc<Connection>,
-        loan: Loan,
+        loan: LoanPeriod,
         answerer: Option<Answerer>,
-    ) -> Result<Ticket<'o>> {
+    ) -> Result<WorkerCall<'o>> {
         let Self {
             routine,
             args,
@@ -166,10 +166,10 @@ impl<'o> Draft<'_, 'o> {
                     timeouts,
                     stats,
                     is_timed,
-                    wishes,
+                    hints,
                 },
         } = self;
-        if wishes.needs.is_some() {
+        if hints.needs.is_some() {
             return Err(blame(&routine, needs_a_pool()));
         }
         let mut request = caller::request(
@@ -183,19 +183,19 @@ impl<'o> Draft<'_, 'o> {
             (request.make_owned()).map_err(|error| blame(&routine, error))?;
         }
         #[allow(unsafe_code)]
-        // SAFETY: the connection holds the token only for as long as `loan` says. `Ticket::poll`
-        // takes it back before it returns, `Machine::release_inputs` ends the loan of the inputs,
-        // and `Machine::release` drops the token before `stores` is used or the ticket is gone.
+        // SAFETY: the connection holds the token only for as long as `loan` says. `WorkerCall::poll`
+        // takes it back before it returns, `StateMachine::release_inputs` ends the loan of the inputs,
+        // and `StateMachine::release` drops the token before `stores` is used or the call is gone.
         let token = unsafe { request.loan.extend() };
         let (message, plan, stores) = request.into_parts();
-        let lends_per_poll = loan == Loan::Polls && message.is_borrowed();
+        let lends_per_poll = loan == LoanPeriod::Polls && message.is_borrowed();
         let (token, polled_loan) = match loan {
-            Loan::Polls => (ExtendedToken::default(), lends_per_poll.then_some(token)),
-            Loan::Results => (token.into_outputs(), None),
-            Loan::Throughout | Loan::Unattended | Loan::Submit => (token, None),
+            LoanPeriod::Polls => (ExtendedToken::default(), lends_per_poll.then_some(token)),
+            LoanPeriod::Results => (token.into_outputs(), None),
+            LoanPeriod::Throughout | LoanPeriod::Unattended | LoanPeriod::Submit => (token, None),
         };
-        let results_on_loan = !matches!(loan, Loan::Submit | Loan::Polls);
-        let order = Order {
+        let results_on_loan = !matches!(loan, LoanPeriod::Submit | LoanPeriod::Polls);
+        let submission = Submission {
             routine: routine.clone(),
             message,
             plan,
@@ -203,18 +203,22 @@ impl<'o> Draft<'_, 'o> {
             while_polled: lends_per_poll,
             results_on_loan,
             is_timed: is_timed || stats.is_some() || tracing::enabled!(tracing::Level::TRACE),
-            is_attended: loan == Loan::Throughout,
+            is_attended: loan == LoanPeriod::Throughout,
             timeout,
             timeouts,
             runner: answerer.map(|answerer| bind(answerer, connection)),
         };
-        let mut ticket = Ticket::enqueue(connection.clone(), routine, order, loan)?;
-        (ticket.stores, ticket.stats, ticket.polled_loan) = (stores, stats, polled_loan);
-        Ok(ticket)
+        let mut worker_call = WorkerCall::enqueue(connection.clone(), routine, submission, loan)?;
+        (
+            worker_call.stores,
+            worker_call.stats,
+            worker_call.polled_loan,
+        ) = (stores, stats, polled_loan);
+        Ok(worker_call)
     }
 }
 
-impl Ticket<'_> {
+impl WorkerCall<'_> {
     /// Starts a call whose inputs have been marshalled and copied before.
     pub fn again(
         connection: &Arc<Connection>,
@@ -224,7 +228,7 @@ impl Ticket<'_> {
         timeouts: Option<Box<Timeouts>>,
         answerer: Option<&Answerer>,
     ) -> Result<Self> {
-        let order = Order {
+        let submission = Submission {
             routine: routine.clone(),
             message,
             plan,
@@ -237,29 +241,35 @@ impl Ticket<'_> {
             timeouts,
             runner: answerer.map(|answerer| bind(answerer.clone(), connection)),
         };
-        Self::enqueue(connection.clone(), routine.clone(), order, Loan::Submit)
+        Self::enqueue(
+            connection.clone(),
+            routine.clone(),
+            submission,
+            LoanPeriod::Submit,
+        )
     }
 
     #[inline]
     fn enqueue(
         connection: Arc<Connection>,
         routine: Routine,
-        order: Order,
-        loan: Loan,
+        submission: Submission,
+        loan: LoanPeriod,
     ) -> Result<Self> {
         let mut state = connection.lock();
-        if let Some(error) = state.life.refusal() {
+        if let Some(error) = state.status.refusal() {
             // The runner is the user's code, which must not be dropped under the lock.
             drop(state);
             return Err(blame(&routine, error));
         }
-        let id = state.machine.start(order);
-        if matches!(loan, Loan::Throughout | Loan::Polls) || !state.machine.may_linger() {
+        let id = state.machine.start(submission);
+        if matches!(loan, LoanPeriod::Throughout | LoanPeriod::Polls) || !state.machine.may_linger()
+        {
             state.send();
         }
-        let is_accepted = loan == Loan::Submit && state.machine.release_inputs(id, true);
+        let is_accepted = loan == LoanPeriod::Submit && state.machine.release_inputs(id, true);
         drop(state);
-        Ok(Ticket {
+        Ok(WorkerCall {
             connection,
             routine,
             id: Some(id),
@@ -272,18 +282,18 @@ impl Ticket<'_> {
     }
 }
 
-fn should_copy(connection: &Arc<Connection>, loan: Loan, message: &Outgoing) -> bool {
+fn should_copy(connection: &Arc<Connection>, loan: LoanPeriod, message: &Outgoing) -> bool {
     let size = message.size();
     let must_wait = || connection.lock().machine.should_copy(size);
     match loan {
-        Loan::Throughout | Loan::Unattended => false,
-        Loan::Results => true,
-        Loan::Submit => must_wait(),
-        Loan::Polls => size <= SMALL || (size <= POLL_BUDGET as u64 && must_wait()),
+        LoanPeriod::Throughout | LoanPeriod::Unattended => false,
+        LoanPeriod::Results => true,
+        LoanPeriod::Submit => must_wait(),
+        LoanPeriod::Polls => size <= SMALL || (size <= POLL_BUDGET as u64 && must_wait()),
     }
 }
 
-impl Ticket<'_> {
+impl WorkerCall<'_> {
     pub fn routine(&self) -> &Routine {
         &self.routine
     }
@@ -379,7 +389,7 @@ impl Ticket<'_> {
     }
 
     /// Sends what lingers, and tells the supervisor that this thread will do the reading.
-    pub fn visit(&self) {
+    pub fn flush(&self) {
         let _ = self.connection.lock().block_until(|_| Some(()));
     }
 
@@ -393,7 +403,7 @@ impl Ticket<'_> {
     }
 
     pub fn watch(&self) -> Watch {
-        Watch(Ticket {
+        Watch(WorkerCall {
             connection: self.connection.clone(),
             routine: self.routine.clone(),
             id: self.id,
@@ -481,7 +491,7 @@ impl Ticket<'_> {
         self.id.map_or(Standing::Over, standing)
     }
 
-    /// For an errand: whether its worker is busy with a routine.
+    /// For a store operation: whether its worker is busy with a routine.
     pub fn is_behind_a_routine(&self) -> bool {
         let state = self.connection.lock();
         state.machine.running().is_some_and(|it| !it.is_built_in())
@@ -543,7 +553,7 @@ impl Ticket<'_> {
         mut ready: impl FnMut(&mut State, CallId) -> Option<T>,
     ) -> Result<T> {
         let connection = &self.connection;
-        let id = self.id.expect("a ticket is not used after its end");
+        let id = self.id.expect("a call is not used after its end");
         let is_in_callback = is_in_callback();
         let check = |State { machine, .. }: &State| {
             if self.is_nested() {
@@ -574,7 +584,7 @@ impl Ticket<'_> {
     fn conclude(&mut self, reply: Result<Reply>) -> Result<Outcome> {
         self.release();
         let reply = reply.map_err(|error| match error.kind() {
-            ErrorKind::Timeout => error.within(self.connection.lock().life.name()),
+            ErrorKind::Timeout => error.within(self.connection.lock().status.name()),
             _ => error,
         });
         match reply {
@@ -617,7 +627,7 @@ impl Ticket<'_> {
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for WorkerCall<'_> {
     fn drop(&mut self) {
         self.release();
     }
@@ -630,7 +640,7 @@ pub(crate) fn blame(routine: &Routine, error: Error) -> Error {
             .with_kind(ErrorKind::ObjectLost)
             .within(format_args!("{routine}: the object is lost")),
         // The user knows of no routine behind an operation on stored data.
-        _ if routine.is_errand() => error,
+        _ if routine.is_operation() => error,
         _ => error.within(routine),
     }
 }
