@@ -349,7 +349,7 @@ impl<'o> SessionGuard<'o> {
         let cause = self.session.explain_loss(cause).of(self.session.id);
         let stats = self.seal(None).stats;
         let was_pooled = self
-            .worker_call
+            .started_call
             .take()
             .is_some_and(|mut it| it.direct().is_none());
         // In Ninf-G any timeout is the end of the handle, and programs start a new one.
