@@ -26,7 +26,7 @@ pub trait Deferrable {
     type Handles: Gather;
 }
 
-/// Made from a call's new handles, one place for each parameter.
+/// Builds a result from a call's new handles, which come in one slot for each parameter.
 pub trait Gather {
     fn gather(handles: &mut IntoIter<Option<DataHandle<Value>>>) -> Self;
 }

@@ -29,7 +29,7 @@ struct Shared {
 }
 
 enum Backing {
-    /// The engine is started by the first call with data handles, which may have to wait for them.
+    /// The first call with data handles starts the engine, since it may have to wait for data.
     Worker(Arc<Worker>, OnceLock<Arc<Engine>>),
     Pool(Arc<Engine>),
 }
@@ -86,7 +86,7 @@ impl Handle {
         }
     }
 
-    /// The worker, unless a call with these arguments must go through the [engine](Self::engine).
+    /// Returns the worker, unless a call with `args` must go through the [engine](Self::engine).
     #[inline]
     pub(super) fn direct_for(&self, args: &[Arg<'_, '_>]) -> Option<&Worker> {
         let Backing::Worker(worker, engine) = &self.0.backing else {
@@ -96,7 +96,7 @@ impl Handle {
         (!would_overtake && !has_handles(args)).then_some(&**worker)
     }
 
-    /// What schedules its calls. For one worker, that is started if need be.
+    /// Returns the engine that schedules the handle's calls. A plain handle starts it on demand.
     pub(crate) fn engine(&self) -> Result<&Arc<Engine>> {
         match &self.0.backing {
             Backing::Pool(engine) => Ok(engine),
@@ -118,7 +118,7 @@ impl Handle {
         self.0.clone()
     }
 
-    /// Gives the handle for as long as something else keeps it.
+    /// Returns a closure that gives the handle while it is open, without keeping it open.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
         let shared = Arc::downgrade(&self.0);
         move || shared.upgrade().map(Self)

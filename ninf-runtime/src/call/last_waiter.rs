@@ -1,4 +1,4 @@
-//! Lets a wait for any of many calls pass over those that it is already waiting for, with no lock.
+//! Lets `wait_any` skip, without a lock, the calls that will wake it already.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};

@@ -15,12 +15,12 @@ use crate::journal::Key;
 use crate::pool::{self, Delivery, Engine, MarshalledCall, Resume, Resumed, Unrecorded};
 use crate::{Call, Error, Handle, JournalOptions, Result, Stats};
 
-/// The most results that wait for an earlier one, and their bytes.
+/// These limit the results that are held while an earlier one is missing.
 const HELD_RESULTS: usize = 1 << 16;
 const HELD_BYTES: u64 = 256 << 20;
-/// Calls are handed to the pool together, but no later than this.
+/// Calls are handed to the pool in batches, which are gathered for at most this long.
 const GATHER: Duration = Duration::from_millis(1);
-/// They have no more inputs than this.
+/// A batch also ends once its inputs reach this size.
 const GATHER_BYTES: u64 = 32 << 20;
 
 /// The results of [`Pool::map`](super::Pool::map), in the order of its items.
@@ -42,7 +42,7 @@ pub struct Map<'o, I, F, R, E> {
     taken: usize,
     given: usize,
     running: Slab<Running<'o, R, E>>,
-    /// In order, those from `given` on; otherwise those that have ended.
+    /// An ordered map has a slot for each item from `given` on. Any other has only ended items.
     results: VecDeque<Option<Ended<R, E>>>,
     held_bytes: u64,
     /// The bytes of the largest result so far.
@@ -219,7 +219,7 @@ where
         }
     }
 
-    /// Takes in what has ended and tops up the pool's queue, sleeping if there is neither to do.
+    /// Collects ended tasks and tops up the pool's queue, or sleeps if there is neither to do.
     fn turn(&mut self) -> Result<()> {
         self.engine.refuse_nesting()?;
         interrupt::check().inspect_err(|_| self.leave(true))?;
@@ -239,7 +239,7 @@ where
         fed
     }
 
-    /// Takes up to so many items, and gives their calls to the pool.
+    /// Takes up to `calls` items, and gives their calls to the pool.
     fn feed(&mut self, calls: usize) -> Result<()> {
         let (start, mut marshalled_calls, mut gathered) =
             (Instant::now(), Vec::with_capacity(calls.min(1024)), 0);
@@ -298,8 +298,8 @@ where
         ))
     }
 
-    /// Gives the job back, with its keys, unless the journal has its result. Every task of the map
-    /// comes by here, in order.
+    /// Returns the call with its keys, unless the journal has its result. Every task of the map
+    /// must pass through here, in order.
     fn resume(
         &mut self,
         index: usize,
@@ -328,7 +328,7 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
         self.0.is_cut_short()
     }
 
-    /// As dropping it, but a routine that outlasts the grace is ended with its worker.
+    /// Cancels the map. Unlike a drop, it ends the worker of a routine that outlasts the grace.
     pub fn force_cancel(mut self) {
         self.0.leave(true);
     }

@@ -1,4 +1,4 @@
-//! The call value that stubs build, and its endings.
+//! The call value that stubs build, and the ways to run it.
 
 mod defer;
 mod handle;
@@ -86,7 +86,7 @@ enum Stage<'i, 'o> {
     Ended,
 }
 
-/// From an untyped outcome to the stub's types.
+/// Converts an untyped outcome to the stub's types.
 pub(crate) struct Decode<R, E> {
     extract: fn(&mut [Value]) -> Result<R>,
     raise: fn(&[u8]) -> Error<E>,
@@ -262,7 +262,7 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
         Ok(Session::new(started_call, decode))
     }
 
-    /// With what runs its callbacks on a thread of the library.
+    /// Takes the call apart, and wraps its callbacks to run on a thread of the library.
     #[inline]
     pub(crate) fn into_parts(self) -> Result<Parts<'i, 'o, R, E>>
     where
@@ -293,7 +293,7 @@ impl<R, E, C> Future for Call<'_, '_, R, E, C> {
             callbacks,
             dispatch,
         } = self.get_mut();
-        // Held here, so that a callback's panic drops it and frees the worker.
+        // The call is moved out, so that a callback's panic drops it and frees the worker.
         let mut worker_call = std::mem::replace(stage, Stage::Ended)
             .start(LoanPeriod::Polls)
             .map_err(Error::widen)?;

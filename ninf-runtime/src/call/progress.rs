@@ -9,7 +9,7 @@ pub(super) struct Progress {
     total: Option<u64>,
     done: u64,
     failed: u64,
-    /// Those that came from the journal, which say nothing about the rate.
+    /// Results from the journal are counted apart, since they say nothing about the rate.
     resumed: u64,
     start: Instant,
     drawn: Instant,

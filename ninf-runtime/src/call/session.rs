@@ -82,7 +82,7 @@ impl<R, E> Future for Session<'_, R, E> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        // The task's waker takes its place.
+        // This poll replaces the waker that `wait_any` set, so its record must go.
         this.last_waiter.take();
         let worker_call = this
             .worker_call
@@ -124,7 +124,7 @@ pub fn wait_any<R, E>(sessions: &[Session<'_, R, E>]) -> Option<usize> {
         if found.is_some() || sessions.is_empty() {
             return found;
         }
-        // Rather than sleep for ever, this leaves it to `wait` to explain.
+        // Sleeping would deadlock, so this returns a session whose `wait` reports that.
         let trackers = || sessions.iter().filter_map(Session::started_call);
         if is_in_callback()
             && (trackers().all(StartedCall::is_nested)

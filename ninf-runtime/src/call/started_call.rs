@@ -8,7 +8,7 @@ use crate::client::worker_call::{self, Callbacks, Draft, LoanPeriod, Outcome, Wo
 use crate::pool::{self, PoolCall};
 use crate::{ErrorKind, Handle, Result, Routine, Stats};
 
-/// Dropping it cancels the call.
+/// Dropping a `StartedCall` cancels the call.
 pub(crate) struct StartedCall<'o> {
     call: Either<WorkerCall<'o>, PoolCall<'o>>,
     /// This keeps the workers open, so it is dropped after the call.
@@ -51,7 +51,7 @@ impl<'o> StartedCall<'o> {
         Ok(this)
     }
 
-    /// Does not wait for a worker. If it `may_wait`, it waits for room in a pool's queue.
+    /// Starts the call without waiting for a worker. `may_wait` lets it wait for room in a pool.
     #[inline]
     pub fn queue(
         handle: Handle,
@@ -70,7 +70,7 @@ impl<'o> StartedCall<'o> {
         Ok(Self { call, handle })
     }
 
-    /// `None` for a pool's call, whose inputs have been copied.
+    /// Returns `None` for a pool's call, whose inputs have been copied.
     #[inline]
     pub fn direct(&mut self) -> Option<&mut WorkerCall<'o>> {
         match &mut self.call {
@@ -99,7 +99,7 @@ impl<'o> StartedCall<'o> {
         either!(&mut self.call, it => it.wait(callbacks))
     }
 
-    /// Waits, and leaves the outcome to be collected. Figures mean that the routine returned.
+    /// Waits, and leaves the outcome to be collected. `Some` means that the routine returned.
     pub fn wait_end(&self, callbacks: Callbacks<'_>) -> Result<Option<Stats>> {
         match &self.call {
             Direct(worker_call) => worker_call.wait_end(callbacks),
@@ -172,7 +172,7 @@ impl Watch {
         }
     }
 
-    /// The running callbacks of which one must end before the call can, if that is certain.
+    /// Returns running callbacks, one of which must end before the call can; none if unsure.
     pub fn blockers(&self) -> Vec<CallbackId> {
         match &self.0 {
             Direct(watch) => Vec::from_iter(watch.blocker()),

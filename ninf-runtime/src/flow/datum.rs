@@ -16,37 +16,37 @@ pub(crate) struct Datum {
     pub id: u64,
     /// The serial and the routine of the call that makes it.
     pub maker: Option<(u64, Routine)>,
-    /// A call made it, or the data that it is a stored copy of. It is fetched in its own order.
+    /// A call made this datum or its original, so it is fetched in the routine's element order.
     pub(super) is_result: bool,
-    /// What is known of it beforehand.
+    /// The kind and the shape are set if they are known before the value exists.
     pub kind: Option<Kind>,
     pub shape: Option<Vec<usize>>,
     pub(super) chain: Chain,
-    /// Its size, or a guess of that.
+    /// The size in bytes, which may be an estimate.
     pub(super) likely_bytes: u64,
-    /// The client's copy, until a recipe has been charged for it.
+    /// The bytes of the client's copy that no recipe has been charged for yet.
     pub(super) unweighed: AtomicU64,
     sticky_wants: AtomicU64,
-    /// Shared with the earlier values of its handle.
+    /// All the values of one handle share these counters.
     pub counters: Arc<Counters>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 pub(super) struct State {
-    /// `None` until it has been made, and while it is made again.
+    /// The outcome is `None` until the datum has been made, and while it is made again.
     pub outcome: Option<Result<()>>,
     pub form: Option<Form>,
-    /// A copy that the client has.
+    /// The client's copy, if it has one.
     pub origin: Option<Payload>,
     pub file: Option<Box<SiteFile>>,
-    /// Oldest first.
+    /// The oldest replica comes first.
     pub replicas: Vec<Arc<Replica>>,
     pub wants: usize,
     pub recipe: Option<Arc<Recipe>>,
-    /// Its recipe has been sent to its pool, and no task has taken that up yet.
+    /// The recipe has been posted to the pool, but no task has claimed the datum yet.
     pub is_due: bool,
-    /// Why its last copy went.
+    /// The error that took the last copy.
     loss: Option<Error>,
     waiters: Vec<Waiter>,
     changes: u64,
@@ -66,21 +66,21 @@ impl SiteFile {
     }
 }
 
-/// Told once, of a datum's next change.
+/// A waiter is told once, of a datum's next change.
 pub(crate) enum Waiter {
     Task(Arc<Inbox>, ninf_scheduler::TaskId),
     Wake(Waker),
 }
 
 pub(crate) enum Readiness {
-    /// With the worker that has had it longest.
+    /// The datum exists. The store is that of its oldest replica.
     Ready(Option<Arc<RemoteStore>>),
-    /// With the worker that has been sent the call that makes it.
+    /// The datum is not made yet. The store is that of the worker which will make it, if known.
     Pending(Option<Arc<RemoteStore>>),
     Failed(Error),
 }
 
-/// A claim on a datum. When the last goes, so do its replicas.
+/// A claim on a datum. Dropping the last claim frees the datum's replicas.
 pub(crate) struct Want(Arc<Datum>, IsSticky);
 
 type IsSticky = bool;
@@ -124,7 +124,7 @@ impl Datum {
         self.state.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Without the replicas of workers that have gone.
+    /// Locks the state, and drops the replicas of workers that have gone.
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
@@ -142,12 +142,12 @@ impl Datum {
         self.sticky_wants.load(Relaxed) > 0
     }
 
-    /// 0 until it is known.
+    /// Returns the size in bytes, or 0 until that is known.
     pub fn bytes(&self) -> u64 {
         lock(&self.state).form.as_ref().map_or(0, |form| form.bytes)
     }
 
-    /// The worker that has had it longest.
+    /// Returns the worker that has had a copy longest.
     pub fn home(&self) -> Option<Arc<RemoteStore>> {
         let state = self.lock();
         Some(
@@ -160,7 +160,7 @@ impl Datum {
         )
     }
 
-    /// Has it made again if it has been lost. The number is for [`watch`](Self::watch).
+    /// Starts making a lost datum again. The number is the `seen` of [`watch`](Self::watch).
     pub fn readiness(&self) -> (Readiness, u64) {
         let mut state = self.lock();
         if state.is_lost() {
@@ -217,19 +217,19 @@ impl Datum {
         }
     }
 
-    /// Gives its failure, if it has one by now.
+    /// Returns the datum's error, if it has failed by now.
     pub(super) fn check(&self) -> Result<()> {
         let outcome = lock(&self.state).outcome.clone();
         outcome.unwrap_or(Ok(())).map_err(Error::collected)
     }
 
-    /// Fails if it is a file on this machine that has changed.
+    /// Fails if the datum is a local file that has changed.
     pub fn check_origin(&self) -> Result<()> {
         let origin = lock(&self.state).origin.clone();
         origin.as_ref().map_or(Ok(()), Payload::check)
     }
 
-    /// Whether the caller must now make it again.
+    /// Returns whether the caller has taken on making the datum again.
     pub fn claim(&self) -> bool {
         let mut state = self.lock();
         let is_claimed = std::mem::take(&mut state.is_due) || (state.is_lost() && state.wants > 0);
@@ -237,7 +237,7 @@ impl Datum {
         is_claimed
     }
 
-    /// Whether it would be lost with this worker.
+    /// Whether the datum would be lost with this worker.
     pub fn is_only_on(&self, store: &Arc<RemoteStore>) -> bool {
         let state = self.lock();
         state.replicas.iter().any(|it| it.is_on(store)) && !state.is_elsewhere(store)
@@ -292,7 +292,7 @@ impl State {
     }
 }
 
-/// Without recursion, since a chain of recipes can be long.
+/// Recipes are dropped in a loop, since a long chain would overflow the stack.
 impl Drop for Datum {
     fn drop(&mut self) {
         let mut recipes = Vec::from_iter(self.state_mut().recipe.take());

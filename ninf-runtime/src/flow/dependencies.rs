@@ -15,13 +15,13 @@ use crate::marshal::{Bound, Signature};
 use crate::store::{Kind, fit};
 use crate::{Arg, Error, ErrorKind, Result, Routine, lock};
 
-/// Dropping it fails the outputs that have not been made.
+/// Dropping a call's dependencies fails the outputs that have not been made.
 pub(crate) struct DataDependencies {
     pub serial: u64,
     pub made: Instant,
     pub reads: Vec<Input>,
     pub writes: Vec<Output>,
-    /// The other pools and workers that have its inputs. Dropping one may close it.
+    /// These keep open the other pools and workers that hold inputs. Dropping one may close it.
     pub keepers: Vec<Keeper>,
     pub charge: Charge,
 }
@@ -30,7 +30,7 @@ pub(crate) struct Input {
     pub position: usize,
     pub datum: Want,
     pub is_volatile: bool,
-    /// The call must run where this is.
+    /// The call must run on the worker that has this input.
     pub is_pinned: bool,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Output {
 /// A call's data handles while its arguments are checked. They change only when it is sure to start.
 pub(crate) struct PendingDependencies {
     pub bound: Vec<Bound>,
-    /// With the value of each, if the call reads it.
+    /// Each handle's cell comes with its current value, if the call reads that.
     cells: Vec<(Arc<Mutex<Cell>>, Option<Want>)>,
 }
 
@@ -114,7 +114,7 @@ impl PendingDependencies {
         self.cells.iter().filter_map(|it| it.1.as_ref())
     }
 
-    /// The site that the call must run on, to read files there. Files on any other are fetched now.
+    /// Returns the site whose files the call reads. Files on other sites are fetched now.
     pub fn choose_site(&self, sites: &[String]) -> Result<Option<String>> {
         let mut chosen = None;
         for (want, site) in self.inputs().filter_map(|it| Some((it, it.only_site()?))) {
@@ -127,7 +127,7 @@ impl PendingDependencies {
         Ok(chosen)
     }
 
-    /// For a call that every worker runs, whenever it starts: its inputs must never be lost.
+    /// Fetches a setup's inputs to the client, since a worker may need them at any later time.
     pub fn secure(&self, sites: &[String]) -> Result<()> {
         if self.bound.iter().any(|it| it.is_kept) {
             let why = "a call that runs on every worker of a pool cannot write to a data handle";
@@ -246,8 +246,8 @@ impl PendingDependencies {
 }
 
 impl Input {
-    /// Whether it is for an array in brackets that goes to Fortran, and its shape was not known
-    /// as the call was made.
+    /// Whether the input is a Fortran array declared in brackets whose shape was unknown when the
+    /// call was made. Its order must then be checked later.
     pub fn may_be_transposed(&self, method: &Method) -> bool {
         let param = method.params.get(self.position);
         self.datum.shape.is_none() && param.is_some_and(|it| it.order == Order::Unstated)
@@ -266,7 +266,7 @@ impl DataDependencies {
         }
     }
 
-    /// For a task that reads these, and makes nothing.
+    /// Makes the dependencies of a task that only reads.
     pub fn reading(reads: impl IntoIterator<Item = (usize, Arc<Datum>)>) -> Self {
         let mut dependencies = Self::new();
         dependencies
@@ -280,7 +280,7 @@ impl DataDependencies {
         dependencies
     }
 
-    /// For making a recipe's lost outputs again. `None` if another task is doing so already.
+    /// Claims a recipe's lost outputs. Returns `None` if another task is making them already.
     pub fn repeating(recipe: &Recipe) -> Option<Self> {
         let claim = |it: &(usize, std::sync::Weak<Datum>)| it.1.upgrade().filter(|it| it.claim());
         let claimed: Vec<_> = recipe.writes.iter().map(claim).collect();
@@ -296,7 +296,7 @@ impl DataDependencies {
         Some(dependencies)
     }
 
-    /// For a call that every worker runs. The client has its inputs, so it needs no keepers.
+    /// Copies the inputs for a setup. The client has them all, so the copy needs no keepers.
     pub fn for_good(&self) -> Self {
         Self::reading(
             self.reads

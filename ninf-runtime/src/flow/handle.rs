@@ -69,7 +69,7 @@ pub struct DataInfo {
     pub ty: Option<Type>,
     /// Empty for all but arrays of numbers.
     pub shape: Option<Vec<usize>>,
-    /// Its size.
+    /// Its size in bytes.
     pub bytes: Option<u64>,
     /// Its mode.
     pub mode: DataMode,
@@ -79,7 +79,7 @@ pub struct DataInfo {
     pub copies: Vec<String>,
     /// The site and the path, if it is a file on a site.
     pub file: Option<(String, PathBuf)>,
-    /// For all the values that this handle has had.
+    /// The bytes moved for all the values that this handle has had.
     pub traffic: Traffic,
 }
 
@@ -125,21 +125,21 @@ impl<T> DataHandle<T> {
     }
 }
 
-/// This keeps a pool or a worker open, for as long as a result is there.
+/// A keeper holds a pool or a worker open for as long as a result is there.
 pub(crate) type Keeper = Arc<dyn Keeps>;
 
 pub(crate) trait Keeps: Send + Sync {
-    /// What schedules the calls with data handles, once there has been one.
+    /// Returns the engine that schedules calls with data handles, once it has started.
     fn engine(&self) -> Option<&Arc<Engine>>;
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Cell {
-    /// Dropped before the keeper, which may end the workers.
+    /// This field is dropped before the keeper, which may end the workers.
     want: Option<Want>,
     pub(super) keeper: Option<Keeper>,
     pub(super) mode: DataMode,
-    /// What it may hold.
+    /// The kind of data that the handle may hold.
     pub(super) kind: Option<Kind>,
     is_spent: bool,
     counters: Option<Arc<Counters>>,
@@ -156,7 +156,7 @@ impl Cell {
         })
     }
 
-    /// A call has taken this value as an input.
+    /// Empties a volatile handle once a call has taken its result as an input.
     pub(super) fn spend(&mut self, datum: &Datum) {
         if self.mode == DataMode::Volatile && datum.maker.is_some() {
             self.is_spent |= self.want.take_if(|it| it.id == datum.id).is_some();
@@ -180,19 +180,19 @@ impl Cell {
 }
 
 impl<T: DataType> DataHandle<T> {
-    /// For data in this process. An owned `Vec` or array is moved, and anything borrowed is copied.
-    /// For a file, give its path.
+    /// Makes a handle to data in this process. An owned `Vec` or array is moved, and anything
+    /// borrowed is copied. For a file, give its path.
     pub fn new<'i>(value: impl Input<'i, T>) -> Result<Self> {
         DataHandle::from_arg(Arg::input(value))?.cast()
     }
 
-    /// For a file on this machine, which is read when a worker needs it. Numbers are in the `.npy`
-    /// format, or else raw and flat. It is an error if the file has changed by then.
+    /// Makes a handle to a local file, which is read when a worker needs it. Numbers are in the
+    /// `.npy` format, or else raw and flat. It is an error if the file has changed by then.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         Self::of_file(&FileSpec::new(path.as_ref(), T::KIND))
     }
 
-    /// The same for a file on a site, which its workers read there. A relative path starts
+    /// Makes a handle to a file on a site, which its workers read there. A relative path starts
     /// from their work directory, and `~` is the home folder.
     ///
     /// This waits until the file has been looked at, for which a site on another machine starts a
@@ -201,7 +201,7 @@ impl<T: DataType> DataHandle<T> {
         Self::of_site_file(site, FileSpec::new(path.as_ref(), T::KIND))
     }
 
-    /// For a call to fill: pass it for an OUT file, or to [`call_into`](crate::Call::call_into).
+    /// Makes a handle to pass for an OUT file, or to [`call_into`](crate::Call::call_into).
     pub fn empty() -> Self {
         Self::of(Cell {
             kind: T::KIND,
@@ -256,7 +256,7 @@ impl<T> DataHandle<T> {
         Self { cell, element }
     }
 
-    /// The same handle with any type, or an empty one.
+    /// Gives `handle` the type `T` without a check. `None` gives an empty handle.
     pub(crate) fn typed(handle: Option<DataHandle<Value>>) -> Self {
         handle.map_or_else(|| Self::of(Cell::default()), |it| Self::sharing(it.cell))
     }
@@ -375,7 +375,7 @@ impl<T> DataHandle<T> {
         match cell.want() {
             Err(error) => info.outcome = Some(Err(error)),
             Ok(want) => {
-                // That notices a loss. With a recipe it would also start making the data again.
+                // `readiness` notices a loss. With a recipe it would also make the data again.
                 if want.lock().recipe.is_none() {
                     want.readiness();
                 }

@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock, Weak};
 use super::Datum;
 use crate::pool::{Inbox, MarshalledCall};
 
-/// The most calls in a chain of recipes, which is what one loss may repeat.
+/// A chain of recipes has at most this many calls, since one loss may repeat them all.
 const DEEPEST: u32 = 8 << 10;
-/// What a recipe and its datum take, beside the call's arguments.
+/// The bytes that a recipe and its datum take, beside the call's arguments.
 const OVERHEAD: u64 = 1 << 10;
 
 /// The bytes that all recipes hold.
@@ -19,13 +19,13 @@ static BUDGET: LazyLock<u64> = LazyLock::new(|| crate::Machine::of_this_process(
 pub(crate) struct Recipe {
     pub marshalled: Arc<MarshalledCall>,
     pub inbox: Arc<Inbox>,
-    /// By parameter.
+    /// Each datum comes with its parameter's position.
     pub reads: Vec<(usize, Arc<Datum>)>,
     pub writes: Vec<(usize, Weak<Datum>)>,
     pub charge: Charge,
 }
 
-/// One recipe's part of what all hold.
+/// One recipe's share of `HELD`, which is given back on drop.
 #[derive(Default)]
 pub(crate) struct Charge(u64);
 
@@ -42,7 +42,7 @@ impl Charge {
         Self(bytes + OVERHEAD)
     }
 
-    /// For a recipe that takes this one's place.
+    /// Charges the same bytes for a recipe that replaces this one.
     pub(super) fn again(&self) -> Self {
         Self::new(self.0.saturating_sub(OVERHEAD))
     }
@@ -57,8 +57,8 @@ impl Drop for Charge {
 }
 
 impl Chain {
-    /// That of a call's results, which take about `bytes`. `None` means that they should be fetched
-    /// instead, so that the chain can go.
+    /// Returns the chain behind a call's results, which take about `bytes`. `None` means that they
+    /// should be fetched instead, so that the recipes can be dropped.
     pub(super) fn after(
         inputs: impl Iterator<Item = Self>,
         charge: &Charge,

@@ -20,7 +20,7 @@ struct Reference {
     ninf_data: u64,
     site: String,
     path: String,
-    /// `None` for a file that is passed as it is.
+    /// A file that is passed as it is has no element type.
     element: Option<Number>,
     shape: Vec<usize>,
     file_bytes: u64,

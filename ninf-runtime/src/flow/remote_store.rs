@@ -1,4 +1,4 @@
-//! A worker as a keeper of data: what it holds, and sending it store operations.
+//! The client's record of what one worker's store holds, and the operations sent to it.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -23,10 +23,10 @@ use crate::trace::Track;
 use crate::wire::{Outgoing, STORE, Source};
 use crate::{Error, ErrorKind, Result, Routine, Site, Timeouts, lock};
 
-/// Less than this waits for more before the worker is told to free it.
+/// Frees are batched until they reach this many bytes or keys.
 const BATCH_BYTES: u64 = 64 << 10;
 const BATCH_KEYS: usize = 1024;
-/// Of a store operation, in a trace.
+/// A trace shows store operations under this name.
 const NAME: &str = "moving data";
 
 pub(crate) struct RemoteStore {
@@ -34,40 +34,40 @@ pub(crate) struct RemoteStore {
     pub site: String,
     pub host: String,
     pub reach: Reach,
-    /// Known once it has answered its first store operation.
+    /// The address is known once the worker has answered its first store operation.
     pub address: OnceLock<Address>,
-    /// Its pool's counters, and its id there.
+    /// The counters of the worker's pool also identify that pool. `member` is its id there.
     pub pool: Arc<Counters>,
     pub member: WorkerId,
     pub track: Option<Track>,
     pub max_size: u64,
     limit: u64,
-    /// `None` once it has gone. It does not keep the worker.
+    /// This is `None` once the worker has gone. It does not keep the worker open.
     connection: Mutex<Option<Arc<Connection>>>,
     fault: OnceLock<Error>,
-    /// Its pool is moving its data away, so its copies are no reason to drop others.
+    /// The pool is moving this worker's data away, so its copies are no reason to drop others.
     pub is_leaving: AtomicBool,
-    /// Has its pool look at it.
+    /// Waking this makes the pool check the worker.
     pub waker: Waker,
     ledger: Mutex<Ledger>,
 }
 
 #[derive(Default)]
 struct Ledger {
-    /// Oldest first.
+    /// Keys only grow, so the oldest copy comes first.
     holdings: BTreeMap<Key, Weak<Datum>>,
     bytes: u64,
-    /// What was left by the last search for copies to evict.
+    /// The bytes that were left after the last search for copies to evict.
     unevictable: u64,
     freed: Vec<Key>,
     freed_bytes: u64,
 }
 
-/// The owner's hold on a store. Dropping it says that the worker is gone.
+/// Dropping this guard marks the store's worker as gone.
 pub(crate) struct StoreGuard(Arc<RemoteStore>);
 
 impl StoreGuard {
-    /// For a worker that has connected.
+    /// The worker must have connected.
     pub fn new(
         site: &Site,
         worker: &Worker,
@@ -133,12 +133,12 @@ impl RemoteStore {
         StoreOperation::Hello { limit, reach }
     }
 
-    /// Whether it should go straight to the worker's disk.
+    /// Whether a value of this size should go straight to the worker's disk.
     pub fn is_too_big(&self, bytes: u64) -> bool {
         bytes > self.limit
     }
 
-    /// An error means that the worker is gone.
+    /// Sends a store operation. An error means that the worker is gone.
     pub fn start(
         &self,
         operation: StoreOperation,
@@ -162,7 +162,7 @@ impl RemoteStore {
         message.sources.extend(source.filter(|it| it.len() > 0));
         let connection = lock(&self.connection).clone();
         let connection = connection.ok_or_else(|| self.fault().expect("the fault is set first"))?;
-        // That limit is meant for routines.
+        // The execution timeout is meant for routines, so it is lifted here.
         let timeouts = Some(Timeouts::new().execution(Duration::MAX).into());
         WorkerCall::again(
             &connection,
@@ -179,7 +179,7 @@ impl RemoteStore {
         })
     }
 
-    /// From the outcome of a store operation.
+    /// Takes the answer out of a store operation's outcome.
     pub fn answer(outcome: Result<Outcome>) -> Result<Buffer> {
         match outcome? {
             Outcome::Bytes(bytes) => Ok(bytes),
@@ -187,7 +187,7 @@ impl RemoteStore {
         }
     }
 
-    /// Waits for the answer.
+    /// Sends a store operation, and waits for its answer.
     pub(super) fn ask(
         &self,
         operation: StoreOperation,
@@ -273,7 +273,7 @@ impl RemoteStore {
         ledger.unevictable = ledger.bytes;
     }
 
-    /// The data that would be lost with it.
+    /// Returns the data that would be lost with this worker.
     pub fn only_copies(self: &Arc<Self>) -> impl Iterator<Item = Arc<Datum>> {
         let datums = self.holdings().into_iter().filter_map(|it| it.upgrade());
         datums.filter(|datum| datum.is_only_on(self))

@@ -11,16 +11,16 @@ use crate::store::request::{self, Key, SMALL};
 use crate::store::{Form, Kind};
 use crate::{Error, Result};
 
-/// Dropping it frees the worker's copy. So whatever refers to its key holds it.
+/// Dropping a replica frees the worker's copy, so whatever uses its key must hold it.
 pub(crate) struct Replica {
     pub key: Key,
     pub store: Arc<RemoteStore>,
-    /// Set once it has arrived, or will not. An error fails the call that it was for.
+    /// This is set once the copy has arrived or cannot. An error fails the call that needs it.
     fate: OnceLock<Fate>,
-    /// A call that has been sent will use it up.
+    /// A call that has been sent will consume this copy.
     is_taken: AtomicBool,
     is_consumed: AtomicBool,
-    /// Its store operation waits for a long routine, so no other worker should wait for it.
+    /// The transfer is stuck behind a long routine, so no other worker should wait for it.
     pub(super) is_delayed: AtomicBool,
     bytes: AtomicU64,
 }
@@ -30,7 +30,7 @@ enum Fate {
     Gone(Option<Error>),
 }
 
-/// A replica that is on its way. Dropping it says that it will not come.
+/// A replica that is on its way. Dropping this before it arrives marks the replica as gone.
 pub(crate) struct Incoming {
     pub datum: Arc<Datum>,
     pub replica: Arc<Replica>,
@@ -80,7 +80,7 @@ impl Drop for Replica {
 }
 
 impl Incoming {
-    /// For an output of a call that is being sent.
+    /// Expects an output of a call that is being sent.
     pub fn new(datum: &Arc<Datum>, store: &Arc<RemoteStore>) -> Self {
         let mut state = datum.lock();
         let incoming = Self::within(&mut state, datum, store);
@@ -106,12 +106,12 @@ impl Incoming {
         Self { datum, replica }
     }
 
-    /// A copy has arrived.
+    /// Records that the copy has arrived.
     pub fn complete(self) {
         self.arrive(|_| {});
     }
 
-    /// The worker has opened the datum's file, and all others must find it the same.
+    /// Records what a worker found in the datum's file. Other workers must find the same.
     pub fn open(self, answer: &[u8]) -> Result<()> {
         let ((form, spec), _): ((Form, FileSpec), _) = request::decode(answer)?;
         let form = form.checked()?;
@@ -123,7 +123,7 @@ impl Incoming {
         Ok(())
     }
 
-    /// A call has made it. A value that came with its receipt needs no `recipe`.
+    /// Records a call's result. A value that came with its receipt needs no `recipe`.
     pub fn make(self, receipt: &[u8], recipe: impl FnOnce() -> Option<Arc<Recipe>>) -> Result<()> {
         let (form, bytes): (Form, _) = request::decode(receipt)?;
         let form = form.checked()?;
@@ -180,7 +180,7 @@ impl Drop for Incoming {
 }
 
 impl Use {
-    /// The call uses the replica up if nothing else can want it, or if it is `volatile`.
+    /// The call consumes the replica if nothing else wants it, or if a volatile one has an origin.
     pub fn new(datum: &Arc<Datum>, replica: Arc<Replica>, is_volatile: bool) -> Self {
         let state = datum.lock();
         let is_last = state.wants == 1 || (is_volatile && state.has_origin());
@@ -198,7 +198,7 @@ impl Use {
         (outcome.and_then(Result::err)).or_else(|| self.replica.fault().cloned())
     }
 
-    /// The call has not run.
+    /// Gives the replica back, since the call has not run.
     pub fn spare(mut self) {
         if std::mem::take(&mut self.is_last) {
             self.replica.is_taken.store(false, SeqCst);
@@ -206,7 +206,7 @@ impl Use {
         }
     }
 
-    /// The call has returned.
+    /// Records that the call has returned, and so has freed a replica that it was last to use.
     pub fn consume(self) {
         self.replica.is_consumed.fetch_or(self.is_last, SeqCst);
     }

@@ -18,14 +18,14 @@ pub(crate) enum Payload {
 }
 
 pub(crate) enum DataRoute {
-    /// Inside the call.
+    /// The value travels inside the call.
     Small(Read),
-    /// It is there, or will be before anything that is sent now.
+    /// The worker has a copy, or will have before anything that is sent now.
     Here(Arc<Replica>),
     Bring(Incoming, Way),
-    /// It is on its way to a worker nearby. The store is woken when it has arrived.
+    /// A copy is on its way to a nearby worker. The store is woken when that has arrived.
     Wait,
-    /// It is not ready after all.
+    /// The datum is not ready after all.
     Unready,
 }
 
@@ -33,7 +33,7 @@ pub(crate) enum Way {
     Open(FileSpec),
     Put(Form, Payload),
     Pull(Form, Arc<Replica>),
-    /// Through the client.
+    /// The client fetches the copy and sends it on.
     Relay(Form, Arc<Replica>),
 }
 
@@ -49,7 +49,7 @@ impl Payload {
         Self::Memory(Arc::new(buffer))
     }
 
-    /// Fails if it is a file that has changed.
+    /// Fails if the payload is a file that has changed.
     pub fn check(&self) -> Result<()> {
         match self {
             Self::Memory(_) => Ok(()),
@@ -73,14 +73,14 @@ impl RemoteStore {
                 || (source.reach == Reach::Host && self.host == source.host))
     }
 
-    /// Holds a transfer through the client to the site's limit.
+    /// Fails if a transfer through the client would exceed the site's limit on a call.
     pub fn check_size(&self, bytes: u64) -> Result<()> {
         crate::marshal::check_size(bytes, self.max_size)
     }
 }
 
 impl Datum {
-    /// `is_open` says whether a transfer from that worker is worth a try.
+    /// Chooses the route to `store`. `is_open` says whether a source is worth trying.
     pub fn route(
         self: &Arc<Self>,
         store: &Arc<RemoteStore>,
@@ -101,7 +101,7 @@ impl Datum {
         if !matches!(state.outcome, Some(Ok(()))) {
             return Ok(DataRoute::Unready);
         }
-        // Of those equally near, the newest: that spreads the load when many want the same data.
+        // The newest of the nearest copies is chosen, to spread the load over the sources.
         let nearest = |is_present: bool| {
             let is_prompt = |it: &Replica| is_present || !it.is_delayed.load(SeqCst);
             let is_reachable = |it: &Replica| store.may_pull_from(&it.store) && is_open(&it.store);
@@ -140,7 +140,7 @@ impl Datum {
         })
     }
 
-    /// A rough guess of the seconds that it takes to get to a worker, which may have no store yet.
+    /// Estimates the seconds to bring the datum to a worker, which may have no store yet.
     pub fn delay(&self, store: Option<&Arc<RemoteStore>>, site: &str, host: &str) -> f64 {
         let state = self.lock();
         let bytes = state.form.as_ref().map_or(0, |form| form.bytes);

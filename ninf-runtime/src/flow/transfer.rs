@@ -29,7 +29,7 @@ const PIECE: u64 = 32 << 20;
 /// How often a piece is asked for again, after its connection broke.
 const ATTEMPTS: usize = 8;
 
-/// Takes a piece at an offset. It is given at least one, and may be given them again.
+/// Receives a piece and its offset. It is called at least once, and pieces may be repeated.
 type Take<'a> = &'a mut dyn FnMut(&Form, u64, &[u8]) -> Result<()>;
 
 impl<T> DataHandle<T> {
@@ -55,8 +55,8 @@ impl<T> DataHandle<T> {
         form.join(buffer)?.into_order(order)?.get()
     }
 
-    /// The same, into a file on this machine. Numbers are written in the `.npy` format if the
-    /// name ends so, and otherwise raw and row-major. What was at the path stays until all has arrived.
+    /// Fetches the data into a local file. Numbers are written in the `.npy` format if the name
+    /// ends so, and otherwise raw and row-major. What was at the path stays until all has arrived.
     pub fn fetch_to(&self, path: impl AsRef<Path>) -> Result<()> {
         let (want, _keeper) = self.settled()?;
         want.check_format(path.as_ref())?;
@@ -149,7 +149,7 @@ impl Datum {
         interrupt::park()
     }
 
-    /// The site that it is a file on, unless the client has it too.
+    /// Returns the site that has the datum as a file, unless the client has a copy too.
     pub(super) fn only_site(&self) -> Option<String> {
         let state = self.lock();
         let file = state.file.as_ref().filter(|_| state.origin.is_none());
@@ -165,7 +165,7 @@ impl Datum {
         Ok(())
     }
 
-    /// As `bring_home`, for data that is about to be lost, unless it can be made again.
+    /// Fetches data that is about to be lost, if it is still wanted and cannot be made again.
     pub fn rescue(self: Arc<Self>) {
         let want = Want::new(self);
         let state = want.lock();
@@ -198,7 +198,7 @@ impl Datum {
         self.lock().replicas.iter().find(is_good).cloned()
     }
 
-    /// `None` if the replica has turned out to be gone.
+    /// Passes `result` on, or records that the replica is gone and returns `None`.
     fn survive<T>(&self, replica: &Arc<Replica>, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(error) if is_loss(&error) => replica.store.mark_lost(&error),
@@ -258,13 +258,13 @@ impl Datum {
         Ok(())
     }
 
-    /// Has a new worker open its file.
+    /// Starts a temporary worker, and has it open the datum's file.
     pub(super) fn open(
         self: &Arc<Self>,
         file: &SiteFile,
     ) -> Result<(TemporaryWorker, Arc<Replica>, Form)> {
         let temporary = TemporaryWorker::begin(&file.site)?;
-        // No other task may count on a worker that is about to end.
+        // A twin gets the replica, so that no task counts on a worker that is about to end.
         let twin = Arc::new(Self::on_site(file.clone(), None));
         let incoming = Incoming::new(&twin, &temporary.store);
         let (replica, file) = (incoming.replica.clone(), file.spec.clone());
@@ -323,8 +323,8 @@ impl Payload {
     }
 }
 
-/// What a file on a site is now. It is looked at from the nearest place that can see it, so that
-/// no job has to wait in a queue for that.
+/// Returns the size and time of a file on a site. This host or the login node is tried first, so
+/// that no job has to wait in a queue.
 pub(super) fn stamp(SiteFile { site, spec }: &SiteFile) -> Result<Option<Stamp>> {
     let whole = |path: &Path| FileSpec::new(path, Some(Kind::File));
     let look_from = |site: &Site| {

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 const GAP: Duration = Duration::from_micros(100);
 const BATCH_CALLS: u32 = 64;
 const BATCH_TIME: Duration = Duration::from_micros(500);
-/// How long after a batch's last call the pool's own thread takes over.
+/// The pool's own thread takes over this long after a batch's last call.
 const LAPSE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(super) struct Batch {
     last: Option<Instant>,
-    /// When the present batch began, and its calls. `None` outside a batch.
+    /// The start of the current batch and its number of calls, or `None` outside a batch.
     batch: Option<(Instant, u32)>,
 }
 
@@ -39,12 +39,12 @@ impl Batch {
         Pace::BatchIsFull
     }
 
-    /// The caller's work is done, which is no gap between its calls.
+    /// Restarts the gap, since time spent on the pool's work is no pause between calls.
     pub fn resume(&mut self) {
         self.last = Some(Instant::now());
     }
 
-    /// Until when the pool's thread can leave the work to the caller.
+    /// Returns the time until which the pool's thread can leave the work to the caller.
     pub fn end(&self) -> Option<Instant> {
         self.batch.and(self.last).map(|last| last + LAPSE)
     }

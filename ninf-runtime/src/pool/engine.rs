@@ -1,4 +1,4 @@
-//! A pool's lock and its thread. Any thread that holds the lock moves the pool on, and else its own does.
+//! A pool's lock and thread. A caller that takes the lock does the pool's work too.
 
 mod guard;
 
@@ -24,21 +24,21 @@ use crate::{Error, ErrorKind, Result, Site, Timeouts, lock};
 const MAX_WORKERS: usize = 65_536;
 
 thread_local! {
-    /// A pool's thread may drop the last handle to another pool, and that pool's thread the same.
+    /// Marks a pool's thread, which must not join another's: the two could deadlock.
     static IS_MANAGER: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
-/// What drives one schedule with real workers. A pool has one, and so has a plain handle once it
-/// makes a call with data handles.
+/// An engine drives one schedule with real workers. A pool has one, and so has a plain handle once
+/// it makes a call with data handles.
 pub(crate) struct Engine {
     state: Mutex<State>,
     /// Submissions wait on this for the queue to shrink.
     room: Condvar,
     signal: Arc<Signal>,
     thread: Mutex<Option<JoinHandle<Result<()>>>>,
-    /// The least of the sites' limits on a call, and their names.
+    /// The smallest limit that any site puts on a call's size, and the sites' names.
     sites: OnceLock<(u64, Vec<String>)>,
-    /// It serves a plain handle, whose order of calls it keeps. It starts and ends no worker.
+    /// The engine serves a plain handle: it keeps calls in order, and starts or ends no worker.
     pub(super) is_ordered: bool,
     /// A GridRPC handle's pool also gets that handle's plain calls, which share their state.
     pub(super) keeps_plain_calls: bool,
@@ -50,7 +50,7 @@ pub(crate) struct Engine {
     pub(super) setups_made: Arc<AtomicUsize>,
 }
 
-/// Passes on news of workers. It never takes the pool's lock, which its caller may hold.
+/// Tells the pool that a worker has news, without the pool's lock, which the caller may hold.
 #[derive(Default)]
 pub(super) struct Signal {
     /// A thread that is waiting in a `map`, and does the pool's work itself.
@@ -167,7 +167,7 @@ impl Engine {
         Ok(())
     }
 
-    /// The most bytes in a call, and the names of the sites.
+    /// Returns the limit on a call's size in bytes, and the names of the sites.
     pub(super) fn limits(&self) -> &(u64, Vec<String>) {
         self.sites
             .get()
@@ -178,7 +178,7 @@ impl Engine {
         Guard(self, Some(lock(&self.state)))
     }
 
-    /// Gives the first error in closing a worker.
+    /// Runs the pool's thread. Returns the first error in closing a worker.
     fn manage(self: Arc<Self>) -> Result<()> {
         let _ = self.signal.manager.set(thread::current());
         IS_MANAGER.set(true);
@@ -199,7 +199,7 @@ impl Engine {
             launching.extend(launches.into_iter().filter_map(|it| self.launch(it)));
             thread::park_timeout(due.saturating_duration_since(Instant::now()));
         }
-        // A slow launch must not keep the other allocations.
+        // Workers close before the launches are joined, so a slow launch holds no allocation.
         let mut workers = self.take_workers();
         launching.into_iter().for_each(|thread| _ = thread.join());
         workers.extend(self.take_workers());
@@ -207,7 +207,7 @@ impl Engine {
         closed.into_iter().collect()
     }
 
-    /// Gives the pool's own workers, which have been told to end.
+    /// Removes the workers that the pool owns, and tells them to end.
     fn take_workers(&self) -> Vec<Arc<Worker>> {
         let members = std::mem::take(&mut self.lock().members).into_iter();
         let workers = members.map(|it| it.1.worker).filter(|_| !self.is_ordered);
@@ -251,7 +251,7 @@ impl Engine {
         (lock(&self.thread).as_ref()).inspect(|it| it.thread().unpark());
     }
 
-    /// Also waits until they have gone.
+    /// Closes the pool, and waits until its workers have gone.
     pub fn close(&self) -> Result<()> {
         let _closing = Closing::begin();
         self.start_closing();
@@ -284,12 +284,11 @@ impl Engine {
         (state.members.values()).for_each(|it| it.worker.set_timeouts(timeouts));
     }
 
-    /// Whether `wanted` accepts the connection to one of its workers.
     pub(super) fn has_member(&self, wanted: impl Fn(&Arc<Connection>) -> bool) -> bool {
         (self.lock().members.values()).any(|it| wanted(&it.worker.connection))
     }
 
-    /// The lock, once the queue has room for a call or its deadline has passed.
+    /// Takes the lock once the queue has room for a call, or `deadline` has passed.
     pub(super) fn lock_with_room(&self, deadline: Option<Instant>) -> Result<Guard<'_>> {
         loop {
             let mut state = lock(&self.state);

@@ -21,11 +21,11 @@ use crate::{Error, ErrorKind, Machine, Result, Site, Stats, lock};
 pub struct SiteSummary {
     /// The name that the site was asked for by.
     pub name: String,
-    /// The workers that it has now, but for those that are still starting.
+    /// The number of workers that it has now, not counting those that are still starting.
     pub workers: usize,
-    /// All that have started.
+    /// The number of workers that have started.
     pub started: u64,
-    /// Those of them that were lost.
+    /// The number of workers that started and were then lost.
     pub lost: u64,
     /// The launches that failed.
     pub refusals: u64,
@@ -37,7 +37,6 @@ pub struct SiteSummary {
     pub last_error: Option<Error>,
 }
 
-/// One of the pool's sites.
 pub(super) struct PoolSite {
     pub site: Site,
     pub spec: SiteSpec,
@@ -88,7 +87,7 @@ impl State {
         }
     }
 
-    /// Leaves a launch to the pool's thread, which makes it without the lock.
+    /// Queues a launch for the pool's thread, which starts it without the lock.
     pub(super) fn launch(&mut self, launch: Launch) {
         let site = &self.places[launch.site].site;
         let is_near = |other: &PoolSite| other.site.settings().shares_host(site.settings());
@@ -145,8 +144,8 @@ impl State {
         place.summary.last_error = Some(error);
     }
 
-    /// Takes in a worker that has first answered. It is refused if it may run another build than
-    /// the pool started with.
+    /// Accepts a worker after its first reply. It is refused if its build may differ from the one
+    /// that the pool started with.
     pub(super) fn welcome(&mut self, id: WorkerId) -> Result<()> {
         let member = &mut self.members[id];
         let (place, worker) = (&mut self.places[member.site], &member.worker);
@@ -201,7 +200,7 @@ impl State {
     }
 
     pub(super) fn lose(&mut self, id: WorkerId, error: Error) {
-        // Calls that it answered before it went are neither blamed nor run again.
+        // Replies are collected first, so that answered calls are neither blamed nor run again.
         let error = self.take_in(id).err().unwrap_or(error);
         let loss = loss_of(&error);
         self.lose_as(id, error, loss);
@@ -260,7 +259,7 @@ fn loss_of(error: &Error) -> Loss {
     }
 }
 
-/// Whether a call's error is the end of its worker.
+/// Whether a call's error means that its worker is lost.
 pub(crate) fn is_loss(error: &Error) -> bool {
     use ErrorKind::*;
     matches!(

@@ -16,7 +16,7 @@ pub(super) struct Labels {
     submitted: u64,
     /// How many tasks have had inputs with each checksum.
     occurrences: HashMap<u32, u32>,
-    /// What the workers have said of each method, by its fingerprint. It is short, and sorted.
+    /// What workers have said of each method, sorted by fingerprint. The list is short.
     methods: Vec<(u64, Known)>,
     /// The sites whose workers have described themselves.
     described: Vec<usize>,

@@ -16,32 +16,32 @@ use crate::marshal::caller::{self, Places, Plan, Stores};
 use crate::wire::{Label, Outgoing, Role as LabelRole};
 use crate::{Error, Result, Routine, Stats, Timeouts};
 
-/// All that is needed to send a call, any number of times. It refers to none of the caller's memory.
+/// A marshalled call can be sent any number of times, since it borrows nothing from the caller.
 pub(crate) struct MarshalledCall {
     pub routine: Routine,
     pub message: Outgoing,
     pub plan: Plan,
-    /// It is `None` for a call that runs as on a plain handle.
+    /// A call that runs as on a plain handle has no label.
     pub label: Option<Label>,
-    /// A worker was lost while it ran.
+    /// A worker or process was lost while it ran this call.
     pub is_suspect: AtomicBool,
     pub size: u64,
     pub cost: f64,
     pub hints: SchedulingHints,
-    /// How many of the pool's setups were made before it.
+    /// The number of the pool's setups that were made before this call.
     pub setups: usize,
     pub deadline: Option<Instant>,
     pub timeouts: Option<Box<Timeouts>>,
     pub answerer: Option<Answerer>,
-    /// Its data handles, until it is submitted.
+    /// The call's data handles, which move to its task when it is submitted.
     pub(super) flow: Option<Box<Flow>>,
-    /// Its results are made again if they are lost.
+    /// The call runs again if its results are lost.
     pub has_recipe: bool,
-    /// The site whose files it reads.
+    /// The call must run on this site, because it reads files there.
     pub site: Option<String>,
 }
 
-/// What the caller does with the outcome.
+/// The caller's part of a call, which writes the results to the caller's memory.
 pub(crate) struct Delivery<'o> {
     pub routine: Routine,
     places: Places,
@@ -150,7 +150,7 @@ impl MarshalledCall {
         Ok((marshalled, delivery))
     }
 
-    /// What a worker is sent for `message`, which is this job's or is made from it.
+    /// Puts the call's label on `message`, which is the call's own or is made from it.
     #[inline]
     pub(super) fn labelled(&self, message: &Outgoing) -> Outgoing {
         match self.label {
@@ -163,7 +163,7 @@ impl MarshalledCall {
         }
     }
 
-    /// Shows that a worker is there and free.
+    /// Makes the call that asks for a worker's interface, to show that it is alive and free.
     pub(super) fn probe() -> Self {
         Self {
             routine: Routine::describe(),
@@ -184,7 +184,7 @@ impl MarshalledCall {
         }
     }
 
-    /// The same call, made by the pool itself.
+    /// Copies the call for the pool to make itself, without deadline, callbacks or handles.
     pub(super) fn again(&self) -> Self {
         Self {
             routine: self.routine.clone(),

@@ -20,31 +20,31 @@ use crate::wire::{DESCRIBE, Outgoing};
 use crate::{Error, ErrorKind, Machine, Result, Stats};
 
 pub(super) struct Member {
-    /// Its calls that have not been taken in, in the order of the schedule's attempts.
+    /// The calls whose replies have not been collected, in the order that the schedule has.
     pub flight: VecDeque<Attempt>,
     pub worker: Arc<Worker>,
-    /// This counts the members in the order that they were started.
+    /// Members are numbered in the order that they were started.
     pub number: u64,
     pub site: usize,
-    /// Its program's file had changed before its launch, which therefore did not use that file.
+    /// The program's file had changed before this launch, which therefore did not use that file.
     pub is_after_change: bool,
-    /// The name of its host, once it has answered.
+    /// The name of the worker's host is known once the worker has answered.
     pub host: Option<String>,
     pub machine: Machine,
-    /// It is among the pool's [`touched`](State::touched).
+    /// The member is in the pool's [`touched`](State::touched) list.
     pub is_touched: bool,
     /// An attempt may end before those ahead of it.
     is_out_of_turn: bool,
-    /// These are raised for a reply, and for news of data.
+    /// `replied` is raised by a reply, and `summoned` by a change to data.
     replied: Arc<Flag>,
     summoned: Arc<Flag>,
-    /// This is made with its first call that has data handles.
+    /// The store is made with the member's first call that has data handles.
     pub store: Option<StoreGuard>,
     pub staging: Option<Staging>,
-    /// The ids of the stores that it could not reach.
+    /// The ids of the stores that this worker could not reach.
     pub unreachable: HashSet<u64>,
     pub frees: VecDeque<WorkerCall<'static>>,
-    /// This thread fetches its data, when there is no time left to move that.
+    /// This thread fetches the worker's data when there is no time left to move it.
     pub rescuer: Option<std::thread::JoinHandle<()>>,
 }
 
@@ -137,7 +137,7 @@ impl Member {
         Ok(())
     }
 
-    /// Has the pool's next step look at it, for news of data.
+    /// Returns a waker that makes the pool's next step check this member's data.
     pub fn waker(&self) -> Waker {
         self.summoned.clone().into()
     }
@@ -146,15 +146,15 @@ impl Member {
         self.replied.is_raised() || self.summoned.is_raised()
     }
 
-    /// Has the present step end by setting its waker, or else the next one begin by looking at it.
+    /// Lists the member, so that this step sets its waker or the next step checks it.
     pub fn touch(&mut self, touched: &mut Vec<WorkerId>) {
         if !std::mem::replace(&mut self.is_touched, true) {
             touched.push(self.replied.worker);
         }
     }
 
-    /// Sends what lingers, and asks to be woken when the attempt at `position` ends. Without one it
-    /// sets no waker, which would bring in a thread to do the reading. Returns whether it has news.
+    /// Flushes lingering calls, and asks to be woken when the attempt at `position` ends. `None`
+    /// sets no waker, which would bring in a thread to read. Returns whether the member has news.
     pub fn watch(&self, position: Option<usize>) -> bool {
         self.replied.lower();
         let has_ended = match position {
@@ -196,7 +196,7 @@ impl State {
         self.stage(id)
     }
 
-    /// Takes in the attempts that have ended.
+    /// Collects the replies of the attempts that have ended.
     pub(super) fn take_in(&mut self, id: WorkerId) -> Result<()> {
         self.members[id].replied.lower();
         let mut at = 0;
@@ -223,7 +223,7 @@ impl State {
         Ok(())
     }
 
-    /// Does what a member's news calls for.
+    /// Handles a member's replies and transfers, and removes the member if it is lost.
     pub(super) fn look_at(&mut self, id: WorkerId) {
         if self.members.contains_key(id) {
             (self.collect(id)).unwrap_or_else(|error| self.lose(id, error));

@@ -1,9 +1,9 @@
 //! Drives a [schedule](ninf_scheduler) with real workers.
 //!
-//! A call on a pool is marshalled into a [`marshalled`], which is kept until its [`task`] has ended. Each
-//! attempt at it is an ordinary call on a [`member`]'s connection. [`state`] does what the schedule
-//! decides, [`fleet`] starts and loses members, and [`engine`] has the lock and the thread. Tasks
-//! with data handles also have a part in the [`graph`].
+//! A call on a pool is [`marshalled`] once, and kept until its [`task`] has ended. Each attempt at
+//! it is an ordinary call on a [`member`]'s connection. [`state`] does what the schedule decides,
+//! [`fleet`] adds and removes members, and [`engine`] has the lock and the thread. Tasks with data
+//! handles also have a part in the [`graph`].
 
 mod batch;
 mod context;

@@ -1,4 +1,4 @@
-//! What a pool is made with.
+//! The options of a pool.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub struct PoolOptions {
     /// The most workers on the first site.
     pub(super) share: usize,
     pub(super) others: Vec<(Site, usize)>,
-    /// A worker of the first site that is already there.
+    /// A running worker of the first site, which the pool takes over.
     pub(super) adopted: Option<Arc<Worker>>,
     pub(super) scheduler: Option<Box<dyn Scheduler>>,
 }

@@ -1,4 +1,4 @@
-//! The caller's hold on one call that a pool has.
+//! The caller's side of one call on a pool.
 
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
@@ -17,7 +17,7 @@ use crate::client::worker_call::{Callbacks, Draft, Outcome};
 use crate::flow::Keeper;
 use crate::{Error, ErrorKind, Result, Routine, Stats, lock};
 
-/// Dropping it cancels the call.
+/// Dropping a `PoolCall` cancels the call.
 pub(crate) struct PoolCall<'o> {
     watch: Watch,
     delivery: Delivery<'o>,
@@ -41,12 +41,12 @@ struct Mail {
     /// Callbacks that must run on the caller's thread.
     asks: Vec<(Arc<Connection>, CallId, u64)>,
     waker: Option<Waker>,
-    /// A watch's, which must not displace the waiter's.
+    /// A [`Watch`] has its own waker, so that it does not displace the caller's.
     watcher: Option<Waker>,
 }
 
 impl Mailbox {
-    /// Gives whom to wake.
+    /// Stores the outcome, and returns the wakers to wake.
     pub fn finish(
         &self,
         outcome: Result<Outcome>,
@@ -70,8 +70,8 @@ impl Mailbox {
 }
 
 impl<'o> PoolCall<'o> {
-    /// Without an `answerer`, callbacks run in `wait` or `poll`. Unless it `may_wait`, a call
-    /// joins the queue however long that is.
+    /// Without an `answerer`, callbacks run in `wait` or `poll`. Unless `may_wait` is set, the call
+    /// joins the queue even if that is full.
     pub fn start(
         engine: Arc<Engine>,
         keeper: &dyn Fn() -> Keeper,
@@ -165,7 +165,7 @@ impl<'o> PoolCall<'o> {
         }
     }
 
-    /// Whether it has ended. If not, `waker` is woken when it does.
+    /// Whether the call has ended. If not, `waker` is woken when it does.
     pub fn has_ended(&self, waker: Option<&Waker>) -> bool {
         let mut mail = lock(&self.watch.mailbox.0);
         if let Some(waker) = waker.filter(|_| !mail.has_ended) {
@@ -197,7 +197,7 @@ impl Watch {
         lock(&self.mailbox.0).has_ended
     }
 
-    /// Whether it has ended and, if so, Ninf's error. Otherwise `waker` is woken when it does.
+    /// Returns the call's status if it has ended. Otherwise `waker` is woken when it does.
     pub fn probe(&self, waker: Option<&Waker>) -> (Option<Result<()>>, Stats) {
         let mut mail = lock(&self.mailbox.0);
         if let Some((outcome, stats)) = &mail.outcome {
@@ -212,7 +212,7 @@ impl Watch {
         (None, Stats::default())
     }
 
-    /// The running callbacks of which one must end before the call can, if that is certain.
+    /// Returns running callbacks, one of which must end before the call can; none if unsure.
     pub fn blockers(&self) -> Vec<CallbackId> {
         let state = self.engine.lock();
         match self.has_ended() {
@@ -221,7 +221,7 @@ impl Watch {
         }
     }
 
-    /// Whether a worker has it now.
+    /// Whether a worker has the call now.
     pub fn is_sent(&self) -> bool {
         !self.has_ended() && self.engine.lock().schedule.is_sent(self.id)
     }

@@ -1,4 +1,4 @@
-//! A map's side of its journal: what each task is found by, and whether a stored result still holds.
+//! Looks up a map's tasks in its journal, and checks that the stored results still hold.
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +18,7 @@ pub(crate) struct Resume {
     /// The pool's sites, whose programs make the results.
     sites: Vec<Site>,
     has_begun: bool,
-    /// Files are named from here, so that a sweep's folder can be moved.
+    /// File names are taken relative to this folder, so that a sweep's folder can be moved.
     folder: PathBuf,
     /// The digest of the pool's setups, which are inputs of every task.
     shared: Option<Digest>,
@@ -85,7 +85,7 @@ impl Resume {
         self.journal.check(&marshalled.routine, &self.options)?;
         let (stored, is_indexed) = match self.journal.find(key, fits)? {
             None if self.journal.has_indexed() => {
-                // Version 1 has no names of files, so only its place ties a task to its own.
+                // Version 1 stores no file names, so a task with files must match by index.
                 let index = (!files.is_empty()).then_some(index as u64);
                 let key = Key {
                     inputs: unnamed,

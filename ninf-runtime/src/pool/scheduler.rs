@@ -30,17 +30,17 @@ pub struct Waiting<'a> {
     pub others: Option<f64>,
 }
 
-/// A worker that could run it.
+/// A worker that could run the waiting call.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Candidate<'a> {
-    /// Counts the pool's workers in the order that they were asked for.
+    /// The worker's number. A pool numbers its workers in the order that it asked for them.
     pub id: u64,
     /// Its site's name.
     pub site: &'a str,
     /// Its site's tags.
     pub tags: &'a [String],
-    /// As it last reported.
+    /// Its cores, memory and load, as it last reported them.
     pub machine: Machine,
     /// Whether it can be given the call now.
     pub has_room: bool,

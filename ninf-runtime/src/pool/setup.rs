@@ -19,7 +19,7 @@ pub(super) struct Setup {
 }
 
 impl State {
-    /// A map takes its items ahead by a count that depends on timing, so no setup may come meanwhile.
+    /// Refuses a setup during a map, since timing would decide which of its tasks see the setup.
     pub(super) fn refuse_setup(&self) -> Option<Error> {
         let why = "a map on this pool has not ended, so chance would decide which of its tasks \
                    see a call on every worker; make the call before the map or after it, or \
@@ -46,13 +46,12 @@ impl State {
         self.schedule.add_setup(spec)
     }
 
-    /// The setups that every worker runs.
     pub(super) fn setup_marshalled_calls(&self) -> Vec<Arc<MarshalledCall>> {
         let kept = (0..self.setups.len()).filter(|&at| self.schedule.runs_setup(at));
         kept.map(|at| self.setups[at].marshalled.clone()).collect()
     }
 
-    /// A setup's first outcome is its caller's. A worker on which it ends otherwise is of no use.
+    /// Gives a setup's first outcome to its caller. Fails if this worker's outcome differs.
     pub(super) fn set_up(
         &mut self,
         at: usize,

@@ -1,4 +1,4 @@
-//! A pool whose work is all held up by callbacks.
+//! Detects a pool whose calls are all held up by callbacks.
 
 use ninf_scheduler::Purpose;
 
@@ -8,8 +8,8 @@ use crate::client::callback::{CallbackId, is_in_callback};
 use crate::client::cycle;
 
 impl State {
-    /// The callbacks of which one must end before any of the pool's calls can. There are none if
-    /// anything else may still move.
+    /// Returns running callbacks, one of which must end before any of the pool's calls can. The
+    /// list is empty if any call can still make progress.
     pub(super) fn blockers(&self) -> Vec<CallbackId> {
         let (mut blockers, mut tasks) = (Vec::new(), 0);
         let mut has_room = self.members.len() < self.options.config.most;
@@ -42,7 +42,7 @@ impl State {
         }
     }
 
-    /// A call in the pool's queue is on no worker, so none would know that it waits.
+    /// Warns of a queued call that callbacks hold up, since no connection knows of that call.
     pub(super) fn warn_of_stall(&self) {
         let Some(next) = self.schedule.next_ready() else {
             return;

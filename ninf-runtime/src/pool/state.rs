@@ -24,7 +24,7 @@ use super::sweep::Sweep;
 use super::task::Task;
 use crate::{Error, Site, Timeouts};
 
-/// Each step looks at every worker that is polled, so only so many are.
+/// Each step checks every polled worker, so their number is limited.
 const MOST_POLLED: usize = 32;
 
 /// The schedule makes every decision. The other fields are the things that its ids stand for.
@@ -60,7 +60,7 @@ pub(super) struct State {
     pub sleepers: Vec<Thread>,
     pub has_results: bool,
 
-    /// These three are for when the lock is let go. The last holds users' closures and other pools.
+    /// These three are handled after unlocking. `to_drop` holds users' closures and other pools.
     pub wakers: Vec<Waker>,
     pub launches: Vec<(Launch, Site)>,
     pub to_drop: Vec<Box<dyn Send>>,
@@ -112,8 +112,8 @@ impl State {
         self.epoch + Duration::from_nanos((seconds * 1e9) as u64)
     }
 
-    /// Does all that is due, and says when more will be. Members with over `brisk` calls get no
-    /// waker. That is for a caller who returns soon, or else sleeps through [`Guard::sleep`](super::engine::Guard::sleep).
+    /// Does all that is due, and returns the time of the next step. Members with over `brisk` calls
+    /// get no waker, so step again soon or use [`Guard::sleep`](super::engine::Guard::sleep).
     pub fn step(&mut self, brisk: usize) -> Instant {
         let start = Instant::now();
         self.now = self.seconds(start);
@@ -160,7 +160,7 @@ impl State {
         });
     }
 
-    /// Arranges to hear from the members that were touched. Returns whether one has news already.
+    /// Sets wakers on the touched members. Returns whether one has news already.
     pub fn watch(&mut self, brisk: usize) -> bool {
         self.gather_news();
         let (mut has_news, mut polled) = (false, 0);

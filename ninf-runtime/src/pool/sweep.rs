@@ -12,7 +12,7 @@ use crate::{Error, Result, Stats};
 /// A map sleeps no longer than this, so that it can show its progress.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-/// A task's outcome, after the map's own key for the task.
+/// The map's own key for a task, with the task's outcome and figures.
 pub(crate) type Ended = (usize, Result<Outcome>, Stats);
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct Sweep {
     pub ended: Vec<Ended>,
     pub journal: Option<Appender>,
     pub has_more: bool,
-    /// Why it cannot go on.
+    /// The error that ends the whole map.
     pub fault: Option<Error>,
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Turn {
 }
 
 impl Engine {
-    /// Gives the key of a new sweep.
+    /// Returns the key of a new sweep.
     pub fn open_sweep(&self) -> usize {
         self.lock().sweeps.insert(Sweep::default())
     }
@@ -71,7 +71,7 @@ impl Engine {
         })
     }
 
-    /// Submits tasks, each with the map's key for it and with what the journal is to have it under.
+    /// Submits tasks, each with its key in the map and its key in the journal.
     pub fn feed(
         &self,
         sweep: usize,

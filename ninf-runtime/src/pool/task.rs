@@ -16,11 +16,11 @@ use crate::{Error, ErrorKind, Result, Stats};
 
 pub(super) struct Task {
     pub marshalled: Arc<MarshalledCall>,
-    /// It is `None` once the task has ended.
+    /// The owner is `None` once the task has ended.
     pub owner: Option<Owner>,
-    /// How each worker or process that was running it was lost.
+    /// The errors of the workers or processes that were lost while they ran the task.
     losses: Vec<Error>,
-    /// Its data handles, until it has ended.
+    /// The task's data handles are held until it ends.
     pub flow: Option<Box<Flow>>,
 }
 
@@ -34,7 +34,7 @@ pub(super) enum Owner {
         sweep: usize,
         /// The map's own key for the task.
         slot: usize,
-        /// What the journal is to have it under.
+        /// The key under which the journal records the outcome.
         record: Option<Key>,
     },
 }
@@ -54,7 +54,7 @@ impl State {
             is_repeatable: marshalled.hints.is_repeatable,
             has_callbacks: marshalled.answerer.is_some(),
             has_data: flow.is_some(),
-            // Whatever waits for the pool's own tasks is older than they are.
+            // The pool's own tasks go first, since older tasks are waiting for them.
             rank: matches!(owner, Owner::Pool).then_some(u64::MAX),
             moves_from: flow.as_ref().and_then(|it| it.moves_from),
         };
@@ -235,7 +235,7 @@ impl State {
         }
     }
 
-    /// As `end`, for a cause that would fail all the rest of a sweep too.
+    /// Fails a task as `end` does. If the task belongs to a map, the whole map fails.
     pub(super) fn abort(&mut self, id: TaskId, error: Error) {
         let owner = self.tasks.get_mut(id).map(|it| &mut it.owner);
         if let Some(owner @ &mut Some(Owner::Sweep { sweep, .. })) = owner {

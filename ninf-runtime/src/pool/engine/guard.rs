@@ -1,4 +1,4 @@
-//! A hold on a pool's lock: doing the pool's work on the caller's thread, and sleeping on it.
+//! The guard of a pool's lock, through which a caller does the pool's work or sleeps.
 
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,12 +25,12 @@ impl Guard<'_> {
         self.drive_as(usize::MAX);
     }
 
-    /// As `drive`, for a `map`. If that does not return, the pool's thread takes over at its next tick.
+    /// Drives the pool for a `map`. If the map stalls, the pool's thread takes over at a tick.
     pub fn drive_briskly(&mut self) {
         self.drive_as(BRISK);
     }
 
-    /// As `drive`, after a deferred call.
+    /// Drives the pool after a deferred call, or only once a batch if calls come quickly.
     pub fn drive_in_bursts(&mut self) {
         match self.batch.note_call(Instant::now()) {
             Pace::Alone => {
@@ -93,7 +93,7 @@ impl Guard<'_> {
             std::mem::take(&mut state.to_drop),
         );
         drop(state);
-        // These are the user's code, and this may be the pool's own thread.
+        // Wakers and drops run the user's code, whose panic must not end the pool's thread.
         for waker in wakers {
             let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
         }

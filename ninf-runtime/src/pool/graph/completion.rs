@@ -1,4 +1,4 @@
-//! What the end of a call or a store operation means for data.
+//! Updates the record of data when a call or a store operation ends.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::pool::state::State;
 use crate::store::request::{self, Pulled};
 use crate::{Error, ErrorKind, Result, Stats};
 
-/// The replicas that something in flight refers to.
+/// The replicas that a call or a store operation in flight refers to.
 #[derive(Default)]
 pub(in crate::pool) enum InFlightData {
     #[default]
@@ -21,25 +21,25 @@ pub(in crate::pool) enum InFlightData {
     Transfer(Box<Transfer>),
 }
 
-/// A call's.
+/// The replicas that a call reads and writes.
 #[derive(Default)]
 pub(in crate::pool) struct CallData {
     pub uses: Vec<Use>,
-    /// By parameter.
+    /// Each output comes with its parameter's position.
     pub outputs: Vec<(usize, Incoming)>,
 }
 
-/// A store operation's.
+/// A store operation in flight, with the replica that it brings.
 pub(in crate::pool) enum Transfer {
     Hello,
     Put(Incoming),
     Open(Incoming),
-    /// With its source.
+    /// The second field keeps the source replica until the pull ends.
     Pull(Incoming, Arc<Replica>),
 }
 
 impl InFlightData {
-    /// What a store operation brings.
+    /// Returns the replica that a store operation brings, if there is one.
     pub(in crate::pool) fn incoming(&self) -> Option<&Incoming> {
         let Self::Transfer(transfer) = self else {
             return None;
@@ -52,7 +52,7 @@ impl InFlightData {
 }
 
 impl State {
-    /// An error means that the member is of no more use.
+    /// Handles the reply to a store operation. An error means that the worker is unusable.
     pub(in crate::pool) fn returned(
         &mut self,
         worker: WorkerId,
@@ -75,7 +75,7 @@ impl State {
             (Transfer::Hello, Ok(answer)) => {
                 _ = store.address.set(request::decode(answer.bytes())?.0)
             }
-            // Others will find it unreachable, and go through the client.
+            // Other workers will find this one unreachable, and get its data via the client.
             (Transfer::Hello, Err(error)) => {
                 tracing::warn!(%error, "a worker cannot serve its data")
             }
@@ -108,7 +108,7 @@ impl State {
         Ok(())
     }
 
-    /// Takes in the end of a task's call. `None` if it has not run, and must be tried again.
+    /// Records the outcome of a task's call. `None` means that it did not run and is retried.
     pub(in crate::pool) fn complete(
         &mut self,
         worker: WorkerId,
@@ -125,7 +125,7 @@ impl State {
             error.kind() == ErrorKind::DataLost && uses.iter().any(|it| !it.replica.is_present())
         };
         match outcome {
-            // The worker had finished the call that makes an input, when the client gave that up.
+            // The client gave up the call that makes an input after the worker had run it.
             Some(Ok(_)) if uses.iter().any(|it| it.replica.is_gone()) => {
                 let cause = uses.iter().find_map(Use::failure);
                 let cause = cause

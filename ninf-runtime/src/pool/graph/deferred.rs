@@ -1,4 +1,4 @@
-//! Calls that no caller holds, waiting for all of them, and reporting what becomes of them.
+//! Deferred calls, which no caller holds: waiting for them, and reporting their failures.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,9 +27,9 @@ static POOLS: Mutex<Vec<Weak<Engine>>> = Mutex::new(Vec::new());
 #[derive(Default)]
 pub(in crate::pool) struct Deferred {
     unfinished: usize,
-    /// The first since the last wait.
+    /// The first failure since the last wait.
     failure: Option<Error>,
-    /// All since the last wait, less some that the program has had from a data handle.
+    /// The failures since the last wait. Those seen through a data handle are pruned lazily.
     uncollected: Vec<Error>,
     waiting: Vec<Waker>,
     is_listed: bool,
@@ -51,7 +51,7 @@ fn report_all() {
     }
 }
 
-/// Runs the user's hook where it is dropped, which is outside the pool's lock.
+/// Runs the user's hook when dropped, which happens outside the pool's lock.
 struct Report(Option<StatsHook>, Stats);
 
 impl Drop for Report {
@@ -67,7 +67,7 @@ impl Engine {
         draft: Draft<'_, '_>,
         answerer: Option<Answerer>,
     ) -> Result<()> {
-        // Before any handle changes, since an interrupt may end the wait.
+        // The wait comes before any data handle changes, since an interrupt may end it.
         if self.was_full.load(Relaxed) && !callback::is_in_callback() {
             self.attend();
             drop(self.lock_with_room(None)?);
@@ -90,7 +90,7 @@ impl Engine {
         Ok(())
     }
 
-    /// The caller is about to wait, so the pool's own thread must see to the rest.
+    /// Ends the batch, so that the pool's thread takes over while the caller waits.
     pub fn attend(&self) {
         let mut state = self.lock();
         state.batch = Batch::default();
@@ -104,12 +104,12 @@ impl Engine {
         })
     }
 
-    /// As `wait_deferred`, before a close. It gives only an error that the program has not had.
+    /// Waits for deferred calls before a close. Returns only an error not yet reported.
     pub fn finish_deferred(&self) -> Result<()> {
         let state = self.lock();
         let is_pending = state.graph.deferred.unfinished > 0;
         drop(state);
-        // The calls may be waiting for this very thread, so the close drops them and says so.
+        // Waiting here could deadlock, so the close drops the calls and reports that.
         if is_pending && (self.refuse_nesting().is_err() || supervisor::is_library_thread()) {
             return Ok(());
         }
@@ -161,7 +161,7 @@ impl State {
         }
     }
 
-    /// Sentences on what nobody will hear of otherwise, now that `event` has happened.
+    /// Returns warnings of the deferred calls that failed unseen, or that `event` drops.
     pub(in crate::pool) fn deferred_losses(&mut self, event: &str) -> Vec<String> {
         let failure = self.graph.deferred.take_uncollected();
         let failure =

@@ -14,7 +14,7 @@ use crate::pool::state::State;
 use crate::pool::task::Owner;
 
 impl Member {
-    /// Only a member that has been given a call with data has one.
+    /// Returns the member's store, which exists once it has been given a call with data.
     pub(super) fn store(&self) -> &Arc<RemoteStore> {
         self.store.as_ref().expect("staging makes the store")
     }
@@ -24,22 +24,22 @@ impl Member {
         self.free(false);
     }
 
-    /// Tells the worker what it need not keep. That stays out of the flight, so no call waits for it.
+    /// Tells the worker which copies to free. This bypasses `flight`, so no call waits for it.
     pub fn free(&mut self, is_forced: bool) {
         let Some(store) = &self.store else { return };
         while (self.frees.pop_front_if(|it| it.probe(None).is_some())).is_some() {}
         while let Some(operation) = store.take_freed(is_forced) {
-            // A loss shows elsewhere.
+            // An error is ignored, since a lost worker is detected elsewhere.
             (self.frees).extend(store.start(operation, None).inspect(|it| it.flush()));
         }
     }
 
-    /// The worker is needed after all, so its copies count again.
+    /// Cancels the worker's retirement, so that its copies count again.
     pub fn keep(&self) {
         (self.store.as_ref()).inspect(|it| it.is_leaving.store(false, Relaxed));
     }
 
-    /// Has the client fetch the data that only this worker has, if it has the memory.
+    /// Fetches the data that only this worker has, if the client has the memory for it.
     pub fn rescue(&mut self) {
         let store = self.store();
         if self.rescuer.as_ref().is_none_or(JoinHandle::is_finished)
@@ -53,7 +53,7 @@ impl Member {
 }
 
 impl State {
-    /// Lets an idle worker go, unless data would be lost. That is then copied to those that stay.
+    /// Removes an idle worker. If it has the only copy of some data, that is moved first.
     pub(in crate::pool) fn retire(&mut self, id: WorkerId) {
         let store = self.members[id].store.as_ref();
         store.inspect(|it| it.is_leaving.store(true, Relaxed));

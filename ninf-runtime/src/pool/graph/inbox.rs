@@ -1,4 +1,4 @@
-//! News of data for a pool. Anyone may post it, whatever locks they hold.
+//! Notes that tell a pool of changes to data. They can be posted under any lock.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -17,10 +17,10 @@ pub(crate) enum Note {
 }
 
 pub(crate) struct Inbox {
-    /// With whether the pool has closed.
+    /// The flag says that the pool has closed.
     notes: Mutex<(VecDeque<Note>, bool)>,
     has_notes: AtomicBool,
-    /// The pool is at work, and will look before it rests.
+    /// The pool is in a step and will check for notes before it sleeps, so it needs no wake-up.
     is_attended: AtomicBool,
     signal: Arc<Signal>,
 }
@@ -35,7 +35,7 @@ impl Inbox {
         }
     }
 
-    /// Returns whether the pool will read it.
+    /// Returns false if the pool has closed, and so will not read the note.
     pub fn post(&self, note: Note) -> bool {
         let mut notes = lock(&self.notes);
         if notes.1 {
@@ -61,7 +61,7 @@ impl Inbox {
         self.has_notes.load(SeqCst)
     }
 
-    /// After `attend(false)`, look at [`has_notes`](Self::has_notes).
+    /// After `attend(false)`, check [`has_notes`](Self::has_notes), or a note may be missed.
     #[inline]
     pub(in crate::pool) fn attend(&self, is_attended: bool) {
         self.is_attended.store(is_attended, SeqCst);

@@ -29,14 +29,14 @@ pub(super) struct Graph {
     pub inbox: Arc<Inbox>,
     pub counters: Arc<Counters>,
     pub deferred: Deferred,
-    /// How often a live worker of the second site could not be reached from the first.
+    /// Counts how often the first site could not reach a live worker of the second.
     walls: HashMap<(String, String), u32>,
 }
 
 /// A task's part in the graph.
 pub(super) struct Flow {
     pub dependencies: DataDependencies,
-    /// One of its inputs will send a note.
+    /// One of the task's inputs will post a note when it changes.
     is_watching: bool,
     /// The task only copies its inputs away from this worker.
     pub moves_from: Option<WorkerId>,
@@ -52,7 +52,7 @@ impl Graph {
         }
     }
 
-    /// `None` for another pool's store.
+    /// Returns the worker that has `store`, or `None` if that belongs to another pool.
     pub fn worker_of(&self, store: &RemoteStore) -> Option<WorkerId> {
         Arc::ptr_eq(&store.pool, &self.counters).then_some(store.member)
     }
@@ -69,7 +69,7 @@ impl Flow {
 }
 
 impl State {
-    /// Lets go of the data of a task that has ended. Its outputs that are not made get the `cause`.
+    /// Releases the data of a task that has ended. Its unmade outputs fail with `cause`.
     pub(super) fn release(&mut self, id: TaskId, cause: Option<&Error>) {
         if let Some(mut flow) = self.tasks[id].flow.take() {
             cause.inspect(|cause| flow.dependencies.fail(cause));

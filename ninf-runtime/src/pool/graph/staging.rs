@@ -22,22 +22,22 @@ use crate::store::request::{self, Binding, Keep, Read, StoreOperation, StoreRequ
 use crate::wire::STORE;
 use crate::{Error, ErrorKind, Result, Stats};
 
-/// After so many live workers of a site could not be reached, its data goes through the client.
+/// After this many failures to reach a site's live workers, its data goes through the client.
 const WALL: u32 = 3;
 
-/// A call that has its worker, which takes no other until it has been sent.
+/// A call whose inputs are on their way. Its worker takes no other until it has been sent.
 pub(in crate::pool) struct Staging {
     purpose: Purpose,
-    /// The task only brings its inputs, from a worker that leaves.
+    /// The task runs no routine, and only copies its inputs off a worker that is leaving.
     is_move: bool,
-    /// One for each input.
+    /// There is one source for each input.
     sources: Vec<Source>,
 }
 
 enum Source {
     Unknown,
     Small(Read),
-    /// With whether it must have arrived before the call is sent.
+    /// The flag says that a store operation brings the replica, so the call may have to wait.
     Held(Arc<Replica>, bool),
     Relayed(Box<Relay>),
 }
@@ -71,7 +71,7 @@ impl State {
         }
     }
 
-    /// This and the next give an error if the worker is lost.
+    /// Starts bringing a call's inputs. Here and in `stage`, an error means a lost worker.
     pub(in crate::pool) fn begin_staging(&mut self, id: WorkerId, purpose: Purpose) -> Result<()> {
         let flow = |task| self.tasks[task].flow.as_ref();
         let is_move = matches!(purpose, Purpose::Task(it) if flow(it).is_some_and(|it| it.moves_from.is_some()));
@@ -127,7 +127,7 @@ impl State {
 
     /// Returns whether the call can be sent.
     fn gather(&mut self, id: WorkerId, staging: &mut Staging) -> Staged<bool> {
-        // Nothing may overtake these, and a move has no call that would show a failure.
+        // Ordered calls and setups must not be overtaken, and a move has no call to refuse.
         let must_be_sure = self.options.config.is_ordered
             || staging.is_move
             || matches!(staging.purpose, Purpose::Setup(_));
@@ -168,7 +168,7 @@ impl State {
         Ok(is_complete)
     }
 
-    /// Starts an input on its way. `Unknown` means later.
+    /// Starts an input's transfer. `Source::Unknown` means that it must be tried again later.
     fn fetch(&mut self, id: WorkerId, purpose: Purpose, index: usize) -> Staged<Source> {
         let (member, (dependencies, _)) = (
             &self.members[id],
@@ -190,7 +190,7 @@ impl State {
         let (incoming, way) = match datum.route(&store, is_open).map_err(StagingError::Call)? {
             DataRoute::Small(read) => return Ok(Source::Small(read)),
             DataRoute::Here(replica) => {
-                // One that a call is making shares that call's fate.
+                // A replica that an earlier call is making is no copy, and is not waited for.
                 let is_copy = (member
                     .flight
                     .iter()
@@ -332,7 +332,7 @@ impl State {
             let (incoming, position) = (Incoming::new(&output.datum, store), output.position);
             let keep = Some(Keep {
                 key: incoming.replica.key,
-                // They must all fit the reply.
+                // The outputs that come back with the reply must fit in it together.
                 shows: u64::from(output.is_shown)
                     * (store.max_size / 2 / dependencies.writes.len() as u64),
             });
@@ -388,7 +388,7 @@ impl State {
         Ok(Source::Held(replica, true))
     }
 
-    /// Sends a store operation that brings so many bytes to the worker.
+    /// Sends a store operation that brings `bytes` bytes to the worker.
     fn transfer(
         &mut self,
         id: WorkerId,
