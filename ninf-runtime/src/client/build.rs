@@ -26,15 +26,15 @@ const LONGEST_NAME: usize = 249;
 
 /// The files on this machine that a site's workers are started from.
 pub(super) struct Build {
-    /// `None` for this process's own executable, which cannot change, and for one that is only
-    /// on the site.
+    /// This is `None` for the process's own executable, which cannot change, and for one that is
+    /// only on the site.
     program: Option<Arc<Original>>,
     is_own: bool,
     /// Our invoke server copies the program to the site.
     is_staged: bool,
     /// The site's `builds`.
     others: Vec<Arc<Original>>,
-    /// The site's `stage`. These may be too big to hold.
+    /// The files of the site's `stage`, which may be too big to hold in memory.
     extras: Vec<Arc<Original>>,
 }
 
@@ -47,7 +47,7 @@ struct Original {
     copy: OnceLock<Option<File>>,
 }
 
-/// It leaves out the time of the last change of status, which a job's hard link moves.
+/// A file's version leaves out its ctime, which changes when a job makes a hard link.
 #[derive(PartialEq)]
 struct Version(u64, u64, u64, i64, i64);
 
@@ -58,7 +58,7 @@ impl Version {
 }
 
 impl Original {
-    /// `None` for what cannot be read, which the launch will explain.
+    /// Notes the file's version. An unreadable file gives `None`, and the launch reports it.
     fn note(path: PathBuf) -> Option<Self> {
         let version = Version::of(&path.metadata().ok().filter(Metadata::is_file)?);
         let mut magic = [0; 4];
@@ -96,7 +96,7 @@ impl Original {
         Some(format!("/proc/{}/fd/{number}", std::process::id()).into())
     }
 
-    /// A path to the first contents: the copy, unless that is not `preferred` and not needed.
+    /// Returns a path to the original contents: the copy if preferred or needed, else the file.
     fn source(&self, is_copy_preferred: bool) -> Result<PathBuf> {
         match self.copy() {
             Some(copy) if is_copy_preferred || self.has_changed() => Ok(copy),
@@ -115,7 +115,7 @@ pub(crate) fn changed(file: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Launch, why).caused_by(Cause::BuildChanged)
 }
 
-/// Whether it comes from [`changed`].
+/// Whether the error comes from [`changed`].
 pub(crate) fn is_change(error: &Error) -> bool {
     error.is_caused_by(Cause::BuildChanged)
 }
@@ -153,7 +153,7 @@ impl Build {
         }
     }
 
-    /// Has a job start from the first contents of its files.
+    /// Makes a job start from the original contents of its files.
     pub fn apply(&self, site: &Settings, request: &mut JobRequest) -> Result<()> {
         if let Some(program) = &self.program {
             let source = program.source(self.is_staged)?;

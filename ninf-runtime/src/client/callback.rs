@@ -1,4 +1,4 @@
-//! Running a callback, and what a thread knows of those that it is in.
+//! Runs callbacks, and tracks the ones that each thread is in.
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -36,14 +36,14 @@ pub(crate) struct State {
     link: Option<Box<dyn Link>>,
     /// The threads that sleep on the socket.
     waiters: Vec<Arc<Bell>>,
-    /// Whether any has done so since the supervisor last looked.
+    /// Whether a thread has blocked on the connection since the supervisor last looked.
     pub(super) visited: bool,
     pub(super) post: Post,
-    /// The supervisor has seen the worker off.
+    /// The supervisor has finished with the worker.
     pub(super) released: bool,
 }
 
-/// The lock. Letting go of it wakes whoever the changes concern.
+/// The connection's lock. Releasing it wakes the threads that the changes concern.
 pub(crate) struct Guard<'a> {
     connection: &'a Connection,
     state: Option<MutexGuard<'a, State>>,
@@ -156,7 +156,7 @@ impl Guard<'_> {
 }
 
 impl State {
-    /// What to sleep on. Input would wake a sleeper for nothing while the machine waits for a file.
+    /// Returns the port to sleep on, or `None` while input has to wait for a file.
     pub(super) fn port(&self) -> Option<Port> {
         self.readable_link().map(|link| link.port())
     }
@@ -192,7 +192,7 @@ impl State {
             .min()
     }
 
-    /// As `next_deadline`, with the heartbeat, which is the supervisor's to keep.
+    /// Returns the next deadline or heartbeat. Only the supervisor sends heartbeats.
     pub(super) fn next_look(&self) -> Option<Instant> {
         self.next_deadline()
             .into_iter()
@@ -276,7 +276,7 @@ impl State {
         self.link = Some(link);
         self.status.resumed(route);
         self.machine.connect();
-        // It may be watching the old socket.
+        // The supervisor may be watching the old socket.
         self.post = Post::Away { until: None };
         self.send();
     }
@@ -292,7 +292,7 @@ impl State {
             },
             interval,
         ) = (self.machine.policy, self.machine.longest_interval());
-        // Where it can come back, it tries a new connection long before the client gives up.
+        // A worker that can reconnect tries to do so long before the client gives up.
         let silence = if resumable {
             3 * interval
         } else {

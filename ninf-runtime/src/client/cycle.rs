@@ -20,7 +20,7 @@ thread_local!(static HAS_REPORTED: Cell<bool> = const { Cell::new(false) });
 struct Reports {
     /// Counts the reports.
     clock: u64,
-    /// Each thread's last, under every callback that the thread is in.
+    /// Each thread's last report, filed under every callback that the thread is in.
     by_callback: HashMap<CallbackId, Arc<Report>>,
 }
 

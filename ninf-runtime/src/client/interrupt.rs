@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, ErrorKind, Result};
 
-/// Between two runs of the hook.
+/// The hook runs at most this often.
 const PERIOD: Duration = Duration::from_millis(50);
 
 type Hook = fn() -> bool;
@@ -66,7 +66,7 @@ pub(crate) fn park() -> Result<()> {
     check()
 }
 
-/// A number for this thread, and what unparks it.
+/// Returns a number that identifies this thread, and a waker that unparks it.
 pub(crate) fn thread_waker() -> (u64, Waker) {
     thread_local!(static WAITER: (u64, Waker) = waiter());
     WAITER.try_with(Clone::clone).unwrap_or_else(|_| waiter())

@@ -29,7 +29,7 @@ pub(super) struct Job {
     members: Mutex<Workers>,
 }
 
-/// What the job's handles were asked for with.
+/// The options that the job's handles were made with.
 pub(super) struct LaunchOptions {
     pub entry: Option<String>,
     pub encrypt: bool,
@@ -55,9 +55,9 @@ struct Workers {
     expected_below: u32,
     /// Handles that are not finished.
     live: usize,
-    /// By the worker's identity.
+    /// The handles that have a worker, by the worker's identity.
     seated: HashMap<u64, Arc<Connection>>,
-    /// By the worker's number. `None` stands for all that their invoke server does not number.
+    /// The workers by number. `None` stands for all that the invoke server does not number.
     workers: HashMap<Option<u32>, Worker>,
 }
 

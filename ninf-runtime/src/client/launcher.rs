@@ -183,7 +183,7 @@ impl Launcher {
     pub fn job_script(&self, choices: &Choices, count: usize) -> Result<String> {
         let refusal = match &self.settings {
             site if !site.is_batch() => Some("it has no scheduler, and so no job script"),
-            // One that does not know of dry runs would submit the job.
+            // Another invoke server might ignore the dry run, and submit the job.
             site if site.invoke_server.is_some() => {
                 Some("only the built-in invoke server can show a job script")
             }
@@ -279,7 +279,7 @@ impl Launcher {
         request.client_name = os::host_name();
         request.secret = Some(rendezvous.secret().reveal().to_owned());
         request.environment = relaunch.environment();
-        // Or gfortran would keep what a routine prints until the worker ends.
+        // Without this, gfortran would buffer what a routine prints until the worker ends.
         request
             .environment
             .push(("GFORTRAN_UNBUFFERED_PRECONNECTED".into(), "y".into()));

@@ -88,7 +88,7 @@ impl Policy {
     }
 }
 
-/// How a call ended, short of Ninf's own errors.
+/// How a call ended, if Ninf itself had no error.
 pub(crate) enum Reply {
     Returned(Results),
     /// Any other status but `Failed`, or the description that was asked for.
@@ -111,17 +111,17 @@ struct Pending {
     seq: u64,
     size: u64,
     is_borrowed: bool,
-    /// The worker is known to have all of it.
+    /// The worker is known to have the whole call.
     is_confirmed: bool,
     is_recalled: bool,
     notice: Notice,
     alarms: [Option<Instant>; Alarm::ALL.len()],
-    /// `None` unless it is timed.
+    /// When the call was made, if it is timed.
     made: Option<Instant>,
     /// When it became the oldest call in flight.
     turn: Option<Instant>,
     stats: Stats,
-    /// Why it was stopped after it had been sent.
+    /// Why the call was stopped after it had been sent.
     verdict: Option<Error>,
     outcome: Option<Result<Reply>>,
     waker: Option<Waker>,
@@ -141,7 +141,7 @@ enum Stage {
     Sent,
     /// The reply has arrived, and waits for files to be put in place.
     Storing,
-    /// The protocol has no more to do with it.
+    /// The protocol has finished with the call.
     Over,
 }
 
@@ -334,8 +334,8 @@ impl StateMachine {
         id
     }
 
-    /// Ends the loan of the caller's inputs if they will not be read again, and says whether it did.
-    /// That is so once they have been sent for good, or if `may_queue` and their copies fit the queue.
+    /// Ends the loan of the caller's inputs, and returns whether it could. It can once they have
+    /// been sent for good, or if `may_queue` is set and their copies fit in the queue.
     pub fn release_inputs(&mut self, id: CallId, may_queue: bool) -> bool {
         let room = self.queued_bytes <= QUEUE_BYTES && self.queue.len() <= QUEUE_CALLS;
         let call = &mut self.calls[id];

@@ -90,7 +90,7 @@ fn describe_if_asked() {
     std::process::exit(0)
 }
 
-/// The way to sites. Clones share their invoke servers.
+/// A client gives access to sites. Clones share their invoke servers.
 ///
 /// When the last of a client, its sites and their handles is dropped, that drop waits until all
 /// their processes have ended.

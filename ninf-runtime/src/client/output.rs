@@ -25,7 +25,7 @@ pub(super) type OutputHook = Arc<dyn Fn(Output<'_>) + Send + Sync>;
 /// What libtest prints before a test that acts as a worker gets to `init`.
 const TEST_BANNER: &[u8] = b"\nrunning 1 test\n";
 
-/// For stdout and stderr: the worker whose line is unfinished.
+/// The worker whose line is unfinished, on stdout and on stderr.
 static OPEN_LINE: [Mutex<Option<String>>; 2] = [const { Mutex::new(None) }; 2];
 
 /// One job's output.
@@ -33,7 +33,7 @@ pub(super) struct Relay {
     site: String,
     first_worker: u64,
     hook: Option<OutputHook>,
-    /// For a test binary: the workers whose banner has been dropped.
+    /// The workers of a test binary whose banner has been dropped.
     past_banner: Option<Mutex<HashSet<Option<u32>>>>,
 }
 

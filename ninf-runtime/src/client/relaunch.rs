@@ -123,7 +123,7 @@ impl Relaunch {
         environment
     }
 
-    /// What becomes a built-in invoke server.
+    /// Returns the command that runs a built-in invoke server.
     pub fn command(&self) -> Result<Command> {
         let missing = "the `ninf` command, which starts workers, was not found; set `NG_DIR` to the \
                        folder that Ninf is installed in, or put its `bin` on the `PATH`";

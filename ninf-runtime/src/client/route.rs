@@ -8,7 +8,7 @@ use crate::wire::{Hello, Part};
 /// How a worker reaches its client, from [`Handle::route`](crate::Handle::route).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
-    /// Its cores and its memory.
+    /// The worker's cores and memory.
     pub(super) hardware: (u32, u64),
     pub(crate) build: Vec<Part>,
     host: String,

@@ -28,7 +28,7 @@ pub(super) struct Choices {
     pub program: Option<PathBuf>,
     /// The site's `executable` and `builds` come before `program`.
     pub is_program_default: bool,
-    /// What its files were, if workers must keep to that.
+    /// The original files, if workers must keep to one build.
     pub build: Option<Arc<Build>>,
     /// A path on the site, in place of the site's `executable`.
     pub installed: Option<PathBuf>,
@@ -44,9 +44,9 @@ pub(super) struct Choices {
     pub output: Option<OutputHook>,
     pub status: Option<StatusHook>,
     pub tags: Vec<String>,
-    /// For a pool's workers.
+    /// Only a pool's workers have a planned size.
     pub planned_size: Option<PlannedSize>,
-    /// What its workers will belong to, if that exists before the site's last choices are made.
+    /// The pool that the workers will join, if it exists before the site's last choices are made.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -206,7 +206,7 @@ impl Site {
         self.with(|choices| choices.tags.push(tag.into()))
     }
 
-    /// Those of `ninf.toml`, and those that have been added.
+    /// The site's tags: those in `ninf.toml`, and those that have been added.
     pub fn tags(&self) -> Vec<String> {
         [&self.settings().tags[..], &self.choices.tags].concat()
     }
@@ -249,7 +249,7 @@ impl Site {
         self.with(|choices| choices.planned_size = Some(planned_size))
     }
 
-    /// This site, for the same entry and program as the `first` of its pool.
+    /// Returns this site with the entry and the program of the `first` site of its pool.
     pub(crate) fn beside(&self, first: &Self) -> Self {
         self.with(|choices| {
             choices.entry = first.entry().or(choices.entry.take());
@@ -294,7 +294,7 @@ impl Site {
         })
     }
 
-    /// For a site with a queue behind a login node: that node, where a worker starts at once.
+    /// Returns the login node of a site with a queue, where a worker starts at once.
     pub(crate) fn login_node(&self) -> Option<Self> {
         let mut site = self.with(|choices| {
             (choices.resources, choices.ranks) = (Resources::new(), None);

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Routine, advice};
 const OTHER_PART: Duration = Duration::from_secs(2);
 /// How long a closed connection waits for the report.
 pub(super) const REPORT: Duration = OTHER_PART;
-/// The same where the report needs a scheduler's verdict.
+/// The wait is longer where the report needs a batch scheduler's verdict.
 pub(super) const BATCH_REPORT: Duration = Duration::from_secs(10);
 
 /// How the invoke server says that a worker ended.
@@ -33,15 +33,15 @@ pub(crate) struct Report {
 /// How long a worker may take to appear, and to be accounted for.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    /// While its job is pending.
+    /// The limit on the time that the worker's job is pending.
     pub queue: Duration,
-    /// From when its job runs until it has connected.
+    /// The limit from when the job runs until the worker has connected.
     pub start: Duration,
     /// Whether `start` runs from the handle's making instead, through logins and queues.
     pub starts_at_once: bool,
-    /// From when its connection closes until the invoke server says why.
+    /// The limit from when the connection closes until the invoke server says why.
     pub report: Duration,
-    /// From then until it must be back, if it may come back.
+    /// The limit from when the connection closes until the worker is back, if it may reconnect.
     pub reconnect: Option<Duration>,
 }
 
@@ -64,7 +64,7 @@ pub(crate) struct WorkerStatus {
     is_queued: bool,
     expects_report: bool,
     deadline: Option<Instant>,
-    /// Set by a close: whether a call is still running.
+    /// A close sets this, to whether a call is still running.
     closed: Option<bool>,
     link_fault: Option<Error>,
     report: Option<Report>,
@@ -190,7 +190,7 @@ impl WorkerStatus {
         }
     }
 
-    /// Each of the following gives an error when the worker's life is over.
+    /// This and the following methods return an error when the worker's life is over.
     pub fn link_lost(&mut self, fault: Error, now: Instant) -> Option<Error> {
         if matches!(
             fault.kind(),
@@ -231,7 +231,7 @@ impl WorkerStatus {
         self.deadline = self.deadline.filter(|_| self.closed.is_some());
     }
 
-    /// Applies while it is starting, from now.
+    /// Sets the start timeout. For a worker that is starting, it counts from `now`.
     pub fn set_start_limit(&mut self, limit: Duration, now: Instant) {
         self.limits.start = limit;
         if self.is_starting() && self.waiting_for.is_none() {
@@ -300,7 +300,7 @@ impl WorkerStatus {
             .filter(|_| self.closed == Some(false) && self.connected && !clean)
     }
 
-    /// Its name, without its job if `words` name that anyway.
+    /// Returns the worker's name, without its job if `words` name that anyway.
     fn name_beside(&self, words: &str) -> &str {
         let job = self.job.as_ref().map(|id| format!("job {id}"));
         let said = job.filter(|job| words.contains(job));
@@ -409,7 +409,7 @@ fn start_advice(program: &Path, how: &str, stderr: &str) -> String {
         _ if how.contains("SIGSEGV") || stderr.contains("memory allocation") => {
             "a limit on memory may be too low for it even to start; see `memory` and `ulimit -v`"
         }
-        // The cause is in these words themselves.
+        // MPI's own message gives the cause.
         _ if stderr.contains("MPI") || stderr.contains("mpirun") => return String::new(),
         _ => &advice::not_a_server(),
     };

@@ -27,7 +27,7 @@ const TICK: Duration = Duration::from_millis(5);
 const REPORT_WAIT: Duration = Duration::from_secs(3);
 /// How long a stop waits for callbacks that are still running.
 const LAST_CALLBACKS: Duration = Duration::from_millis(250);
-/// Callbacks written for a main thread get as much stack.
+/// Callbacks may be written for a main thread, so they get as much stack as one.
 const STACK: usize = 8 << 20;
 
 thread_local!(static IS_LIBRARY_THREAD: Cell<bool> = const { Cell::new(false) });
@@ -41,7 +41,7 @@ pub(super) enum Post {
     Ticking,
     /// A caller is in a long wait, the worker has yet to connect, or a file holds up the input.
     Away { until: Option<Instant> },
-    /// The supervisor sleeps on the socket. Unless it listens, only the end is sure to wake it.
+    /// The supervisor sleeps on the socket. Unless it `listens`, only a close is sure to wake it.
     Watching {
         write: bool,
         listens: bool,
@@ -51,7 +51,7 @@ pub(super) enum Post {
     Burying,
 }
 
-/// The connections whose workers have not been seen off.
+/// The number of connections that the supervisor has not finished with.
 static SUPERVISED: AtomicUsize = AtomicUsize::new(0);
 static RUNTIME: Mutex<Option<Running>> = Mutex::new(None);
 
@@ -96,7 +96,7 @@ pub(crate) fn stop() {
     }
 }
 
-/// Notes that workers' ends are heard of on this thread, so that it must never wait for one.
+/// Marks this thread as one that reports workers' ends, so it must never wait for one.
 pub(super) fn mark_library_thread() {
     IS_LIBRARY_THREAD.set(true);
 }
@@ -182,7 +182,7 @@ fn look(connection: &Connection) -> Option<(Watch, Option<Instant>)> {
     if takes_over {
         state.receive();
     }
-    // A caller's transfer is its own to move: from here it would take the worker's core.
+    // A caller moves its own transfer, since this thread would take the worker's core.
     if takes_over || !state.machine.is_sending() {
         state.send();
     }

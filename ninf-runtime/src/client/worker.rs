@@ -9,7 +9,7 @@ use super::streams::Closing;
 use super::{Route, Site};
 use crate::{Error, ErrorKind, Machine, Result, Timeouts};
 
-/// Dropping it tells the worker to end.
+/// Dropping a `Worker` tells its process to end.
 pub(crate) struct Worker {
     pub connection: Arc<Connection>,
     /// The cores and the memory that its job asked for.
@@ -19,7 +19,7 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    /// Its site, without the choices that it was started with.
+    /// Returns the worker's site, without the choices that it was started with.
     pub fn site(&self) -> Site {
         Site::new(self.launcher.clone())
     }
@@ -86,7 +86,7 @@ impl Worker {
         self.connection.lock().close();
     }
 
-    /// Also waits until it has gone. The error is that of its finaliser.
+    /// Closes the worker, and waits until it has gone. An error is that of its finaliser.
     pub fn close(&self) -> Result<()> {
         let _closing = Closing::begin();
         let mut state = self.connection.lock();

@@ -1,4 +1,4 @@
-//! The one call path: a call from its start to its results, without types.
+//! An untyped call on one worker, from its start to its results. Every call goes this way.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
@@ -29,15 +29,15 @@ pub(crate) type Callbacks<'a> = &'a mut dyn FnMut(usize, &mut [Value]) -> Result
 /// For how long the caller's memory is on loan.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum LoanPeriod {
-    /// Until the call is finished or dropped, which the caller must guarantee. It blocks till then.
+    /// The loan lasts until the call is finished or dropped. The caller must block until then.
     Throughout,
-    /// The same, while the caller does other things.
+    /// The loan lasts as long as `Throughout`, but the caller does other things meanwhile.
     Unattended,
-    /// Inputs until [`WorkerCall::wait_accepted`] returns; they are copied rather than made to wait.
+    /// Inputs are lent until [`WorkerCall::wait_accepted`] returns, and copied rather than wait.
     Submit,
-    /// As `Unattended` for results. The inputs are copied at the start.
+    /// Only the results are lent, as for `Unattended`. The inputs are copied at the start.
     Results,
-    /// During each poll.
+    /// The memory is lent only during each poll.
     Polls,
 }
 
@@ -55,7 +55,7 @@ pub(crate) struct Options {
     pub timeout: Option<Duration>,
     pub timeouts: Option<Box<Timeouts>>,
     pub stats: Option<StatsHook>,
-    /// Its times are wanted even without a hook.
+    /// The call's timings are wanted even without a hook.
     pub is_timed: bool,
     pub hints: SchedulingHints,
 }
@@ -73,9 +73,9 @@ pub(crate) struct SchedulingHints {
 pub(crate) struct WorkerCall<'o> {
     connection: Arc<Connection>,
     routine: Routine,
-    /// `None` once it has been given back.
+    /// The id is `None` once it has been given back to the state machine.
     id: Option<CallId>,
-    /// Known at the start, which spares `submit` a second look.
+    /// The call was accepted at its start, which spares `submit` a second check.
     is_accepted: bool,
     /// A future keeps the token for its inputs here between polls.
     polled_loan: Option<ExtendedToken>,
@@ -109,12 +109,12 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        // The call is the call's to release.
+        // The real `WorkerCall` releases the id, so this copy must not.
         self.0.id = None;
     }
 }
 
-/// How a call ended, short of Ninf's own errors.
+/// How a call ended, if Ninf itself had no error.
 pub(crate) enum Outcome {
     Returned(Vec<Value>),
     /// The routine's own error or, for the built-in call, the interface.
@@ -363,8 +363,8 @@ impl WorkerCall<'_> {
         }
     }
 
-    /// The outcome, if the call has ended. An error that `leaves` accepts is given alone, and stays
-    /// to be looked at.
+    /// Takes the outcome, if the call has ended. An error that `leaves` accepts is returned as
+    /// `Err`, and stays in the call.
     pub fn collect(&mut self, leaves: fn(&Error) -> bool) -> Result<Option<Collected>> {
         let Some(id) = self.id else { return Ok(None) };
         let mut state = self.connection.lock();
@@ -457,7 +457,7 @@ impl WorkerCall<'_> {
         Poll::Pending
     }
 
-    /// Whether it has ended and, if so, Ninf's error. Otherwise `waker` is woken when it does.
+    /// Returns the call's status if it has ended. Otherwise `waker` is woken when it does.
     pub fn probe(&self, waker: Option<&std::task::Waker>) -> Option<Result<()>> {
         self.examine(waker).0
     }
@@ -491,13 +491,13 @@ impl WorkerCall<'_> {
         self.id.map_or(Standing::Over, standing)
     }
 
-    /// For a store operation: whether its worker is busy with a routine.
+    /// Whether the worker is busy with a routine, which holds up this store operation.
     pub fn is_behind_a_routine(&self) -> bool {
         let state = self.connection.lock();
         state.machine.running().is_some_and(|it| !it.is_built_in())
     }
 
-    /// Sends it before the calls that are queued, which must not depend on it.
+    /// Sends the call ahead of the queued ones, which must not depend on it.
     pub fn hurry(&self) {
         if let Some(id) = self.id {
             let mut state = self.connection.lock();

@@ -29,9 +29,9 @@ pub struct HandleAttributes {
     pub job_manager: Option<String>,
     /// The subject of a Globus gatekeeper's certificate.
     pub subject: Option<String>,
-    /// For the worker to connect, time in a queue included. `Duration::MAX` is never.
+    /// The time limit on the worker's connecting, queues included. `Duration::MAX` is none.
     pub start_timeout: Option<Duration>,
-    /// For a destruct to wait. `Duration::MAX` is for ever.
+    /// How long a destruct waits for the worker. `Duration::MAX` is for ever.
     pub stop_timeout: Option<Duration>,
     /// The mode of the handle's asynchronous calls.
     pub transfer: Option<Transfer>,
@@ -47,9 +47,9 @@ pub struct HandleAttributes {
 pub struct SessionAttributes {
     /// When an asynchronous call returns.
     pub transfer: Option<Transfer>,
-    /// From the start of the call until its results are in.
+    /// The time limit from the start of the call until its results are in.
     pub timeout: Option<Duration>,
-    /// For the transfers of arguments, results, a callback's arguments and a callback's results.
+    /// The limits on sending arguments, results, a callback's arguments and a callback's results.
     pub transfer_timeouts: [Option<Duration>; 4],
 }
 

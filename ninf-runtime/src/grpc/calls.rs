@@ -100,9 +100,9 @@ pub fn grpc_invoke_async_with(
 #[derive(Clone, Copy)]
 pub(super) enum Manner {
     Blocking,
-    /// Asynchronous, with inputs that must be free on return.
+    /// The call is asynchronous, and its inputs must be free on return.
     Borrowing,
-    /// Asynchronous, in Ninf-G's transfer mode.
+    /// The call is asynchronous, and follows Ninf-G's transfer mode.
     Configured,
 }
 

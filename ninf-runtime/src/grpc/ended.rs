@@ -58,7 +58,7 @@ impl Watcher {
         lock(&CANDIDATES).ranks.insert(self.rank);
     }
 
-    /// Whether the call has ended. `probe` asks the call, and leaves it the waker if it has not.
+    /// Whether the call has ended. `probe` asks the call, and leaves it the waker if not.
     pub fn has_ended(self: &Arc<Self>, probe: impl FnOnce(&Waker) -> bool) -> bool {
         if self.is_armed.swap(true, Ordering::AcqRel) {
             return false;

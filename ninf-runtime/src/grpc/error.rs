@@ -15,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorCode {
     /// [`grpc_initialize`](super::grpc_initialize) has not been called.
     NotInitialized = 1,
-    /// It has been called already.
+    /// GridRPC has been initialised already.
     AlreadyInitialized = 2,
     /// The configuration file does not exist.
     ConfigfileNotFound = 3,

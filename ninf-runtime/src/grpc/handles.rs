@@ -1,4 +1,4 @@
-//! Function handles and object handles: two faces of [`worker`].
+//! Function handles and object handles, which both stand for a [`worker`].
 
 use super::worker::{self, HandleId, HandleKind};
 use super::{HandleAttributes, Result, SessionId};

@@ -32,8 +32,8 @@ impl fmt::Display for SessionId {
     }
 }
 
-/// Where an asynchronous call's values are once any of the wait functions has returned its
-/// session. Dropping this discards the values, and does not cancel the call.
+/// Holds an asynchronous call's values once a wait function has returned its session. Dropping this
+/// discards the values, and does not cancel the call.
 #[derive(Debug)]
 pub struct Results {
     id: SessionId,
@@ -79,7 +79,7 @@ type Parked = (StartedCall<'static>, Arc<Slot>);
 enum Phase {
     Starting,
     Running(Watch),
-    /// Its waiter is storing the results, and will retire it.
+    /// The waiting thread is storing the results, and will retire the session.
     Ending(Progress),
 }
 
@@ -113,7 +113,7 @@ impl Session {
         self.watcher.get_or_init(|| Watcher::new(self.rank()))
     }
 
-    /// If it has not, the threads that wait for any of several sessions are woken when it does.
+    /// Whether the call has ended. If not, its end wakes the threads in a wait for any.
     pub fn has_ended(&self) -> bool {
         let probe = |waker: &_| match &lock(&self.inner).phase {
             Phase::Starting => false,
@@ -123,7 +123,7 @@ impl Session {
         self.watcher().has_ended(probe)
     }
 
-    /// The running callbacks of which one must end before it can, if that is certain.
+    /// Returns running callbacks, one of which must end before the call can; none if unsure.
     pub fn blockers(&self) -> Vec<CallbackId> {
         match &lock(&self.inner).phase {
             Phase::Running(watch) => watch.blockers(),
@@ -200,7 +200,7 @@ impl Session {
     /// Drives an asynchronous call's connection until the call ends, and retires it.
     pub fn wait(self: Arc<Self>) -> Result<()> {
         let (started_call, slot) = self.set_parked(None).ok_or_else(|| self.taken())?;
-        // Its callbacks have a runner.
+        // The call's callbacks run on a thread of the library, not here.
         let returned = match started_call.wait_end(&mut |_, _| Ok(())) {
             Ok(returned) => returned,
             Err(error) => {
@@ -250,12 +250,12 @@ impl Inner {
 pub(super) enum Return {
     AtOnce,
     WhenSent,
-    /// When it has been sent, and the calls before it have ended.
+    /// It returns once the call has been sent, and the calls before it have ended.
     InTurn,
 }
 
-/// The duty to retire a session or park it. It sees to it that the session's [`Watch`] goes before
-/// the call, even when a callback panics.
+/// This guard retires a session or parks it. It drops the session's [`Watch`] before the call, even
+/// when a callback panics.
 pub(super) struct SessionGuard<'o> {
     session: Arc<Session>,
     started_call: Option<StartedCall<'o>>,
@@ -289,7 +289,7 @@ impl<'o> SessionGuard<'o> {
         Ok(guard)
     }
 
-    /// The rest of a synchronous call.
+    /// Waits for a synchronous call, and retires its session.
     pub fn finish(mut self, callbacks: Callbacks<'_>) -> Result<Vec<Value>> {
         let waited = self.started_call().wait_end(callbacks);
         let returned = waited.map_err(|error| self.fail(error.into()))?;
@@ -330,7 +330,7 @@ impl<'o> SessionGuard<'o> {
         }
     }
 
-    /// Takes the call out of other threads' reach, and says how it stands.
+    /// Stops other threads from probing or cancelling the call, and returns its state.
     fn seal(&self, returned: Option<Stats>) -> Progress {
         let mut inner = lock(&self.session.inner);
         let progress = match returned.filter(|_| !inner.is_cancelled) {
@@ -375,7 +375,7 @@ impl<'o> SessionGuard<'o> {
 }
 
 impl SessionGuard<'static> {
-    /// The rest of an asynchronous call's start.
+    /// Waits as the transfer mode says, and leaves the call for a later wait function.
     pub fn park(mut self) -> Result<(SessionId, Results)> {
         let returns = self.returns;
         let started = self.started_call();

@@ -59,7 +59,7 @@ pub(super) fn initialize(
         )),
     };
     vacant(&lock(&STATE))?;
-    // Not under the lock: a worker stays in here, and its routines may be clients themselves.
+    // The lock is not held, since a worker never leaves `init` and may be a client itself.
     let directory = Directory::open(init()?, config_file)?;
     let mut state = lock(&STATE);
     vacant(&state)?;

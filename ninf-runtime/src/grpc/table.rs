@@ -143,7 +143,7 @@ impl Table {
         }
     }
 
-    /// The latest failure that this has not given before.
+    /// Returns the latest failed session that has not been returned before.
     pub fn next_failed(&mut self) -> Option<SessionId> {
         let is_news = |it: &&mut Retired| it.progress.cause.is_some() && !it.is_reported;
         let retired = self.history.iter_mut().rfind(is_news)?;

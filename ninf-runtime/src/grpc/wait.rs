@@ -115,7 +115,7 @@ fn unclaimed() -> Result<Vec<Arc<Session>>> {
 }
 
 fn wait_each(waits: impl Iterator<Item = Result<()>>) -> Result<()> {
-    // All are run before the first failure is looked for.
+    // Every wait runs before the first failure is looked for.
     waits.collect::<Vec<_>>().into_iter().collect()
 }
 

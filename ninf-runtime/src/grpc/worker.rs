@@ -1,4 +1,4 @@
-//! What stands behind a handle of either kind.
+//! The worker behind a function handle or an object handle.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -10,7 +10,7 @@ use crate::dynamic::method_position;
 use crate::routine::no_such_entry;
 use crate::{Handle, Pool, PoolOptions, Routine, Site, Timeouts, lock};
 
-/// Never restarts, so that a handle from before a `grpc_finalize` stays invalid.
+/// The serial never restarts, so that a handle from before a `grpc_finalize` stays invalid.
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
 
 /// Which functions a handle is for.
@@ -159,13 +159,13 @@ impl HandleId {
 
 pub(super) struct Worker {
     pub key: HandleId,
-    /// Its own worker or, if it was made for several, its pool.
+    /// This has one worker, or a pool if it was made for several.
     pub handle: Handle,
     pub entry: Arc<Entry>,
     launch: OnceLock<Duration>,
-    /// Made for the first call that may be repeated.
+    /// The pool is made for the first call that may be repeated.
     pool: OnceLock<Pool>,
-    /// Where that would start. `None` once the handle is closing.
+    /// The site on which the pool would start, or `None` once the handle is closing.
     site: Mutex<Option<Site>>,
 }
 
@@ -236,7 +236,7 @@ impl Worker {
         Ok(self.pool.get_or_init(|| pool))
     }
 
-    /// Where a plain call goes: to its own worker, until a pool has had to replace that.
+    /// Returns the handle for a plain call: the first worker's, until a pool has replaced it.
     #[inline]
     pub fn current(&self) -> &Handle {
         match self.pool.get() {
@@ -257,7 +257,7 @@ impl Worker {
         self.handle.set_timeouts(timeouts);
     }
 
-    /// Fails its calls and tells its workers to end. Unless it `will_wait`, they are left to it.
+    /// Fails the calls and tells the workers to end. Without `will_wait`, nothing waits for them.
     pub fn start_closing(&self, will_wait: bool) {
         lock(&self.site).take();
         // The pool goes first, or it would replace the worker.
@@ -275,7 +275,7 @@ impl Worker {
         self.handle.close()
     }
 
-    /// Once, after its handle has been closed.
+    /// Releases the held output. Call this once, after the handle has been closed.
     pub fn release_output(&self) {
         (self.entry.outputs.iter()).for_each(|it| it.release_one(self.entry.handles));
     }
@@ -295,7 +295,7 @@ impl Worker {
         self.routine_on(self.current(), method, limit)
     }
 
-    /// The same, asking this one of its handles.
+    /// Looks up a routine as `routine` does, but asks `handle`.
     pub fn routine_on(
         &self,
         handle: &Handle,

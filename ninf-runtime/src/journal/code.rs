@@ -7,7 +7,7 @@ use crate::wire::{Digest, Outgoing, STORE};
 use crate::worker::identity::{libraries, of_program};
 use crate::{ErrorKind, Result, Routine, Site};
 
-/// The digests of the programs that made some results, in order. There are none for unknown code.
+/// The sorted digests of the programs that made some results. Unknown code has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Code(pub(super) Vec<Digest>);
 
@@ -32,7 +32,7 @@ impl Code {
         !self.0.is_empty()
     }
 
-    /// Whether `present` still runs all of it. A site that has been added changes no old result.
+    /// Whether `present` has all these programs. Adding a site changes no old result.
     pub(super) fn is_part_of(&self, present: &Self) -> bool {
         self.is_known() && self.0.iter().all(|it| present.0.contains(it))
     }
@@ -53,7 +53,7 @@ fn of_site(site: &Site) -> Result<Option<Digest>> {
     ask_a_worker(site)
 }
 
-/// `None` if the worker's release of Ninf cannot tell.
+/// Asks a new worker for its code's digest. An old release of Ninf gives `None`.
 fn ask_a_worker(site: &Site) -> Result<Option<Digest>> {
     let worker = site.start_workers(1)?.remove(0);
     worker.wait_ready()?;

@@ -36,7 +36,7 @@ const VERSION: u32 = 2;
 /// The key of a record that starts an [`Epoch`].
 const EPOCH: u64 = u64::MAX;
 
-/// What a task is found by.
+/// The key under which a task is recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub inputs: Digest,
@@ -75,10 +75,10 @@ pub(crate) struct Journal {
     epochs: Vec<Epoch>,
     /// The key and offset of each task that was there at the start, sorted.
     tasks: Vec<(Key, u64)>,
-    /// The same for the tasks of version 1.
+    /// The tasks in format version 1, listed as `tasks` are.
     indexed: Vec<(Key, u64)>,
     window: Window,
-    /// Where the records end that were there at the start.
+    /// The end of the records that the file had when it was opened.
     end: u64,
 }
 
@@ -225,13 +225,13 @@ impl Journal {
         !self.indexed.is_empty()
     }
 
-    /// A task that the journal had when it was opened. `fits` checks its outcome.
+    /// Finds a task that the journal had when it was opened. `fits` checks its outcome.
     pub fn find(&mut self, key: Key, fits: impl Fn(&Outcome) -> bool) -> Result<Option<Stored>> {
         let at = self.tasks.binary_search_by_key(&key, |task| task.0).ok();
         at.map(|at| self.read(self.tasks[at], fits)).transpose()
     }
 
-    /// The same for a task of version 1. Given an `index`, it must have had that place in its map.
+    /// Finds a task in format version 1. Given an `index`, it must have had that place in its map.
     pub fn find_indexed(
         &mut self,
         key: Key,

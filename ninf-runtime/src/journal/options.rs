@@ -1,4 +1,4 @@
-//! What a user can say about a journal.
+//! The options of a journal.
 
 use std::path::{Path, PathBuf};
 

@@ -14,7 +14,7 @@ use crate::{Error, Value};
 
 const RETURNED: u8 = 1;
 const RAISED: u8 = 2;
-/// A task that wrote files has this, and their digests, before `RETURNED` or `RAISED`.
+/// This tag and the digests of a task's files come before `RETURNED` or `RAISED`.
 const WROTE: u8 = 3;
 
 const EMPTY: u8 = 0;
@@ -30,7 +30,7 @@ const NUMBERS: [Number; 15] = [
     Bool, I8, U8, I16, U16, I32, U32, I64, U64, I128, U128, F32, F64, C32, C64,
 ];
 const NULL: u64 = u64::MAX;
-/// A value takes far more memory than the one byte that it may take in the file.
+/// Values are limited, since each takes far more memory than its one byte in the file.
 const MOST_VALUES: usize = 1 << 16;
 
 pub(super) enum Fault {

@@ -90,7 +90,7 @@ impl Window {
         Ok(&self.bytes[(offset - self.start) as usize..][..len])
     }
 
-    /// `None` if its checksum is wrong.
+    /// Reads a record's head, or gives `None` if its checksum is wrong.
     pub fn head(&mut self, file: &File, offset: u64) -> io::Result<Option<Head>> {
         self.read(file, offset, Head::LEN as usize).map(Head::parse)
     }

@@ -9,7 +9,7 @@ use super::{
 use crate::Result;
 
 const PREAMBLE: u64 = MAGIC.len() as u64 + 4;
-/// The most of a signature that a message repeats.
+/// An error message quotes at most this many bytes of a signature.
 const SHOWN: u64 = 64 << 10;
 
 enum Found {
@@ -30,7 +30,7 @@ fn epoch(start: u64, body: &[u8]) -> Option<Epoch> {
 }
 
 impl Journal {
-    /// Reads the `len` bytes of the file and changes none. `self.end` is then where the good ones end.
+    /// Checks the file's `len` bytes without changing any, and sets `self.end` after the good ones.
     pub(super) fn scan(&mut self, len: u64) -> Result<()> {
         let path = self.path.clone();
         let unreadable = |error| failed("read", &path, &error);

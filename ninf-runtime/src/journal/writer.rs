@@ -20,7 +20,7 @@ const WRITE_EVERY: Duration = Duration::from_millis(10);
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// The largest outcome that [`Appender::append`] copies. Its caller holds the pool's lock.
 const MOST_COPIED: u64 = 64 << 10;
-/// The most buffer that is kept between writes.
+/// The write buffer shrinks to this size between writes.
 const KEPT: usize = 1 << 20;
 
 /// Queues records for a journal, and never blocks on its file.
@@ -113,7 +113,7 @@ impl Writer {
         let written = self.shared.write(&mut tail);
         let result = tail.fault.take().map_or(written, Err);
         drop(tail);
-        // The background thread must be awake to sync them.
+        // This wakes the background thread, which must sync the new records.
         self.shared.enqueue(|_| {});
         result
     }

@@ -20,9 +20,9 @@ use crate::os::files::{FileQueue, IncomingFile, Scratch, file_error};
 use crate::wire::Sink;
 use crate::{Error, Result, os};
 
-/// Anything smaller is copied sooner than it is mapped.
+/// Smaller items are faster to copy than to map.
 const LEAST_MAPPED: u64 = 1 << 20;
-/// A file for anything smaller would cost more than it saves, so it is not counted.
+/// Smaller items are not counted as memory, since a file would cost more than it saves.
 const LEAST_SPILLED: u64 = 4 << 10;
 pub(super) const PIECE: usize = 256 << 10;
 const SEALS: SealFlags = (SealFlags::SHRINK.union(SealFlags::GROW)).union(SealFlags::WRITE);
@@ -37,15 +37,15 @@ pub(super) struct Item {
 pub(super) enum Body {
     Heap(Buffer),
     Shared(Shared),
-    /// In the worker's scratch folder.
+    /// The bytes are in a file in the worker's scratch folder.
     Own(TempPath),
-    /// In a user's file.
+    /// The bytes are in a user's file.
     Foreign {
         path: PathBuf,
         offset: u64,
         stamp: Stamp,
-        /// A copy that nobody else can change, for routines that get slices. `None` is in it if
-        /// the disk had no room.
+        /// A private copy, for routines that get slices. It holds `None` if the disk had no room
+        /// for one.
         snapshot: OnceLock<Option<Arc<Item>>>,
     },
 }
@@ -54,7 +54,7 @@ pub(super) enum Body {
 pub(super) struct Shared(pub File);
 
 impl Shared {
-    /// Each needs a descriptor, and most of those are left to routines.
+    /// Each block takes a descriptor, and three quarters of those are left to routines.
     pub fn is_affordable() -> bool {
         DESCRIPTORS.load(Relaxed) < getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4
     }
@@ -147,7 +147,7 @@ impl BufferHolder for IncomingBody {
 }
 
 impl Body {
-    /// The memory or the file of another worker on this host.
+    /// Takes over the shared memory or the file of another worker on this host.
     pub fn adopt(form: &Form, file: OwnedFd, scratch: &Scratch) -> Result<Option<Self>> {
         if !rustix::fs::fstat(&file).is_ok_and(|it| it.st_size as u64 == form.bytes) {
             return Ok(None);
@@ -159,7 +159,7 @@ impl Body {
         Self::of_file(&theirs, &form.extension, true, scratch).map(Some)
     }
 
-    /// With the content of the file at `path`: the same file, if it `may_link` and can.
+    /// Makes a body from the file at `path`: a hard link if `may_link` allows, or else a copy.
     pub fn of_file(
         path: &Path,
         extension: &str,
@@ -207,7 +207,7 @@ impl Item {
         }
     }
 
-    /// Its file, and where in that it starts.
+    /// Opens the item's file, and returns the offset at which its bytes start.
     pub fn open(&self) -> Result<(File, u64)> {
         match &self.body {
             Body::Shared(shared) => (shared.0.try_clone().map(|file| (file, 0)))
@@ -223,7 +223,7 @@ impl Item {
         }
     }
 
-    /// Fails if it is a user's file that has changed, perhaps while it was being read.
+    /// Fails if the item is a user's file that has changed, perhaps while it was being read.
     pub fn check(&self) -> Result<()> {
         match self.body {
             Body::Foreign { .. } => self.open().map(drop),
@@ -231,7 +231,7 @@ impl Item {
         }
     }
 
-    /// Gives `take` the bytes from `start` on, in pieces, each with its distance from there.
+    /// Passes `len` bytes from `start` to `take` in pieces, each with its offset from `start`.
     pub fn read(
         &self,
         start: u64,
@@ -308,7 +308,7 @@ impl Item {
         unsafe { Buffer::mapped(&file, offset, self.form.bytes as usize) }.or_else(|_| self.copy())
     }
 
-    /// Itself if it lies in this `order`, and else a copy that does.
+    /// Returns the item itself if its elements are in this `order`, or else a reordered copy.
     pub fn in_order(self: Arc<Self>, order: Order) -> Result<Arc<Self>> {
         let form = self.form.clone().in_order(order);
         let buffer = match &self.body {

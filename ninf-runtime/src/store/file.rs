@@ -16,7 +16,7 @@ use crate::marshal::is_extension;
 use crate::os::files::{Replacement, file_error};
 use crate::{Error, ErrorKind, Result, os};
 
-/// A file, and what is expected of it.
+/// A file's path, and what the file is expected to hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileSpec {
     pub path: OsString,
@@ -29,11 +29,11 @@ pub(crate) struct FileSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub bytes: u64,
-    /// Seconds and nanoseconds.
+    /// The time of the last change, in seconds and nanoseconds.
     pub modified: (i64, i64),
 }
 
-/// A file that is as expected.
+/// A file that has been checked against its [`FileSpec`].
 #[derive(Clone)]
 pub(crate) struct Found {
     pub path: PathBuf,
@@ -93,7 +93,7 @@ pub(crate) fn open(path: &Path, stamp: Option<Stamp>) -> Result<(File, Stamp)> {
     Ok((file, actual))
 }
 
-/// The client cannot know the home folder on a site.
+/// Expands `~` here, since the client cannot know the home folder on a site.
 fn absolute(path: &Path) -> Result<PathBuf> {
     let home = || std::env::var_os("HOME").map(PathBuf::from);
     let expanded = (path.strip_prefix("~").ok()).and_then(|rest| Some(home()?.join(rest)));
@@ -106,7 +106,7 @@ pub(super) fn extension(path: &Path) -> String {
     extension.unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Raw numbers under the name of another format are far more often a mistake than meant.
+/// Refuses raw numbers under another format's extension, which is nearly always a mistake.
 fn check_raw(path: &Path) -> std::result::Result<(), String> {
     let extension = extension(path).to_lowercase();
     let format = match &*extension {
@@ -242,7 +242,7 @@ pub(crate) fn reshape(form: &mut Form, shape: &[usize]) -> Result<()> {
 }
 
 impl Found {
-    /// What to expect when it is opened again.
+    /// Returns what to expect when the file is opened again.
     pub fn spec(&self) -> FileSpec {
         FileSpec {
             shape: matches!(self.form.kind, Kind::Number(_)).then(|| self.form.shape.clone()),
@@ -251,7 +251,7 @@ impl Found {
         }
     }
 
-    /// Its numbers as its form says, unless the file has them so, aligned, and can be used as it is.
+    /// Copies the numbers if they are misaligned or must be reordered. `None` means use the file.
     pub fn reordered(&self) -> Result<Option<Buffer>> {
         let Kind::Number(number) = self.form.kind else {
             return Ok(None);

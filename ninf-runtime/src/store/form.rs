@@ -21,17 +21,17 @@ pub enum Kind {
 #[serde(from = "Sent", into = "Sent")]
 pub(crate) struct Form {
     pub kind: Kind,
-    /// Empty for all but arrays of numbers.
+    /// The shape is empty for all but arrays of numbers.
     pub shape: Vec<usize>,
-    /// It is column-major only with two or more dimensions, and never `Unstated`.
+    /// The order is column-major only with two or more dimensions, and never `Unstated`.
     pub order: Order,
     pub bytes: u64,
-    /// That of a file's name.
+    /// The extension of the file's name, if the data is a file.
     pub extension: String,
 }
 
-/// A form as it travels. The order is in the kind, so that a worker which was built before there
-/// were orders still reads every row-major form.
+/// A form as it travels. The element order is part of the kind, so that a worker which knows of no
+/// column-major forms can still read the row-major ones.
 #[derive(Serialize, Deserialize)]
 struct Sent(SentKind, Vec<usize>, u64, String);
 
@@ -126,7 +126,7 @@ impl Form {
         Self { order, ..self }
     }
 
-    /// A copy of the numbers in `buffer`, with the same indices, that lies in this `order`.
+    /// Copies the numbers in `buffer` into this element `order`, keeping their indices.
     pub fn reorder(&self, buffer: &Buffer, order: Order) -> Result<Buffer> {
         View::of_buffer(buffer, self.number(), self.shape.clone(), self.order)
             .to_buffer(buffer, order)
@@ -139,7 +139,7 @@ impl Form {
         }
     }
 
-    /// For one that another process has sent.
+    /// Validates a form that another process has sent.
     pub fn checked(self) -> Result<Self> {
         let is_sound = match self.kind {
             Kind::Number(number) => Layout::whole(self.shape.clone())
@@ -153,7 +153,7 @@ impl Form {
         }
     }
 
-    /// Room for the bytes, aligned for their type.
+    /// Allocates room for the bytes, aligned for their type.
     pub fn buffer(&self) -> Result<Buffer> {
         let number = self.number();
         Buffer::zeroed(number, self.bytes as usize / number.size())
@@ -169,7 +169,7 @@ impl Form {
         Ok(buffer)
     }
 
-    /// Takes apart any value but files.
+    /// Splits a value into its form and its bytes. It fails for files.
     pub fn split(value: Value) -> Result<(Self, Buffer)> {
         let order = value.order();
         let (kind, shape, buffer) = match value.0 {

@@ -16,7 +16,7 @@ use crate::marshal::{self, Signature};
 use crate::os::files::file_error;
 use crate::{Error, ErrorKind, Result, Value, lock};
 
-/// What must outlast the routine, by parameter.
+/// The stored arguments that must outlast the routine, by their parameters' positions.
 #[derive(Default)]
 pub(crate) struct StoredArguments {
     lent: Vec<(usize, Lent)>,
@@ -89,7 +89,7 @@ impl Store {
             Read::Small { .. } => return Err(Error::argument("a small value is too big")),
         };
         if let Read::Flat { .. } = read {
-            // The client's IDL says so, which need not be this worker's.
+            // The client's IDL leaves the order unstated, though this worker's may not.
             let mut param = param.clone();
             param.order = Order::Unstated;
             signature.check_order(&param, Some(item.form.shape.len()))?;
@@ -265,7 +265,7 @@ impl Store {
     }
 }
 
-/// Only a section's elements travel in an ordinary call, and the results must be the same.
+/// Copies only a section's elements, so that the result is that of an ordinary call.
 fn copy_section(from: &Buffer, mut to: Buffer, number: Number, layout: &Layout) -> Result<Buffer> {
     if let Some(region) = region(&to, number, layout) {
         region.scatter(&mut to, 0, copy_selected(from, number, layout)?.bytes());

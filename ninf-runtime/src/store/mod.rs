@@ -40,10 +40,10 @@ pub(crate) struct Store {
 #[derive(Default)]
 pub(crate) struct Window(Arc<Mutex<Items>>);
 
-/// The part that the threads which serve other workers see too.
+/// The stored items, which the threads that serve other workers share.
 #[derive(Default)]
 struct Items {
-    /// Each with the time of its last use.
+    /// Each item comes with the `clock` of its last use.
     items: HashMap<Key, (Arc<Item>, u64)>,
     clock: u64,
     in_memory: u64,
@@ -69,7 +69,7 @@ impl Items {
         Some(item)
     }
 
-    /// Puts the same data in another body, unless it has gone or changed its body meanwhile.
+    /// Gives an item a new body, unless it has been removed or replaced meanwhile.
     fn replace(&mut self, key: Key, old: &Arc<Item>, body: Body) -> Arc<Item> {
         let new = Item::new(old.form.clone(), body);
         if let Some((item, _)) = (self.items.get_mut(&key)).filter(|it| Arc::ptr_eq(&it.0, old)) {
@@ -80,9 +80,9 @@ impl Items {
     }
 }
 
-/// The item, in memory that other processes can map if it is big enough for that.
+/// Returns the item, after moving a big one into memory that other processes can map.
 fn shareable(stored: &Mutex<Items>, key: Key) -> Result<Arc<Item>> {
-    // Or each worker that asks at the same time would get a block of its own.
+    // Without this lock, workers that ask at the same time would each get their own block.
     static CONVERTING: Mutex<()> = Mutex::new(());
     let get = || lock(stored).get(key).ok_or_else(missing);
     let item = get()?;
@@ -117,7 +117,7 @@ impl Store {
         lock(&self.stored).get(key).ok_or_else(missing)
     }
 
-    /// Fails, and keeps nothing of it, if there is room neither in memory nor on the disk.
+    /// Stores an item. It fails, and drops the item, if neither memory nor disk has room.
     fn insert(&self, key: Key, item: Arc<Item>) -> Result<()> {
         let mut stored = lock(&self.stored);
         stored.insert(key, item);
@@ -132,7 +132,7 @@ impl Store {
         })
     }
 
-    /// Moves what was used longest ago to the disk, with some room to spare.
+    /// Spills the least recently used items to disk, until an eighth of the limit is free.
     fn spill(&self) -> Result<()> {
         let mut order: Vec<(u64, Key)> = (lock(&self.stored).items.iter())
             .filter(|(_, (item, _))| item.in_memory() > 0)

@@ -73,7 +73,7 @@ pub(crate) fn parse(start: &[u8]) -> Result<Header, String> {
     };
     let sizes = field("shape").and_then(|it| Some(it.strip_prefix('(')?.split_once(')')?.0));
     let shape: Vec<usize> = (sizes.ok_or_else(broken)?.split_terminator(','))
-        // Python 2 wrote long integers so.
+        // Python 2 wrote long integers with an `L`.
         .map(|size| size.trim_end_matches('L').parse().map_err(|_| broken()))
         .collect::<Result<_, _>>()?;
     if shape.len() > MAX_RANK {

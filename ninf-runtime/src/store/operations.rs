@@ -1,4 +1,4 @@
-//! The orders that run no routine.
+//! Store operations, which are the requests that run no routine.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -43,7 +43,7 @@ impl BufferHolder for ReceivedOperation {
 }
 
 impl Window {
-    /// The job that answers an operation while a routine runs. `None` if the operation must wait its turn.
+    /// Returns a closure that answers `operation` during a routine, or `None` if it must wait.
     pub fn job(
         &self,
         operation: &ReceivedOperation,
@@ -68,7 +68,7 @@ fn bytes(stored: &Mutex<Items>, key: Key, offset: u64, len: u64) -> Result<Vec<u
 }
 
 impl Store {
-    /// Gives the answer.
+    /// Runs the operation, and returns its encoded answer.
     pub fn run(
         &mut self,
         ReceivedOperation { operation, body }: ReceivedOperation,

@@ -1,4 +1,4 @@
-//! What a client asks of a worker's store. An order is a call with the tag `STORE`.
+//! What a client asks of a worker's store. Each request is a call with the tag `STORE`.
 
 use std::ffi::OsString;
 use std::net::IpAddr;
@@ -11,7 +11,7 @@ use super::file::FileSpec;
 use crate::marshal::Bound;
 use crate::{Error, Result};
 
-/// Names one copy on one worker. None is used twice, so a late order can do no harm.
+/// A key names one copy on one worker. Keys are never reused, so a late request does no harm.
 pub(crate) type Key = u64;
 
 /// Values up to this size travel with calls and replies.
@@ -19,7 +19,7 @@ pub(crate) const SMALL: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum StoreRequest {
-    /// The request follows, without the parameters that are read from the store.
+    /// The call's arguments follow, without those that are read from the store.
     Call {
         fingerprint: u64,
         bindings: Vec<Binding>,
@@ -36,7 +36,7 @@ pub(crate) struct Binding {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Read {
-    /// Its last use removes it, and so may change it in place.
+    /// With `is_last` the item is removed, so the routine may change it in place.
     Stored {
         key: Key,
         is_last: bool,
@@ -53,11 +53,11 @@ pub(crate) enum Read {
     },
 }
 
-/// The reply has the value's [`Form`] in its place, and then its bytes if they are small or shown.
+/// An output to store. The reply has its [`Form`], and its bytes too if they are few enough.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Keep {
     pub key: Key,
-    /// The most bytes that are shown.
+    /// An output of up to this many bytes also comes back in the reply.
     pub shows: u64,
 }
 
@@ -86,7 +86,7 @@ pub(crate) enum StoreOperation {
         key: Key,
         file: FileSpec,
     },
-    /// Answered with the bytes, even out of turn; or with none, if a lost connection took them.
+    /// Answered with the bytes, even during a routine, or with none if a lost connection took them.
     Get {
         key: Key,
         offset: u64,
@@ -113,7 +113,7 @@ pub(crate) enum Reach {
 /// Where a worker serves its data.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Address {
-    /// That of its Unix socket, and random.
+    /// The random name of the worker's Unix socket.
     pub name: String,
     pub hosts: Vec<IpAddr>,
     pub port: u16,
@@ -142,7 +142,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(value, Vec::with_capacity(128)).expect("orders have no type that can fail")
 }
 
-/// With the bytes that follow it.
+/// Decodes a value, and returns the bytes that follow it too.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
     postcard::take_from_bytes(bytes)
         .map_err(|_| Error::protocol("a message about stored data is malformed"))

@@ -8,15 +8,15 @@ use super::clock::Alarm;
 use super::{CallId, Link, Stage, StateMachine};
 use crate::{Error, ErrorKind, Routine};
 
-/// A call that has waited this long behind one callback says so.
+/// A call that has waited this long behind one callback prints a warning.
 const LONG_WAIT: Duration = Duration::from_secs(30);
 /// The time between reminders to a task that has a callback to run.
 const REMINDER: Duration = Duration::from_millis(300);
-/// The second reminder's poll shows that the first one's has returned.
+/// There are two reminders, since the second's poll shows that the first's has returned.
 const REMINDERS: u8 = 2;
 
 impl StateMachine {
-    /// The running callback, as its call's number and its own, if this call cannot end before it.
+    /// Returns the running callback that holds up this call, as its call's number and its own.
     pub fn blocker(&self, id: CallId) -> Option<(u64, u64)> {
         let callback = self.callback.as_ref()?;
         (matches!(callback.turn, Turn::Running) && self.waits_for_callback(id))

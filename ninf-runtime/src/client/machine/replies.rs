@@ -26,7 +26,7 @@ pub(super) struct Parcel {
 enum Content {
     Reply(Result<Reply>),
     Ask(Result<Box<Ask>>),
-    /// The callback that is already running or answered.
+    /// The worker asks again for a callback that is already running or answered.
     AskAgain,
 }
 
@@ -285,7 +285,7 @@ impl Endpoint for StateMachine {
 
     fn sent(&mut self, count: usize) {
         self.outbox.sent(count);
-        // So that `has_output` is true of whatever waited for this transfer.
+        // Refill the outbox, so that `has_output` covers what waited for this transfer.
         self.feed();
     }
 

@@ -9,7 +9,7 @@ use super::{Link, Stage, Stall, StateMachine};
 use crate::wire::{Heartbeat, Inbox, Kind};
 use crate::{Error, ErrorKind, Result};
 
-/// A transfer starts again after each, so without a limit it might never end.
+/// A transfer restarts after each interruption, so without a limit it might never end.
 const MOST_INTERRUPTIONS: u32 = 20;
 
 impl StateMachine {
@@ -99,7 +99,7 @@ impl StateMachine {
         if self.is_closing {
             self.outbox.signal(Kind::Close, 0);
         }
-        // This goes last, because the worker starts no call until it has this.
+        // `Resume` goes last, because the worker starts no call until it has that.
         self.outbox.signal(Kind::Resume, self.acked());
         self.effects.changed = true;
         Ok(())

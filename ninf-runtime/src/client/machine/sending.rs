@@ -8,7 +8,7 @@ use super::{CallId, Link, Pending, STALL, Stage, Stall, StateMachine};
 use crate::data::ExtendedToken;
 use crate::wire::{Kind, WINDOW_BYTES, WINDOW_CALLS};
 
-/// Framed bytes beyond which further calls stay in the queue, where they can still be cancelled.
+/// Beyond this many framed bytes, calls stay in the queue, where they can be cancelled.
 const BACKLOG: usize = 256 << 10;
 /// Routines that take longer gain little from sharing a write, and should start at once.
 pub(super) const BRIEF: Duration = Duration::from_micros(20);
@@ -40,7 +40,7 @@ impl StateMachine {
             && self.queued_bytes < BATCH_BYTES
     }
 
-    /// The call's owner is here: its inputs may be read, and it may overtake a stalled future.
+    /// Lends the inputs while the call's owner is present. It may overtake a stalled future.
     pub fn lend(&mut self, id: CallId) {
         match self.calls[id].stage {
             Stage::Parked => {
@@ -74,7 +74,7 @@ impl StateMachine {
         }
     }
 
-    /// The future returns from `poll`: nobody may read its borrowed inputs until it is back.
+    /// Ends the loan as a future leaves `poll`, so its inputs are not read until the next.
     pub fn reclaim(&mut self, id: CallId) {
         self.calls[id].submission.while_polled = true;
         if self.sending == Some(id) {
@@ -147,7 +147,7 @@ impl StateMachine {
 
     fn pause(&mut self) {
         self.outbox.pause(loan_of(&self.calls, self.sending));
-        // The rest of its chunk is now for others to send.
+        // Another thread must now send the rest of the chunk.
         self.effects.changed = true;
         self.stall = Stall::Until((self.now)() + STALL);
         self.collect_transfer();

@@ -23,7 +23,7 @@ impl StateMachine {
         }
     }
 
-    /// Ends the calls whose files are in place. Call this after each job of the file queue.
+    /// Ends the calls whose files are in place. Call this after each step of the file queue.
     pub fn poll_files(&mut self) {
         self.effects.changed = true;
         while let Some((id, mut reply)) = self.storing.pop_front() {

@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result, lock, os};
 /// A worker speaks as soon as it has connected.
 const GREETING_LIMIT: Duration = Duration::from_secs(60);
 
-/// With whether the link has TLS, and the shared memory that the worker offers.
+/// A verified link, its `Hello`, whether it has TLS, and any shared memory that it offers.
 type Identified = (Box<dyn Link>, Hello, bool, Option<OwnedFd>);
 
 pub(super) struct Acceptor {
@@ -29,9 +29,9 @@ pub(super) struct Acceptor {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Listener {
-    /// From this user on this host: a worker, or the relay.
+    /// The peer is a worker or the relay, run by this user on this host.
     Local,
-    /// At this address of ours.
+    /// The peer has connected to this address of ours.
     Network(std::net::SocketAddr),
 }
 

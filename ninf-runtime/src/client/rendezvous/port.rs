@@ -18,9 +18,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// The most connections that have not yet shown that they belong to the run.
 const MOST_STRANGERS: usize = 128;
-/// At that limit one is dropped once it has had this long. A real worker dials again.
+/// At that limit, a connection this old is dropped. A real worker dials again.
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
-/// The same for one that had said nothing by the time that it was accepted.
+/// A connection that had sent nothing when it was accepted gets only this long.
 const PATIENCE_WITH_SILENCE: Duration = Duration::from_millis(20);
 const BACKLOG: u32 = 4096;
 

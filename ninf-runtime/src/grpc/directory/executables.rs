@@ -17,11 +17,11 @@ pub(super) enum Program {
     /// The site's `executable`, or else the program that is calling.
     #[default]
     Usual,
-    /// On this machine, and copied if need be.
+    /// The file is on this machine, and is copied to the site if need be.
     Staged(PathBuf),
-    /// The same, unless the site has its own `executable` or build.
+    /// The file is staged, unless the site has its own `executable` or build.
     Default(PathBuf),
-    /// On the server.
+    /// The file is already on the server.
     Installed(PathBuf),
 }
 
@@ -31,9 +31,9 @@ pub(super) struct Executable {
     pub entry: Option<Entry>,
     /// Whether its backend is MPI or BLACS, if anything says so.
     pub is_parallel: Option<bool>,
-    /// From a `.ngdef`.
+    /// The number of ranks that a `.ngdef` gives.
     pub ranks: Option<u32>,
-    /// Its `<FUNCTION_INFO>`.
+    /// The function's `<FUNCTION_INFO>` section.
     pub info: Option<Section>,
 }
 
@@ -78,7 +78,7 @@ impl Executable {
         self
     }
 
-    /// The same, if its file is on this machine.
+    /// Makes the file the default program, or gives `None` if it is not on this machine.
     fn here(mut self) -> Option<Self> {
         let (Program::Staged(path) | Program::Installed(path)) = self.program else {
             return None;
@@ -119,7 +119,7 @@ impl Directory {
         function: &str,
     ) -> Result<Executable, String> {
         let mut notes = Notes::new();
-        // A name that the configuration says nothing about is a slip, and no gatekeeper.
+        // A name that the configuration does not list is taken for a typo, not a gatekeeper.
         let is_meant =
             !server.is_unlisted() || server.attributes().module("invoke_server").is_some();
         let found = (self.chosen(function).filter(|_| is_meant))
@@ -175,7 +175,7 @@ impl Directory {
         self.programs.get(module).cloned().map(Executable::staged)
     }
 
-    /// What the configuration has for exactly this host.
+    /// Finds the executable that the configuration has for exactly this host.
     fn recorded(
         &mut self,
         server: &Server,
@@ -198,7 +198,7 @@ impl Directory {
         })
     }
 
-    /// What it has for any host, with a path that exists on this one.
+    /// Finds an executable that is recorded for any host, and whose path exists on this one.
     fn recorded_here(&mut self, function: &str, notes: &mut Notes) -> Option<Executable> {
         let pick = |records: &[Record]| {
             let mut records = records.iter().filter(|it| it.function == function);
@@ -281,7 +281,7 @@ impl Directory {
     }
 }
 
-/// What `ninf build` and `ng_gen` name it, in the working directory and beside this program.
+/// Lists the paths that `ninf build` and `ng_gen` use, here and beside this program.
 fn candidates(function: &str) -> Vec<PathBuf> {
     let is_name = |name: &str| !name.is_empty() && !name.contains('/');
     let parts = function.split_once('/');

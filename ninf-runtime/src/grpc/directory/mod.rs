@@ -37,7 +37,7 @@ pub struct ClientOptions {
 pub(super) struct Directory {
     client: Client,
     pub options: ClientOptions,
-    /// By module, from `grpc_set_program`. These come before the configuration.
+    /// The programs from `grpc_set_program`, by module. They override the configuration.
     pub programs: HashMap<String, PathBuf>,
     config: Config,
     /// The NRF files that have been read.
@@ -47,7 +47,7 @@ pub(super) struct Directory {
 
 /// All that is needed to make handles.
 pub(super) struct Resolved {
-    /// With the program, the entry, the time limits and the ranks.
+    /// The site has the program, the entry, the time limits and the ranks set.
     pub site: Site,
     /// The entry, if it is known without asking a worker.
     pub entry: Option<Entry>,
@@ -55,7 +55,7 @@ pub(super) struct Resolved {
     pub attributes: HandleAttributes,
     /// The defaults of its calls.
     pub session: SessionAttributes,
-    /// To be told of each handle's end.
+    /// The workers' output, which must be told when each handle ends.
     pub output: HeldOutput,
 }
 
@@ -103,7 +103,7 @@ impl Directory {
         Ok(())
     }
 
-    /// `asked.function` is set. Nothing is started.
+    /// Chooses a site for `asked.function`, which must be set. Nothing is started.
     pub fn resolve(&mut self, asked: &HandleAttributes) -> Result<Resolved> {
         let mut asked = asked.clone();
         let function = asked.function.clone().unwrap_or_default();
@@ -162,7 +162,7 @@ impl Directory {
         Ok(chosen)
     }
 
-    /// A program that is moved to a Ninf site by its name leaves its `<SERVER>` behind.
+    /// Warns that `<SERVER>` settings do not apply when a Ninf site is named instead.
     fn warn_of_servers(&mut self, site: &str) {
         let shared = self.config.unlisted(site).attributes();
         for name in ["environment", "mpi_runNoOfCPUs"] {
@@ -178,14 +178,14 @@ impl Directory {
         }
     }
 
-    /// There is no balancing, and no check that the server is alive.
+    /// Picks the first server with the function. It neither balances nor checks for life.
     fn first_with(&mut self, function: &str) -> Choice {
         let mut notes = Vec::new();
         let listed = self.config.servers.clone();
         if let Some(server) = self.first_of(listed, function, &mut notes) {
             return self.on_server(server, function);
         }
-        // 4.2.4 goes on to the hosts that only have functions.
+        // Ninf-G 4.2.4 goes on to the hosts that only have functions.
         let is_chosen = std::env::var_os("NINF_SITE").is_some_and(|name| !name.is_empty());
         if self.config.is_old && !is_chosen {
             let others = self.hosts_with_functions();

@@ -1,4 +1,4 @@
-//! Server names as 4.2.4 allows them: `host[:port][/jobmanager][:subject]`.
+//! Server names as Ninf-G 4.2.4 allows them: `host[:port][/jobmanager][:subject]`.
 
 use crate::grpc::HandleAttributes;
 

@@ -15,7 +15,7 @@ pub(in crate::grpc) struct HeldOutput(Arc<Mutex<Option<Held>>>);
 
 #[derive(Default)]
 struct Held {
-    /// By stream, and then in the order of the workers' numbers.
+    /// The texts are sorted by stream, and then by the worker's number.
     texts: BTreeMap<(bool, usize, String), Vec<u8>>,
     size: usize,
     destructed: usize,
@@ -56,7 +56,7 @@ impl HeldOutput {
     }
 }
 
-/// So nothing is lost when a job ends in any other way.
+/// Dropping prints the output, so none is lost however the job ends.
 impl Drop for Held {
     fn drop(&mut self) {
         for ((is_stderr, ..), text) in &self.texts {

@@ -34,7 +34,7 @@ impl Target {
 /// The sites made from servers, so that handles share their invoke servers and logins.
 #[derive(Default)]
 pub(super) struct Sites {
-    /// By host and tag. Each has the number of jobs that it may still take.
+    /// The sites are kept by host and tag, each with the number of jobs that it may still take.
     made: HashMap<(String, Option<String>, Launch), (Site, u64)>,
     /// How many have been made for each type of invoke server.
     instances: HashMap<Option<String>, usize>,
@@ -47,7 +47,7 @@ impl Sites {
 }
 
 impl Directory {
-    /// The site with all that does not depend on the function.
+    /// Makes the site, with the settings that do not depend on the function.
     pub(super) fn bare(
         &mut self,
         target: &Target,
@@ -98,7 +98,7 @@ impl Directory {
 
         let was_asked = asked.ranks.is_some();
         asked.ranks = asked.ranks.or_else(|| ranks(&section, &found, &function));
-        // Where nothing names the backend, only a count for this very function can.
+        // If the backend is unknown, only a rank count for this very function implies MPI.
         let is_named = |item: &_| matches!(item, Value::Ranks(Some(name), _) if *name == function);
         let is_meant = was_asked || section.all("mpi_runNoOfCPUs").any(|it| is_named(&it.value));
         if (found.is_parallel).unwrap_or(is_meant && found.info.is_none()) {
@@ -165,7 +165,7 @@ impl Directory {
         Ok(site)
     }
 
-    /// A Ninf site's URL settles all but the queue.
+    /// Applies the queue to a Ninf site, whose URL settles the other attributes.
     fn adjust(&mut self, mut site: Site, asked: &mut HandleAttributes) -> Site {
         let queue = asked.queue.as_ref().filter(|_| site.settings().is_batch());
         let unused = [

@@ -44,7 +44,7 @@ impl Dialler {
         Ok(Self { tls, known })
     }
 
-    /// An error is this worker's own, such as a full disk.
+    /// Fetches an item. Only this worker's own faults, such as a full disk, are errors.
     pub fn pull(
         &mut self,
         from: &Address,

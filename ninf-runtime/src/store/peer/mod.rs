@@ -18,9 +18,9 @@ pub(super) use serve::serve;
 use super::request::Key;
 use crate::{Error, ErrorKind};
 
-/// For a connection and its handshake.
+/// The time limit on connecting and on the handshake.
 const GREETING: Duration = Duration::from_secs(3);
-/// For any progress after that.
+/// After the handshake, a transfer fails if it makes no progress for this long.
 const STALL: Duration = Duration::from_secs(30);
 
 const NAME_LEN: usize = 32;
@@ -28,11 +28,11 @@ const NAME_LEN: usize = 32;
 const MISSING: u8 = 0;
 /// The bytes follow.
 const BYTES: u8 = 1;
-/// A descriptor of them comes with it.
+/// A file descriptor for the bytes comes with the answer.
 const DESCRIPTOR: u8 = 2;
 
 struct Request {
-    /// Private networks reuse addresses, so the wrong worker may be reached.
+    /// This names the wanted worker, since private networks reuse addresses.
     server: [u8; NAME_LEN],
     key: Key,
     takes_descriptor: bool,
@@ -61,7 +61,7 @@ impl Request {
 /// A stream on which a peer cannot stretch the greeting by sending it slowly.
 struct Timed {
     stream: TcpStream,
-    /// `None` once the peer has shown its key.
+    /// The deadline is lifted once the peer has shown its key.
     deadline: Option<Instant>,
 }
 

@@ -19,7 +19,7 @@ use crate::store::{Items, shareable};
 use crate::transport::{Secret, accepting};
 use crate::{Error, Result, lock, os};
 
-/// On each socket. Further ones wait in the kernel's queue.
+/// Each socket serves this many connections. Further ones wait in the kernel's queue.
 const MOST_CONNECTIONS: usize = 32;
 
 #[derive(Clone)]
@@ -76,7 +76,7 @@ fn listen<S: Send + 'static>(
         loop {
             let has_room = Arc::strong_count(&answer) <= MOST_CONNECTIONS;
             let answer = answer.clone();
-            // A failure is the other worker's to report.
+            // The worker that is fetching reports any failure.
             let start = || {
                 builder().spawn({
                     let stream = accept()?;
