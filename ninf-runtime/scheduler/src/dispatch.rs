@@ -10,10 +10,10 @@ use crate::{
     WorkerId,
 };
 
-/// A decision in a big pool compares so many of a site's workers with room, of those that have the
-/// task's data, and of the rest.
+/// In a big pool, a decision samples this many workers from each of three groups: a site's workers
+/// with room, those that have the task's data, and the rest.
 const SAMPLE: usize = 4;
-/// A task must leave so many seconds of its worker's allocation.
+/// A task must be predicted to end this many seconds before its worker's allocation.
 const MARGIN: f64 = 2.0;
 
 impl Schedule {
@@ -63,7 +63,7 @@ impl Schedule {
         None
     }
 
-    /// Takes the room from a worker whose call has turned out long. Returns whether it did so now.
+    /// Marks a worker whose call is late as having no room. Returns whether that is new.
     fn notice_lateness(&mut self, id: WorkerId, now: f64) -> bool {
         let worker = &self.workers.all[id];
         let is_new = !worker.is_overdue && self.workers.is_late(worker, now);
@@ -204,7 +204,7 @@ impl Schedule {
         }
     }
 
-    /// Whether a task that is being repeated would starve, if later ones kept a worker filled.
+    /// Whether a repeated task needs an idle worker, which later tasks would keep filled.
     fn awaits_a_gap(&self, task: TaskId, now: f64) -> bool {
         let is_filling = |(id, it): (WorkerId, &Worker)| {
             !it.attempts.is_empty() && self.has_room_now(it, now) && self.suits(id, task, now)
@@ -230,7 +230,7 @@ impl Schedule {
         queued / worker.slots as f64 + (predicted - elapsed).abs()
     }
 
-    /// Frees the tasks behind a call that has turned out long.
+    /// Recalls the tasks that wait behind a late call.
     pub(crate) fn relieve(&mut self, now: f64) {
         if self.config.is_ordered || self.workers.counts.crowded == 0 {
             return;

@@ -6,11 +6,11 @@ use crate::site::Site;
 use crate::worker::Worker;
 use crate::{Action, Context, Failure, Loss, Schedule, TaskSpec, WorkerId};
 
-/// So many waiting tasks are checked for needs that no worker meets.
+/// This many waiting tasks are checked for needs that no worker meets.
 const INSPECTED: usize = 256;
 /// Data is taken to move no faster than this many bytes a second.
 const SLOW_RATE: f64 = 2e7;
-/// So long before an allocation ends, the driver fetches what is still there.
+/// This long before an allocation ends, the driver fetches the data that is still there.
 const LAST_MOMENT: f64 = 3.0;
 
 /// A request for workers.
@@ -108,7 +108,7 @@ impl Schedule {
                 let task = next.and_then(|it| self.predict(worker, it)).unwrap_or(0.0);
                 let moving = context.stored_bytes(id) as f64 / SLOW_RATE;
                 let soon = 2.0 * (self.sites[worker.site].launch_time + moving) + 5.0;
-                // One that has a long call to finish still counts, or the pool would outgrow its size.
+                // A worker in a long call still counts, or the pool would outgrow its size.
                 let lead = match self.remaining(worker, now) < soon {
                     true => soon + 1.25 * task,
                     false => soon,
@@ -181,7 +181,7 @@ impl Schedule {
             let spare = self.workers.iter().rfind(|it| it.1.is_idle());
             if let Some((id, worker)) = spare.filter(|_| total >= most) {
                 total -= usize::from(!worker.is_ending);
-                // One that has data stays until that has been moved.
+                // A worker with the only copy of some data stays until that has been moved.
                 (self.actions)
                     .extend((!context.has_only_copies(id, false)).then_some(Action::Retire(id)));
             }
@@ -274,7 +274,7 @@ impl Schedule {
         favoured
     }
 
-    /// Has one worker replaced, if a task waits for which all have had too many setups.
+    /// Replaces one worker if a task waits because every worker has had too many setups.
     fn renew(&mut self, now: f64, context: &impl Context) {
         if self.setups.all.is_empty() || self.workers.iter().any(|it| it.1.is_outdated) {
             return;

@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
-/// What an observation still counts after one more, so that a host that changes is followed.
+/// Each new observation scales the older ones by this, so the fit follows a changing host.
 const MEMORY: f64 = 0.98;
 /// A transfer of fewer bytes shows the link's delay, and one of more its bandwidth.
 const LARGE: u64 = 64 << 10;
@@ -53,7 +53,7 @@ impl Series {
         self.best = least.unwrap_or(0);
     }
 
-    /// It is zero before any value.
+    /// Predicts the next value, which is zero before any has been seen.
     fn next(&self) -> f64 {
         self.guesses[self.best]
     }
@@ -69,7 +69,7 @@ struct Fit {
     covariance: f64,
     base: f64,
     slope: f64,
-    /// Real times over fitted ones, which follows the host's load.
+    /// The ratio of real times to fitted ones, which follows the host's load.
     pace: Series,
     reply_bytes: u64,
 }

@@ -49,7 +49,7 @@ const TICK: f64 = 0.01;
 /// How often the workers are counted.
 const UPKEEP: f64 = 0.1;
 
-/// A pool's size and habits.
+/// A pool's size and policies.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Config {
     /// The fewest workers to keep.
@@ -165,10 +165,10 @@ pub struct Schedule {
     tasks: task::Tasks,
     queue: queue::ReadyQueue,
     setups: setup::Setups,
-    /// These go before any new decision.
+    /// These queued actions go before any new decision.
     actions: VecDeque<Action>,
     next_tick: f64,
-    /// It is minus infinity when the workers must be counted at once.
+    /// This is minus infinity when the workers must be counted at once.
     next_upkeep: f64,
 }
 
@@ -231,7 +231,7 @@ impl Schedule {
     /// Does what depends on time alone. Call it when [`poll`](Self::poll) has given `None`, and poll
     /// again if it returns true.
     pub fn advance(&mut self, now: f64, context: &impl Context) -> bool {
-        // Both look at every worker, so a very big pool does them less often.
+        // Ticks and upkeep look at every worker, so a very big pool does them less often.
         let scale = (1 + self.workers.order.len() / 1024) as f64;
         let is_tick = self.is_tick_due(now);
         if is_tick {

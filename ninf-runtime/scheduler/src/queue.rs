@@ -11,7 +11,7 @@ use core::cmp::Reverse;
 use crate::task::Tasks;
 use crate::{Offer, TaskId, WorkerId};
 
-/// So many tasks in order, and by rank, are offered while those before them have to wait.
+/// The most tasks, in order and by rank, that are offered past ones that have to wait.
 const LOOKAHEAD: [usize; 2] = [64, 16];
 
 /// The greatest entry is the most urgent.
@@ -41,7 +41,7 @@ pub(crate) struct ReadyQueue {
     pub tied: BTreeSet<(Entry, WorkerId)>,
     /// The entries that no worker has taken in this round, in order and by rank.
     declined: [Vec<Entry>; 2],
-    /// This is kept so that a decision allocates nothing.
+    /// This buffer is reused, so that a decision allocates nothing.
     pub offers: Vec<Offer>,
 }
 

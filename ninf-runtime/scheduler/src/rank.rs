@@ -7,8 +7,8 @@ use crate::queue::Entry;
 use crate::task::State;
 use crate::{Context, Schedule};
 
-/// Ranking looks at every task and worker, and then rests so long for each. That keeps it to a
-/// small part of the time.
+/// Ranking looks at every task and worker, and then rests this many seconds for each. That keeps it
+/// to a small part of the time.
 const REST: f64 = 4e-6;
 /// A routine that has not run yet is taken to need this long.
 const UNKNOWN: f64 = 1e-3;

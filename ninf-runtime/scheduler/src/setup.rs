@@ -47,7 +47,7 @@ impl Setups {
         self.all[at].caller
     }
 
-    /// The number that no worker has run yet.
+    /// Counts the setups that no worker has run yet.
     pub fn open(&self) -> usize {
         self.all.iter().filter(|it| it.caller.is_some()).count()
     }

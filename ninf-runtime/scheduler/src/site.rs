@@ -9,7 +9,7 @@ use crate::{Hardware, TaskSpec, WorkerId};
 
 const FIRST_BACKOFF: f64 = 0.2;
 const LONGEST_BACKOFF: f64 = 600.0;
-/// Tasks fail once every site that could run them has failed so often in a row: about three
+/// Tasks fail once every site that could run them has failed this often in a row: about three
 /// seconds if it has never worked, and seven minutes if it has.
 const HOPELESS: [u32; 2] = [5, 12];
 
@@ -89,7 +89,7 @@ impl Site {
         self.crashes += 1;
     }
 
-    /// `refusals` is as it was at the launch, whose other workers may fail too.
+    /// Records a failed launch. `refusals` is the count at its start, so it counts only once.
     pub fn failed(&mut self, refusals: u64, is_for_good: bool, now: f64) {
         if is_for_good {
             self.failures = self.failures.max(HOPELESS[1]);

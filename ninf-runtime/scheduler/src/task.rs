@@ -10,16 +10,16 @@ use slotmap::SlotMap;
 use crate::queue::Entry;
 use crate::{Action, Failure, Needs, Schedule, TaskId, WorkerId};
 
-/// A submission should wait while so many tasks, or bytes of their inputs, have not been sent.
+/// A submission should wait while this many tasks, or bytes of their inputs, are unsent.
 const MOST_TASKS: usize = 1 << 16;
 const MOST_BYTES: u64 = 64 << 20;
-/// The same for tasks with data, until half of them have been sent.
+/// With this many unsent tasks with data, it waits until half of them have been sent.
 const MOST_WITH_DATA: usize = 32 << 10;
 
 /// What a schedule knows of a task.
 #[derive(Clone, Debug, Default)]
 pub struct TaskSpec {
-    /// It rises in the order in which the program made its tasks.
+    /// Serials rise in the order in which the program made its tasks.
     pub serial: u64,
     /// Tasks with the same number share their forecasts.
     pub routine: u64,
@@ -29,7 +29,7 @@ pub struct TaskSpec {
     pub bytes: u64,
     /// How many setups were made before it.
     pub setups: usize,
-    /// It fails if no worker has it by then.
+    /// The task fails if no worker has it by then.
     pub deadline: Option<f64>,
     /// What its worker must have.
     pub needs: Option<Box<Needs>>,
@@ -39,9 +39,9 @@ pub struct TaskSpec {
     pub is_repeatable: bool,
     /// Whether it makes callbacks, which two copies must not do at once.
     pub has_callbacks: bool,
-    /// Such a task waits to be [placed](Schedule::place), and is [staged](Action::Stage).
+    /// A task with data waits to be [placed](Schedule::place), and is [staged](Action::Stage).
     pub has_data: bool,
-    /// This replaces the predicted nanoseconds from its start to the end of all that depends on it.
+    /// A fixed rank, in place of the predicted nanoseconds of the task's critical path.
     pub rank: Option<u64>,
     /// The task only brings its data from this worker to one that stays.
     pub moves_from: Option<WorkerId>,
@@ -92,7 +92,7 @@ pub(crate) struct Tasks {
     unsent_bytes: u64,
     unsent_with_data: usize,
     is_window_full: bool,
-    /// Their number by how many setups they come after, and a position before which all are 0.
+    /// Unsent tasks, counted by how many setups precede them. All before `fewest_setups` are 0.
     unsent_after: Vec<usize>,
     fewest_setups: usize,
     /// The tasks that any worker could take, less those that move data, and their cost.
@@ -204,7 +204,7 @@ impl Schedule {
         *earliest = earliest.iter().copied().chain(deadline).reduce(f64::min);
     }
 
-    /// Makes a task wait that is new, or has come back without an outcome.
+    /// Puts a task that is new, or has come back without an outcome, into the waiting state.
     fn enter(&mut self, id: TaskId) {
         let spec = &self.tasks.all[id].spec;
         let has_data = spec.has_data;
@@ -316,7 +316,7 @@ impl Schedule {
         self.tasks.all.get(id).is_some_and(is_unused) && self.tasks.all.remove(id).is_some()
     }
 
-    /// A task that a worker has ends when that replies, and any other fails at once.
+    /// Cancels a task. If a worker has it, it ends with the reply; otherwise it fails at once.
     pub fn cancel(&mut self, id: TaskId, is_forced: bool) {
         let Some(task) = self.tasks.all.get_mut(id) else {
             return;
@@ -372,7 +372,7 @@ impl Schedule {
         self.tasks.unsent
     }
 
-    /// Whether the inputs of those take over half the room for them.
+    /// Whether the inputs of the unsent tasks take over half the room for them.
     pub fn is_half_full(&self) -> bool {
         self.tasks.unsent_bytes > MOST_BYTES / 2
     }

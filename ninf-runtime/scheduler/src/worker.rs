@@ -11,15 +11,15 @@ use crate::queue::Entry;
 use crate::task::State;
 use crate::{Action, Hardware, Schedule, TaskId, WorkerId};
 
-/// A worker may hold this much predicted work beyond two round trips, and so many calls and bytes.
+/// These limit a worker's backlog: in seconds beyond two round trips, in calls and in bytes.
 const AHEAD: f64 = 0.004;
 const MOST_CALLS: usize = 256;
 const MOST_BYTES: u64 = 4 << 20;
-/// The worker of an ordered pool may hold so many calls, whatever they take.
+/// The worker of an ordered pool may hold this many calls, however long they take.
 const MOST_ORDERED: usize = 1024;
-/// After a call has run so long beyond three round trips, those behind it go elsewhere.
+/// After a call has run this long beyond three round trips, those behind it go elsewhere.
 const OVERDUE: f64 = 0.02;
-/// In a pool of up to so many workers, every decision compares them all.
+/// In a pool of up to this many workers, every decision compares them all.
 pub(crate) const FEW: usize = 16;
 
 /// What a call to a worker is for.
@@ -57,9 +57,9 @@ pub(crate) struct Attempt {
     bytes: u64,
     /// The worker had no other call when this one was sent.
     pub was_alone: bool,
-    /// No task may queue behind it.
+    /// No task may queue behind this call.
     is_blocker: bool,
-    /// No task may run beside it either.
+    /// No task may run beside this call either.
     is_barrier: bool,
     pub is_recalled: bool,
 }
@@ -69,7 +69,7 @@ pub(crate) struct Worker {
     /// This counts the workers in the order that they were asked for.
     pub number: u64,
     pub site: usize,
-    /// This was its site's count of failed launches, so that one launch fails the site once.
+    /// The site's count of failed launches at this one's start, so that a launch fails only once.
     pub launch: u64,
     /// The position of its host's forecasts, once it has answered.
     pub host: Option<usize>,
@@ -112,7 +112,7 @@ pub(crate) struct Worker {
     pub indexed: Indexed,
 }
 
-/// Where the indexes and the counts have a worker.
+/// How a worker is currently entered in the indexes and the counts.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Indexed {
     /// Its key among its site's workers with room.
@@ -127,11 +127,11 @@ pub(crate) type RoomKey = (bool, u64, u64);
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
     pub with_room: usize,
-    /// These have no attempt.
+    /// The number of workers with no attempt.
     pub empty: usize,
-    /// These have a call that waits behind another.
+    /// The number of workers with a call that waits behind another.
     pub crowded: usize,
-    /// These have work of the program's.
+    /// The number of workers that have work of the program's.
     pub busy: usize,
     pub serving: usize,
     pub attempts: usize,
@@ -140,7 +140,7 @@ pub(crate) struct Counts {
 #[derive(Default)]
 pub(crate) struct Workers {
     pub all: SlotMap<WorkerId, Worker>,
-    /// They are in the order of their numbers.
+    /// The workers, in the order of their numbers.
     pub order: Vec<WorkerId>,
     last_number: u64,
     pub counts: Counts,
@@ -231,7 +231,7 @@ impl Schedule {
         id
     }
 
-    /// Says what a worker is. Call it before you report the reply to its first probe.
+    /// Describes a new worker. Call it before you report the reply to its first probe.
     pub fn connected(&mut self, id: WorkerId, spec: WorkerSpec, now: f64) {
         let (workers, next) = (&mut self.workers.all, self.workers.hosts.len());
         let worker = &mut workers[id];
@@ -245,7 +245,7 @@ impl Schedule {
         self.sites[worker.site].started(spec.hardware, spec.launch_time);
     }
 
-    /// Says how a worker that has connected is now.
+    /// Updates the hardware and the link state of a worker that has connected.
     pub fn update_worker(&mut self, id: WorkerId, hardware: Hardware, is_away: bool) {
         let worker = &mut self.workers.all[id];
         (worker.hardware, worker.is_away) = (hardware, is_away);

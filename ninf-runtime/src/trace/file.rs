@@ -62,7 +62,7 @@ impl TraceFile {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
         self.file.write_all_at(text, self.end).inspect_err(|_| {
-            // The disk may have had room for a part.
+            // A failed write is cut off, since the disk may have had room for a part of it.
             let _ = self.file.set_len(self.end);
             if self.end > 0 {
                 let _ = self.file.write_all_at(CLOSING, self.end);

@@ -29,7 +29,7 @@ static TRACE: OnceLock<Option<Trace>> = OnceLock::new();
 
 struct Trace {
     path: PathBuf,
-    /// `None` once a write has failed.
+    /// The file is `None` once a write has failed.
     file: Mutex<Option<TraceFile>>,
     /// The process that opened the file. A fork of it must not write there too.
     owner: u32,

@@ -8,18 +8,18 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Waiting for the worker to start, and for earlier calls.
+    /// The time waiting for the worker to start, and for earlier calls.
     pub queue: Duration,
-    /// Arguments and results on their way, with the link's delay.
+    /// The time that arguments and results were on their way, with the link's delay.
     pub transfer: Duration,
-    /// In the routine, less its callbacks.
+    /// The time in the routine, less its callbacks.
     pub compute: Duration,
-    /// In callbacks, as the routine saw them.
+    /// The time in callbacks, as the routine saw it.
     pub callbacks: Duration,
     /// How many callbacks there were.
     pub callback_count: u64,
-    /// Arguments and callbacks' answers, before any compression.
+    /// The bytes of arguments and of callbacks' answers, before any compression.
     pub bytes_sent: u64,
-    /// Results and callbacks' arguments.
+    /// The bytes of results and of callbacks' arguments.
     pub bytes_received: u64,
 }

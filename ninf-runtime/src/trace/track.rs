@@ -12,10 +12,10 @@ use crate::{Error, ErrorKind, Routine, Stats, lock};
 const GAP: u64 = 4;
 /// A shorter call has its phases only as numbers, which halves the trace of many small calls.
 const DETAILED: u64 = 50_000;
-/// What a message's latency counts for, in bytes, when transfer time is split between two.
+/// A message's latency counts as this many bytes when transfer time is split by direction.
 const LATENCY: f64 = 16_384.0;
 
-/// Shared by a worker's life and its calls.
+/// A worker's status and its calls share one track.
 #[derive(Clone)]
 pub(crate) struct Track(Arc<Mutex<State>>);
 
@@ -26,7 +26,7 @@ struct State {
     is_launching: bool,
     is_queued: bool,
     call: Option<Running>,
-    /// The call whose reply has just been recorded, so that its end is no news.
+    /// The call whose reply has just been recorded, so that its end is not recorded again.
     replied: Option<usize>,
 }
 
@@ -62,7 +62,7 @@ impl Track {
         state.trace.write(&mut state.events);
     }
 
-    /// Its job is in a scheduler's queue, or is not.
+    /// Records whether the worker's job is in a batch queue.
     pub fn queued(&self, is_queued: bool) {
         self.record(|state| state.set_queued(is_queued && state.is_launching));
     }
@@ -96,7 +96,7 @@ impl Track {
     pub fn call_began(&self, id: usize, routine: &Routine) {
         self.record(|state| {
             if !state.is_running(id) {
-                // One that was taken back in mid-transfer has another turn later, or fails.
+                // A call that was withdrawn in mid-transfer has another turn later, or fails.
                 state.end_call(None, Some("Withdrawn"));
                 state.call = Some(Running {
                     id,
@@ -120,7 +120,7 @@ impl Track {
         });
     }
 
-    /// Something that happened to data, just now.
+    /// Records an instant event about data.
     pub fn note(&self, category: &str, name: &str, args: serde_json::Value) {
         self.record(|state| {
             let now = state.tick();
@@ -138,7 +138,7 @@ impl Track {
         self.record(State::end_callback);
     }
 
-    /// A call is over. It has `stats` if the worker replied, and is then reported once more without.
+    /// Records a call's end. One with a reply comes with `stats`, and then once more without.
     pub fn call_ended(
         &self,
         id: usize,

@@ -4,11 +4,11 @@ use crate::os::{self, Crash};
 
 /// The line before the frames. Each of those starts with two spaces.
 pub(crate) const HEADING: &str = "ninf: backtrace of the crash";
-/// The glue's function for an entry's body or its `Calls` has this before the entry's name.
+/// The glue's function for an entry's body or `Calls` is named this, plus the entry's name.
 const BODY: &str = "ninf_body_of_";
 /// The most frames that are printed.
 const SHOWN: usize = 24;
-/// The most characters of a name. Those of C++ templates can fill a page.
+/// Names are cut to this many characters, since a C++ template's can fill a page.
 const LONGEST_NAME: usize = 100;
 /// Of several frames in these libraries, only the one that the routine called is of use.
 const SYSTEM: [&str; 8] = [

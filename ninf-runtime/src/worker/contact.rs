@@ -7,7 +7,7 @@ use crate::transport::PublicKey;
 /// Holds a [`Contact`], and marks a process as a worker.
 pub(crate) const CONTACT_VARIABLE: &str = "NINF_WORKER";
 
-/// Nothing in it is secret.
+/// A contact holds nothing secret.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Contact {
     pub job: u64,
@@ -18,7 +18,7 @@ pub(crate) struct Contact {
     pub port: u16,
     /// The client's host name. A worker that has the same tries loopback first.
     pub home: Option<String>,
-    /// The client's, for TLS.
+    /// The client's public key, for TLS.
     pub key: Option<PublicKey>,
     /// Direct TCP goes without TLS. The way through a login node never does.
     pub in_clear: bool,

@@ -9,15 +9,15 @@ use crate::transport::{Link, Secret, Side, Socket, Tls};
 use crate::wire::{Challenge, Greeting, Hello, Kind, Proof, Welcome};
 use crate::{Error, ErrorKind, Result, os};
 
-/// How long silence may last before the next way is tried too. A firewall may drop packets
-/// without a word, and this is more than a round trip on nearly any link.
+/// The next route is tried too after this much silence. A firewall may drop packets silently, and
+/// this is more than a round trip on nearly any link.
 const HEAD_START: Duration = Duration::from_millis(300);
-/// The same once something has accepted the connection, but has not shown that it is the client.
+/// The wait is longer once a peer has accepted, but has not shown that it is the client.
 const ANSWERED_HEAD_START: Duration = Duration::from_secs(5);
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// A client answers at once, unless thousands of workers arrive together.
 const GREETING_LIMIT: Duration = Duration::from_secs(45);
-/// A crowded client may hang up on a worker before it has heard it out.
+/// Dialling is repeated, since a crowded client may hang up before the greeting ends.
 const ROUNDS: u32 = 4;
 
 #[derive(Clone, PartialEq)]
@@ -31,7 +31,7 @@ pub(super) enum Address {
 #[derive(Clone, PartialEq)]
 pub(super) struct Candidate {
     pub address: Address,
-    /// It leads to the invoke server, which carries the connection over ssh.
+    /// The address leads to the invoke server, which carries the connection over ssh.
     pub relayed: bool,
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Dialler {
     pub in_clear: bool,
     pub tls: Option<Arc<rustls::ClientConfig>>,
     pub hello: Hello,
-    /// Of the shared memory to offer a client on this host.
+    /// The descriptor of the shared memory that is offered to a client on this host.
     pub memory: Option<OwnedFd>,
 }
 
@@ -72,14 +72,14 @@ struct Attempt<'a> {
 
 enum Phase {
     Connecting(Socket),
-    /// Waiting for its turn, so that a client with several addresses gets one handshake.
+    /// The socket waits its turn, so that a client with several addresses gets one handshake.
     Connected(Socket),
     Greeting {
         link: Box<dyn Link>,
         greeting: Greeting,
         hello: Vec<u8>,
     },
-    /// `Closed` if nothing listens there, and `WorkerLost` if it hung up.
+    /// The error is `Closed` if nothing listens there, and `WorkerLost` if the peer hung up.
     Failed(Error),
 }
 
@@ -258,7 +258,7 @@ impl Dialler {
         })
     }
 
-    /// Only the winner gets here, so the client seats this worker once.
+    /// Only the winning attempt gets here, so the client accepts this worker once.
     fn claim(
         &self,
         link: &mut dyn Link,

@@ -1,4 +1,4 @@
-//! Who moves a worker's bytes: its main thread, or a supervisor while that one computes.
+//! Drives a worker's connection, on its main thread or on a supervisor during a routine.
 //!
 //! The main thread holds the lock at all times except while it runs a call. The supervisor looks
 //! every [`TICK`], and takes over when one routine has run for a whole tick. That is how heartbeats
@@ -33,7 +33,7 @@ pub(super) struct Driver {
     pub cancelled: Arc<AtomicBool>,
     pub scratch: Arc<Scratch>,
     pub workspace: Arc<Workspace>,
-    /// The file queue rings these after each job: one for the lock's holder, one for the supervisor.
+    /// The file queue rings these after each step: for the lock's holder, and for the supervisor.
     bells: Arc<[Bell; 2]>,
     pub stored: Window,
     /// Counts the times that a routine got the thread back.
@@ -53,7 +53,7 @@ pub(super) struct Wire {
     rejoin: Rejoin,
     /// The answer that is being read for the operation with this number, while a routine runs.
     fetch: Option<(u64, Promise<Result<Vec<u8>>>)>,
-    /// Whether the supervisor has stood in since the last call began.
+    /// Whether the supervisor has driven the connection since the last call began.
     was_relieved: bool,
 }
 
@@ -156,8 +156,8 @@ impl Driver {
         }
     }
 
-    /// A routine starts while the supervisor is parked. If calls are rare, it stays so unless this
-    /// one lasts a tick. If they are frequent, its ticking is cheaper than an alarm for each.
+    /// Wakes the parked supervisor for a new routine. For rare calls it only sets an alarm, in case
+    /// this one lasts a tick. For frequent calls, ticking is cheaper than an alarm for each.
     #[cold]
     fn summon(&self) {
         let (mut last, now) = (lock(&self.alarm_set), Instant::now());
@@ -340,7 +340,7 @@ impl Wire {
     }
 }
 
-/// Without its client a worker has no purpose, even in mid-call.
+/// Ends the process, even in mid-call, since a worker has no purpose without its client.
 fn give_up(workspace: &Workspace, error: &Error) -> ! {
     if error.kind() != ErrorKind::WorkerLost {
         let _ = rustix::io::write(std::io::stderr(), format!("ninf: {error}\n").as_bytes());
@@ -350,7 +350,7 @@ fn give_up(workspace: &Workspace, error: &Error) -> ! {
 }
 
 fn clean_up(workspace: &Workspace) {
-    // A queued job could make the folder again.
+    // The queue closes first, since work left in it could make the folder again.
     workspace.files.close();
     workspace.scratch.remove();
 }

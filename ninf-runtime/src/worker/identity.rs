@@ -16,7 +16,7 @@ use crate::Result;
 use crate::os::files::file_error;
 use crate::wire::{Digest, Hasher};
 
-/// A worker's answer to the question of which code it runs.
+/// Returns the digest of the code that this worker runs.
 pub(crate) fn of_this_process() -> Result<Vec<u8>> {
     let own = libraries(&crate::os::own_executable(), &[]).unwrap_or_default();
     of_program("/proc/self/exe".as_ref(), &own).map(|digest| digest.0.into())

@@ -17,7 +17,7 @@ use crate::transport::{Link, Memory, Secret, dialling};
 use crate::wire::{Hello, Welcome};
 use crate::{Error, ErrorKind, Result, os};
 
-/// Starts what a worker prints when it cannot join. The client looks for it in the error output.
+/// A worker that cannot join prints this first. The client looks for it in the error output.
 pub(crate) const UNREACHABLE: &str = "ninf: cannot reach the client";
 /// When the worker's allocation ends, in seconds since the epoch.
 const DEADLINE_VARIABLE: &str = "NINF_DEADLINE";
@@ -64,7 +64,7 @@ impl Invitation {
     }
 }
 
-/// An invoke server that is not ours names no folder.
+/// Returns the scratch folder, or names one if a foreign invoke server has not.
 fn name_scratch() -> Result<PathBuf> {
     if let Some(folder) = std::env::var_os(ENV_SCRATCH) {
         return Ok(folder.into());
@@ -79,7 +79,7 @@ fn failed(why: String) -> Error {
     Error::new(ErrorKind::Launch, why)
 }
 
-/// `None` when the client no longer needs this worker.
+/// Joins the client, or returns `None` if the client no longer needs this worker.
 pub(super) fn join(invitation: Invitation, is_of_a_pool: bool) -> Result<Option<Joined>> {
     let contact = invitation.contact;
     let mut build = Vec::from_iter(contact.asks_build.then(super::build::executable).flatten());

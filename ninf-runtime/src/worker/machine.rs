@@ -29,7 +29,7 @@ const BUSY_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) trait Dispatch: Sized + 'static {
     /// What the worker needs, beside the values, to run a routine.
     type Call;
-    /// Work that runs no routine.
+    /// A store operation, which runs no routine.
     type ReceivedOperation: BufferHolder;
 
     /// Reads the start of a call's `head`. This runs under the connection's lock.
@@ -82,7 +82,7 @@ pub(crate) struct StateMachine<D: Dispatch> {
     queued_bytes: u64,
     running: Option<Running>,
     last_ask: u64,
-    /// Replies pass through these three in order.
+    /// A reply moves from `unsent` to `replying` and then to `unacked`.
     unsent: VecDeque<Kept>,
     replying: Option<(u64, WorkerTimes)>,
     /// The last operation that was answered out of turn.
@@ -113,14 +113,14 @@ struct Queued<D: Dispatch> {
 enum Work<D: Dispatch> {
     Run(Task<D>),
     ReceivedOperation(Box<D::ReceivedOperation>),
-    /// Reply with the interface, under this status.
+    /// The worker replies with its interface, under this status.
     Describe(Status),
     Fail(Error),
 }
 
 struct Running {
     seq: u64,
-    /// `None` for an operation.
+    /// A store operation has no method.
     method: Option<&'static Method>,
     scalars: Vec<Option<i64>>,
     since: Instant,
@@ -135,7 +135,7 @@ struct Asked {
     /// The token for the callback's arrays, which ends with the answer.
     loan: ExtendedToken,
     since: Instant,
-    /// `None` while the outbox has it.
+    /// The message is `None` while the outbox has it.
     message: Option<Outgoing>,
     is_sent: bool,
 }
@@ -220,7 +220,7 @@ impl<D: Dispatch> StateMachine<D> {
         self.outbox.is_busy() || self.inbox.is_moving()
     }
 
-    /// Gives nothing until the last reply has left, so that it never waits behind another call.
+    /// Returns the next work, but only once the last reply has left, so that no call delays it.
     pub fn next(&mut self) -> Option<Next<D>> {
         // The next routine could rewrite a file that may have to be sent again.
         let needs_files =
@@ -303,7 +303,7 @@ impl<D: Dispatch> StateMachine<D> {
         );
     }
 
-    /// The operations that wait behind a routine and could be answered now, with their numbers.
+    /// Lists the store operations behind a routine that could be answered now, with their numbers.
     pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &D::ReceivedOperation)> {
         let is_free = self.replying.is_none() && self.unsent.is_empty() && !self.is_resuming;
         let is_due = self.running.is_some() && is_free && self.unacked.len() < WINDOW_CALLS;
@@ -397,7 +397,7 @@ impl<D: Dispatch> StateMachine<D> {
         if self.heartbeats.beat(now, &mut self.outbox).is_some() {
             self.report_memory();
         }
-        // One that can dial again must do so before the client gives up, however slow the link.
+        // A worker that can redial must do so before the client gives up, however slow the link.
         let adapt = |least| {
             if self.terms.reconnect.is_some() {
                 least

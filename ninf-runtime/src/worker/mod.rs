@@ -177,7 +177,7 @@ fn run(
     let takes_pointers = service.takes_pointers(offered);
     let loan = store.lend(signature, bindings, &mut task.activation, takes_pointers)?;
     service.run(admission, &mut task.activation.values)?;
-    // It may have stopped halfway, and the calls behind it must not find that.
+    // A cancelled routine may have stopped halfway, so its outputs are not stored.
     if is_cancelled() {
         return Ok(());
     }
@@ -200,8 +200,8 @@ fn running_scalars() -> Vec<Option<i64>> {
     (DRIVER.get()).map_or_else(Vec::new, |driver| driver.hold().machine.scalars())
 }
 
-/// Fails the running call, whose routine is ending the process, and turns all others away until
-/// the pool has let this worker go.
+/// Fails the running call, whose routine is ending the process. It then refuses all others until
+/// the pool closes this worker.
 fn give_notice(error: Error) {
     let Some(driver) = DRIVER.get() else { return };
     let mut held = driver.hold();

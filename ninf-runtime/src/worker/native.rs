@@ -137,7 +137,7 @@ impl NativeModule {
     /// The MPI of a method's entry.
     pub(crate) fn mpi(&self, index: usize) -> Option<&'static Table> {
         let listed = self.abi_version == ABI_VERSION && index < self.method_count as usize;
-        // SAFETY: as above, unless there is no table.
+        // SAFETY: in this version the table has `method_count` elements, unless it is NULL.
         (listed && !self.mpi.is_null()).then(|| unsafe { *self.mpi.add(index) })?
     }
 }
@@ -289,7 +289,7 @@ pub(super) fn from_texts(param: &Param, texts: Texts) -> Value {
 /// # Safety
 /// There must be `count` slots, each NULL or a C string.
 unsafe fn copy_texts(slots: *const *mut c_char, count: usize) -> Texts {
-    // SAFETY: the caller's.
+    // SAFETY: the caller guarantees `count` slots, each NULL or a C string.
     let copy = |at| unsafe {
         (*slots.add(at))
             .as_ref()
@@ -316,7 +316,7 @@ fn fail_with(error: Error) {
 /// # Safety
 /// `reason` must be a C string.
 unsafe extern "C" fn fail(reason: *const c_char) {
-    // SAFETY: the caller's.
+    // SAFETY: the caller guarantees that `reason` is a C string.
     fail_with(Error::argument(
         unsafe { CStr::from_ptr(reason) }.to_string_lossy(),
     ));
@@ -330,7 +330,7 @@ unsafe extern "C" fn allocate(position: u32, shape: *const c_long) -> *mut c_voi
         return null_mut();
     };
     if let (&Type::Number(number), &Shape::Dynamic(Some(rank))) = (&param.ty, &param.shape) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees a size for each dimension.
         let shape = unsafe { std::slice::from_raw_parts(shape, rank) };
         match Value::zeroed(
             number,
@@ -406,11 +406,11 @@ unsafe fn lend<'a>(param: &Param, first: *mut c_void, count: usize) -> Result<Ar
             "expected {count} elements, but got NULL"
         ))),
         (Type::Number(number), mode) => {
-            // SAFETY: the caller's.
+            // SAFETY: the caller guarantees `count` elements that last for `'a`.
             Ok(unsafe { Arg::from_raw(*number, first.cast(), count, mode.is_returned()) })
         }
         (Type::String, Mode::Out) => Ok(Arg::none()),
-        // SAFETY: the caller's.
+        // SAFETY: the caller guarantees that `first` points to `count` elements.
         _ => Ok(from_texts(param, unsafe { copy_texts(first.cast(), count) }).into()),
     }
 }

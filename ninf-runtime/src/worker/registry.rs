@@ -44,7 +44,7 @@ pub(crate) struct Registry {
 pub(crate) struct CompiledMethod {
     pub routine: &'static Routine,
     pub code: Code,
-    /// For an entry with an MPI or BLACS back end.
+    /// Only an entry with an MPI or BLACS back end has this table.
     pub mpi: Option<&'static Table>,
     pub effects: Effects,
     pub seed_fortran: Option<SeedFortran>,
@@ -54,7 +54,7 @@ pub(crate) struct CompiledMethod {
 pub(crate) enum Code {
     Native(NativeMethod),
     Rust(Glue),
-    /// Why it cannot be run.
+    /// The method cannot be run, for this reason.
     Unusable(&'static str),
 }
 

@@ -14,7 +14,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const GREETING_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Rejoin {
-    /// Its `Hello` names the worker that is coming back.
+    /// The dialler's `Hello` names the worker that is coming back.
     pub dialler: Dialler,
     /// The way that worked last.
     pub way: Candidate,
@@ -36,7 +36,7 @@ impl Rejoin {
             greeting: GREETING_LIMIT,
             until: Instant::now().checked_add(grace),
         };
-        // Or a link that fails as soon as it is made would be dialled without rest.
+        // Without a pause, a link that fails as soon as it is made would be dialled nonstop.
         let mut pause = FIRST_PAUSE;
         std::thread::sleep(pause / 10);
         loop {
@@ -78,7 +78,7 @@ impl Rejoin {
     }
 }
 
-/// The link as the client's terms have it.
+/// Wraps the link in compression if the client's terms ask for it.
 pub(super) fn under(terms: Terms, link: Box<dyn Link>) -> Box<dyn Link> {
     if terms.compress {
         Box::new(Compressed::new(link))

@@ -8,7 +8,7 @@ use ninf_invoke::Ending;
 use crate::lock;
 use crate::worker::BACKTRACE_HEADING;
 
-/// How much is kept. MPI prints a few pages after a backtrace.
+/// This many bytes are kept, since MPI prints a few pages after a backtrace.
 const KEPT: usize = 16 << 10;
 /// How much is shown of the end, or of each side of a backtrace.
 const SHOWN: usize = 2048;

@@ -12,7 +12,7 @@ use crate::os;
 /// Carries the client's `coreDumpSize`: KiB, or -1 for no limit.
 pub(crate) const CORE_VARIABLE: &str = "NINF_CORE_SIZE";
 
-/// A fault ends the process, and reaches the client as the last of its error output.
+/// Applies the file. A fault ends the process, and reaches the client in its error output.
 pub(super) fn obey() {
     limit_core();
     let file = read_stubrc().map_err(|fault| fault.message);
@@ -34,7 +34,7 @@ fn limit_core() {
 }
 
 fn apply(file: &Section) -> Result<(), String> {
-    // One worker speaks for its job.
+    // Only a job's first worker prints the warnings.
     if std::env::var_os(ENV_WORKER_INDEX).is_none_or(|index| index == "0") {
         let mut warnings = Warnings::new(file);
         warnings.review(file);

@@ -14,12 +14,12 @@ pub struct CallbackScope(ScopeId);
 pub struct ScopeId(u64);
 
 impl CallbackScope {
-    /// At the start of the call.
+    /// Opens the scope at the start of a call.
     pub fn begin() -> Self {
         Self(ScopeId(ENDED.load(SeqCst)))
     }
 
-    /// For one of its callbacks.
+    /// Returns the id that the call's callbacks carry.
     pub fn scope_id(&self) -> ScopeId {
         self.0
     }

@@ -30,7 +30,7 @@ pub trait Data: Portable {
     type One: Encoding<Self>;
     /// The encoding of a `Vec` of them.
     type Many: Encoding<Vec<Self>>;
-    /// The data handles to it, as a result.
+    /// The data handles that a deferred call gives for a result of this type.
     type Kept: Gather;
 
     /// How many OUT values it makes as a result. A tuple's members are apart, so that arrays
@@ -47,7 +47,7 @@ pub trait Data: Portable {
         None
     }
 
-    /// Stores them.
+    /// Stores the value as OUT values.
     fn put_results(self, values: &mut IterMut<'_, Value>) -> Result<()> {
         let value = Self::One::encode(self)?;
         values
@@ -57,7 +57,7 @@ pub trait Data: Portable {
         Ok(())
     }
 
-    /// Takes them.
+    /// Rebuilds the value from its OUT values.
     fn take_results(values: &mut IterMut<'_, Value>) -> Result<Self> {
         Self::One::decode(values.next().map(std::mem::take).unwrap_or_default())
     }

@@ -17,22 +17,22 @@ const MAX_DEPTH: usize = 256;
 
 /// How values of type `T` travel.
 pub trait Encoding<T: 'static>: 'static {
-    /// What callers may pass for it, as an IN parameter.
+    /// The kind of argument that callers may pass for an IN parameter of type `T`.
     type Kind;
-    /// The same for a slice of elements, when `T` is their `Vec`.
+    /// The kind of argument for a slice of elements, when `T` is their `Vec`.
     type SliceKind;
-    /// The `T` of a data handle to it.
+    /// The element type of a data handle to such a value.
     type Element;
 
     /// Its type in the model.
     fn describe() -> (Type, Shape);
-    /// From the wire.
+    /// Converts a value that has been received.
     fn decode(value: Value) -> Result<T>;
-    /// To the wire.
+    /// Converts a value for sending.
     fn encode(value: T) -> Result<Value>;
-    /// As an INOUT argument.
+    /// Lends the value as an INOUT argument.
     fn place(value: &mut T) -> Arg<'static, '_>;
-    /// What is worth keeping of an IN value that the routine only borrowed.
+    /// Returns the reusable buffer, if any, of an IN value that the routine only borrowed.
     fn recycle(_value: T) -> Value {
         Value::default()
     }
@@ -44,7 +44,7 @@ pub struct Number;
 pub struct Numbers<E>(PhantomData<E>);
 /// A `String`, or a `Vec` of them.
 pub struct Text;
-/// Through serde, as CBOR, which has the names of fields and variants.
+/// The value travels through serde, as CBOR, which has the names of fields and variants.
 pub struct Encoded;
 
 impl<T: Element> Encoding<T> for Number {

@@ -134,7 +134,7 @@ pub fn receive<P: Param>(values: &mut [Value], position: usize, name: &str) -> R
         .map_err(|error| error.within(format_args!("parameter `{name}`")))
 }
 
-/// Puts it back after the routine, to be returned or reused.
+/// Puts a lent value back after the routine, to be returned or reused.
 pub fn give_back<P: Param>(values: &mut [Value], position: usize, held: P::Held) -> Result<()> {
     values[position] = P::give_back(held)?;
     Ok(())
@@ -183,7 +183,7 @@ pub fn construct_each<'i, 'o, A, E, H>(
         .handles(each.len())
         .map_err(Error::widen)?;
     let submit = |(handle, args): (&Handle, A)| {
-        // Or the same big argument would be copied once for each worker that is still starting.
+        // Without this wait, a big argument would be copied for each starting worker.
         handle.wait_ready().map_err(Error::widen)?;
         call(handle, args).submit()
     };

@@ -26,18 +26,18 @@ pub trait Param {
     type Kind;
     /// The owned value.
     type Held: 'static;
-    /// What is between the two steps.
+    /// The value between the two steps of lending, such as a view.
     type Staged<'h>;
     /// The parameter's own type, with its real lifetimes.
     type Lent<'s, 'h: 's>;
 
     /// Its type in the model.
     fn describe() -> (Type, Shape);
-    /// From the wire.
+    /// Converts a value that has been received.
     fn receive(value: Value) -> Result<Self::Held>;
-    /// The first step.
+    /// Takes the first step of lending.
     fn stage(held: &mut Self::Held) -> Self::Staged<'_>;
-    /// The second, made once.
+    /// Takes the second step of lending, which is done only once.
     fn lend<'s, 'h: 's>(staged: &'s mut Self::Staged<'h>) -> Self::Lent<'s, 'h>;
     /// An INOUT value for the reply, or a buffer to reuse.
     fn give_back(held: Self::Held) -> Result<Value>;

@@ -25,9 +25,9 @@ pub trait Returned {
     /// The routine's own error.
     type Err;
 
-    /// On the worker. `show` puts an error into words.
+    /// Splits a result on the worker. `show` puts an error into words.
     fn split(self, show: fn(&Self::Err) -> String) -> Result<Self::Ok, Fault>;
-    /// On the client: the error that `split` encoded.
+    /// Decodes on the client the error that `split` encoded.
     fn raise(bytes: &[u8]) -> Error<Self::Err>;
 }
 

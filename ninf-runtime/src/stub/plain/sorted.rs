@@ -9,7 +9,7 @@ use serde::ser::{self, Serialize, Serializer};
 /// CBOR's one spelling of both `None` and `()`.
 const NULL: u8 = 0xf6;
 
-/// A value, or a serialiser, in which hashed collections are sorted at any depth.
+/// Wraps a value or a serialiser, so that hashed collections are sorted at any depth.
 pub(super) struct Sorted<T>(pub T);
 
 impl<T: Serialize> Serialize for Sorted<T> {

@@ -11,12 +11,12 @@ use crate::wire::Status;
 use crate::worker::native::{from_texts, take_texts};
 use crate::{Error, ErrorKind, Result, Value};
 
-/// The bytes of its numbers follow each.
+/// In the channel, each message is followed by the bytes of its numbers.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
     Callback(usize, Vec<Form>),
     Returned(Vec<Form>),
-    /// With the tag of a [`Status`].
+    /// The number is the tag of a [`Status`].
     Failed(u64, String),
 }
 
@@ -41,7 +41,7 @@ impl Message {
         }
     }
 
-    /// Sends it with those of the values whose parameters `is_sent` accepts. Their strings are taken.
+    /// Sends a message with the values whose parameters `is_sent` accepts, taking their strings.
     pub fn send(
         to: &mut impl Write,
         kind: impl FnOnce(Vec<Form>) -> Self,

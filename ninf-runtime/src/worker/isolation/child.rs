@@ -1,4 +1,4 @@
-//! A task's own process, from the inside.
+//! The code that runs inside a task's own process.
 
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -40,7 +40,7 @@ impl Worker {
             os::exit_at_once(0);
         }
         let (mut channel, params) = (lock(&this.channel), &this.method.params[..]);
-        // The worker notices that no message has come.
+        // A failed send is ignored, since the worker notices that no message has come.
         let _ = match done {
             Ok(()) => Message::send(&mut *channel, Message::Returned, (params, values), |it| {
                 it.mode.is_returned()

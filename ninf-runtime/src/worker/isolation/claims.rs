@@ -15,14 +15,14 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use super::directory::Stamp;
 use crate::{Error, Result, os};
 
-/// Each claim holds a descriptor. A task that writes more files than this has named them apart.
+/// Each claim holds a descriptor. A task with more files is assumed to name them uniquely.
 const MOST: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Claims(HashMap<PathBuf, Claim>);
 
 struct Claim {
-    /// `None` if another task was first.
+    /// The socket is `None` if another task claimed the file first.
     socket: Option<UnixListener>,
     before: Option<Stamp>,
 }
@@ -57,7 +57,7 @@ impl Claims {
         self.0.insert(path, Claim { socket, before });
     }
 
-    /// After a call. It fails if a file has changed that another task had open too.
+    /// Ends a call's claims. It fails if a file has changed that another task had open too.
     pub fn release(&mut self) -> Result<()> {
         let is_spoilt = |(path, claim): &(PathBuf, Claim)| {
             let is_shared = claim.socket.as_ref().is_none_or(|socket| {

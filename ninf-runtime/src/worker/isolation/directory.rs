@@ -18,16 +18,16 @@ use crate::lock;
 use crate::os::files::file_error;
 use crate::{Error, ErrorKind, Result};
 
-/// The copy of a bigger file is kept for the next task, and only such a file is linked in `..`.
+/// Only a file above this size has its copy kept for the next task, or is linked in `..`.
 const SMALL: u64 = 1 << 20;
 /// The biggest file that is copied, and the most bytes of those that are copied only to be read.
 const CHANGEABLE: u64 = 16 << 20;
 const MOST_COPIED: u64 = 64 << 20;
 /// Without a guard, folders beyond so many files are linked whole.
 const MOST_UNGUARDED: usize = 2000;
-/// But one with so few files may be for scratch files, and is private up to five times that limit.
+/// A folder with this few files may be for scratch, and is private up to five times that limit.
 const FEW: usize = 32;
-/// As the kernel's limit on the links in one path.
+/// This matches the kernel's limit on the symbolic links in one path.
 const MOST_LINKS: usize = 40;
 
 /// The error is the number with which a system call must fail.
@@ -41,15 +41,15 @@ pub(super) enum Use {
     List,
     /// Something new gets this name.
     Name,
-    /// It is removed or renamed.
+    /// The file is removed or renamed.
     Move,
-    /// It may be changed, and keeps its contents. Fortran opens files so even to read them.
+    /// The file is opened for update. Fortran opens files this way even to read them.
     Change,
     Append,
     Overwrite,
 }
 
-/// What tells that a file has changed.
+/// The metadata that shows whether a file has changed.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Stamp(u64, u64, i64, i64);
 
@@ -73,12 +73,12 @@ pub(super) struct Directory {
     home: PathBuf,
     /// The worker's own directory, whose files come before those of the work directory.
     below: Option<Arc<Mutex<Directory>>>,
-    /// It says where the running routine's files go, and so which of its old ones to hide.
+    /// The keeper says where the routine's files go, and so which of its old ones to hide.
     pub keeper: Keeper,
     is_guarded: bool,
-    /// By their paths outside. One that the routine has removed stays here, and so stays away.
+    /// Stand-ins are listed by their real paths. A removed one stays listed, so it cannot reappear.
     stand_ins: HashMap<PathBuf, StandIn>,
-    /// What the links among them point to. A routine may rename or copy such a link.
+    /// The targets of the stand-ins that are links. A routine may rename or copy such a link.
     links: HashSet<PathBuf>,
     listed: HashSet<PathBuf>,
     copied: u64,
@@ -131,7 +131,7 @@ impl Directory {
         &self.root
     }
 
-    /// Where a routine starts.
+    /// Returns the folder in which a routine starts.
     pub fn start(&self) -> PathBuf {
         self.inside(&self.home)
     }
@@ -174,7 +174,7 @@ impl Directory {
         Ok(())
     }
 
-    /// Follows a path as the kernel is about to, and has each part of it appear on the way.
+    /// Follows a path as the kernel is about to, and reveals each part of it on the way.
     pub fn resolve(&mut self, path: &Path, follows_last: bool) -> PathBuf {
         let parts = |path: &Path| -> Vec<OsString> {
             let parts = path.components().filter(|it| *it != Component::CurDir);
@@ -239,7 +239,7 @@ impl Directory {
         (!self.keeper.has_left(&path)).then_some((path, metadata))
     }
 
-    /// Has a file from outside appear, or brings an unchanged copy up to date.
+    /// Makes a real file appear in the directory, or brings an unchanged copy up to date.
     fn reveal(&mut self, real: &Path) {
         self.is_used = true;
         let inside = self.inside(real);
@@ -334,7 +334,7 @@ impl Directory {
         paths.filter(|it| *it != self.home.join(FOLDER)).collect()
     }
 
-    /// Has all that a folder holds appear, and gives what is new.
+    /// Reveals all that a folder holds, and returns the new paths.
     fn reveal_all(&mut self, real: &Path) -> Vec<PathBuf> {
         let is_folder = matches!(self.stand_ins.get(real), Some(StandIn::Folder));
         if !is_folder || !self.listed.insert(real.to_owned()) {
@@ -383,7 +383,7 @@ impl Directory {
         failure.map_or(Ok(()), Err)
     }
 
-    /// Before a call. Without a guard, all that the routine might use must appear now.
+    /// Prepares for a call. Without a guard, all that the routine might use must appear now.
     pub fn open(&mut self) {
         self.listed.clear();
         if self.is_guarded {
@@ -444,7 +444,7 @@ impl Directory {
         }
     }
 
-    /// After a call: hands back what the routine has written, and says what went wrong.
+    /// Keeps the files that a call has written, and reports what went wrong.
     pub fn save(&mut self) -> Result<()> {
         let mut left = Vec::new();
         if std::mem::take(&mut self.is_written) {
@@ -527,7 +527,7 @@ impl Directory {
         failure.map_or(Ok(()), Err)
     }
 
-    /// After the last call.
+    /// Saves the files and removes the directory, after the last call.
     pub fn close(&mut self) -> Result<()> {
         self.is_written = true;
         self.save()?;

@@ -22,7 +22,7 @@ pub(super) struct Forking {
     left_open: BTreeSet<RawFd>,
     /// Whether OpenMP's threads hold variables that would end with them.
     pub has_thread_locals: bool,
-    /// It is `None` after any call that may have changed it.
+    /// Whether a fork is possible, or `None` after any call that may have changed that.
     pub is_possible: Option<bool>,
 }
 
@@ -37,7 +37,7 @@ impl Forking {
         }
     }
 
-    /// Runs a call on every worker, and notes the files that it leaves open.
+    /// Runs a setup, and notes the files that it leaves open.
     pub fn around_setup<T>(&mut self, setup: impl FnOnce() -> T) -> T {
         let before = open_files();
         let done = setup();

@@ -30,7 +30,7 @@ enum Action {
     Is(Use),
     /// The flags of `open` are at this position.
     Open(usize),
-    /// They are the first word that the argument at this position points to.
+    /// The flags of `open` are the first word that the argument at this position points to.
     OpenAs(usize),
 }
 
@@ -124,7 +124,7 @@ impl Guard {
         }
         let (active, (sender, installed)) = (Arc::<Active>::default(), mpsc::channel::<Trap>());
         let watched = active.clone();
-        // This thread comes first, so that its own calls are not trapped.
+        // This thread starts before the trap is set, so that its own calls are not trapped.
         let watch = move || {
             os::leave_signals_to_other_threads();
             let Ok(trap) = installed.recv() else { return };

@@ -27,7 +27,7 @@ pub(super) struct Keeper {
     run: u64,
     /// A task's number, or `None` for the worker's own files.
     task: Option<u64>,
-    /// It is made for the first file.
+    /// The task's folder is made when the first file is kept.
     folder: Option<PathBuf>,
     /// The user's files that a notice has named.
     noted: HashSet<PathBuf>,
@@ -92,7 +92,7 @@ impl Keeper {
         Ok(self.folder.insert(folder).clone())
     }
 
-    /// Where the file is kept that the routine knew as `real`.
+    /// Returns where a file is kept, given the `real` path that the routine knew it by.
     pub fn place_of(&self, real: &Path) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(self.name_of(real)))
     }

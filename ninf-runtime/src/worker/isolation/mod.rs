@@ -56,13 +56,13 @@ static LAST_TASK: Mutex<Option<(Shared, Option<Guard>)>> = Mutex::new(None);
 /// Where a call runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
-    /// In the worker and in the work directory, as on a plain handle.
+    /// The call runs in the worker and in the work directory, as on a plain handle.
     Worker,
-    /// In the worker, and in its own directory.
+    /// The call runs in the worker, in the worker's private directory.
     OwnDirectory,
-    /// In a process and a directory of its own.
+    /// The call runs in a process and a directory of its own.
     Fork,
-    /// In the worker as its last task, and in a directory of its own.
+    /// The call runs in the worker as its last task, in a directory of its own.
     LastTask,
 }
 
@@ -73,7 +73,7 @@ pub(super) struct Runner {
 }
 
 pub(super) struct Isolation {
-    /// The pool's run, if one has started this worker.
+    /// The number of the pool's run, if a pool has started this worker.
     run: Option<u64>,
     scratch: Arc<Scratch>,
     /// The work directory.
@@ -82,11 +82,11 @@ pub(super) struct Isolation {
     task_pipes: Option<TaskPipes>,
     forking: Option<Forking>,
     own: Option<Shared>,
-    /// Whether the process is in its own directory, and else where it last was there.
+    /// Whether the process is in its private directory, and where it was when it last left.
     is_inside: bool,
     last_inside: Option<PathBuf>,
     for_tasks: Option<Shared>,
-    /// Whether it has run a function that a new worker would not have.
+    /// Whether the worker has run a function that a new worker would not have.
     is_used: bool,
     /// Whether a call on every worker has run C or Fortran.
     is_set_up: bool,
@@ -110,7 +110,7 @@ impl Isolation {
         }
     }
 
-    /// Decides where a call runs. It fails as `Spent` if this worker can no longer give it that.
+    /// Decides where a call runs. It fails as `Spent` if this worker cannot give it fresh state.
     #[inline]
     pub fn place(
         &mut self,
@@ -124,7 +124,7 @@ impl Isolation {
             && effects.is_stateless()
             && is_function
             && matches!(compiled.code, Code::Native(_));
-        // Its author vouches for its variables, but it may start threads.
+        // The routine's author vouches for its variables, but it may start threads.
         if effects.is_declined() {
             self.forking.iter_mut().for_each(|it| it.is_possible = None);
         }
@@ -214,7 +214,7 @@ impl Isolation {
                     _ => self.leave(runner),
                 }
                 let is_seeded_now = match task {
-                    // An object that seeds its generators is left to them.
+                    // An object that seeds its own generators is not seeded again.
                     Some(_) => place == Place::OwnDirectory && !compiled.effects.seeds(),
                     None if label.is_some() && matches!(compiled.code, Code::Native(_)) => {
                         !std::mem::replace(&mut self.is_set_up, true)
@@ -251,8 +251,8 @@ impl Isolation {
         }
     }
 
-    /// One that `is_shared` lies in the work directory, where other hosts see it and it outlasts
-    /// the worker. Any other lies in the scratch folder.
+    /// Makes a private directory in the scratch folder. With `is_shared` it is in the work
+    /// directory, where other hosts see it and it outlasts the worker.
     fn new_directory(&self, keeper: Keeper, is_shared: bool, has_ranks: bool) -> Result<Shared> {
         let name = os::random_hex(8).map_err(|error| Error::system("name a folder", error))?;
         let make = |root: PathBuf| {
@@ -436,7 +436,7 @@ impl Isolation {
         }
     }
 
-    /// After the last call: hands back the worker's own files.
+    /// Keeps the worker's own files, after its last call.
     pub fn close(mut self, runner: &mut Runner) {
         self.leave(runner);
         let has_directories = self.own.is_some() || self.for_tasks.is_some();

@@ -1,4 +1,4 @@
-//! A task's own process, from the outside: its start, its output, its callbacks and its end.
+//! The worker's side of a task's own process: its start, output, callbacks and end.
 
 use std::io::{self, BufReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -37,7 +37,7 @@ struct Process<'a> {
     id: Pid,
     channel: UnixStream,
     is_hung_up: bool,
-    /// It can be read once the process has ended.
+    /// This descriptor becomes readable once the process has ended.
     watch: Option<OwnedFd>,
     ending: Option<Ending>,
     tails: [Tail; 2],
@@ -211,7 +211,7 @@ impl Process<'_> {
         (self.task_pipes.cancelled).store(is_cancelled().into(), Ordering::Relaxed);
     }
 
-    /// Passes on a pipe's worth of each stream that is marked, and keeps its end.
+    /// Forwards a pipe's worth of each marked stream, and keeps its tail.
     fn pass_output(&self, streams: [bool; 2]) {
         for at in (0..2).filter(|&at| streams[at]) {
             let mut room = [std::mem::MaybeUninit::uninit(); 64 << 10];
@@ -257,7 +257,7 @@ impl Read for Process<'_> {
 /// The children of this process, zombies included.
 fn children() -> Vec<Pid> {
     use process::{WaitId, WaitIdOptions as Options};
-    // This is far quicker than the lists, and mostly there is none.
+    // This check is far quicker than reading the lists, and usually there is no child.
     if process::waitid(
         WaitId::All,
         Options::EXITED | Options::NOHANG | Options::NOWAIT,

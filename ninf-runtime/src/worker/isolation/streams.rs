@@ -12,8 +12,8 @@ pub(in crate::worker) struct Start {
 }
 
 impl Start {
-    /// Lets the state that calls on every worker have left in the generators count for the seed.
-    /// So a seed that they set chooses the tasks' streams, and those still differ from each other.
+    /// Mixes the state that setups have left in the generators into the seed. A seed that a setup
+    /// sets thus chooses the tasks' streams, which still differ from each other.
     pub(super) fn after_setups(self, compiled: &CompiledMethod, is_set_up: bool) -> Self {
         if !is_set_up {
             return self;

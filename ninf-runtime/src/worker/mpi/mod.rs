@@ -26,7 +26,7 @@ const PREPARE: u64 = 3;
 const NO_TASK: u64 = u64::MAX;
 const LOOK_FOR_LAUNCHER: Duration = Duration::from_millis(250);
 
-/// The launcher then kills rank 0, so only this line can tell the pool not to repeat the task.
+/// A rank that exits prints this. Rank 0 is then killed, so only this stops a repeat.
 pub(crate) const RANK_STOPPED: &str = "ninf: the routine has ended a rank, as by `STOP` or `exit`";
 
 static IS_FOLLOWER: AtomicBool = AtomicBool::new(false);
@@ -74,7 +74,7 @@ impl Ranks {
         state: &mut State,
         values: &mut [Value],
     ) -> Served {
-        // What can be refused must be, before the others are waiting for us in the routine.
+        // Refusals must come now, before the other ranks wait for us in the routine.
         match compiled.code {
             Code::Native(_) => native::check(compiled.routine.method(), values)?,
             Code::Unusable(_) => return invoke(compiled, state, values),
@@ -100,7 +100,7 @@ impl Ranks {
         self.mpi.broadcast(words.as_flattened_mut());
     }
 
-    /// The whole life of any other rank.
+    /// Runs a rank other than 0, until the process ends.
     pub fn follow(mut self) -> ! {
         let mut state = State::default();
         os::before_exit(|status| {
@@ -166,13 +166,13 @@ impl Ranks {
                 self.fail(format_args!("{routine}: {error}"));
             }
         }
-        // The others may be waiting for this rank, so no failure can be its own.
+        // The other ranks may be waiting for this one, so a failure must end them all.
         match invoke(compiled, state, values) {
             Ok(()) => {}
             Err(Fault::Failed(error)) => self.fail(format_args!("{routine}: {error}")),
             Err(Fault::Raised(_)) => self.fail(format_args!("{routine} failed")),
         }
-        // A call succeeds only once it has on every rank.
+        // A call succeeds only once it has succeeded on every rank.
         self.mpi.barrier();
     }
 

@@ -9,7 +9,7 @@ use crate::data::{Buffer, Repr, Scalar, Texts};
 use crate::worker::native::{from_texts, take_texts};
 use crate::{Result, Value};
 
-/// In place of a string's length.
+/// This length marks a NULL string.
 const NULL: usize = usize::MAX;
 
 impl Ranks {

@@ -38,7 +38,7 @@ impl Table {
         }
     }
 
-    /// A broadcast that may be hours in coming.
+    /// Broadcasts two words without spinning, since the other ranks may wait hours for them.
     pub(super) fn announce(&self, mut words: [u64; 2]) -> [u64; 2] {
         let size = size_of_val(&words) as c_int;
         // SAFETY: the words are left alone until MPI is done with them.
