@@ -239,7 +239,9 @@ impl Schedule {
             self.relieve(now);
             self.speculate(now);
         }
-        if self.is_upkeep_due(now) || (is_tick && self.is_short()) {
+        // A worker that is about to get a copy of a task still looks idle, and could be retired.
+        let is_due = self.is_upkeep_due(now) || (is_tick && self.is_short());
+        if is_due && !(self.actions.iter()).any(|it| matches!(it, Action::Send(..))) {
             self.next_upkeep = now + UPKEEP * scale;
             self.upkeep(now, context);
         }

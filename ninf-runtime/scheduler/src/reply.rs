@@ -67,7 +67,7 @@ impl Schedule {
             if let Purpose::Task(task) = attempt.purpose {
                 let spec = &self.tasks.all[task].spec;
                 host.observe_compute(spec.routine, spec.cost, &timing);
-                self.sites[worker.site].answered(!worker.has_done_a_task);
+                self.sites[worker.site].answered(!worker.has_done_a_task, spec.is_built_in);
                 worker.has_done_a_task = true;
             }
             let is_first_probe = attempt.purpose == Purpose::Probe && !worker.has_served;

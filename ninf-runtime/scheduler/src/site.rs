@@ -76,8 +76,8 @@ impl Site {
     }
 
     /// A worker has done a task, which may be its first.
-    pub fn answered(&mut self, is_first: bool) {
-        self.has_worked = true;
+    pub fn answered(&mut self, is_first: bool, is_built_in: bool) {
+        self.has_worked |= !is_built_in;
         if is_first {
             (self.not_before).take_if(|_| self.failures == 0 && self.crashes > 0);
             self.crashes = 0;

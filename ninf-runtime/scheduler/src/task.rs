@@ -35,6 +35,8 @@ pub struct TaskSpec {
     pub needs: Option<Box<Needs>>,
     /// The name of the only site that may run it.
     pub site: Option<String>,
+    /// It runs no routine, so its reply does not show that its site can.
+    pub is_built_in: bool,
     /// Whether it may run more than once.
     pub is_repeatable: bool,
     /// Whether it makes callbacks, which two copies must not do at once.

@@ -302,9 +302,11 @@ impl Schedule {
         }
     }
 
-    /// The call that is being staged on the worker.
+    /// The call that is being staged on the worker, unless it has been cancelled.
     pub fn staging(&self, id: WorkerId) -> Option<Purpose> {
-        self.workers.all.get(id)?.staging
+        let is_cancelled =
+            |it| matches!(it, Purpose::Task(task) if self.tasks.all[task].is_cancelled);
+        (self.workers.all.get(id)?.staging).filter(|&it| !is_cancelled(it))
     }
 
     /// Says that the worker has been sent a call that brings it so many bytes of data.

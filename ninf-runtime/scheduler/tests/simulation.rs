@@ -149,7 +149,7 @@ impl World {
             most,
             retries: random.u32(..4),
             speculates: !is_ordered && random.bool(),
-            idle_timeout: [0.3, 60.0][random.usize(..2)],
+            idle_timeout: [0.0, 0.3, 60.0][random.usize(..3)],
             queue_patience: 30.0,
             is_ordered,
             offers_all: false,

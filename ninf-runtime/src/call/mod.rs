@@ -211,8 +211,8 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
             mut callbacks,
             dispatch,
         } = self;
-        let worker_call = stage.start(LoanPeriod::Throughout).map_err(Error::widen)?;
-        decode.wait(worker_call, &mut |position, values| {
+        let started = stage.start(LoanPeriod::Throughout).map_err(Error::widen)?;
+        decode.wait(started, &mut |position, values| {
             dispatch(&mut callbacks, position, values)
         })
     }
@@ -294,14 +294,14 @@ impl<R, E, C> Future for Call<'_, '_, R, E, C> {
             dispatch,
         } = self.get_mut();
         // The call is moved out, so that a callback's panic drops it and frees the worker.
-        let mut worker_call = std::mem::replace(stage, Stage::Ended)
+        let mut started = std::mem::replace(stage, Stage::Ended)
             .start(LoanPeriod::Polls)
             .map_err(Error::widen)?;
-        let polled = decode.poll(&mut worker_call, context, &mut |position, values| {
+        let polled = decode.poll(&mut started, context, &mut |position, values| {
             dispatch(callbacks, position, values)
         });
         if polled.is_pending() {
-            *stage = Stage::Started(worker_call);
+            *stage = Stage::Started(started);
         }
         polled
     }
@@ -311,7 +311,7 @@ impl<'o> Stage<'_, 'o> {
     fn start(self, loan: LoanPeriod) -> Result<StartedCall<'o>> {
         match self {
             Self::Draft(handle, draft) => StartedCall::start(handle, draft, loan, None),
-            Self::Started(worker_call) => Ok(worker_call),
+            Self::Started(started) => Ok(started),
             Self::Ended => Err(already_started()),
         }
     }
@@ -320,21 +320,21 @@ impl<'o> Stage<'_, 'o> {
 impl<R, E> Decode<R, E> {
     fn wait(
         &self,
-        mut worker_call: StartedCall<'_>,
+        mut started: StartedCall<'_>,
         callbacks: worker_call::Callbacks<'_>,
     ) -> Result<R, E> {
-        let outcome = worker_call.wait(callbacks);
-        self.apply(worker_call.routine(), outcome)
+        let outcome = started.wait(callbacks);
+        self.apply(started.routine(), outcome)
     }
 
     fn poll(
         &self,
-        worker_call: &mut StartedCall<'_>,
+        started: &mut StartedCall<'_>,
         context: &mut Context<'_>,
         callbacks: worker_call::Callbacks<'_>,
     ) -> Poll<Result<R, E>> {
-        let outcome = ready!(worker_call.poll(context, callbacks));
-        Poll::Ready(self.apply(worker_call.routine(), outcome))
+        let outcome = ready!(started.poll(context, callbacks));
+        Poll::Ready(self.apply(started.routine(), outcome))
     }
 
     pub fn apply(&self, routine: &Routine, outcome: Result<Outcome>) -> Result<R, E> {

@@ -17,17 +17,17 @@ use crate::{Handle, Result};
 /// It can also be awaited. Dropping it cancels the call.
 #[must_use = "dropping a session cancels its call"]
 pub struct Session<'o, R, E = Infallible> {
-    worker_call: Option<StartedCall<'o>>,
+    started: Option<StartedCall<'o>>,
     handle: Handle,
     decode: Decode<R, E>,
     last_waiter: OnceLock<Arc<LastWaiter>>,
 }
 
 impl<'o, R, E> Session<'o, R, E> {
-    pub(super) fn new(worker_call: StartedCall<'o>, decode: Decode<R, E>) -> Self {
+    pub(super) fn new(started: StartedCall<'o>, decode: Decode<R, E>) -> Self {
         Self {
-            handle: worker_call.handle().clone(),
-            worker_call: Some(worker_call),
+            handle: started.handle().clone(),
+            started: Some(started),
             decode,
             last_waiter: OnceLock::new(),
         }
@@ -45,35 +45,35 @@ impl<'o, R, E> Session<'o, R, E> {
 
     /// Waits for the result, and writes INOUT arguments back.
     pub fn wait(self) -> Result<R, E> {
-        let worker_call = self.worker_call.ok_or_else(|| already_started().widen())?;
-        self.decode.wait(worker_call, &mut |_, _| Ok(()))
+        let started = self.started.ok_or_else(|| already_started().widen())?;
+        self.decode.wait(started, &mut |_, _| Ok(()))
     }
 
     /// Asks for the call to end, without waiting. Unless it has already ended, its result is then
     /// [`ErrorKind::Cancelled`]: at once if it was queued, else when the routine returns. A routine
     /// learns of it from [`is_cancelled`](crate::is_cancelled) or, in C, `grpc_is_canceled_np`.
     pub fn cancel(&self) {
-        self.worker_call.iter().for_each(|it| it.cancel(false));
+        self.started.iter().for_each(|it| it.cancel(false));
     }
 
     /// As [`cancel`](Self::cancel), but the call ends at once. If its routine outlasts the
     /// [grace](crate::Timeouts::grace), the worker is ended.
     pub fn force_cancel(&self) {
-        self.worker_call.iter().for_each(|it| it.cancel(true));
+        self.started.iter().for_each(|it| it.cancel(true));
     }
 
     /// As [`cancel`](Self::cancel), but only if its routine has not started. So if the result is
     /// [`ErrorKind::Cancelled`], the call can be made elsewhere without running twice.
     pub fn recall(&self) {
-        self.worker_call.iter().for_each(StartedCall::recall);
+        self.started.iter().for_each(StartedCall::recall);
     }
 
     pub(crate) fn started_call(&self) -> Option<&StartedCall<'o>> {
-        self.worker_call.as_ref()
+        self.started.as_ref()
     }
 
     fn has_ended(&self, waker: Option<&Waker>) -> bool {
-        (self.worker_call.as_ref()).is_none_or(|worker_call| worker_call.has_ended(waker))
+        (self.started.as_ref()).is_none_or(|started| started.has_ended(waker))
     }
 }
 
@@ -84,12 +84,12 @@ impl<R, E> Future for Session<'_, R, E> {
         let this = self.get_mut();
         // This poll replaces the waker that `wait_any` set, so its record must go.
         this.last_waiter.take();
-        let worker_call = this
-            .worker_call
+        let started = this
+            .started
             .as_mut()
             .ok_or_else(|| already_started().widen())?;
-        let polled = this.decode.poll(worker_call, context, &mut |_, _| Ok(()));
-        this.worker_call.take_if(|_| polled.is_ready());
+        let polled = this.decode.poll(started, context, &mut |_, _| Ok(()));
+        this.started.take_if(|_| polled.is_ready());
         polled
     }
 }
@@ -97,7 +97,7 @@ impl<R, E> Future for Session<'_, R, E> {
 impl<R, E> std::fmt::Debug for Session<'_, R, E> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Session")
-            .field(&self.worker_call.as_ref().map(StartedCall::routine))
+            .field(&self.started.as_ref().map(StartedCall::routine))
             .finish()
     }
 }
@@ -125,10 +125,10 @@ pub fn wait_any<R, E>(sessions: &[Session<'_, R, E>]) -> Option<usize> {
             return found;
         }
         // Sleeping would deadlock, so this returns a session whose `wait` reports that.
-        let trackers = || sessions.iter().filter_map(Session::started_call);
+        let calls = || sessions.iter().filter_map(Session::started_call);
         if is_in_callback()
-            && (trackers().all(StartedCall::is_nested)
-                || cycle::check_any(trackers().map(StartedCall::blockers)).is_err())
+            && (calls().all(StartedCall::is_nested)
+                || cycle::check_any(calls().map(StartedCall::blockers)).is_err())
         {
             return Some(0);
         }

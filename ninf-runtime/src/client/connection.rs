@@ -41,6 +41,8 @@ pub(crate) struct State {
     pub(super) post: Post,
     /// The supervisor has finished with the worker.
     pub(super) released: bool,
+    /// A link was given up while its input waited for a disk, so replies may have been lost with it.
+    pub(super) has_unread: bool,
 }
 
 /// The connection's lock. Releasing it wakes the threads that the changes concern.
@@ -70,6 +72,7 @@ impl Connection {
                 visited: false,
                 post: Post::Summoned,
                 released: false,
+                has_unread: false,
             };
             Self {
                 state: Mutex::new(state),
@@ -393,6 +396,7 @@ impl State {
     }
 
     fn hang_up(&mut self) {
+        self.has_unread |= self.link.is_some() && self.machine.waits_for_file();
         self.link.take().inspect(|link| link.hang_up());
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::connection::Connection;
+use super::connection::{Connection, State};
+use super::interrupt::with_interrupts;
 use super::launcher::Launcher;
 use super::streams::Closing;
 use super::{Route, Site};
@@ -79,6 +80,14 @@ impl Worker {
             Some(error) => Some(Err(error)),
             None => state.status.is_serving().then_some(Ok(())),
         })?
+    }
+
+    /// Waits until each call whose reply has arrived has its OUT files, and so its outcome. Returns
+    /// whether all that the worker sent has been read.
+    pub fn finish_replies(&self) -> bool {
+        let mut state = self.connection.lock();
+        let is_stored = |state: &mut State| (!state.machine.is_storing()).then_some(());
+        with_interrupts(None, || state.block_until(is_stored)).is_ok() && !state.has_unread
     }
 
     /// Fails its calls and tells it to end.

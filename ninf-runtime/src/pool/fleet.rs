@@ -201,8 +201,12 @@ impl State {
 
     pub(super) fn lose(&mut self, id: WorkerId, error: Error) {
         // Replies are collected first, so that answered calls are neither blamed nor run again.
+        let has_all_replies = self.members[id].worker.finish_replies();
         let error = self.take_in(id).err().unwrap_or(error);
-        let loss = loss_of(&error);
+        let loss = match loss_of(&error) {
+            Loss::Died if !has_all_replies => Loss::Failed,
+            loss => loss,
+        };
         self.lose_as(id, error, loss);
     }
 

@@ -165,7 +165,7 @@ fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
                    pool was set up with one";
         return Err(Error::argument(why));
     }
-    let marshalled_calls = state.setup_marshalled_calls();
+    let marshalled_calls = state.setup_calls();
     drop(state);
     let digests =
         (marshalled_calls.iter()).map(|marshalled| Digest::of_message(&marshalled.message, &[]));

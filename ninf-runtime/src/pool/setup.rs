@@ -34,6 +34,13 @@ impl State {
         marshalled: &Arc<MarshalledCall>,
         flow: Option<&Flow>,
     ) -> TaskId {
+        // A setup that was dropped is never sent again, so its arguments can go.
+        for (at, setup) in self.setups.iter_mut().enumerate() {
+            if !self.schedule.runs_setup(at) && setup.dependencies.is_none() {
+                let old = std::mem::replace(&mut setup.marshalled, self.probe.clone());
+                self.to_drop.push(Box::new(old));
+            }
+        }
         let (marshalled, dependencies) = (
             marshalled.clone(),
             flow.map(|it| it.dependencies.for_good()),
@@ -46,7 +53,7 @@ impl State {
         self.schedule.add_setup(spec)
     }
 
-    pub(super) fn setup_marshalled_calls(&self) -> Vec<Arc<MarshalledCall>> {
+    pub(super) fn setup_calls(&self) -> Vec<Arc<MarshalledCall>> {
         let kept = (0..self.setups.len()).filter(|&at| self.schedule.runs_setup(at));
         kept.map(|at| self.setups[at].marshalled.clone()).collect()
     }

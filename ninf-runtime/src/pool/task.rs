@@ -51,6 +51,7 @@ impl State {
             deadline: marshalled.deadline.map(|it| self.seconds(it)),
             needs: marshalled.hints.needs.clone(),
             site: marshalled.site.clone(),
+            is_built_in: marshalled.routine.is_built_in(),
             is_repeatable: marshalled.hints.is_repeatable,
             has_callbacks: marshalled.answerer.is_some(),
             has_data: flow.is_some(),

@@ -139,7 +139,8 @@ impl Binding {
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(value, Vec::with_capacity(128)).expect("orders have no type that can fail")
+    postcard::to_extend(value, Vec::with_capacity(128))
+        .expect("requests have no type that can fail")
 }
 
 /// Decodes a value, and returns the bytes that follow it too.

@@ -316,7 +316,7 @@ impl Wire {
     /// Answers the first request for stored bytes that waits behind a routine, once the file queue
     /// has read them. If the routine ends first, the request is answered in its turn.
     fn overtake(&mut self, stored: &Window) -> Option<()> {
-        let (seq, job) = (self.machine.waiting_chores())
+        let (seq, job) = (self.machine.waiting_operations())
             .find_map(|(seq, operation)| Some((seq, stored.job(operation)?)))?;
         self.fetch.take_if(|(other, _)| *other != seq);
         let files = &self.machine.host.workspace.files;

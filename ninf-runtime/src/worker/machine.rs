@@ -304,7 +304,7 @@ impl<D: Dispatch> StateMachine<D> {
     }
 
     /// Lists the store operations behind a routine that could be answered now, with their numbers.
-    pub fn waiting_chores(&self) -> impl Iterator<Item = (u64, &D::ReceivedOperation)> {
+    pub fn waiting_operations(&self) -> impl Iterator<Item = (u64, &D::ReceivedOperation)> {
         let is_free = self.replying.is_none() && self.unsent.is_empty() && !self.is_resuming;
         let is_due = self.running.is_some() && is_free && self.unacked.len() < WINDOW_CALLS;
         let queue = self.queue.iter().take_while(move |_| is_due);
@@ -314,7 +314,7 @@ impl<D: Dispatch> StateMachine<D> {
         })
     }
 
-    /// Answers one of the [`waiting_chores`](Self::waiting_chores) out of turn.
+    /// Answers one of the [`waiting_operations`](Self::waiting_operations) out of turn.
     pub fn overtake(&mut self, seq: u64, answer: Result<Vec<u8>>) {
         self.unqueue(seq);
         let reply = answer.and_then(|bytes| marshal::with_bytes(Status::Returned, bytes));

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
-use ninf_runtime::ErrorKind::Cancelled;
+use ninf_runtime::ErrorKind::{Cancelled, WorkerLost};
 use ninf_runtime::{Handle, InFile, JournalOptions, OutFile, Session, Site, Timeouts};
 use ninf_runtime::{ninf_remote, wait_any};
 use support::*;
@@ -163,4 +163,34 @@ fn a_journal_is_written() {
 #[test]
 fn a_journal_is_synced() {
     journal_stalls("fdatasync");
+}
+
+/// With a `log`, it notes that it has run and kills its worker.
+#[ninf_remote]
+fn write_or_die(to: OutFile, log: String) {
+    fs::write(&to, "new").unwrap();
+    if let Ok(runs) = fs::read_to_string(&log) {
+        fs::write(&log, runs + "x").unwrap();
+        std::process::abort();
+    }
+}
+
+#[test]
+fn a_crash_behind_a_stalled_out_file_is_blamed_on_its_own_call() {
+    scenario(|bed| {
+        let (pool, other) = (site(bed).pool(1).unwrap(), site(bed).handle().unwrap());
+        let (to, log) = (bed.file("target", ""), bed.file("log", ""));
+        let call = |log: &Path| write_or_die::remote(&pool, &to, log.display().to_string());
+        // Only calls that are known to be short queue behind each other on a worker.
+        (0..20).for_each(|_| call("".as_ref()).call().unwrap());
+        let gate = bed.gate("gate");
+        fs::write(&to, "old").unwrap();
+        slow_disk::stall("write", "/.ninf-", &gate.path);
+        let [sound, fatal] = ["".as_ref(), &*log].map(|it| call(it).submit().unwrap());
+        outlast_a_stall(&gate, &other, || ());
+        sound.wait().unwrap();
+        fails(fatal.wait(), WorkerLost, &["write_or_die"]);
+        assert_eq!(fs::read(&to).unwrap(), b"new");
+        assert_eq!(fs::read(&log).unwrap(), b"x");
+    });
 }

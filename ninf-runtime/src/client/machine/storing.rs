@@ -38,6 +38,10 @@ impl StateMachine {
         }
     }
 
+    pub fn is_storing(&self) -> bool {
+        !self.storing.is_empty()
+    }
+
     /// Ends the call now. Its files replace nothing, unless they have begun to.
     pub(super) fn abandon_files(&mut self, id: CallId, why: Error) {
         self.storing.retain(|(storing, _)| *storing != id);

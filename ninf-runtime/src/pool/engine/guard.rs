@@ -31,7 +31,7 @@ impl Guard<'_> {
     }
 
     /// Drives the pool after a deferred call, or only once a batch if calls come quickly.
-    pub fn drive_in_bursts(&mut self) {
+    pub fn drive_in_batches(&mut self) {
         match self.batch.note_call(Instant::now()) {
             Pace::Alone => {
                 self.drive();

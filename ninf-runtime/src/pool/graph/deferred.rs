@@ -85,7 +85,7 @@ impl Engine {
         }
         state.graph.deferred.unfinished += 1;
         state.submit(marshalled, Owner::Deferred(delivery.report));
-        state.drive_in_bursts();
+        state.drive_in_batches();
         self.was_full.store(state.is_full(), Relaxed);
         Ok(())
     }
