@@ -8,9 +8,9 @@ from ninf import _errors
 
 def test_every_kind_of_the_runtime_has_a_class_of_its_own():
     source = (Path(__file__).parents[3] / "ninf-runtime/src/error.rs").read_text()
-    kinds = re.findall(
-        r"^    (\w+),$", source.split("enum ErrorKind")[1].split("\n}")[0], re.MULTILINE
-    )
+    body = source.split("enum ErrorKind")[1].split("\n}")[0]
+    # No caller gets a hidden kind.
+    kinds = re.findall(r"(?<!hidden\)\]\n)^    (\w+),$", body, re.MULTILINE)
     classes = {type(_errors.of_kind(kind, "")) for kind in kinds}
     assert len(classes) == len(kinds) > 15 and ninf.Error not in classes
     assert all(it.__name__ in ninf.__all__ for it in classes)

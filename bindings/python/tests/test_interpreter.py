@@ -137,7 +137,11 @@ threading.Thread(target=x.fetch, daemon=True).start()
 input()
 """)
     pids = holders(tmp_path, 2)
-    assert process.communicate("\n", timeout=60) == ("", "")
+    # Leaving waits for the deferred calls.
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.communicate("\n", timeout=0.3)
+    (tmp_path / "go").touch()
+    assert process.communicate(timeout=60) == ("", "")
     assert process.returncode == 0 and not any(map(is_alive, pids))
 
 

@@ -99,12 +99,15 @@ def test_ctrl_c_during_a_build_leaves_no_temporary_files(tmp_path):
     temporary.mkdir()
     os.mkfifo(fifo)
     (tmp_path / "m.idl").write_text('Module m;\nDefine f() { }\n#include "slow.h"\n')
-    with subprocess.Popen(
-        ["ninf", "build", "m.idl"],
-        cwd=tmp_path,
-        env=os.environ | {"TMPDIR": str(temporary)},
-        start_new_session=True,
-    ) as build, open(fifo, "w"):
+    with (
+        subprocess.Popen(
+            ["ninf", "build", "m.idl"],
+            cwd=tmp_path,
+            env=os.environ | {"TMPDIR": str(temporary)},
+            start_new_session=True,
+        ) as build,
+        open(fifo, "w"),
+    ):
         assert list(temporary.iterdir())
         os.killpg(build.pid, signal.SIGINT)
         build.wait()

@@ -78,7 +78,7 @@ def test_a_callback_has_the_same_indices(worker: ninf.Handle, order: Any) -> Non
 
 def test_a_size_in_max_is_inferred_but_not_guessed(worker: ninf.Handle) -> None:
     assert worker.pad(np.ones((2, 5))).shape == (5,)
-    with pytest.raises(ninf.ArgumentError, match="`IN int m`.*give it by name"):
+    with pytest.raises(ninf.ArgumentError, match="value for `m`.*by name"):
         worker.pad(np.ones((1, 5)))
     assert worker.pad(np.ones((1, 0)), m=1).shape == (1,)
 

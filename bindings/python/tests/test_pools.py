@@ -59,12 +59,13 @@ def test_the_iterators_exception_comes_after_its_results(pool):
         next(results)
 
 
-def test_only_repeatable_calls_survive_their_worker(pool, tmp_path):
+def test_only_repeatable_calls_survive_a_crash(pool, tmp_path):
     with pytest.raises(ninf.WorkerLostError):
         list(pool.fragile.map(str(tmp_path / "a"), range(10)))
     fragile = pool.fragile.options(repeatable=True)
     assert list(fragile.map(str(tmp_path / "b"), range(10))) == list(range(10))
-    assert pool.summary()[0].lost == 2
+    # Each task had a process of its own, so no worker went with it.
+    assert pool.summary()[0].lost == 0
 
 
 def test_a_journal_spares_the_calls_that_it_has(pool, tmp_path):
