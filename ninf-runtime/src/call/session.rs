@@ -50,7 +50,7 @@ impl<'o, R, E> Session<'o, R, E> {
     }
 
     /// Asks for the call to end, without waiting. Unless it has already ended, its result is then
-    /// [`ErrorKind::Cancelled`]: at once if it was queued, else when the routine returns. A routine
+    /// `ErrorKind::Cancelled`: at once if it was queued, else when the routine returns. A routine
     /// learns of it from [`is_cancelled`](crate::is_cancelled) or, in C, `grpc_is_canceled_np`.
     pub fn cancel(&self) {
         self.started.iter().for_each(|it| it.cancel(false));
@@ -63,7 +63,7 @@ impl<'o, R, E> Session<'o, R, E> {
     }
 
     /// As [`cancel`](Self::cancel), but only if its routine has not started. So if the result is
-    /// [`ErrorKind::Cancelled`], the call can be made elsewhere without running twice.
+    /// `ErrorKind::Cancelled`, the call can be made elsewhere without running twice.
     pub fn recall(&self) {
         self.started.iter().for_each(StartedCall::recall);
     }
