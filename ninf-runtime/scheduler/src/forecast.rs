@@ -36,18 +36,18 @@ impl Series {
         for (error, guess) in self.errors.iter_mut().zip(self.guesses) {
             *error = MEMORY * *error + (guess - value).abs();
         }
+        if self.count == 0 {
+            self.recent = [value; 5];
+        }
         self.recent[self.count % 5] = value;
         self.count += 1;
-        let mut sorted = self.recent;
-        let sorted = &mut sorted[..self.count.min(5)];
-        sorted.sort_unstable_by(f64::total_cmp);
         let [_, mean, smooth, _] = self.guesses;
         let share = 1.0 / self.count as f64;
         self.guesses = [
             value,
             mean + (value - mean) * share,
             smooth + (value - smooth) * share.max(0.25),
-            sorted[(sorted.len() - 1) / 2],
+            median(self.recent),
         ];
         let least = (0..4).min_by(|&a, &b| self.errors[a].total_cmp(&self.errors[b]));
         self.best = least.unwrap_or(0);
@@ -57,6 +57,13 @@ impl Series {
     fn next(&self) -> f64 {
         self.guesses[self.best]
     }
+}
+
+/// Every reply comes by here, and sorting would cost it mispredicted branches.
+fn median([a, b, c, d, e]: [f64; 5]) -> f64 {
+    // The least and the greatest of the first four cannot be the median.
+    let (f, g) = (a.min(b).max(c.min(d)), a.max(b).min(c.max(d)));
+    e.min(f.max(g)).max(f.min(g))
 }
 
 /// Seconds as `base + slope * cost`, by least squares.
@@ -151,6 +158,16 @@ mod tests {
         let mut series = Series::default();
         values.into_iter().for_each(|value| series.observe(value));
         series.next()
+    }
+
+    #[test]
+    fn the_median_is_the_middle_value() {
+        for digits in 0..5u32.pow(5) {
+            let mut values = [0, 1, 2, 3, 4].map(|at| f64::from(digits / 5u32.pow(at) % 5));
+            let found = median(values);
+            values.sort_by(f64::total_cmp);
+            assert_eq!(found, values[2]);
+        }
     }
 
     #[test]

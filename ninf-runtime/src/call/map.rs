@@ -270,7 +270,7 @@ where
         Ok(())
     }
 
-    fn prepare(&mut self, index: usize, item: I::Item) -> Result<(MarshalledCall, usize)> {
+    fn prepare(&mut self, index: usize, item: I::Item) -> Result<(Arc<MarshalledCall>, usize)> {
         let (handle, draft, answerer, decode) = (self.call)(item).into_call()?.into_parts()?;
         if handle != self.handle {
             let why = "a map's calls must be made on its own pool";
@@ -283,7 +283,7 @@ where
         }
         let (mut marshalled, delivery) =
             MarshalledCall::new(draft, answerer, &self.engine, &|| handle.keeper())?;
-        marshalled
+        MarshalledCall::edit(&mut marshalled)
             .label
             .iter_mut()
             .for_each(|it| it.number = index as u64);
@@ -303,12 +303,12 @@ where
     fn resume(
         &mut self,
         index: usize,
-        mut marshalled: MarshalledCall,
+        mut marshalled: Arc<MarshalledCall>,
         slot: usize,
-    ) -> Result<Option<(MarshalledCall, usize, Option<Key>)>> {
+    ) -> Result<Option<(Arc<MarshalledCall>, usize, Option<Key>)>> {
         let mut record = None;
         if let Some(journal) = &mut self.journal {
-            match journal.look_up(index, &mut marshalled)? {
+            match journal.look_up(index, MarshalledCall::edit(&mut marshalled))? {
                 Resumed::Runs(key) => record = Some(key),
                 Resumed::Writes(task) => self.running[slot].unrecorded = Some(task.into()),
                 Resumed::Ended(outcome) => {

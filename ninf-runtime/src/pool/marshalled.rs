@@ -1,5 +1,6 @@
 //! A call that has been marshalled for a pool, and the delivery of its results.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Instant;
@@ -56,7 +57,7 @@ impl MarshalledCall {
         answerer: Option<Answerer>,
         engine: &Engine,
         keeper: &dyn Fn() -> Keeper,
-    ) -> Result<(Self, Delivery<'o>)> {
+    ) -> Result<(Arc<Self>, Delivery<'o>)> {
         let Draft {
             routine,
             args,
@@ -124,7 +125,7 @@ impl MarshalledCall {
             true => crate::lock(&engine.labels).setup(),
             false => crate::lock(&engine.labels).task(&message, &plan),
         });
-        let marshalled = Self {
+        let marshalled = Arc::new(Self {
             label,
             is_suspect: AtomicBool::new(false),
             routine,
@@ -146,8 +147,13 @@ impl MarshalledCall {
             flow,
             has_recipe,
             site,
-        };
+        });
         Ok((marshalled, delivery))
+    }
+
+    /// Lets a call be changed before it is submitted. It is made in its `Arc` to save copying it.
+    pub fn edit(this: &mut Arc<Self>) -> &mut Self {
+        Arc::get_mut(this).expect("only a submitted call is shared")
     }
 
     /// Puts the call's label on `message`, which is the call's own or is made from it.

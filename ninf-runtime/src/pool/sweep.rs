@@ -1,5 +1,6 @@
 //! A `map` as the pool sees it: its tasks are fed in batches, and their outcomes are collected.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
@@ -75,7 +76,7 @@ impl Engine {
     pub fn feed(
         &self,
         sweep: usize,
-        marshalled_calls: Vec<(MarshalledCall, usize, Option<Key>)>,
+        marshalled_calls: Vec<(Arc<MarshalledCall>, usize, Option<Key>)>,
         has_more: bool,
     ) {
         let mut state = self.lock();

@@ -40,8 +40,8 @@ pub(super) enum Owner {
 }
 
 impl State {
-    pub(super) fn submit(&mut self, mut marshalled: MarshalledCall, owner: Owner) -> TaskId {
-        let flow = marshalled.flow.take();
+    pub(super) fn submit(&mut self, mut marshalled: Arc<MarshalledCall>, owner: Owner) -> TaskId {
+        let flow = MarshalledCall::edit(&mut marshalled).flow.take();
         let spec = TaskSpec {
             serial: (flow.as_ref()).map_or_else(crate::flow::serial, |it| it.dependencies.serial),
             routine: marshalled.routine.fingerprint(),
@@ -59,7 +59,7 @@ impl State {
             rank: matches!(owner, Owner::Pool).then_some(u64::MAX),
             moves_from: flow.as_ref().and_then(|it| it.moves_from),
         };
-        let (marshalled, has_data) = (Arc::new(marshalled), flow.is_some());
+        let has_data = flow.is_some();
         let refusal = marshalled
             .hints
             .is_setup

@@ -15,6 +15,7 @@ done
 families=$(set | sed -n 's|^ninf_directory_\([0-9a-f]*\)=.*|^NINF_FAMILY=.*/ninf-\1/|p')
 for _ in 1 2 3 4 5; do
     [ -n "$families" ] || break
+    # shellcheck disable=SC2062 # The patterns come from standard input, and the glob names files.
     found=$(printf '%s\n' "$families" | grep -lsz -f - /proc/[0-9]*/environ | cut -d / -f 3)
     [ -n "$found" ] || break
     echo "$found" | xargs kill -s KILL

@@ -69,7 +69,7 @@ impl State {
             );
             (marshalled.hints.is_repeatable, flow.moves_from) = (true, Some(id));
             marshalled.flow = Some(flow.into());
-            self.submit(marshalled, Owner::Pool);
+            self.submit(marshalled.into(), Owner::Pool);
         }
     }
 }

@@ -137,7 +137,7 @@ impl State {
                     if let Some(dependencies) = DataDependencies::repeating(&recipe) {
                         let mut marshalled = recipe.marshalled.again();
                         marshalled.flow = Some(Flow::new(dependencies).into());
-                        self.submit(marshalled, Owner::Pool);
+                        self.submit(marshalled.into(), Owner::Pool);
                     }
                 }
             }
