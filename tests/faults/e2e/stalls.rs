@@ -179,7 +179,7 @@ fn write_or_die(to: OutFile, log: String) {
 fn a_crash_behind_a_stalled_out_file_is_blamed_on_its_own_call() {
     scenario(|bed| {
         let (pool, other) = (site(bed).pool(1).unwrap(), site(bed).handle().unwrap());
-        let (to, log) = (bed.file("target", ""), bed.file("log", ""));
+        let (to, log) = (bed.file("target", ""), bed.file("runs", ""));
         let call = |log: &Path| write_or_die::remote(&pool, &to, log.display().to_string());
         // Only calls that are known to be short queue behind each other on a worker.
         (0..20).for_each(|_| call("".as_ref()).call().unwrap());
