@@ -127,6 +127,7 @@ REFUSALS = [
     (lambda h: h.dot([1], ["1"]), ["y[n]", "list"]),
     (lambda h: h.dot(None, [1]), ["x[n]", "None"]),
     (lambda h: h.dot(np.ma.array([1.0], mask=True), [1]), ["x[n]", "mask"]),
+    (lambda h: h.copy(list(np.ma.array([[1.0, 2.0]], mask=[[0, 1]]))), ["mask"]),
     (lambda h: h.dot([1, 2], [1, 2, 3]), ["`y`", "n = 2"]),
     (lambda h: h.dot([1], [1], n=2), ["x[n]", "2 elements"]),
     (lambda h: h.copy(np.zeros(4)), ["A[m][n]", "2-D", "(4,)"]),

@@ -304,3 +304,21 @@ fn files_travel_in_their_modes() {
         &["title", "absent"],
     );
 }
+
+#[ninf_remote]
+fn write_both(state: InOutFile, result: OutFile) {
+    fs::write(&state, "new").unwrap();
+    fs::write(&result, "new").unwrap();
+}
+
+#[test]
+fn an_out_file_with_an_impossible_name_leaves_the_inout_file_alone() {
+    let (handle, folder) = (site().handle().unwrap(), Folder::new());
+    let state = folder.root().join("state");
+    fs::write(&state, "old").unwrap();
+    for name in ["result/", "state/result", &"x".repeat(300)] {
+        let failed = write_both::remote(&handle, &state, folder.root().join(name)).call();
+        fails(failed, File, &[name]);
+        assert_eq!(fs::read_to_string(&state).unwrap(), "old");
+    }
+}

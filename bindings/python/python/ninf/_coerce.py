@@ -15,10 +15,9 @@ def array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
     It has `dtype`, or else holds integers or Python's own numbers, whose values decide.
     """
-    # Looked up like this because NumPy imports `ma` on first use.
-    if isinstance(value, np.ndarray) and np.any(getattr(value, "_mask", False)):
-        raise ValueError("its mask would be lost; pass `.filled(...)`")
     given = np.asarray(value)
+    if _has_mask(value, given.ndim):
+        raise ValueError("its mask would be lost; pass `.filled(...)`")
     is_literal = isinstance(value, (list, tuple, float, complex, int))
     if is_literal and given.size == 0:
         return given.astype(dtype)
@@ -41,6 +40,16 @@ def array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if given.dtype.kind in "fc" and np.can_cast(given.dtype, dtype, "safe"):
         return given.astype(dtype)
     return given.astype(given.dtype.newbyteorder("="))
+
+
+def _has_mask(value: Any, ndim: int) -> bool:
+    """Whether an array has masked elements, or any of the rows in a list has."""
+    if isinstance(value, (list, tuple)):
+        return ndim > 1 and any(_has_mask(row, ndim - 1) for row in value)
+    # Looked up like this because NumPy imports `ma` on first use.
+    return isinstance(value, np.ndarray) and bool(
+        np.any(getattr(value, "_mask", False))
+    )
 
 
 def _may_hold_wide_integers(given: NDArray[Any]) -> bool:

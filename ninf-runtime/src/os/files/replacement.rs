@@ -36,6 +36,9 @@ impl Replacement {
                 .append(true)
                 .open(&target)
                 .map(|_| Some(metadata))?,
+            // A name that no file can have must fail before any other file is replaced.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            Err(_) if names_a_folder(&target) => return Err(not_regular()),
             Err(_) => None,
         };
         let folder = target.parent().unwrap_or(Path::new("."));
@@ -90,4 +93,9 @@ impl Replacement {
             .or_else(|failed| overwrite(&failed.path))
             .map_err(|error| file_error("write", &self.target, &error))
     }
+}
+
+fn names_a_folder(path: &Path) -> bool {
+    let name = path.as_os_str().as_encoded_bytes();
+    name.ends_with(b"/") || name.ends_with(b"/.")
 }
