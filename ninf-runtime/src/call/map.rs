@@ -11,8 +11,7 @@ use super::Decode;
 use super::progress::Progress;
 use crate::client::interrupt;
 use crate::client::worker_call::Outcome;
-use crate::journal::Key;
-use crate::pool::{self, Delivery, Engine, MarshalledCall, Resume, Resumed, Unrecorded};
+use crate::pool::{self, Delivery, Engine, MarshalledCall, Resume, Resumed, SweepTask, Unrecorded};
 use crate::{Call, Error, Handle, JournalOptions, Result, Stats};
 
 /// These limit the results that are held while an earlier one is missing.
@@ -305,7 +304,7 @@ where
         index: usize,
         mut marshalled: Arc<MarshalledCall>,
         slot: usize,
-    ) -> Result<Option<(Arc<MarshalledCall>, usize, Option<Key>)>> {
+    ) -> Result<Option<SweepTask>> {
         let mut record = None;
         if let Some(journal) = &mut self.journal {
             match journal.look_up(index, MarshalledCall::edit(&mut marshalled))? {

@@ -32,4 +32,4 @@ pub use options::PoolOptions;
 pub(crate) use pool_call::{PoolCall, Watch};
 pub(crate) use resume::{Resume, Resumed, Unrecorded};
 pub use scheduler::{Candidate, RoundRobin, Scheduler, Soonest, Waiting};
-pub(crate) use sweep::Ended;
+pub(crate) use sweep::{Ended, SweepTask};

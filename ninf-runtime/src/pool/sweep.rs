@@ -13,6 +13,8 @@ use crate::{Error, Result, Stats};
 /// A map sleeps no longer than this, so that it can show its progress.
 const PATIENCE: Duration = Duration::from_millis(100);
 
+/// A task's call, with its key in the map and its key in the journal.
+pub(crate) type SweepTask = (Arc<MarshalledCall>, usize, Option<Key>);
 /// The map's own key for a task, with the task's outcome and figures.
 pub(crate) type Ended = (usize, Result<Outcome>, Stats);
 
@@ -72,13 +74,7 @@ impl Engine {
         })
     }
 
-    /// Submits tasks, each with its key in the map and its key in the journal.
-    pub fn feed(
-        &self,
-        sweep: usize,
-        marshalled_calls: Vec<(Arc<MarshalledCall>, usize, Option<Key>)>,
-        has_more: bool,
-    ) {
+    pub fn feed(&self, sweep: usize, marshalled_calls: Vec<SweepTask>, has_more: bool) {
         let mut state = self.lock();
         state.sweeps[sweep].has_more = has_more;
         for (marshalled, slot, record) in marshalled_calls {
