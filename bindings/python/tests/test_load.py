@@ -95,15 +95,21 @@ def test_a_library_that_flags_find_counts(site, tmp_path, monkeypatch):
 
 
 def test_ctrl_c_during_a_build_leaves_no_temporary_files(tmp_path):
-    temporary, fifo = tmp_path / "tmp", tmp_path / "slow.h"
+    temporary, fifo = tmp_path / "tmp", tmp_path / "gate"
     temporary.mkdir()
     os.mkfifo(fifo)
-    (tmp_path / "m.idl").write_text('Module m;\nDefine f() { }\n#include "slow.h"\n')
+    (tmp_path / "m.idl").write_text("Module m;\nDefine f() { }\n")
+    # This compiler waits at the gate once the build has temporary files.
+    compiler = tmp_path / "slow-cc"
+    compiler.write_text(
+        f'#!/bin/sh\n[ -z "$(ls -A "$TMPDIR")" ] || cat "{fifo}"\nexec cc "$@"\n'
+    )
+    compiler.chmod(0o755)
     with (
         subprocess.Popen(
-            ["ninf", "build", "m.idl"],
+            ["env", "--default-signal=INT", "ninf", "build", "m.idl"],
             cwd=tmp_path,
-            env=os.environ | {"TMPDIR": str(temporary)},
+            env=os.environ | {"TMPDIR": str(temporary), "CC": str(compiler)},
             start_new_session=True,
         ) as build,
         open(fifo, "w"),
