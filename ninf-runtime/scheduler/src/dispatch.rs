@@ -15,6 +15,9 @@ use crate::{
 const SAMPLE: usize = 4;
 /// A task must be predicted to end this many seconds before its worker's allocation.
 const MARGIN: f64 = 2.0;
+/// Tasks follow each other to one worker until it has this many seconds of them. Waking another
+/// worker for less would cost the client more than it gains.
+const BATCH: f64 = 200e-6;
 
 impl Schedule {
     /// Gives one task to a worker. It may queue actions instead, and then gives `None` too.
@@ -63,6 +66,19 @@ impl Schedule {
         None
     }
 
+    /// The worker that was chosen last, if the task is so short that it should go there too.
+    fn batch_worker(&self, id: TaskId, now: f64) -> Option<WorkerId> {
+        let (last, task) = (self.queue.last_chosen?, &self.tasks.all[id]);
+        let worker = self.workers.all.get(last)?;
+        // A task that has come back was behind a long one, so its forecast is in doubt.
+        let is_plain = !(self.config.offers_all || task.spec.has_data || task.has_come_back);
+        let is_short = |time| worker.backlog + time < BATCH;
+        (is_plain && self.predict(worker, &task.spec).is_some_and(is_short))
+            .then_some(last)
+            .filter(|_| self.has_room_now(worker, now) && self.fits(worker, task))
+            .filter(|_| self.suits(last, id, now))
+    }
+
     /// Marks a worker whose call is late as having no room. Returns whether that is new.
     fn notice_lateness(&mut self, id: WorkerId, now: f64) -> bool {
         let worker = &self.workers.all[id];
@@ -80,6 +96,9 @@ impl Schedule {
         now: f64,
         context: &mut impl Context,
     ) -> Result<Option<WorkerId>, Failure> {
+        if let Some(worker) = self.batch_worker(id, now) {
+            return Ok(Some(worker));
+        }
         let cost = self.tasks.all[id].spec.cost;
         let mut others = (!context.expects_more()).then(|| (self.tasks.ready_cost - cost).max(0.0));
         let mut offers = core::mem::take(&mut self.queue.offers);
@@ -107,7 +126,7 @@ impl Schedule {
         if chosen == Ok(None) {
             (offers.iter()).for_each(|it| _ = self.notice_lateness(it.worker, now));
         }
-        self.queue.offers = offers;
+        (self.queue.offers, self.queue.last_chosen) = (offers, *chosen.as_ref().unwrap_or(&None));
         chosen
     }
 

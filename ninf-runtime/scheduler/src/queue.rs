@@ -43,6 +43,8 @@ pub(crate) struct ReadyQueue {
     declined: [Vec<Entry>; 2],
     /// This buffer is reused, so that a decision allocates nothing.
     pub offers: Vec<Offer>,
+    /// The worker that the last decision of this round chose.
+    pub last_chosen: Option<WorkerId>,
 }
 
 impl Entry {
@@ -86,6 +88,7 @@ impl ReadyQueue {
     }
 
     pub fn end_round(&mut self) {
+        self.last_chosen = None;
         while let Some(entry) = self.declined[0].pop() {
             self.push_in_order(entry);
         }

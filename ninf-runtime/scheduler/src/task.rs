@@ -83,6 +83,8 @@ pub(crate) struct Task {
     /// How many workers or processes were lost while they ran it.
     pub losses: u32,
     pub is_cancelled: bool,
+    /// A worker has had it, and has given it back or been lost.
+    pub has_come_back: bool,
 }
 
 #[derive(Default)]
@@ -198,6 +200,7 @@ impl Schedule {
             workers: [None; 2],
             losses: 0,
             is_cancelled: false,
+            has_come_back: false,
         })
     }
 
@@ -236,6 +239,7 @@ impl Schedule {
         }
         (self.actions).extend(task.spec.has_data.then_some(Action::Place(id)));
         self.watch_deadline(task.spec.deadline);
+        self.tasks.all[id].has_come_back = true;
         self.enter(id);
     }
 

@@ -179,6 +179,8 @@ fn look(connection: &Connection) -> Option<(Watch, Option<Instant>)> {
     state.expire(now);
     let visited = std::mem::take(&mut state.visited);
     let takes_over = !state.is_attended() && (!visited || state.is_urgent());
+    // Whoever waited for this reply will probably wait for another, and need not summon it again.
+    let was_awaited = state.machine.has_sleepers();
     if takes_over {
         state.receive();
     }
@@ -190,7 +192,7 @@ fn look(connection: &Connection) -> Option<(Watch, Option<Instant>)> {
     let (post, next) = match state.port() {
         _ if state.status.is_over() => (Post::Summoned, None),
         Some(port) if takes_over => {
-            let listens = port.is_always_heard() || state.needs_listener();
+            let listens = port.is_always_heard() || was_awaited || state.needs_listener();
             let post = Post::Watching {
                 write,
                 listens,

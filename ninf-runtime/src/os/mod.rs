@@ -34,7 +34,7 @@ pub(crate) use task::{
     seed_generators, seed_random_number, set_shell_directory, set_task_number, set_task_seed,
 };
 pub(crate) use trap::{Trap, Trapped};
-pub(crate) use wait::{Bell, ready, sleep, wait, wait_for_any};
+pub(crate) use wait::{Bell, QuietSocket, ready, sleep, wait, wait_for_any};
 
 #[cfg(not(all(
     target_os = "linux",

@@ -119,6 +119,35 @@ fn interest((socket, write): (BorrowedFd<'_>, bool)) -> PollFd<'_> {
     )
 }
 
+/// A socket with little traffic, which stays registered with the runtime between a task's waits.
+pub(crate) struct QuietSocket {
+    pub socket: Arc<OwnedFd>,
+    registered: std::sync::OnceLock<Option<AsyncFd<Arc<OwnedFd>>>>,
+}
+
+impl QuietSocket {
+    pub fn new(socket: Arc<OwnedFd>) -> Self {
+        let registered = Default::default();
+        Self { socket, registered }
+    }
+
+    /// Waits until something has arrived since the last such wait, or the socket has ended.
+    pub async fn arrival(&self) {
+        match (self.registered).get_or_init(|| register(self.socket.clone(), Interest::READABLE)) {
+            Some(socket) => _ = socket.readable().await.map(|mut it| it.clear_ready()),
+            None => tokio::time::sleep(POLL).await,
+        }
+    }
+}
+
+/// A socket that the kernel has no room to watch is polled at this interval.
+const POLL: Duration = Duration::from_millis(5);
+
+fn register(socket: Arc<OwnedFd>, interest: Interest) -> Option<AsyncFd<Arc<OwnedFd>>> {
+    // SAFETY: the `Arc` keeps the descriptor open and unchanged for as long as it is registered.
+    unsafe { AsyncFd::register_with_interest(socket, interest) }.ok()
+}
+
 /// As [`wait`], for a task. The socket is registered only meanwhile, so that at other times its
 /// traffic does not wake the runtime's thread.
 pub(crate) async fn ready(socket: Arc<OwnedFd>, write: bool) {
@@ -127,10 +156,8 @@ pub(crate) async fn ready(socket: Arc<OwnedFd>, write: bool) {
     } else {
         Interest::READABLE
     };
-    // SAFETY: the `Arc` keeps the descriptor open and unchanged for as long as it is registered.
-    match unsafe { AsyncFd::register_with_interest(socket, interest) } {
-        Ok(socket) => drop(socket.ready(interest).await),
-        // The kernel has no room to watch it, so it is polled.
-        Err(_) => tokio::time::sleep(Duration::from_millis(5)).await,
+    match register(socket, interest) {
+        Some(socket) => drop(socket.ready(interest).await),
+        None => tokio::time::sleep(POLL).await,
     }
 }

@@ -121,8 +121,12 @@ impl State {
         let is_tick = self.schedule.is_tick_due(self.now);
         self.gather_news();
         if is_tick {
-            let crowded = self.members.values_mut().filter(|it| it.flight.len() > 1);
-            crowded.for_each(|it| it.touch(&mut self.touched));
+            // A worker that seems late may have replies that woke nobody.
+            for (id, member) in &mut self.members {
+                if member.flight.len() > 1 && self.schedule.is_late(id, self.now) {
+                    member.touch(&mut self.touched);
+                }
+            }
         }
         for at in 0..self.touched.len() {
             self.look_at(self.touched[at]);

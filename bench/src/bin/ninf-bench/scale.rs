@@ -71,7 +71,7 @@ fn rounds<T>(mut round: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
 fn maps(site: &Site, workers: usize) -> Result<[Vec<f64>; 2]> {
     let pool = tasks::ready(site.pool(workers)?, workers);
     let per_task = |count: u64, map: &dyn Fn(u64)| {
-        map(2 * workers as u64);
+        map(count);
         rounds(|| {
             let before = process::cpu_time(std::process::id());
             map(count);
@@ -86,7 +86,7 @@ fn maps(site: &Site, workers: usize) -> Result<[Vec<f64>; 2]> {
         let results = pool.map(0..count, |_| sleep::remote(&pool, 200 * workers as u64));
         results.for_each(|it| it.unwrap());
     };
-    Ok([per_task(50_000, &trivial)?, per_task(5000, &sleeping)?])
+    Ok([per_task(200_000, &trivial)?, per_task(5000, &sleeping)?])
 }
 
 fn drain_sessions(handles: &[Handle], count: usize) -> Result<f64> {

@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub(super) use self::ring::Rings;
 use self::ring::{Half, SIZE, Shared};
 use super::{Link, Port};
-use crate::os::Mapping;
+use crate::os::{Mapping, QuietSocket};
 
 /// Memory that a worker has made and a client has mapped, before either uses it.
 pub(crate) struct Memory(Mapping);
@@ -36,11 +36,11 @@ impl Memory {
     }
 
     pub fn for_client(self, socket: Arc<OwnedFd>) -> Shared {
-        Shared::new(self.0, socket, Half::CLIENT, Half::WORKER)
+        Shared::new(self.0, QuietSocket::new(socket), Half::CLIENT, Half::WORKER)
     }
 
     pub fn for_worker(self, socket: Arc<OwnedFd>) -> Shared {
-        Shared::new(self.0, socket, Half::WORKER, Half::CLIENT)
+        Shared::new(self.0, QuietSocket::new(socket), Half::WORKER, Half::CLIENT)
     }
 }
 
@@ -58,7 +58,7 @@ impl Link for Shared {
     }
 
     fn socket(&self) -> &Arc<OwnedFd> {
-        &self.rings.socket
+        &self.rings.socket.socket
     }
 
     fn port(&self) -> Port {
