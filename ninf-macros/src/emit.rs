@@ -1,4 +1,4 @@
-//! The pieces that every routine expands to: its description, its glue and its stub's call.
+//! The pieces that every routine expands to: its description and its glue.
 //!
 //! All paths are absolute, so nothing depends on what the user has imported.
 
@@ -39,14 +39,21 @@ pub fn local(name: impl std::fmt::Display) -> Ident {
 /// The type with its lifetimes `'static`. An error about it underlines what the user wrote.
 impl ToTokens for Written {
     fn to_tokens(&self, out: &mut TokenStream) {
-        let (tokens, (first, last)) = (&self.tokens, self.spans);
+        let (first, last) = self.spans;
+        let tokens = match &self.optional {
+            Some(inner) => {
+                quote_spanned!(first=> ::ninf_runtime::__private::plain::Optional<#inner>)
+            }
+            None => self.tokens.clone(),
+        };
         let mut ty = quote_spanned!(first=> ::ninf_runtime::__private::plain::check::Static<fn(&'static ()) -> #tokens);
         ty.extend(quote_spanned!(last=> >));
         let check = quote!(::ninf_runtime::__private::plain::check);
         let passed = match &self.role {
             Role::Parameter => quote!(#check::parameter::<#ty>()),
             Role::Result => quote!(#check::result::<#ty>()),
-            Role::CallbackResult => quote!(#check::callback_result::<#ty>()),
+            Role::Saved => quote!(#check::saved::<#ty>()),
+            Role::Serde => quote!(#check::serde::<#ty>()),
             Role::Constructor(object) => quote!(#check::constructor::<#ty, #object>()),
             Role::Size => quote!(#check::size::<#ty>()),
             Role::Cost => quote!(#check::cost::<#ty>()),
@@ -54,6 +61,40 @@ impl ToTokens for Written {
         out.extend(quote_spanned!(first=> ::ninf_runtime::__private::plain::check::Checked<{ #passed }, #ty));
         out.extend(quote_spanned!(last=> >));
     }
+}
+
+/// The pieces that depend on the error type of a result, which implements `Returned`.
+pub struct ErrorOf {
+    /// The error as the routine has it.
+    pub own: TokenStream,
+    /// The type that implements `Carries` for it.
+    pub carrier: TokenStream,
+    /// The error as the caller's `Error` has it.
+    pub typed: TokenStream,
+}
+
+impl ErrorOf {
+    pub fn new(returned: &impl ToTokens) -> Self {
+        let plain = plain();
+        let own = quote!(<#returned as #plain::Returned>::Err);
+        let is_typed = probe(&own, "NINF_IS_TYPED");
+        let carrier = quote!(#plain::errors::Carrier<#is_typed, #own>);
+        let typed = quote!(<#carrier as #plain::Carries<#own>>::Typed);
+        Self {
+            own,
+            carrier,
+            typed,
+        }
+    }
+}
+
+/// A block that asks what an error type can do.
+pub fn probe(error: &TokenStream, question: &str) -> TokenStream {
+    let (plain, question) = (plain(), format_ident!("{question}"));
+    quote!({
+        use #plain::errors::Lacks as _;
+        #plain::errors::Probe::<#error>::#question
+    })
 }
 
 /// A routine, with the type that its caller's result is made from.
@@ -67,21 +108,21 @@ pub struct Emitter<'a> {
 
 /// An expression for the model's `Entry`. `marker` is a type that is defined beside the item.
 pub fn entry(
-    module: Option<LitStr>,
-    marker: &Ident,
-    name: &Ident,
+    module: Option<&LitStr>,
+    marker: &impl ToTokens,
+    name: &str,
     kind: &str,
     about: &str,
     methods: &TokenStream,
 ) -> TokenStream {
-    let (plain, name, kind) = (plain(), name.unraw().to_string(), format_ident!("{kind}"));
+    let (plain, kind) = (plain(), format_ident!("{kind}"));
     let module = module.map_or_else(
         || quote!(#plain::scope_of::<#marker>()),
-        ToTokens::into_token_stream,
+        ToTokens::to_token_stream,
     );
     let entry = local("entry");
     quote! {{
-        let mut #entry = ::ninf_runtime::model::Entry::new(#module, #name, ::ninf_runtime::model::EntryKind::#kind, ::std::vec![#methods]);
+        let mut #entry = ::ninf_runtime::model::Entry::new(#module, #name, ::ninf_runtime::model::EntryKind::#kind, #methods);
         #entry.description.push_str(#about);
         #entry
     }}
@@ -107,7 +148,7 @@ impl Emitter<'_> {
                 }
                 Kind::Callback(Callback { inputs, result, .. }) => {
                     let names = (0..inputs.len()).map(|at| format!("arg{at}"));
-                    quote!(#plain::callback_param::<#result>(#name, ::std::vec![#(#plain::param::<#inputs>(#names)),*]))
+                    quote!(#plain::callback_param::<<#result as #plain::Returned>::Ok>(#name, ::std::vec![#(#plain::param::<#inputs>(#names)),*]))
                 }
             }
         };
@@ -138,9 +179,8 @@ impl Emitter<'_> {
                 Kind::Callback(_) => quote!(fn()),
             };
             let ty = Written {
-                tokens,
                 spans: (used.span(), used.span()),
-                role: role(),
+                ..Written::new(tokens, role())
             };
             quote!(let _: #ty;)
         };
@@ -150,7 +190,8 @@ impl Emitter<'_> {
     /// A closure for the worker. `invoke` makes the call from the object's state and the arguments.
     pub fn glue(&self, invoke: impl FnOnce(&Ident, &[TokenStream]) -> TokenStream) -> TokenStream {
         let (plain, returned) = (plain(), &self.returned);
-        let [state, values, result, error] = ["state", "values", "result", "error"].map(local);
+        let [state, values, result] = ["state", "values", "result"].map(local);
+        let carrier = ErrorOf::new(returned).carrier;
         let (mut lending, callback_scope) = (Lending::new(&values), local("callback_scope"));
         for (position, param) in self.routine.params.iter().enumerate() {
             match &param.kind {
@@ -173,128 +214,12 @@ impl Emitter<'_> {
             .map(|_| quote!(let #callback_scope = #plain::CallbackScope::begin();));
         quote! {
             |#state, #values| {
-                use #plain::show::{ByDebug as _, ByDisplay as _, ByName as _};
                 #callback_scope
                 #run
-                let #result = <#returned as #plain::Returned>::split(#result, |#error| (&&&#plain::show::Show(#error)).__ninf_text())?;
-                ::core::result::Result::Ok(#plain::put_results(#values, #result)?)
+                #plain::put_results::<#returned, #carrier>(#values, #result, #plain::chain!())
             }
         }
     }
-
-    /// The stub's parameters, and the type of each.
-    pub fn stub_params(&self) -> (Vec<&Ident>, Vec<TokenStream>) {
-        let ty = |(position, param): (usize, &crate::signature::Param)| match &param.kind {
-            Kind::Value { ty, .. } => {
-                let (first, last) = ty.spans;
-                let mut bound = quote_spanned!(first=> ::ninf_runtime::Argument<'i, 'o, #ty);
-                bound.extend(quote_spanned!(last=> >));
-                quote!(impl #bound)
-            }
-            Kind::Callback(_) => closure_type(position).into_token_stream(),
-        };
-        let params = &self.routine.params;
-        (
-            params.iter().map(|param| &param.name).collect(),
-            params.iter().enumerate().map(ty).collect(),
-        )
-    }
-
-    /// The stub's generic parameters.
-    pub fn stub_generics(&self) -> TokenStream {
-        let closures =
-            self.routine
-                .callbacks()
-                .map(|(position, _, Callback { inputs, result, .. })| {
-                    let (name, inputs, result) = (
-                        closure_type(position),
-                        inputs.iter().map(|input| &input.tokens),
-                        &result.tokens,
-                    );
-                    quote!(#name: ::core::ops::FnMut(#(#inputs),*) -> #result)
-                });
-        quote!(<'i, 'o, #(#closures),*>)
-    }
-
-    /// The routine's own error type.
-    pub fn error_type(&self) -> TokenStream {
-        let (plain, returned) = (plain(), &self.returned);
-        quote!(<#returned as #plain::Returned>::Err)
-    }
-
-    /// A whole stub. `receiver` is its first parameter, and `target` the expression for its handle.
-    pub fn stub(&self, name: &Ident, receiver: &TokenStream, target: &TokenStream) -> TokenStream {
-        let (plain, returned, error) = (plain(), &self.returned, self.error_type());
-        let (generics, (names, types), call) =
-            (self.stub_generics(), self.stub_params(), self.call(target));
-        let closures = self
-            .routine
-            .callbacks()
-            .map(|(position, ..)| closure_type(position));
-        let (visibility, name) = (&self.routine.visibility, unlinted(name));
-        quote! {
-            #visibility fn #name #generics(#receiver, #(#names: #types),*)
-                -> ::ninf_runtime::Call<'i, 'o, <#returned as #plain::Returned>::Ok, #error, (#(#closures,)*)>
-            {
-                #call
-            }
-        }
-    }
-
-    /// An expression for the `Call`, from the stub's parameters.
-    pub fn call(&self, target: &TokenStream) -> TokenStream {
-        let (
-            plain,
-            Self {
-                routine,
-                returned,
-                handle,
-            },
-        ) = (plain(), self);
-        let args = routine
-            .params
-            .iter()
-            .map(|param| match (&param.kind, &param.name) {
-                (Kind::Value { ty, .. }, name) => quote!(#plain::pass::<#ty>(#name)),
-                (Kind::Callback(_), _) => quote!(::ninf_runtime::Arg::none()),
-            });
-        let call = quote!(#plain::call::<#returned>(#target, #handle, ::std::vec![#(#args),*]));
-        if routine.callbacks().next().is_none() {
-            return call;
-        }
-        let [closures, wanted, values, result] =
-            ["closures", "position", "values", "result"].map(local);
-        let names = routine.callbacks().map(|(_, param, _)| &param.name);
-        let answers = routine
-            .callbacks()
-            .enumerate()
-            .map(|(index, (position, _, callback))| {
-                let mut lending = Lending::new(&values);
-                callback
-                    .inputs
-                    .iter()
-                    .enumerate()
-                    .for_each(|(at, ty)| lending.value(at, &format!("arg{at}"), ty));
-                let (index, args) = (syn::Index::from(index), &lending.args);
-                let run = lending.around(&result, &quote!((#closures.#index)(#(#args),*)));
-                quote! {
-                    if #wanted == #position {
-                        #run
-                        #plain::put_results(#values, #result)?;
-                    }
-                }
-            });
-        quote! {
-            ::ninf_runtime::__private::with_callbacks(#call, (#(#names,)*), |#closures, #wanted, #values| {
-                #(#answers)*
-                ::core::result::Result::Ok(())
-            })
-        }
-    }
-}
-
-fn closure_type(position: usize) -> Ident {
-    format_ident!("Callback{position}_")
 }
 
 /// On the worker: the closure that stands for the client's.
@@ -312,25 +237,27 @@ fn ask_client(
         .map(|at| local(format_args!("arg{at}")))
         .collect();
     let (types, scope_id) = (inputs.iter().map(|input| &input.tokens), local("scope_id"));
+    let ErrorOf { own, carrier, .. } = ErrorOf::new(result);
+    let from_error = probe(&own, "NINF_FROM_ERROR");
     quote! {
         #reference {
             let #scope_id = #callback_scope.scope_id();
-            move |#(#names: #types),*| #plain::callback::<#result>(#scope_id, #position, ::std::vec![#(#plain::pass::<#inputs>(#names)),*])
+            move |#(#names: #types),*| #plain::callback::<#result, #carrier>(#scope_id, #position, ::std::vec![#(#plain::pass::<#inputs>(#names)),*], #from_error)
         }
     }
 }
 
 /// The statements that lend received values to Rust code, on either side.
-struct Lending<'a> {
+pub struct Lending<'a> {
     values: &'a Ident,
     receive: TokenStream,
     stage: TokenStream,
     give_back: TokenStream,
-    args: Vec<TokenStream>,
+    pub args: Vec<TokenStream>,
 }
 
 impl<'a> Lending<'a> {
-    fn new(values: &'a Ident) -> Self {
+    pub fn new(values: &'a Ident) -> Self {
         Self {
             values,
             receive: quote!(),
@@ -340,7 +267,7 @@ impl<'a> Lending<'a> {
         }
     }
 
-    fn value(&mut self, position: usize, name: &str, ty: &Written) {
+    pub fn value(&mut self, position: usize, name: &str, ty: &Written) {
         let (plain, values) = (plain(), self.values);
         let [held, staged] = ["held", "staged"].map(|what| local(format_args!("{what}{position}")));
         self.receive
@@ -353,7 +280,7 @@ impl<'a> Lending<'a> {
             .extend(quote!(#plain::give_back::<#ty>(#values, #position, #held)?;));
     }
 
-    fn around(&self, result: &Ident, invocation: &TokenStream) -> TokenStream {
+    pub fn around(&self, result: &Ident, invocation: &TokenStream) -> TokenStream {
         let Self {
             receive,
             stage,

@@ -3,34 +3,38 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{Ident, ImplItem, ItemImpl, LitStr, Type, Visibility};
+use syn::{Ident, ImplItem, ItemImpl, Type, Visibility};
 
-use crate::Errors;
-use crate::emit::{self, Emitter, local};
-use crate::signature::{self, Routine, description};
+use crate::emit::{self, Emitter, ErrorOf, local};
+use crate::signature::{self, Role, Routine, Written, description};
+use crate::stub::{Closures, Params, Stub};
+use crate::{Errors, Options, generic};
 
-pub fn expand(
-    block: &mut ItemImpl,
-    module: syn::Result<Option<LitStr>>,
-) -> syn::Result<TokenStream> {
+pub fn expand(block: &mut ItemImpl, options: syn::Result<Options>) -> syn::Result<TokenStream> {
     let mut errors = Errors::default();
-    let module = errors.keep(module).flatten();
+    let options = errors.keep(options).unwrap_or_default();
+    for (name, _) in &options.types {
+        errors.add(name, "only a function can list types; for an object, mark `impl Solver<f64>` or another concrete type");
+    }
     let class = errors.keep(class_name(block));
     signature::check_generics(&block.generics, &mut errors);
-    for cost in signature::take_costs(&mut block.attrs) {
+    for cost in block.attrs.extract_if(.., |it| signature::is_cost(it)) {
         errors.add(cost, "put `#[calc_order]` on a method, not on the block");
     }
     let own = &*block.self_ty;
     let mut routines = Vec::new();
     for item in &mut block.items {
         if let ImplItem::Fn(function) = item {
-            routines.push(Routine::read(
-                &mut function.attrs,
-                &function.vis,
-                &mut function.sig,
-                Some(own),
-                &mut errors,
-            ));
+            for instance in generic::instances(&function.sig, &[], &mut errors) {
+                routines.push(Routine::read(
+                    &function.attrs,
+                    &function.vis,
+                    &instance.signature,
+                    Some(own),
+                    &mut errors,
+                ));
+            }
+            signature::strip(&mut function.attrs, &mut function.sig);
         }
     }
     if class.is_some() && routines.iter().all(|routine| routine.has_self) {
@@ -47,6 +51,7 @@ pub fn expand(
         emit::unlinted(&format_ident!("{}Handle", class.unraw())),
     );
     let (mut indices, mut methods, mut glue, mut stubs) = (quote!(), quote!(), quote!(), quote!());
+    let is_taken = |name: &Ident| routines.iter().any(|it| it.name.unraw() == *name);
     for routine in &routines {
         let Routine {
             name,
@@ -83,18 +88,33 @@ pub fn expand(
         methods.extend(quote!(#(#conditions)* #method,));
         glue.extend(quote!(#(#conditions)* (#index, #closure),));
         // Not a link, since the type may be private or out of scope here.
-        let about = format!("`{}::{}`, on a worker.", class.unraw(), name.unraw());
+        let about = format!(
+            "This builds a call of `{}::{}` on the object's worker.",
+            class.unraw(),
+            name.unraw()
+        );
         let stub = match routine.has_self {
-            true => emitter.stub(name, &quote!(&self), &quote!(&self.0)),
-            false => constructors(&emitter, &routines),
+            true => emitter.stubs(name, (quote!(&self), quote!(&self.0)), &about, is_taken),
+            false => constructors(&emitter, is_taken),
         };
-        stubs.extend(quote!(#(#conditions)* #(#notices)* impl #handle { #[doc = #about] #stub }));
+        stubs.extend(quote!(#(#conditions)* #(#notices)* impl #handle { #stub }));
+    }
+    let mut methods = quote!(::std::vec![#methods]);
+    if options.checkpoint.is_some() {
+        let saved = Written::new(own, Role::Saved);
+        indices.extend(quote!(__NinfSave, __NinfRestore,));
+        methods = quote!([#methods, #plain::checkpoint_methods().into()].concat());
+        glue.extend(quote! {
+            (__NinfMethod::__NinfSave as ::core::primitive::usize, #plain::save::<#saved>),
+            (__NinfMethod::__NinfRestore as ::core::primitive::usize, #plain::restore::<#saved>),
+        });
     }
 
+    let (module, name) = (options.module.as_ref(), class.unraw().to_string());
     let entry = emit::entry(
         module,
         &handle,
-        &class,
+        &name,
         "Class",
         &description(&block.attrs),
         &methods,
@@ -108,8 +128,15 @@ pub fn expand(
         true => quote!(pub),
         false => quote!(pub(crate)),
     };
+    let docs = block
+        .attrs
+        .iter()
+        .filter(|it| it.path().is_ident("doc"))
+        .map(|it| &it.meta);
     Ok(quote! {
         #[doc = #about]
+        #[doc = ""]
+        #(#[cfg_attr(not(doctest), #docs)])*
         #[derive(::core::clone::Clone, ::core::fmt::Debug)]
         #visibility struct #handle(::ninf_runtime::Handle);
 
@@ -121,6 +148,16 @@ pub fn expand(
             ::ninf_runtime::__private::serve! { __NINF_MODULE, rust [#glue] }
 
             #stubs
+
+            impl ::ninf_runtime::Object for #handle {
+                fn __entry() -> ::core::option::Option<&'static ::core::primitive::str> {
+                    ::core::option::Option::Some(__NINF_MODULE.routine(0).entry())
+                }
+
+                fn __wrap(handle: ::ninf_runtime::Handle) -> Self {
+                    Self(handle)
+                }
+            }
 
             impl ::core::ops::Deref for #handle {
                 type Target = ::ninf_runtime::Handle;
@@ -148,52 +185,87 @@ fn class_name(block: &ItemImpl) -> syn::Result<Ident> {
         .ok_or_else(unnamed)
 }
 
-/// `new` and, unless it takes callbacks or the names are taken, `new_many` and `new_each`.
-fn constructors(emitter: &Emitter<'_>, all: &[Routine]) -> TokenStream {
-    let Routine {
-        name, visibility, ..
-    } = emitter.routine;
-    let name = emit::unlinted(name);
+/// `new` and, unless it takes callbacks, `new_many` and `new_each`. Each also has an async form.
+/// One whose name `is_taken` is left out.
+fn constructors(emitter: &Emitter<'_>, is_taken: impl Fn(&Ident) -> bool) -> TokenStream {
     let [site, target, count, each] = ["site", "handle", "count", "each"].map(local);
-    let (plain, routine, error) = (emit::plain(), &emitter.handle, emitter.error_type());
-    let (generics, (names, types), call) = (
-        emitter.stub_generics(),
-        emitter.stub_params(),
+    let (plain, routine, name) = (emit::plain(), &emitter.handle, &emitter.routine.name);
+    let (error, call) = (
+        ErrorOf::new(&emitter.returned).typed,
         emitter.call(&quote!(#target)),
     );
-    let mut stubs = quote! {
-        ///
-        /// This starts the worker, and waits until the object has been made.
-        #visibility fn #name #generics(#site: &::ninf_runtime::Site, #(#names: #types),*) -> ::ninf_runtime::Result<Self, #error> {
-            #plain::construct(#site, #routine, |#target| #call).map(Self)
+    let Params {
+        names,
+        types,
+        generics,
+        shown,
+    } = emitter.params(Closures::Plain);
+    let shown_error = emitter
+        .routine
+        .shown_result
+        .clone()
+        .into_iter()
+        .skip_while(|it| it.to_string() != ",");
+    let shown_error = TokenStream::from_iter(shown_error);
+    let site_param = quote!(#site: &::ninf_runtime::Site);
+    let arguments = quote!((#site, #routine, #each, |#target, (#(#names),*)| #call, Self));
+    let run_each = quote!(#plain::construct_each #arguments);
+    let await_each = quote!(#plain::construct_each_async #arguments.await);
+    let repeat = quote!(let #each = ::core::iter::repeat_n((#(#names),*), #count););
+
+    let mut stubs = TokenStream::new();
+    let mut add = |suffix: &str,
+                   about: &str,
+                   params: &dyn Fn(&[TokenStream]) -> TokenStream,
+                   bodies: [TokenStream; 2]| {
+        let made = if suffix.is_empty() {
+            quote!(Self)
+        } else {
+            quote!(::std::vec::Vec<Self>)
+        };
+        let bounds = (suffix == "_many").then(|| quote!(where #(#types: ::core::clone::Clone),*));
+        let (real, shown) = (params(&types), params(&shown));
+        for (body, ending) in bodies.into_iter().zip(["", "_async"]) {
+            let is_plain = suffix.is_empty() && ending.is_empty();
+            let name = if is_plain {
+                name.clone()
+            } else {
+                format_ident!("{}{suffix}{ending}", name.unraw())
+            };
+            if is_plain || !is_taken(&name) {
+                stubs.extend(emitter.write(Stub {
+                    about: about.to_owned(),
+                    name,
+                    is_async: !ending.is_empty(),
+                    signature: quote!(#generics(#site_param, #real) -> ::ninf_runtime::Result<#made, #error> #bounds),
+                    shown: quote!((#site_param, #shown) -> ::ninf_runtime::Result<#made #shown_error>),
+                    body,
+                }));
+            }
         }
     };
-    let [many_name, each_name] =
-        ["many", "each"].map(|suffix| format_ident!("{}_{suffix}", name.unraw()));
-    let is_taken = all
-        .iter()
-        .any(|other| other.name == many_name || other.name == each_name);
-    if is_taken || emitter.routine.callbacks().next().is_some() {
-        return stubs;
+    add(
+        "",
+        "This starts a worker, and waits until the object has been made there.",
+        &|types| quote!(#(#names: #types),*),
+        [
+            quote!(#plain::construct(#site, #routine, |#target| #call).map(Self)),
+            quote!(#plain::construct_async(#site, #routine, |#target| #call).await.map(Self)),
+        ],
+    );
+    if emitter.routine.callbacks().next().is_none() {
+        add(
+            "_many",
+            "This makes `count` objects with one launch, all from the same arguments.",
+            &|types| quote!(#count: ::core::primitive::usize, #(#names: #types),*),
+            [quote!(#repeat #run_each), quote!(#repeat #await_each)],
+        );
+        add(
+            "_each",
+            "This makes one object for each item, with one launch. An item is the argument, or a tuple of several.",
+            &|types| quote!(#each: impl ::core::iter::IntoIterator<Item = (#(#types),*)>),
+            [run_each.clone(), await_each.clone()],
+        );
     }
-    let result = quote!(::ninf_runtime::Result<::std::vec::Vec<Self>, #error>);
-    stubs.extend(quote! {
-        /// `count` objects from one launch, all made from the same arguments.
-        #visibility fn #many_name #generics(
-            #site: &::ninf_runtime::Site,
-            #count: ::core::primitive::usize,
-            #(#names: #types + ::core::clone::Clone),*
-        ) -> #result {
-            Self::#each_name(#site, ::core::iter::repeat_n((#(#names),*), #count))
-        }
-
-        /// One object per item, from one launch. An item is the argument, or a tuple of several.
-        #visibility fn #each_name #generics(
-            #site: &::ninf_runtime::Site,
-            #each: impl ::core::iter::IntoIterator<Item = (#(#types),*)>,
-        ) -> #result {
-            #plain::construct_each(#site, #routine, #each, |#target, (#(#names),*)| #call, Self)
-        }
-    });
     stubs
 }

@@ -5,8 +5,8 @@ use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Expr, FnArg, GenericParam, Ident, Lit, Meta, Pat, PatType, PathArguments,
-    ReceiverKind, ReturnType, Safety, Type, TypeParamBound, Visibility,
+    Attribute, Expr, FnArg, GenericArgument, GenericParam, Ident, Lit, Meta, Pat, PatType,
+    PathArguments, ReceiverKind, ReturnType, Safety, Type, TypeParamBound, Visibility,
 };
 
 use crate::Errors;
@@ -24,6 +24,8 @@ pub struct Routine {
     pub has_self: bool,
     pub params: Vec<Param>,
     pub result: Written,
+    /// What the documentation shows in `Call<...>`: the result, and the error if it has a type.
+    pub shown_result: TokenStream,
     pub cost: Option<Cost>,
 }
 
@@ -50,44 +52,65 @@ pub struct Written {
     /// Its first token and its last, between which errors are underlined.
     pub spans: (Span, Span),
     pub role: Role,
+    /// For an `Option` of something that borrows: the type inside.
+    pub optional: Option<TokenStream>,
+}
+
+impl Written {
+    pub fn new(ty: impl ToTokens, role: Role) -> Self {
+        let tokens = ty.into_token_stream();
+        let spans = Vec::from_iter(tokens.clone().into_iter().map(|token| token.span()));
+        Self {
+            tokens,
+            spans: (spans[0], spans[spans.len() - 1]),
+            role,
+            optional: None,
+        }
+    }
+
+    /// Whether the routine changes a parameter of this type, going by its spelling.
+    pub fn is_mutable(&self) -> bool {
+        let is_mut = |token: &TokenTree, _: Option<&TokenTree>| {
+            token.to_string() == "mut" || token.to_string().starts_with("ArrayViewMut")
+        };
+        find(self.tokens.clone(), &is_mut).is_some()
+    }
 }
 
 /// What a type must be fit for.
 pub enum Role {
     Parameter,
     Result,
-    CallbackResult,
     /// The result of a constructor of this type.
     Constructor(TokenStream),
+    /// An object that has checkpoints.
+    Saved,
+    /// A type that derives `Data`.
+    Serde,
     Size,
     Cost,
 }
 
 impl Routine {
-    /// Takes `#[shape]` and `#[calc_order]` off the item. `own_type` stands in for `Self`.
+    /// `own_type` stands in for `Self`.
     pub fn read(
-        attributes: &mut Vec<Attribute>,
+        attributes: &[Attribute],
         visibility: &Visibility,
-        signature: &mut syn::Signature,
+        signature: &syn::Signature,
         own_type: Option<&Type>,
         errors: &mut Errors,
     ) -> Self {
         check_qualifiers(signature, errors);
         let mut reader = Reader { own_type, errors };
         let (mut params, mut shapes, mut has_self) = (Vec::new(), Vec::new(), false);
-        for input in &mut signature.inputs {
+        for input in &signature.inputs {
             match input {
                 FnArg::Receiver(receiver) => {
                     has_self = true;
                     reader.check_receiver(receiver);
                 }
                 FnArg::Typed(typed) => {
-                    shapes.push(
-                        typed
-                            .attrs
-                            .extract_if(.., |attribute| attribute.path().is_ident("shape"))
-                            .collect::<Vec<_>>(),
-                    );
+                    shapes.push(Vec::from_iter(typed.attrs.iter().filter(|it| is_shape(it))));
                     params.push(reader.param(typed, params.len()));
                 }
             }
@@ -98,7 +121,7 @@ impl Routine {
                 match &mut param.kind {
                     Kind::Value {
                         shape: slot @ None, ..
-                    } => *slot = reader.errors.keep(shape::parse(&attribute, &names)),
+                    } => *slot = reader.errors.keep(shape::parse(attribute, &names)),
                     Kind::Value { .. } => reader.errors.add(
                         attribute,
                         "write all sizes in one attribute: `#[shape(n, m)]`",
@@ -109,8 +132,8 @@ impl Routine {
                 }
             }
         }
-        let mut costs = take_costs(attributes).into_iter();
-        let cost = costs.next().map(|first| shape::parse_cost(&first, &names));
+        let mut costs = attributes.iter().filter(|it| is_cost(it));
+        let cost = costs.next().map(|first| shape::parse_cost(first, &names));
         let cost = cost.and_then(|cost| reader.errors.keep(cost));
         for surplus in costs {
             let advice = "a routine has one `#[calc_order]`; join the costs with `+`";
@@ -140,6 +163,10 @@ impl Routine {
             has_self,
             params,
             cost,
+            shown_result: match &signature.output {
+                ReturnType::Default => quote!(()),
+                ReturnType::Type(_, ty) => reader.detach(shown_result(ty)),
+            },
             result: reader.result(&signature.output, signature.ident.span(), role),
         }
     }
@@ -155,9 +182,52 @@ impl Routine {
     }
 }
 
-pub fn take_costs(attributes: &mut Vec<Attribute>) -> Vec<Attribute> {
-    let is_cost = |attribute: &mut Attribute| attribute.path().is_ident("calc_order");
-    attributes.extract_if(.., is_cost).collect()
+pub fn is_cost(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("calc_order")
+}
+
+fn is_shape(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("shape")
+}
+
+/// Takes `#[shape]` and `#[calc_order]` off a function, since the compiler does not know them.
+pub fn strip(attributes: &mut Vec<Attribute>, signature: &mut syn::Signature) {
+    attributes.retain(|it| !is_cost(it));
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(typed) = input {
+            typed.attrs.retain(|it| !is_shape(it));
+        }
+    }
+}
+
+/// The type arguments of a type that is spelt `name<...>`, after any path.
+fn arguments_of<'a>(ty: &'a Type, name: &str) -> Vec<&'a Type> {
+    let last = match bare(ty) {
+        Type::Path(ty) => ty.path.segments.last().filter(|it| it.ident == name),
+        _ => None,
+    };
+    let Some(PathArguments::AngleBracketed(list)) = last.map(|it| &it.arguments) else {
+        return Vec::new();
+    };
+    let ty = |argument: &'a GenericArgument| match argument {
+        GenericArgument::Type(ty) => Some(ty),
+        _ => None,
+    };
+    list.args.iter().filter_map(ty).collect()
+}
+
+/// Only the compiler knows whether an error has a serde form, so this goes by the usual names.
+fn shown_result(ty: &Type) -> TokenStream {
+    let is_untyped = |token: &TokenTree, _: Option<&TokenTree>| {
+        ["dyn", "anyhow", "eyre", "io", "ninf_runtime"].contains(&&*token.to_string())
+    };
+    match arguments_of(ty, "Result")[..] {
+        [value, error] if find(error.to_token_stream(), &is_untyped).is_none() => {
+            quote!(#value, #error)
+        }
+        [value, ..] => quote!(#value),
+        [] => quote!(#ty),
+    }
 }
 
 /// A `cfg`, or a `cfg_attr` with only the conditions that it holds.
@@ -231,8 +301,8 @@ pub fn check_generics(generics: &syn::Generics, errors: &mut Errors) {
     {
         errors.add(
             generic,
-            "a remote routine cannot be generic, since its worker is compiled in advance; write a concrete type \
-             such as `f64`, or `impl FnMut(...)` for a callback",
+            "a worker is compiled in advance; write a concrete type, or for a function list the types, \
+             as in `#[ninf_remote(T = [f32, f64])]`",
         );
     }
 }
@@ -286,7 +356,39 @@ impl Reader<'_> {
             Type::TraitObject(ty) => Some(&ty.bounds),
             _ => None,
         };
+        let has = |words: &[&str]| {
+            let is_one =
+                |token: &TokenTree, _: Option<&TokenTree>| words.contains(&&*token.to_string());
+            find(typed.ty.to_token_stream(), &is_one).is_some()
+        };
+        let is_closure = has(&["Fn", "FnMut", "FnOnce"]);
+        let refusal = if has(&["AsyncFn", "AsyncFnMut", "AsyncFnOnce"])
+            || (is_closure && has(&["Future", "BoxFuture"]))
+        {
+            Some(
+                "a routine waits for its callback, so write `impl FnMut(...) -> T`; a caller passes an async closure to the stub that ends in `_async`",
+            )
+        } else if is_closure && bounds.is_none() && !arguments_of(&typed.ty, "Option").is_empty() {
+            Some(
+                "a callback cannot be optional; write `impl FnMut(...)`, and have a caller that needs none pass one that does nothing",
+            )
+        } else if is_closure && bounds.is_none() {
+            Some(
+                "write a callback as `impl FnMut(...)` or `&mut dyn FnMut(...)`, as a parameter of its own",
+            )
+        } else {
+            None
+        };
         let kind = match bounds.map(|bounds| bounds.iter().find_map(closure_bound)) {
+            _ if refusal
+                .inspect(|advice| self.errors.add(&typed.ty, advice))
+                .is_some() =>
+            {
+                Kind::Value {
+                    ty: self.written(&typed.ty, Role::Parameter),
+                    shape: None,
+                }
+            }
             Some(Some(closure)) => {
                 let inputs = closure
                     .inputs
@@ -296,11 +398,11 @@ impl Reader<'_> {
                 Kind::Callback(Callback {
                     reference,
                     inputs,
-                    result: self.result(&closure.output, inner.span(), Role::CallbackResult),
+                    result: self.result(&closure.output, inner.span(), Role::Result),
                 })
             }
             Some(None) => {
-                let advice = "a remote routine cannot be generic; write a concrete type such as `&[f64]`, or `impl FnMut(...)` for a callback";
+                let advice = "a worker is compiled in advance; write a concrete type such as `&[f64]`, or `impl FnMut(...)` for a callback";
                 self.errors.add(inner, advice);
                 Kind::Value {
                     ty: self.written(&typed.ty, Role::Parameter),
@@ -324,7 +426,17 @@ impl Reader<'_> {
                 "an argument lasts only for its call; remove `'static`, or take an owned type",
             );
         }
-        self.written(ty, Role::Parameter)
+        let is_borrow = |token: &TokenTree, _: Option<&TokenTree>| {
+            token.to_string() == "&" || token.to_string().starts_with("ArrayView")
+        };
+        let inner = arguments_of(ty, "Option")
+            .first()
+            .map(|it| it.to_token_stream());
+        let inner = inner.filter(|it| find(it.clone(), &is_borrow).is_some());
+        Written {
+            optional: inner.map(|it| self.detach(it)),
+            ..self.written(ty, Role::Parameter)
+        }
     }
 
     fn result(&mut self, result: &ReturnType, fallback: Span, role: Role) -> Written {
@@ -333,6 +445,7 @@ impl Reader<'_> {
                 tokens: quote!(()),
                 spans: (fallback, fallback),
                 role,
+                optional: None,
             };
         };
         let is_borrow =
@@ -351,15 +464,9 @@ impl Reader<'_> {
     }
 
     fn written(&self, ty: &Type, role: Role) -> Written {
-        let spans: Vec<Span> = ty
-            .to_token_stream()
-            .into_iter()
-            .map(|token| token.span())
-            .collect();
         Written {
             tokens: self.detach(ty.to_token_stream()),
-            spans: (spans[0], spans[spans.len() - 1]),
-            role,
+            ..Written::new(ty, role)
         }
     }
 
@@ -400,7 +507,7 @@ pub fn bare(ty: &Type) -> &Type {
     }
 }
 
-fn closure_bound(bound: &TypeParamBound) -> Option<&syn::ParenthesizedGenericArguments> {
+pub fn closure_bound(bound: &TypeParamBound) -> Option<&syn::ParenthesizedGenericArguments> {
     match bound {
         TypeParamBound::Trait(bound) => match &bound.path.segments.last()?.arguments {
             PathArguments::Parenthesized(arguments) => Some(arguments),

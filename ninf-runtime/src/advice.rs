@@ -33,8 +33,8 @@ pub(crate) fn not_a_server() -> String {
     let old = format!("a server that was not rebuilt for this Ninf does this, so {rebuild}");
     match language() {
         Language::Rust => format!(
-            "a Rust program must call `ninf_runtime::init()` or `serve()` before anything that \
-             can fail or wait; also, {old}"
+            "a Rust program needs `#[ninf_runtime::main]`, or must call `ninf_runtime::init()` or \
+             `serve()` before anything that can fail or wait; also, {old}"
         ),
         _ => old,
     }

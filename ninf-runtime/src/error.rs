@@ -1,26 +1,59 @@
 //! The one error type.
 
 use std::convert::Infallible;
-use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fmt, io};
 
 /// A result whose error is Ninf's [`Error`], with `E` as the routine's own error.
 pub type Result<T, E = Infallible> = std::result::Result<T, Error<E>>;
 
 /// Why something failed. The message says where, why and what to try.
+///
+/// If a routine failed, [`source`](std::error::Error::source) is its own error, with the causes
+/// of that. `{:#}` and `{:?}` print those causes too.
 #[derive(Clone)]
 pub struct Error<E = Infallible>(Box<Inner<E>>);
 
 #[derive(Clone)]
 struct Inner<E> {
+    details: Details,
+    routine: Option<E>,
+    /// This is set if `E` is an error type, which only a stub can tell.
+    as_source: Option<AsSource<E>>,
+}
+
+pub(crate) type AsSource<E> = fn(&E) -> &(dyn std::error::Error + 'static);
+pub(crate) type Source = Arc<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone)]
+struct Details {
     kind: ErrorKind,
     message: String,
-    routine: Option<E>,
+    entry: Option<String>,
+    origin: Option<Arc<Origin>>,
+    source: Option<Source>,
     cause: Option<Cause>,
     /// For the failure of a call with data handles: whether the program has been given a clone.
     is_collected: Option<Arc<AtomicBool>>,
+    /// A callback's own error, encoded, on its way to the routine.
+    raised: Option<Vec<u8>>,
+    /// The kind of the `io::Error` that this stands for, if it does.
+    io_kind: Option<io::ErrorKind>,
 }
+
+/// Where a worker is.
+#[derive(Default)]
+pub(crate) struct Origin {
+    pub site: String,
+    /// The host is known once the worker has connected.
+    pub host: Option<String>,
+}
+
+// Nothing changes a source once the error has it.
+impl<E: UnwindSafe> UnwindSafe for Error<E> {}
+impl<E: RefUnwindSafe> RefUnwindSafe for Error<E> {}
 
 /// The cases within a kind that the library itself handles differently.
 #[derive(Clone, Copy, PartialEq)]
@@ -81,6 +114,9 @@ pub enum ErrorKind {
     DataLost,
     /// A pool's task ended by `STOP` or `exit`. It is not repeated, and the pool stays usable.
     Stopped,
+    /// An object's worker was lost, and the object has gone back to its last
+    /// [checkpoint](crate::Handle::checkpoint). The handle stays usable.
+    Restored,
     /// A pool's task was ended by a signal. Its caller gets `WorkerLost`.
     #[doc(hidden)]
     Crashed,
@@ -93,33 +129,59 @@ impl Error {
     /// An error of this kind, as a callback or the closure of a
     /// [`try_map`](crate::Pool::try_map) may give.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Inner {
+        Self::of(Details {
             kind,
             message: message.into(),
-            routine: None,
+            entry: None,
+            origin: None,
+            source: None,
             cause: None,
             is_collected: None,
-        }))
+            raised: None,
+            io_kind: None,
+        })
+    }
+
+    /// An error that only takes a callback's own error to the routine.
+    pub(crate) fn carrying(raised: Vec<u8>) -> Self {
+        let mut error = Self::new(ErrorKind::Callback, "the callback returned an error");
+        error.0.details.raised = Some(raised);
+        error
+    }
+
+    pub(crate) fn take_raised(&mut self) -> Option<Vec<u8>> {
+        self.0.details.raised.take()
+    }
+
+    pub(crate) fn with_source(mut self, source: Option<Source>) -> Self {
+        self.0.details.source = source;
+        self
+    }
+
+    pub(crate) fn with_io_kind(mut self, kind: Option<io::ErrorKind>) -> Self {
+        self.0.details.io_kind = kind;
+        self
     }
 
     pub(crate) fn caused_by(mut self, cause: Cause) -> Self {
-        self.0.cause = Some(cause);
+        self.0.details.cause = Some(cause);
         self
     }
 
     pub(crate) fn is_caused_by(&self, cause: Cause) -> bool {
-        self.0.cause == Some(cause)
+        self.0.details.cause == Some(cause)
     }
 
     /// From now on, its clones share whether one of them has been [`collected`](Self::collected).
     pub(crate) fn tracked(mut self) -> Self {
-        self.0.is_collected.get_or_insert_default();
+        self.0.details.is_collected.get_or_insert_default();
         self
     }
 
     /// Notes that the program has it, or needs no word of it.
     pub(crate) fn collected(mut self) -> Self {
         self.0
+            .details
             .is_collected
             .get_or_insert_default()
             .store(true, Relaxed);
@@ -127,7 +189,7 @@ impl Error {
     }
 
     pub(crate) fn is_collected(&self) -> bool {
-        (self.0.is_collected.as_ref()).is_some_and(|it| it.load(Relaxed))
+        (self.0.details.is_collected.as_ref()).is_some_and(|it| it.load(Relaxed))
     }
 
     pub(crate) fn argument(message: impl fmt::Display) -> Self {
@@ -146,17 +208,16 @@ impl Error {
             ErrorKind::Resource,
             format!("cannot {what}: {error}{advice}"),
         )
+        .with_source(Some(Arc::new(error)))
     }
 
     /// The same error, as the type of a routine that has errors of its own.
     pub fn widen<E>(self) -> Error<E> {
-        Error(Box::new(Inner {
-            kind: self.0.kind,
-            message: self.0.message,
-            routine: None,
+        Error::of(Details {
             cause: None,
             is_collected: None,
-        }))
+            ..self.0.details
+        })
     }
 }
 
@@ -174,26 +235,55 @@ pub(crate) fn limit_advice(error: &std::io::Error) -> &'static str {
 }
 
 impl<E> Error<E> {
-    pub(crate) fn raised(error: E, text: &str) -> Self {
-        let message = format!("the routine failed: {text}");
+    fn of(details: Details) -> Self {
         Self(Box::new(Inner {
-            kind: ErrorKind::Routine,
-            message,
-            routine: Some(error),
-            cause: None,
-            is_collected: None,
+            details,
+            routine: None,
+            as_source: None,
         }))
     }
 
-    /// The same kind and message, without the routine's own error, so that `?` can return it
-    /// as a plain [`Result`].
+    pub(crate) fn with_routine(mut self, error: Option<E>, as_source: Option<AsSource<E>>) -> Self {
+        (self.0.routine, self.0.as_source) = (error, as_source);
+        self
+    }
+
+    /// The same error without the type of the routine's own, so that `?` can return it as a plain
+    /// [`Result`].
     pub fn erase(self) -> Error {
-        Error::new(self.0.kind, self.0.message)
+        Error::of(self.0.details).widen()
+    }
+
+    /// The name of the site where it happened, if that is known.
+    pub fn site(&self) -> Option<&str> {
+        Some(&self.0.details.origin.as_ref()?.site)
+    }
+
+    /// The host of the worker that it concerns, if one had connected.
+    pub fn host(&self) -> Option<&str> {
+        self.0.details.origin.as_ref()?.host.as_deref()
+    }
+
+    /// The function or class that was called, as `module/name`.
+    pub fn entry(&self) -> Option<&str> {
+        self.0.details.entry.as_deref()
+    }
+
+    /// Says where it happened, unless that is known already.
+    pub(crate) fn at(mut self, origin: Option<Arc<Origin>>) -> Self {
+        self.0.details.origin = self.0.details.origin.take().or(origin);
+        self
+    }
+
+    /// Says which entry was called, unless that is known already.
+    pub(crate) fn in_entry(mut self, entry: &str) -> Self {
+        (self.0.details.entry).get_or_insert_with(|| entry.to_owned());
+        self
     }
 
     /// Which case this is.
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+        self.0.details.kind
     }
 
     /// The error that the routine itself returned, if that is what happened.
@@ -207,28 +297,55 @@ impl<E> Error<E> {
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.kind = kind;
+        self.0.details.kind = kind;
         self
     }
 
     /// Puts `place` in front of the message.
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
-        self.0.message = format!("{place}: {}", self.0.message);
+        self.0.details.message = format!("{place}: {}", self.0.details.message);
         self
     }
 }
 
 impl<E> fmt::Display for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        let Details {
+            kind,
+            message,
+            source,
+            ..
+        } = &self.0.details;
+        f.write_str(message)?;
+        let first = source.as_deref().filter(|_| f.alternate());
+        let first = first.map(|it| it as &dyn std::error::Error);
+        // The message ends with the text of its first source, unless it is a callback's own.
+        let said = usize::from(*kind != ErrorKind::Callback);
+        let mut causes = std::iter::successors(first, |it| it.source()).skip(said);
+        causes.try_for_each(|cause| write!(f, ": {cause}"))
     }
 }
 
 /// Plain text, since this is what a `main` that returns the error prints.
 impl<E> fmt::Debug for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+        write!(f, "{:?}: {self:#}", self.kind())
     }
 }
 
-impl<E> std::error::Error for Error<E> {}
+impl<E> std::error::Error for Error<E> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match (&self.0.routine, self.0.as_source) {
+            (Some(error), Some(as_source)) => Some(as_source(error)),
+            _ => Some(self.0.details.source.as_deref()?),
+        }
+    }
+}
+
+/// Lets `?` return it from a function that gives an `io::Result`.
+impl<E> From<Error<E>> for io::Error {
+    fn from(error: Error<E>) -> Self {
+        let kind = error.0.details.io_kind.unwrap_or(io::ErrorKind::Other);
+        Self::new(kind, error.erase())
+    }
+}

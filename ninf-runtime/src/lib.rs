@@ -8,14 +8,15 @@
 //!     x.iter().sum::<f64>() / x.len() as f64
 //! }
 //!
-//! fn main() -> ninf_runtime::Result<()> {
-//!     let handle = ninf_runtime::init()?.site("local")?.handle()?;
+//! #[ninf_runtime::main]
+//! fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
+//!     let handle = client.site("local")?.handle()?;
 //!     assert_eq!(mean::remote(&handle, &[1.0, 2.0]).call()?, 1.5);
 //!     Ok(())
 //! }
 //! ```
 //!
-//! [`init`] gives a [`Client`], which gives a [`Site`], which starts workers and gives a [`Handle`]
+//! [`main`](macro@main) gives a [`Client`], which gives a [`Site`], which starts workers and gives a [`Handle`]
 //! for each. A stub, from [`ninf_remote`] or [`include_idl!`], builds a [`Call`] on a handle.
 //! A [`Pool`] takes the same calls, and spreads them over many workers.
 //! [`Routine`] and [`dynamic`] make calls without stubs, and [`grpc`] is the GridRPC standard's API.
@@ -50,7 +51,8 @@ use std::any::Any;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use call::{
-    AsCompleted, Call, Deferrable, Handle, Map, Pool, Session, Target, wait_all, wait_any,
+    AsCompleted, Call, Checkpoint, Deferrable, Group, Handle, Map, MapStream, Object, Pool,
+    Session, Target, wait_all, wait_any,
 };
 pub use client::{Client, Output, Route, Site, init, serve};
 pub use config::Resources;
@@ -58,7 +60,7 @@ pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Letter, Valu
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{DataHandle, DataInfo, DataMode, DataType, Traffic};
 pub use journal::{JournalOptions, OldResults};
-pub use ninf_macros::{Data, ninf_remote};
+pub use ninf_macros::{Data, main, ninf_remote, ninf_test};
 pub use ninf_scheduler::Needs;
 pub use num_complex::{Complex32, Complex64};
 pub use os::Machine;

@@ -92,6 +92,14 @@ impl Routine {
         self.fingerprint() == STORE
     }
 
+    /// Notes in the error that this routine's entry was called.
+    pub(crate) fn mark<E>(&self, error: Error<E>) -> Error<E> {
+        match self.is_built_in() {
+            true => error,
+            false => error.in_entry(self.entry()),
+        }
+    }
+
     /// For messages: its callback at this position among the parameters.
     pub(crate) fn name_callback(&self, position: usize) -> String {
         let name = self.method().params.get(position).map_or("", |it| &it.name);

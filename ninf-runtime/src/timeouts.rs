@@ -23,6 +23,7 @@ pub struct Timeouts {
     pub(crate) grace: Option<Duration>,
     pub(crate) stop: Option<Duration>,
     pub(crate) reconnect: Option<Duration>,
+    pub(crate) keeps_worker: Option<bool>,
 }
 
 macro_rules! limits {
@@ -47,7 +48,17 @@ macro_rules! limits {
 
             /// These, with the gaps filled from `base`.
             pub(crate) fn over(self, base: Self) -> Self {
-                Self { $($name: self.$name.or(base.$name)),* }
+                Self {
+                    keeps_worker: self.keeps_worker.or(base.keeps_worker),
+                    $($name: self.$name.or(base.$name)),*
+                }
+            }
+
+            /// With `true`, a call that times out never ends its worker, so an object stays alive.
+            /// The routine is cancelled, and later calls wait until it has returned.
+            #[must_use]
+            pub fn keep_worker(self, keeps: bool) -> Self {
+                Self { keeps_worker: Some(keeps), ..self }
             }
         }
     };

@@ -1,10 +1,10 @@
 //! State: whose it is, and how it begins and ends.
 
-use ninf_runtime::ErrorKind::{Closed, WorkerLost};
+use ninf_runtime::ErrorKind::{self, Closed, WorkerLost};
 use ninf_runtime::Site;
 use support::*;
 
-use crate::stubs::lab::MortalHandle;
+use crate::stubs::lab::{self, MortalHandle};
 use crate::stubs::{east, in_rust, turnstile, west};
 
 #[test]
@@ -110,4 +110,82 @@ fn a_finalizer_that_fails_is_reported_also_after_a_cancelled_call() {
     mortal.wait_ready().unwrap();
     fails(mortal.close(), WorkerLost, &["status 9"]);
     drop(sessions);
+}
+
+#[test]
+fn a_finalizer_that_was_called_by_hand_does_not_run_again() {
+    let (site, folder) = with_story();
+    let mortal = MortalHandle::new(&site).unwrap();
+    (0..2).for_each(|_| mortal._finalize().call().unwrap());
+    fails(
+        mortal.live().call(),
+        ErrorKind::Argument,
+        &["finalised", "_initialize"],
+    );
+    mortal._initialize_first().call().unwrap();
+    mortal.live().call().unwrap();
+    mortal._finalize().call().unwrap();
+    mortal.close().unwrap();
+    assert_eq!(folder.read("story"), "born died born lived died ");
+}
+
+#[test]
+fn a_pair_of_methods_saves_and_restores_an_object() -> ninf_runtime::Result<()> {
+    let (site, folder) = (site(), Folder::new());
+    let keeper = lab::KeeperHandle::new(&site)?;
+    keeper.checkpoint()?;
+    keeper.push(8.0).call()?;
+    keeper.rollback()?;
+    keeper.push(1.0).call()?;
+    keeper.push(0.5).call()?;
+    keeper.checkpoint()?.write(folder.path("saved"))?;
+    keeper.push(4.0).call()?;
+    fails(keeper.crash().call(), ErrorKind::Restored, &["SIGABRT"]);
+    let saved = (1.5, 20, Some("pushed".to_owned()));
+    assert_eq!(keeper.show().call()?, saved);
+
+    let sample = include_bytes!("version-1.checkpoint");
+    assert_eq!(folder.bytes("saved"), sample);
+    let read = ninf_runtime::Checkpoint::read(folder.file("sample", sample))?;
+    assert_eq!(
+        site.restore::<lab::KeeperHandle>(&read)?.show().call()?,
+        saved
+    );
+
+    let forgetful = lab::ForgetfulHandle::new(&site)?;
+    fails(
+        forgetful.checkpoint(),
+        ErrorKind::Argument,
+        &["OUT double b", "would be lost"],
+    );
+    Ok(())
+}
+
+#[test]
+fn stubs_have_forms_that_infer_sizes_and_that_await_callbacks() -> ninf_runtime::Result<()> {
+    let handle = handle();
+    let a = ninf_runtime::ndarray::array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]];
+    let (w, factor) = ([1.0, 0.0, 0.0, 9.0], f64::from);
+    assert_eq!(
+        lab::blend::remote_auto(&handle, 7, &a, w, factor).call()?,
+        5.0 * 203.0 + 7.0
+    );
+    let kept = ninf_runtime::DataHandle::new(&a)?;
+    assert_eq!(
+        lab::blend::remote_auto(&handle, 0, &kept, w, factor).call()?,
+        5.0 * 203.0
+    );
+    let misfit = lab::blend::remote_auto(&handle, 7, &a, [1.0; 3], factor);
+    fails(
+        misfit.call(),
+        ErrorKind::Argument,
+        &["lab/blend", "`w` has the shape [3]", "n = 3"],
+    );
+
+    let awaited = lab::blend::remote_async(&handle, 2, 3, 0, &a, w, async |k| factor(k));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    assert_eq!(runtime.block_on(awaited)?, 5.0 * 203.0);
+    Ok(())
 }

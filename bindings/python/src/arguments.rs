@@ -79,6 +79,7 @@ impl Packer<'_> {
                     .get_or_insert_with(|| Callbacks::new(self.signature.clone_ref(object.py())));
                 self.loans.raised = Some(callbacks.add(at, object)?);
             }
+            _ if param.is_optional && object.is_none() => {}
             _ if object.is_instance_of::<Data>() => {
                 let data = object.cast::<Data>()?;
                 let handle = data.get().pass(param.mode)?;

@@ -7,6 +7,7 @@ mod caller;
 mod convert;
 mod data;
 mod errors;
+mod group;
 mod interpreter;
 mod options;
 mod pending;
@@ -24,6 +25,7 @@ mod _native {
     use crate::{
         caller::Caller,
         data::Data,
+        group::{Checkpoint, call_each, checkpoint, rollback},
         interpreter::note_fork,
         pending::{Pending, next_ended, wake_collector},
         signature::{Signature, read_interface},

@@ -66,7 +66,8 @@ impl FromPyObject<'_, '_> for Timeouts {
         }
         let mut limits = ninf_runtime::Timeouts::new();
         apply!(limits, &object, start: Seconds => .0, execution: Seconds => .0, heartbeat: Seconds => .0,
-            transfer: Seconds => .0, grace: Seconds => .0, stop: Seconds => .0, reconnect: Seconds => .0);
+            transfer: Seconds => .0, grace: Seconds => .0, stop: Seconds => .0, reconnect: Seconds => .0,
+            keep_worker: bool);
         Ok(Self(limits))
     }
 }

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors;
+use crate::group::Checkpoint;
 use crate::interpreter::{self, Held};
 use crate::options::{Seconds, Timeouts, apply, read};
 use crate::workers::{Backing, Workers};
@@ -131,6 +132,18 @@ impl Site {
             .map(Backing::One)
             .map(Workers::new)
             .collect())
+    }
+
+    fn restore(
+        &self,
+        py: Python<'_>,
+        program: PathBuf,
+        saved: &Checkpoint,
+    ) -> PyResult<Vec<Workers>> {
+        let (site, saved) = (self.running(program, None)?, saved.0.clone());
+        let handles = interpreter::wait(py, move || site.restore_group(&saved))?;
+        let handles = handles.map_err(errors::raise)?.into_iter();
+        Ok(handles.map(Backing::One).map(Workers::new).collect())
     }
 
     /// `others` are further sites, each with the most workers that it gets.

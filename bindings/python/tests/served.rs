@@ -82,6 +82,42 @@ impl Scale {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+struct Tally(f64);
+
+#[ninf_remote(checkpoint)]
+impl Tally {
+    pub fn new(start: f64) -> Self {
+        Self(start)
+    }
+
+    pub fn add(&mut self, x: &[f64], weights: Option<&[f64]>) -> f64 {
+        self.0 += x
+            .iter()
+            .enumerate()
+            .map(|(at, x)| x * weights.map_or(1.0, |it| it[at]))
+            .sum::<f64>();
+        self.0
+    }
+
+    pub fn fill(&self, x: &mut [f64]) {
+        x.fill(self.0);
+    }
+
+    pub fn count(&self, mut go_on: impl FnMut(f64) -> bool) -> u32 {
+        (0..).find(|_| !go_on(self.0)).unwrap_or_default()
+    }
+
+    pub fn crash(&self) {
+        std::process::abort();
+    }
+}
+
+#[ninf_remote]
+fn shift(x: Option<&mut [f64]>, by: Option<&f64>) {
+    (x.into_iter().flatten()).for_each(|it| *it += by.unwrap_or(&1.0));
+}
+
 fn main() {
     ninf_runtime::serve()
 }

@@ -42,8 +42,8 @@ fn factorise(pool: &Pool, n: i32, a: &mut Tiles, kill: bool) -> Result<Vec<DataH
     Ok(infos)
 }
 
-fn main() -> Result<()> {
-    let client = ninf_runtime::init()?;
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> Result<()> {
     if env!("HAS_LAPACK") != "true" {
         quit("this example needs LAPACK; install it (on Debian, `liblapack-dev`) and run it again");
     }

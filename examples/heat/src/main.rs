@@ -65,8 +65,8 @@ impl Plate {
     }
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let client = ninf_runtime::init()?;
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> Result<(), Box<dyn Error>> {
     let path = std::env::args()
         .nth(1)
         .unwrap_or_else(|| "heat.png".to_owned());

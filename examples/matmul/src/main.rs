@@ -7,8 +7,8 @@ ninf_runtime::include_idl!("linalg");
 
 const N: usize = 200;
 
-fn main() -> ninf_runtime::Result<()> {
-    let client = ninf_runtime::init()?; // In a worker, this serves calls and never returns.
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
     let site = client.default_site()?;
 
     let n = N as i32;

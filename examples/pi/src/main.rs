@@ -14,8 +14,8 @@ fn hits(seed: u64, darts: u64) -> u64 {
         .count() as u64
 }
 
-fn main() -> ninf_runtime::Result<()> {
-    let client = ninf_runtime::init()?;
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
     let handles = client.default_site()?.handles(WORKERS)?;
 
     let mut sessions = Vec::new();

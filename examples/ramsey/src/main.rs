@@ -86,8 +86,9 @@ fn verify(colouring: &Colouring) -> (u32, u32) {
     (all, plain)
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let site = ninf_runtime::init()?.default_site()?;
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> Result<(), Box<dyn std::error::Error>> {
+    let site = client.default_site()?;
     let seed = std::env::args().nth(1).map_or(Ok(1), |text| {
         (text.parse()).map_err(|_| format!("the seed must be a whole number, not {text}"))
     })?;

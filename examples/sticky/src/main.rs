@@ -9,8 +9,9 @@ ninf_runtime::include_idl!("power");
 const N: usize = 100;
 const POWER: usize = 20;
 
-fn main() -> ninf_runtime::Result<()> {
-    let worker = ninf_runtime::init()?.default_site()?.handle()?;
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
+    let worker = client.default_site()?.handle()?;
     let first_a = Array2::from_shape_fn((N, N), |(i, j)| ((i * j) % 7) as f64 / 260.0);
     let first_c = Array2::from_shape_fn((N, N), |(i, j)| (i as f64 - 2.0 * j as f64).sin());
 

@@ -39,8 +39,8 @@ impl Solver {
 
 ninf_runtime::include_idl!("linalg");
 
-fn main() -> ninf_runtime::Result<()> {
-    let client = ninf_runtime::init()?;
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
     let site = client.default_site()?;
     let handle = site.handle()?;
 

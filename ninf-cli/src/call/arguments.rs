@@ -91,7 +91,9 @@ impl<'r> Bound<'r> {
             if pairs[..count].iter().any(|earlier| earlier.name == name) {
                 return Err(Refusal::Argument(format!("`{name}` is given twice")));
             }
-            if takes_value(param) {
+            if param.is_optional && pair.text == "null" {
+                continue;
+            } else if takes_value(param) {
                 let Argument { mut value, shape } = read(param, pair, &mut inputs)
                     .map_err(|why| Refusal::Argument(format!("`{name}`: {why}")))?;
                 if param.ty == Type::File {

@@ -51,6 +51,7 @@ pub fn deliver(bound: &Bound, values: Vec<Value>) -> Result<(), String> {
         let field = match place {
             _ if !param.mode.is_returned() => continue,
             Place::Printed => (param.clone(), value),
+            Place::Npy(_) if value.is_none() => (param.clone(), value),
             Place::Files(paths) => (param.clone(), paths.clone().into()),
             Place::Npy(path) => match save(path, param, &value) {
                 Ok(()) => {

@@ -84,6 +84,8 @@ impl<'a> Binder<'a> {
             let is_list = param.shape != Shape::Scalar && cell.starts_with('[');
             let is_null = is_json && cell == "null" && matches!(param.ty, Type::Number(_));
             let text = match param.ty {
+                _ if param.is_optional && trimmed.is_empty() => continue,
+                _ if param.is_optional && is_null => continue,
                 Type::String if !is_json && !is_list => Json::from(cell).to_string().into(),
                 _ if trimmed.is_empty() || is_null => {
                     if is_implied_size(self.routine.method(), position) {

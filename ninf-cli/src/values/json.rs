@@ -24,8 +24,12 @@ pub fn parse(text: &str) -> Result<Json, String> {
 }
 
 pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
-    if param.ty == Type::Serde {
-        let value = Value::from_serde(json.clone()).map_err(|e| e.to_string())?;
+    let is_absent = param.is_optional && json.is_null();
+    if is_absent || param.ty == Type::Serde {
+        let value = match is_absent {
+            true => Value::default(),
+            false => Value::from_serde(json.clone()).map_err(|e| e.to_string())?,
+        };
         return Ok(Argument {
             value,
             shape: Vec::new(),

@@ -15,6 +15,7 @@ pub fn write(
     shape: Option<&[usize]>,
 ) -> io::Result<()> {
     let texts = match param.ty {
+        _ if param.is_optional && value.is_none() => return out.write_all(b"null"),
         Type::Number(number) => {
             let shape = if param.is_single() {
                 &[]

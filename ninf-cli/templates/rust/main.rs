@@ -20,8 +20,8 @@ fn integrate(a: f64, b: f64) -> f64 {
     midpoints.map(|x| 4.0 / (1.0 + x * x) * h).sum()
 }
 
-fn main() -> ninf_runtime::Result<()> {
-    let client = ninf_runtime::init()?; // First: workers are this program, and take over here.
+#[ninf_runtime::main]
+fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
     let site = client.default_site()?; // $NINF_SITE, or else `local`.
 
     let handle = site.handle()?;

@@ -182,6 +182,9 @@ pub struct Param {
     /// What MPI ranks other than the first get.
     #[serde(default, skip_serializing_if = "is_default")]
     pub distribution: Distribution,
+    /// The caller may give no value, as for Rust's `Option<&[f64]>`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_optional: bool,
 }
 
 impl Param {
@@ -194,12 +197,14 @@ impl Param {
             shape,
             order: Order::RowMajor,
             distribution: Distribution::None,
+            is_optional: false,
         }
     }
 
     /// Whether a size expression may name this parameter.
     pub fn can_size(&self) -> bool {
         self.mode == Mode::In
+            && !self.is_optional
             && self.shape == Shape::Scalar
             && matches!(self.ty, Type::Number(number) if number.is_integer())
     }

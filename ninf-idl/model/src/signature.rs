@@ -81,7 +81,8 @@ impl Param {
             Shape::Dynamic(Some(rank)) => "[*]".repeat(*rank),
             Shape::Dynamic(None) => "[...]".to_owned(),
         };
-        format!("{} {} {}{dims}", self.mode, self.ty, self.name)
+        let optional = if self.is_optional { "optional " } else { "" };
+        format!("{} {optional}{} {}{dims}", self.mode, self.ty, self.name)
     }
 
     fn write_essence(&self, out: &mut String) {
@@ -108,7 +109,7 @@ impl Param {
         {
             out.push_str("columns");
         }
-        out.push(')');
+        out.push_str(if self.is_optional { "?)" } else { ")" });
     }
 }
 

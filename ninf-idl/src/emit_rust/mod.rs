@@ -12,6 +12,7 @@ use ninf_model::{Entry, EntryKind};
 
 use self::code::Code;
 use self::names::Scope;
+use self::stub::Form;
 use crate::program::Program;
 use crate::toolchain::Link;
 
@@ -82,7 +83,18 @@ fn function(out: &mut Code, name: &str, entry: &Entry, number: usize) {
         "/// The remote function `{}`.\npub enum {name} {{}}\n\nimpl {name} {{",
         entry.path()
     ));
-    stub::write(out, "remote", entry, &entry.methods[0], number);
+    let method = &entry.methods[0];
+    stub::write(out, ("remote", Form::Plain), entry, method, number);
+    for (form, ending) in Form::others(method) {
+        out.line("");
+        stub::write(
+            out,
+            (&format!("remote{ending}"), form),
+            entry,
+            method,
+            number,
+        );
+    }
     out.line("}");
 }
 
@@ -110,10 +122,51 @@ Ok(handles.into_iter().map(|handle| Self {{ handle }}).collect())
     let mut scope = Scope::without(&["new", "new_many", "clone"]);
     for (method, number) in entry.methods.iter().zip(first_number..) {
         out.line("");
-        stub::write(out, &scope.name(&method.name), entry, method, number);
+        stub::write(
+            out,
+            (&scope.name(&method.name), Form::Plain),
+            entry,
+            method,
+            number,
+        );
     }
+    // These come last, so that they take no name from a method.
+    for (method, number) in entry.methods.iter().zip(first_number..) {
+        for (form, ending) in Form::others(method) {
+            out.line("");
+            stub::write(
+                out,
+                (&scope.name(&format!("{}{ending}", method.name)), form),
+                entry,
+                method,
+                number,
+            );
+        }
+    }
+    let [one, many] = ["new_async", "new_many_async"].map(|it| scope.name(it));
     out.line(format!(
-        "}}
+        "
+/// As `new`, for async code.
+pub async fn {one}(site: &Site) -> Result<Self> {{
+Ok(Self::{many}(site, 1).await?.remove(0))
+}}
+
+/// As `new_many`, for async code.
+pub async fn {many}(site: &Site, count: usize) -> Result<Vec<Self>> {{
+let handles = rt::plain::launch(site, {path:?}, count).await?;
+Ok(handles.into_iter().map(|handle| Self {{ handle }}).collect())
+}}
+}}
+
+impl ::ninf_runtime::Object for {name} {{
+fn __entry() -> Option<&'static str> {{
+Some({path:?})
+}}
+
+fn __wrap(handle: Handle) -> Self {{
+Self {{ handle }}
+}}
+}}
 
 impl ::std::ops::Deref for {name} {{
 type Target = Handle;

@@ -79,6 +79,7 @@ impl<R: Deferrable, E, C: Send + 'static> Call<'_, '_, R, E, C> {
     pub fn defer(self) -> Result<R::Handles, Infallible> {
         let (handle, mut draft, answerer, _) = self.into_parts()?;
         let handles = keep_results(&mut draft).map_err(|error| blame(&draft.routine, error))?;
+        let handle = handle.serving()?.0;
         (handle.engine()?).defer(&|| handle.keeper(), draft, answerer)?;
         Ok(Gather::gather(&mut handles.into_iter()))
     }
@@ -90,6 +91,7 @@ fn keep_results(draft: &mut Draft<'_, '_>) -> Result<Vec<Option<DataHandle<Value
         let handle = match (param.mode, &arg.data, &arg.store) {
             (Mode::In | Mode::Work, ..) | (_, Data::Handle(_), _) => return Ok(None),
             _ if param.ty == Type::File => return Ok(None),
+            (_, Data::Value(value), _) if param.is_optional && value.is_none() => return Ok(None),
             (Mode::Out, Data::Value(_), None) => Ok(DataHandle::empty()),
             (_, Data::Value(_), None) => DataHandle::from_arg(std::mem::replace(arg, Arg::none())),
             _ => Err(Error::argument(

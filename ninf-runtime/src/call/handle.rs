@@ -1,13 +1,15 @@
 //! The handle that calls are made on: a thin front over one worker or over a pool.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use ninf_model::Interface;
 
 use super::StartedCall;
+use super::recovery::Recovery;
 use crate::client::Worker;
+use crate::client::offload::offload;
 use crate::client::worker_call::{Draft, LoanPeriod, Options, Outcome, read_interface};
 use crate::flow::{Keeper, Keeps, has_handles};
 use crate::pool::Engine;
@@ -20,12 +22,16 @@ use crate::{Arg, Error, Machine, Result, Route, Routine, Site, Timeouts};
 ///
 /// Clones share the worker, and so do calls and sessions. It is closed when the last is dropped.
 #[derive(Clone)]
-pub struct Handle(Arc<Shared>);
+pub struct Handle(pub(super) Arc<Shared>);
 
-struct Shared {
+pub(super) struct Shared {
     backing: Backing,
-    entry: Option<String>,
+    pub entry: Option<String>,
     interface: OnceLock<Interface>,
+    /// An object's handle has the site on which a replacement would start.
+    pub site: Option<Arc<Site>>,
+    /// This is set by an object's first checkpoint.
+    pub recovery: OnceLock<Mutex<Recovery>>,
 }
 
 enum Backing {
@@ -51,7 +57,9 @@ impl Site {
         }
         let backing = |worker| Backing::Worker(Arc::new(worker), OnceLock::new());
         let workers = self.start_workers(count)?.into_iter();
-        Ok(workers.map(|it| Handle::new(backing(it), self)).collect())
+        let site = self.entry().map(|_| Arc::new(self.clone()));
+        let handle = |worker| Handle::new(backing(worker), self.entry(), site.clone());
+        Ok(workers.map(handle).collect())
     }
 }
 
@@ -59,14 +67,16 @@ impl Handle {
     /// Starts a pool whose first site is `site`.
     pub(crate) fn pooled(engine: Arc<Engine>, site: &Site) -> Result<Self> {
         engine.start(site)?;
-        Ok(Self::new(Backing::Pool(engine), site))
+        Ok(Self::new(Backing::Pool(engine), site.entry(), None))
     }
 
-    fn new(backing: Backing, site: &Site) -> Self {
+    fn new(backing: Backing, entry: Option<String>, site: Option<Arc<Site>>) -> Self {
         Self(Arc::new(Shared {
             backing,
-            entry: site.entry(),
+            entry,
             interface: OnceLock::new(),
+            site,
+            recovery: OnceLock::new(),
         }))
     }
 
@@ -110,8 +120,8 @@ impl Handle {
         }
     }
 
-    pub(crate) fn started_engine(&self) -> Option<&Arc<Engine>> {
-        self.0.engine()
+    pub(crate) fn started_engine(&self) -> Option<Arc<Engine>> {
+        self.current().0.engine().cloned()
     }
 
     pub(crate) fn keeper(&self) -> Keeper {
@@ -126,7 +136,7 @@ impl Handle {
 
     /// Whether the worker, or one of a pool's, has connected and can still take calls. It may be busy.
     pub fn is_ready(&self) -> bool {
-        match &self.0.backing {
+        match &self.current().0.backing {
             Backing::Worker(worker, _) => worker.is_ready(),
             Backing::Pool(pool) => pool.is_ready(),
         }
@@ -134,7 +144,7 @@ impl Handle {
 
     /// Lays these time limits over the handle's own. A start timeout counts from now.
     pub fn set_timeouts(&self, timeouts: Timeouts) {
-        match &self.0.backing {
+        match &self.current().0.backing {
             Backing::Worker(worker, _) => worker.set_timeouts(timeouts),
             Backing::Pool(pool) => pool.set_timeouts(timeouts),
         }
@@ -142,29 +152,29 @@ impl Handle {
 
     /// How the worker has connected, once it has. This and the next three are `None` for a pool.
     pub fn route(&self) -> Option<Route> {
-        self.worker()?.route()
+        self.current().worker()?.route()
     }
 
     /// The worker's cores, memory and load, once it has connected.
     pub fn machine(&self) -> Option<Machine> {
-        self.worker()?.machine()
+        self.current().worker()?.machine()
     }
 
     /// What the worker is waiting for, while it cannot start yet: in a queue, the job's id and the
     /// scheduler's reason, as last heard.
     pub fn pending_reason(&self) -> Option<String> {
-        self.worker()?.pending_reason()
+        self.current().worker()?.pending_reason()
     }
 
     /// How long until the scheduler ends the worker. It is known once the worker has connected,
     /// if its job has a walltime.
     pub fn time_left(&self) -> Option<Duration> {
-        self.worker()?.time_left()
+        self.current().worker()?.time_left()
     }
 
     /// Waits until the worker, or one of a pool's, has connected. Calls do this themselves.
     pub fn wait_ready(&self) -> Result<()> {
-        match self.worker() {
+        match self.serving()?.0.worker() {
             Some(worker) => worker.wait_ready(),
             None => self.describe(None).map(drop),
         }
@@ -188,7 +198,7 @@ impl Handle {
             options,
         };
         match StartedCall::start(self.clone(), draft, LoanPeriod::Throughout, None)?.collect()? {
-            Outcome::Bytes(description) => read_interface(&description),
+            Outcome::Bytes(description, _) => read_interface(&description),
             Outcome::Returned(_) => Err(Error::protocol("the worker sent no interface")),
         }
     }
@@ -215,15 +225,23 @@ impl Handle {
     /// their cancellation is killed after the [grace](crate::Timeouts::grace). It is an error if a
     /// finaliser crashes, or outlasts the [time to stop](crate::Timeouts::stop).
     pub fn close(&self) -> Result<()> {
+        self.stop_recovering();
         let engine = self.started_engine();
-        let deferred = engine.map_or(Ok(()), |it| it.finish_deferred());
+        let deferred = engine.as_ref().map_or(Ok(()), |it| it.finish_deferred());
         let closed = engine.map_or(Ok(()), |it| it.close());
-        deferred.and(self.worker().map_or(closed, |it| it.close()))
+        deferred.and(self.current().worker().map_or(closed, |it| it.close()))
+    }
+
+    /// As [`close`](Self::close), for async code.
+    pub async fn close_async(&self) -> Result<()> {
+        let handle = self.clone();
+        offload(move || handle.close()).await
     }
 
     /// Fails the calls and tells the workers to end, without any wait.
     pub(crate) fn start_closing(&self) {
-        self.0.start_closing();
+        self.stop_recovering();
+        self.current().0.start_closing();
     }
 }
 
@@ -263,7 +281,10 @@ impl Eq for Handle {}
 
 impl std::fmt::Debug for Handle {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let name = self.worker().map_or("a pool".into(), |it| it.name());
+        let name = self
+            .current()
+            .worker()
+            .map_or("a pool".into(), |it| it.name());
         f.debug_tuple("Handle").field(&name).finish()
     }
 }

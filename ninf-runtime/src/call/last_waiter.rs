@@ -36,6 +36,11 @@ impl LastWaiter {
         }
         has_ended
     }
+
+    /// Whether the call may have moved on since it was last asked.
+    pub fn is_woken(&self) -> bool {
+        self.waiter.load(Ordering::Acquire) == NOBODY
+    }
 }
 
 impl Wake for LastWaiter {

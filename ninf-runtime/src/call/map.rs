@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use slab::Slab;
@@ -55,7 +56,7 @@ pub struct Map<'o, I, F, R, E> {
 /// The results of a [`Map`] as they come, each with the position of its item. An error that ends
 /// the whole map has the position after the last item that was taken.
 #[must_use = "a map does nothing until it is iterated"]
-pub struct AsCompleted<'o, I, F, R, E>(Map<'o, I, F, R, E>);
+pub struct AsCompleted<'o, I, F, R, E>(pub(super) Map<'o, I, F, R, E>);
 
 /// What a map's closure gives: a call or, in [`try_map`](super::Pool::try_map), a `Result` of one.
 pub trait MaybeCall {
@@ -196,30 +197,43 @@ where
     C: Send + 'static,
 {
     fn advance(&mut self) -> Option<(usize, Result<R, E>)> {
+        match self.poll_advance(None) {
+            Poll::Ready(next) => next,
+            Poll::Pending => unreachable!("only a map with a waker gives way"),
+        }
+    }
+
+    /// Without a `waker`, this waits for the next result.
+    pub(super) fn poll_advance(
+        &mut self,
+        waker: Option<&Waker>,
+    ) -> Poll<Option<(usize, Result<R, E>)>> {
         loop {
             if let Some(Some(ended)) = self.results.pop_front_if(|it| it.is_some()) {
                 (self.given, self.held_bytes) = (self.given + 1, self.held_bytes - ended.bytes);
-                return Some((ended.index, ended.result));
+                return Poll::Ready(Some((ended.index, ended.result)));
             }
             if self.is_over {
-                return None;
+                return Poll::Ready(None);
             }
             if self.fault.is_some() || (!self.has_more && self.running.is_empty()) {
                 (self.is_over, self.progress) = (true, None);
                 self.is_cut_short = self.fault.is_some();
                 self.results.clear();
                 self.leave(false);
-                return self
-                    .fault
-                    .take()
-                    .map(|error| (self.taken, Err(error.widen())));
+                let fault = self.fault.take();
+                return Poll::Ready(fault.map(|error| (self.taken, Err(error.widen()))));
             }
-            self.fault = self.turn().err();
+            match self.turn(waker) {
+                Ok(false) if waker.is_some() => return Poll::Pending,
+                turned => self.fault = turned.err(),
+            }
         }
     }
 
     /// Collects ended tasks and tops up the pool's queue, or sleeps if there is neither to do.
-    fn turn(&mut self) -> Result<()> {
+    /// Returns whether there was.
+    fn turn(&mut self, waker: Option<&Waker>) -> Result<bool> {
         self.engine.refuse_nesting()?;
         interrupt::check().inspect_err(|_| self.leave(true))?;
         // Results pile up while the caller is busy, so there must be room for them all.
@@ -227,7 +241,8 @@ where
         let affordable = (self.has_more && !self.is_holding_enough()).then_some(affordable);
         let turn = self
             .engine
-            .turn(self.sweep, self.running.len(), affordable)?;
+            .turn(self.sweep, self.running.len(), affordable, waker)?;
+        let has_moved = turn.wanted > 0 || !turn.ended.is_empty();
         let (mut ended, fault, workers) = (turn.ended, turn.fault, turn.workers);
         let recorded = self.record_files(&mut ended);
         let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(turn.wanted));
@@ -235,7 +250,7 @@ where
             self.conclude(slot, outcome, Some(stats));
         }
         self.progress.iter_mut().for_each(|it| it.show(workers));
-        fed
+        fed.map(|()| has_moved)
     }
 
     /// Takes up to `calls` items, and gives their calls to the pool.

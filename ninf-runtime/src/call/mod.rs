@@ -1,14 +1,19 @@
 //! The call value that stubs build, and the ways to run it.
 
+mod async_callbacks;
+mod checkpoint;
 mod defer;
+mod group;
 mod handle;
 mod last_waiter;
 mod map;
 mod passing;
 mod pool;
 mod progress;
+mod recovery;
 mod session;
 mod started_call;
+mod stream;
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -17,17 +22,24 @@ use std::time::Duration;
 
 use ninf_model::{Mode, Type};
 
+pub use async_callbacks::AsyncCallbacks;
+pub use checkpoint::Checkpoint;
 pub use defer::{Deferrable, Gather};
+pub use group::Group;
 pub use handle::Handle;
 use last_waiter::LastWaiter;
 pub use map::{AsCompleted, Map};
 pub use pool::Pool;
+pub use recovery::Object;
 pub use session::{Session, wait_all, wait_any};
+pub use stream::MapStream;
 
 pub(crate) use self::started_call::{StartedCall, Watch};
 use crate::client::callback::{Answerer, answerer};
+use crate::client::offload::{Offloaded, offload};
 use crate::client::worker_call::{self, Draft, LoanPeriod, Options, Outcome};
 use crate::data::Seal;
+use crate::flow::has_handles;
 use crate::marshal::split_raised;
 use crate::{Arg, Destinations, Error, ErrorKind, Needs, Result, Routine, Stats, Timeouts, Value};
 
@@ -82,6 +94,8 @@ type Dispatch<C> = fn(&mut C, usize, &mut [Value]) -> Result<()>;
 
 enum Stage<'i, 'o> {
     Draft(Handle, Draft<'i, 'o>),
+    /// A future waits for what must be done before its call can start.
+    Preparing(Box<(Offloaded<()>, Handle, Draft<'i, 'o>)>),
     Started(StartedCall<'o>),
     Ended,
 }
@@ -293,6 +307,7 @@ impl<R, E, C> Future for Call<'_, '_, R, E, C> {
             callbacks,
             dispatch,
         } = self.get_mut();
+        ready!(stage.poll_prepared(context)).map_err(Error::widen)?;
         // The call is moved out, so that a callback's panic drops it and frees the worker.
         let mut started = std::mem::replace(stage, Stage::Ended)
             .start(LoanPeriod::Polls)
@@ -308,13 +323,43 @@ impl<R, E, C> Future for Call<'_, '_, R, E, C> {
 }
 
 impl<'o> Stage<'_, 'o> {
-    fn start(self, loan: LoanPeriod) -> Result<StartedCall<'o>> {
+    /// Does on another thread what starting the call would wait for: replacing a lost object's
+    /// worker, or fetching inputs.
+    fn poll_prepared(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        if let Self::Draft(handle, draft) = self
+            && let Some(work) = preparation(handle, draft)
+            && let Self::Draft(handle, draft) = std::mem::replace(self, Self::Ended)
+        {
+            *self = Self::Preparing(Box::new((work, handle, draft)));
+        }
         match self {
-            Self::Draft(handle, draft) => StartedCall::start(handle, draft, loan, None),
+            Self::Preparing(waiting) => (Pin::new(&mut waiting.0).poll(context))
+                .map_err(|error| worker_call::blame(&waiting.2.routine, error)),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    fn start(self, loan: LoanPeriod) -> Result<StartedCall<'o>> {
+        let start = |handle, mut draft: Draft<'_, 'o>| {
+            let answerer = draft.options.answerer.take();
+            StartedCall::start(handle, draft, loan, answerer)
+        };
+        match self {
+            Self::Draft(handle, draft) => start(handle, draft),
+            Self::Preparing(waiting) => start(waiting.1, waiting.2),
             Self::Started(started) => Ok(started),
             Self::Ended => Err(already_started()),
         }
     }
+}
+
+fn preparation(handle: &Handle, draft: &Draft<'_, '_>) -> Option<Offloaded<()>> {
+    if handle.awaits_worker() {
+        let handle = handle.clone();
+        return Some(offload(move || handle.serving().map(drop)));
+    }
+    has_handles(&draft.args).then_some(())?;
+    Some(offload(handle.current().engine().ok()?.fetches(draft)?))
 }
 
 impl<R, E> Decode<R, E> {
@@ -338,11 +383,17 @@ impl<R, E> Decode<R, E> {
     }
 
     pub fn apply(&self, routine: &Routine, outcome: Result<Outcome>) -> Result<R, E> {
-        match outcome.map_err(Error::widen)? {
-            Outcome::Returned(mut values) => (self.extract)(&mut values).map_err(Error::widen),
-            Outcome::Bytes(error) => Err((self.raise)(error.bytes())),
+        crate::client::events::deliver();
+        match outcome {
+            Ok(Outcome::Returned(mut values)) => {
+                (self.extract)(&mut values).map_err(|error| error.within(routine).widen())
+            }
+            Ok(Outcome::Bytes(raised, origin)) => {
+                Err((self.raise)(raised.bytes()).at(origin).within(routine))
+            }
+            Err(error) => Err(error.widen()),
         }
-        .map_err(|error| error.within(routine))
+        .map_err(|error| routine.mark(error))
     }
 }
 

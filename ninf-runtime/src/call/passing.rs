@@ -53,6 +53,7 @@ accepts! {
     [T] kind::Encoded<T>: &DataHandle<T> => false;
     [T] kind::Encoded<T>: DataHandle<T> => false;
     [T] kind::EncodedSlice<Vec<T>>: &DataHandle<Vec<T>> => false;
+    [T] kind::WriteEncoded<Vec<T>>: &mut DataHandle<Vec<T>> => true;
     [T] kind::Replace<T>: &mut DataHandle<T> => true;
     [T] kind::Replace<Vec<T>>: &mut DataHandle<T> => true;
     [T, D] kind::Replace<Array<T, D>>: &mut DataHandle<T> => true;

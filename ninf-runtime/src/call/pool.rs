@@ -16,8 +16,9 @@ use crate::{Call, Error, ErrorKind, Handle, Map, PoolOptions, Result, Site, Site
 ///     x * x
 /// }
 ///
-/// fn main() -> ninf_runtime::Result<()> {
-///     let pool = ninf_runtime::init()?.site("local")?.pool(2)?;
+/// #[ninf_runtime::main]
+/// fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
+///     let pool = client.site("local")?.pool(2)?;
 ///     let squares = pool.map(1..=100, |x| square::remote(&pool, x).repeatable());
 ///     assert_eq!(squares.sum::<ninf_runtime::Result<u64>>()?, 338_350);
 ///     Ok(())
@@ -96,6 +97,11 @@ impl<H> Pool<H> {
     /// waits until they have gone. It gives a deferred call's error that the program has not had.
     pub fn close(&self) -> Result<()> {
         self.handle.close()
+    }
+
+    /// As [`close`](Self::close), for async code.
+    pub async fn close_async(&self) -> Result<()> {
+        self.handle.close_async().await
     }
 
     fn engine(&self) -> &Arc<Engine> {

@@ -6,13 +6,15 @@ use crate::client::callback::{Answerer, CallbackId};
 use crate::client::machine::Standing;
 use crate::client::worker_call::{self, Callbacks, Draft, LoanPeriod, Outcome, WorkerCall};
 use crate::pool::{self, PoolCall};
-use crate::{ErrorKind, Handle, Result, Routine, Stats};
+use crate::{Error, ErrorKind, Handle, Result, Routine, Stats};
 
 /// Dropping a `StartedCall` cancels the call.
 pub(crate) struct StartedCall<'o> {
     call: Either<WorkerCall<'o>, PoolCall<'o>>,
     /// This keeps the workers open, so it is dropped after the call.
     handle: Handle,
+    /// The number of workers that the handle had replaced when the call started.
+    generation: u64,
 }
 
 /// Lets other threads probe and cancel a call, until it is collected.
@@ -46,7 +48,8 @@ impl<'o> StartedCall<'o> {
     ) -> Result<Self> {
         let mut this = Self::queue(handle, draft, loan, answerer, loan == LoanPeriod::Submit)?;
         if let (LoanPeriod::Submit, Some(worker_call)) = (loan, this.direct()) {
-            worker_call.wait_accepted(true)?;
+            let accepted = worker_call.wait_accepted(true);
+            accepted.map_err(|error| this.told(error))?;
         }
         Ok(this)
     }
@@ -60,14 +63,54 @@ impl<'o> StartedCall<'o> {
         answerer: Option<Answerer>,
         may_wait: bool,
     ) -> Result<Self> {
-        let call = match handle.direct_for(&draft.args) {
-            Some(worker) => Direct(draft.start(&worker.connection, loan, answerer)?),
+        let (serving, generation) = handle.serving()?;
+        let call = Self::start_on(&serving, draft, loan, answerer, may_wait);
+        drop(serving);
+        Ok(Self {
+            call: call.map_err(|error| handle.tell_of_loss(generation, error))?,
+            handle,
+            generation,
+        })
+    }
+
+    /// Starts a call on the worker that the handle was made with, whatever has replaced that.
+    pub(super) fn on_own_worker(
+        handle: Handle,
+        draft: Draft<'_, 'o>,
+        loan: LoanPeriod,
+    ) -> Result<Self> {
+        Ok(Self {
+            call: Self::start_on(&handle, draft, loan, None, false)?,
+            handle,
+            generation: 0,
+        })
+    }
+
+    /// As `collect`, for such a call. A loss is left to the caller to deal with.
+    pub(super) fn collect_untold(&mut self) -> Result<Outcome> {
+        either!(&mut self.call, it => it.wait(&mut |_, _| Ok(())))
+    }
+
+    #[inline]
+    fn start_on(
+        handle: &Handle,
+        draft: Draft<'_, 'o>,
+        loan: LoanPeriod,
+        answerer: Option<Answerer>,
+        may_wait: bool,
+    ) -> Result<Either<WorkerCall<'o>, PoolCall<'o>>> {
+        match handle.direct_for(&draft.args) {
+            Some(worker) => draft.start(&worker.connection, loan, answerer).map(Direct),
             None => {
                 let (engine, keeper) = (handle.engine()?.clone(), || handle.keeper());
-                Pooled(PoolCall::start(engine, &keeper, draft, answerer, may_wait)?)
+                PoolCall::start(engine, &keeper, draft, answerer, may_wait).map(Pooled)
             }
-        };
-        Ok(Self { call, handle })
+        }
+    }
+
+    /// Gives the error as the caller gets it, which is another if the object can be restored.
+    fn told(&self, error: Error) -> Error {
+        self.handle.tell_of_loss(self.generation, error)
     }
 
     /// Returns `None` for a pool's call, whose inputs have been copied.
@@ -96,7 +139,7 @@ impl<'o> StartedCall<'o> {
 
     #[inline]
     pub fn wait(&mut self, callbacks: Callbacks<'_>) -> Result<Outcome> {
-        either!(&mut self.call, it => it.wait(callbacks))
+        either!(&mut self.call, it => it.wait(callbacks)).map_err(|error| self.told(error))
     }
 
     /// Waits, and leaves the outcome to be collected. `Some` means that the routine returned.
@@ -117,7 +160,7 @@ impl<'o> StartedCall<'o> {
         context: &mut Context<'_>,
         callbacks: Callbacks<'_>,
     ) -> Poll<Result<Outcome>> {
-        either!(&mut self.call, it => it.poll(context, callbacks))
+        either!(&mut self.call, it => it.poll(context, callbacks)).map_err(|error| self.told(error))
     }
 
     /// Fails if the call ended because no worker ever took it.

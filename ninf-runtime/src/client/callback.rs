@@ -8,7 +8,8 @@ use super::connection::Connection;
 use super::cycle;
 use super::machine::{Ask, CallId, Runner};
 use super::worker_call::Callbacks;
-use crate::marshal::{Signature, Workspace};
+use crate::marshal::{Signature, Workspace, with_bytes};
+use crate::wire::Status;
 use crate::{Error, ErrorKind, Result, Routine, Value, lock};
 
 thread_local! {
@@ -35,7 +36,7 @@ impl CallbackId {
 }
 
 #[derive(Clone)]
-pub(super) struct Running {
+pub(crate) struct Running {
     pub id: CallbackId,
     routine: Routine,
     position: usize,
@@ -45,9 +46,25 @@ impl Running {
     pub fn name(&self) -> String {
         self.routine.name_callback(self.position)
     }
+
+    /// Runs `body` as a part of this callback, so that a wait which cannot end is noticed.
+    #[inline]
+    pub fn during<T>(self, body: impl FnOnce() -> T) -> T {
+        struct Leave;
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                cycle::stop_waiting();
+                RUNNING.with_borrow_mut(Vec::pop);
+            }
+        }
+
+        RUNNING.with_borrow_mut(|running| running.push(self));
+        let _leave = Leave;
+        body()
+    }
 }
 
-pub(super) fn running() -> Vec<Running> {
+pub(crate) fn running() -> Vec<Running> {
     (RUNNING.try_with(|running| running.borrow().clone())).unwrap_or_default()
 }
 
@@ -71,14 +88,6 @@ pub(crate) fn answer(
     ask: Ask,
     callbacks: Callbacks<'_>,
 ) {
-    struct Answering;
-    impl Drop for Answering {
-        fn drop(&mut self) {
-            cycle::stop_waiting();
-            RUNNING.with_borrow_mut(Vec::pop);
-        }
-    }
-
     let Ask {
         seq,
         number,
@@ -96,12 +105,15 @@ pub(crate) fn answer(
             routine: routine.clone(),
             position,
         };
-        RUNNING.with_borrow_mut(|running| running.push(this));
-        let _answering = Answering;
-        callbacks(position, &mut activation.values)
+        this.during(|| callbacks(position, &mut activation.values))
     });
     let name = &routine.method().params[position].name;
-    let message = ran.and_then(|()| activation.answer(signature, workspace, connection.max_size));
+    let message = match ran {
+        Ok(()) => activation.answer(signature, workspace, connection.max_size),
+        Err(mut error) => {
+            (error.take_raised()).map_or(Err(error), |it| with_bytes(Status::Raised, it))
+        }
+    };
     let mut state = connection.lock();
     state.machine.answer(
         id,

@@ -145,6 +145,10 @@ impl Guard<'_> {
         if let Some(line) = warning {
             supervisor::run_callback(move || super::streams::write(true, line.as_bytes()));
         }
+        if !state.machine.effects.events.is_empty() {
+            let events = std::mem::take(&mut state.machine.effects.events);
+            super::events::post(&state.status.label, events);
+        }
         if state.machine.effects.wake.is_empty() && state.machine.effects.run.is_empty() {
             return;
         }
@@ -309,6 +313,7 @@ impl State {
             interval,
             silence: is_remote.then_some(silence),
             reconnect,
+            log_level: super::events::wanted_level(),
         }
     }
 

@@ -155,6 +155,7 @@ impl Job {
             let link = self.welcome(link, memory, worker, &state);
             let end = |left| Instant::now().checked_add(Duration::from_secs(left));
             state.status.allocation_end = hello.time_left.and_then(end);
+            state.status.label = self.relay.label(worker).into();
             state.status.stderr = members.workers.entry(index).or_default().stderr.clone();
             state.attach(
                 link,

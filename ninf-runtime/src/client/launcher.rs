@@ -17,6 +17,7 @@ use super::status::{self, Limits, WorkerStatus};
 use super::streams::Closing;
 use super::{Run, supervisor};
 use crate::config::{PathChoice, Settings};
+use crate::error::Origin;
 use crate::trace::{self, Track};
 use crate::wire::MAX_MESSAGE;
 use crate::worker::CONTACT_VARIABLE;
@@ -67,6 +68,11 @@ impl Launcher {
 
     pub fn name(&self) -> &str {
         &self.settings.name
+    }
+
+    pub fn origin(&self) -> Arc<Origin> {
+        let site = self.name().to_owned();
+        Arc::new(Origin { site, host: None })
     }
 
     pub fn login_node(&self) -> Option<Arc<Self>> {
@@ -124,11 +130,11 @@ impl Launcher {
             },
         };
         let expects_report = count == 1 || server.has_feature(FEATURE_WORKER_EXIT);
+        let origin = self.origin();
         let connection = |_| {
-            Connection::new(
-                WorkerStatus::new(&site.describe(), limit, expects_report),
-                policy,
-            )
+            let mut status = WorkerStatus::new(&site.describe(), limit, expects_report);
+            status.origin = origin.clone();
+            Connection::new(status, policy)
         };
         let connections: Vec<_> = (0..count).map(connection).collect();
         for (connection, track) in connections.iter().zip(tracks) {
@@ -361,6 +367,7 @@ impl Drop for Launcher {
         // This waits for the last of the workers' output too.
         let server = lock(&self.server).take();
         drop(server);
+        super::events::deliver();
     }
 }
 

@@ -164,6 +164,8 @@ pub(crate) struct Effects {
     pub run: Vec<(Runner, CallId, u64)>,
     /// A line for standard error.
     pub warning: Option<String>,
+    /// The worker's `log` and `tracing` events, encoded.
+    pub events: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

@@ -4,10 +4,12 @@ pub(crate) mod build;
 pub(crate) mod callback;
 pub(crate) mod connection;
 pub(crate) mod cycle;
+pub(crate) mod events;
 pub(crate) mod interrupt;
 mod job;
 mod launcher;
 pub(crate) mod machine;
+pub(crate) mod offload;
 mod output;
 mod relaunch;
 mod rendezvous;
@@ -35,12 +37,18 @@ use crate::os::streams;
 use crate::worker::stderr;
 use crate::{Result, config, lock};
 
-/// Starts Ninf. Call it first in `main`, or first in a test.
+/// Starts Ninf, as [`#[ninf_runtime::main]`](macro@crate::main) does. Call it first in `main`, or
+/// first in a test. A routine calls it to start workers of its own.
 ///
 /// Ninf starts workers and invoke servers by running this same program again. In those
 /// processes `init` takes over and never returns, so whatever comes before it runs there too.
 pub fn init() -> Result<Client> {
-    take_over_if_asked();
+    init_after(|| {})
+}
+
+/// As [`init`], where `setup` runs first in the client and in each worker.
+pub(crate) fn init_after(setup: impl FnOnce()) -> Result<Client> {
+    take_over_if_asked(setup);
     Client::new(Relaunch::of_this_thread()?)
 }
 
@@ -54,7 +62,7 @@ pub(crate) fn init_hosted(find: fn() -> Option<PathBuf>) -> Result<Client> {
 ///
 /// Run by hand, it lists them and exits with status 2.
 pub fn serve() -> ! {
-    take_over_if_asked();
+    take_over_if_asked(|| {});
     eprintln!(
         "This is a Ninf server executable: a client starts it, through `ninf call`, the GridRPC API or `Site::with_program`. It serves:"
     );
@@ -70,10 +78,11 @@ pub fn serve() -> ! {
     std::process::exit(2)
 }
 
-fn take_over_if_asked() {
+fn take_over_if_asked(setup: impl FnOnce()) {
     ninf_invoke::serve_if_asked();
-    crate::worker::serve_if_asked();
     describe_if_asked();
+    setup();
+    crate::worker::serve_if_asked();
 }
 
 /// `ninf describe` names a file for the interface, since the program may print before `init`.

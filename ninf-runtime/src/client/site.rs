@@ -104,8 +104,9 @@ impl Site {
             .over(&self.settings().resources)
             .share();
         let connections = self.launcher.launch(&self.choices, count);
-        let connections =
-            connections.map_err(|error| error.within(format_args!("site `{}`", self.name())))?;
+        let connections = connections
+            .map_err(|error| error.within(format_args!("site `{}`", self.name())))
+            .map_err(|error| error.at(Some(self.launcher.origin())))?;
         let worker = |connection| Worker {
             connection,
             share,

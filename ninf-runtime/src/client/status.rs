@@ -4,11 +4,12 @@
 //! reports. After the first, the other gets a short time to arrive.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Route;
 use super::stderr::{Tail, describe_stderr};
-use crate::error::Cause;
+use crate::error::{Cause, Origin};
 use crate::trace::Track;
 use crate::{Error, ErrorKind, Routine, advice};
 
@@ -47,6 +48,11 @@ pub(crate) struct Limits {
 
 pub(crate) struct WorkerStatus {
     name: String,
+    pub origin: Arc<Origin>,
+    /// The site and the worker's number, such as `local:3`, once it has connected.
+    pub label: Arc<str>,
+    /// The worker's object has a checkpoint, so its handle outlives a loss.
+    pub is_replaceable: bool,
     connected: bool,
     born: Instant,
     /// How long it took to connect.
@@ -82,6 +88,9 @@ impl WorkerStatus {
     pub fn new(site: &str, limits: Limits, expects_report: bool) -> Self {
         Self {
             name: format!("a worker on site {site}"),
+            origin: Arc::default(),
+            label: Arc::default(),
+            is_replaceable: false,
             connected: false,
             born: Instant::now(),
             launch_time: None,
@@ -152,6 +161,7 @@ impl WorkerStatus {
                 .map(|routine| format!(", in {routine}"))
                 .unwrap_or_default();
             match self.connected {
+                true if self.is_replaceable => end.with_kind(ErrorKind::WorkerLost),
                 true => end.with_kind(ErrorKind::WorkerLost).within(format_args!(
                     "the worker was lost earlier{place}, so further calls need a new handle"
                 )),
@@ -183,6 +193,8 @@ impl WorkerStatus {
 
     pub fn connected(&mut self, index: Option<u32>, name: String, route: Route) {
         self.trace.iter().for_each(|track| track.connected(&name));
+        let (site, host) = (self.origin.site.clone(), Some(route.host().to_owned()));
+        self.origin = Arc::new(Origin { site, host });
         (self.route, self.launch_time) = (Some(route), Some(self.born.elapsed()));
         (self.connected, self.index, self.name, self.deadline) = (true, index, name, None);
         if let Some(id) = self.job.take() {
@@ -278,6 +290,7 @@ impl WorkerStatus {
 
     pub fn end(&mut self, error: Error) -> &Error {
         self.deadline = None;
+        let error = error.at(Some(self.origin.clone()));
         if let Some(track) = self.trace.take() {
             self.end.get_or_insert_with(|| error.clone());
             let fault = match self.closed {

@@ -38,6 +38,15 @@ impl Worker {
         self.connection.lock().set_timeouts(timeouts);
     }
 
+    pub fn timeouts(&self) -> Timeouts {
+        self.connection.lock().machine.timeouts()
+    }
+
+    /// Notes that its handle will go on without it, so that its errors do not say otherwise.
+    pub fn mark_replaceable(&self) {
+        self.connection.lock().status.is_replaceable = true;
+    }
+
     pub fn route(&self) -> Option<Route> {
         self.connection.lock().status.route.clone()
     }
@@ -100,9 +109,12 @@ impl Worker {
         let _closing = Closing::begin();
         let mut state = self.connection.lock();
         state.close();
-        state.block_until(|state| {
+        let closed = state.block_until(|state| {
             (state.released).then(|| state.status.close_fault().map_or(Ok(()), Err))
-        })?
+        });
+        drop(state);
+        super::events::deliver();
+        closed?
     }
 
     /// Ends it at once, and fails all its calls with a timeout.

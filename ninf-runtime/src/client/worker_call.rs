@@ -16,6 +16,7 @@ use super::connection::{Connection, State};
 use super::cycle;
 use super::machine::{Ask, CallId, Reply, Standing, StateMachine};
 use crate::data::{Buffer, ExtendedToken};
+use crate::error::Origin;
 use crate::marshal::caller::{Results, Stores};
 use crate::wire::Status;
 use crate::{Error, ErrorKind, Result, Routine, Stats, Value};
@@ -74,8 +75,8 @@ impl Drop for Watch {
 /// How a call ended, if Ninf itself had no error.
 pub(crate) enum Outcome {
     Returned(Vec<Value>),
-    /// The routine's own error or, for the built-in call, the interface.
-    Bytes(Buffer),
+    /// The routine's own error or, for a built-in call, its answer. A journal keeps no origin.
+    Bytes(Buffer, Option<Arc<Origin>>),
 }
 
 impl Outcome {
@@ -83,7 +84,7 @@ impl Outcome {
     pub fn size(&self) -> u64 {
         match self {
             Self::Returned(values) => values.iter().map(Value::size).sum(),
-            Self::Bytes(bytes) => bytes.bytes().len() as u64,
+            Self::Bytes(bytes, _) => bytes.bytes().len() as u64,
         }
     }
 }
@@ -393,10 +394,14 @@ impl WorkerCall<'_> {
             Ok(Reply::Bytes(Status::Unknown, description)) => {
                 Err(self.explain_unknown(&description))
             }
-            Ok(Reply::Bytes(_, bytes)) => Ok(Outcome::Bytes(bytes)),
+            Ok(Reply::Bytes(_, bytes)) => Ok(Outcome::Bytes(bytes, self.origin())),
             Err(error) => Err(error),
         }
-        .map_err(|error| blame(&self.routine, error))
+        .map_err(|error| blame(&self.routine, error.at(self.origin())))
+    }
+
+    fn origin(&self) -> Option<Arc<Origin>> {
+        Some(self.connection.lock().status.origin.clone())
     }
 
     fn explain_unknown(&self, description: &Buffer) -> Error {
@@ -434,6 +439,7 @@ impl Drop for WorkerCall<'_> {
 
 /// Says which routine an error is about. The loss of an object has a kind of its own.
 pub(crate) fn blame(routine: &Routine, error: Error) -> Error {
+    let error = routine.mark(error);
     match (error.kind(), routine.kind()) {
         (ErrorKind::WorkerLost, EntryKind::Class) => error
             .with_kind(ErrorKind::ObjectLost)

@@ -12,7 +12,8 @@ use crate::{Error, Result};
 /// A type that a [`Value`] converts to, without copying an array.
 ///
 /// These are the [`Element`] types, `String`, `Option<String>` and `Option<PathBuf>`, a `Vec` of
-/// any of them, and ndarray's arrays. Bytes that are not UTF-8 become U+FFFD in a `String`.
+/// any of them, and ndarray's arrays. A type with `#[derive(Data)]` is one too, and so is a `Vec` of
+/// it, or any type in a [`Serde`](crate::Serde). Bytes that are not UTF-8 become U+FFFD in a `String`.
 /// A column-major matrix converts only to an array of its own rank, which is column-major too.
 pub trait FromValue: Sized {
     #[doc(hidden)]
@@ -31,8 +32,20 @@ impl<T: Element> FromValue for T {
     }
 }
 
-impl<T: Element> FromValue for Vec<T> {
+/// A type whose `Vec` is [`FromValue`].
+pub trait ListItem: Sized {
+    /// Converts the value to a list of them.
+    fn list(value: Value) -> Result<Vec<Self>>;
+}
+
+impl<T: ListItem> FromValue for Vec<T> {
     fn from_value(value: Value) -> Result<Self> {
+        T::list(value)
+    }
+}
+
+impl<T: Element> ListItem for T {
+    fn list(value: Value) -> Result<Vec<T>> {
         value.refuse_columns()?;
         match value.0 {
             Repr::Array { number, buffer, .. } if number == T::NUMBER => {
@@ -72,8 +85,8 @@ pub(crate) fn dimension<D: Dimension>(shape: &[usize]) -> Result<D> {
     })
 }
 
-impl FromValue for Vec<Option<String>> {
-    fn from_value(value: Value) -> Result<Self> {
+impl ListItem for Option<String> {
+    fn list(value: Value) -> Result<Vec<Self>> {
         let Repr::Strings(texts) = value.0 else {
             return Err(value.mismatch("string"));
         };
@@ -85,15 +98,15 @@ impl FromValue for Vec<Option<String>> {
     }
 }
 
-impl FromValue for Vec<String> {
-    fn from_value(value: Value) -> Result<Self> {
-        let texts: Option<Self> = value.get::<Vec<Option<String>>>()?.into_iter().collect();
+impl ListItem for String {
+    fn list(value: Value) -> Result<Vec<Self>> {
+        let texts: Option<_> = value.get::<Vec<Option<String>>>()?.into_iter().collect();
         texts.ok_or_else(|| Error::argument("expected text, but got NULL"))
     }
 }
 
-impl FromValue for Vec<Option<PathBuf>> {
-    fn from_value(value: Value) -> Result<Self> {
+impl ListItem for Option<PathBuf> {
+    fn list(value: Value) -> Result<Vec<Self>> {
         match value.0 {
             Repr::Files(paths) => Ok(paths),
             _ => Err(value.mismatch("filename")),

@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, DataMut, Dimension};
+use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, ArrayViewMut, DataMut, Dimension};
 
 use super::{Arg, Data, Element, FromValue, Repr, Value, View};
 use crate::Error;
@@ -24,6 +24,10 @@ use sealed::{Item, Seal, Sealed};
     note = "pass a reference to a slice, `Vec` or ndarray array whose elements are exactly `{T}`"
 )]
 pub trait Input<'i, T>: Sealed<T> {
+    /// How many dimensions an array of this type has, if the type says.
+    #[doc(hidden)]
+    const RANK: Option<usize> = None;
+
     #[doc(hidden)]
     fn into_arg(self) -> Arg<'i, 'static>;
 }
@@ -37,6 +41,9 @@ pub trait Input<'i, T>: Sealed<T> {
     note = "pass `&mut` of a slice, `Vec` or ndarray array whose elements are exactly `{T}`"
 )]
 pub trait InOut<'o, T>: Sealed<T> {
+    #[doc(hidden)]
+    const RANK: Option<usize> = None;
+
     #[doc(hidden)]
     fn into_arg(self) -> Arg<'static, 'o>;
 }
@@ -61,9 +68,11 @@ pub(crate) mod sealed {
 }
 
 macro_rules! inputs {
-    ($($element:ty: [$($generics:tt)*] $from:ty => |$this:ident| $arg:expr;)*) => {$(
+    ($($element:ty: [$($generics:tt)*] $from:ty $(, $rank:expr)? => |$this:ident| $arg:expr;)*) => {$(
         impl<'i, $($generics)*> Sealed<$element> for $from {}
         impl<'i, $($generics)*> Input<'i, $element> for $from {
+            $(const RANK: Option<usize> = $rank;)?
+
             fn into_arg(self) -> Arg<'i, 'static> {
                 let $this = self;
                 $arg
@@ -73,9 +82,11 @@ macro_rules! inputs {
 }
 
 macro_rules! places {
-    ($($element:ty: [$($generics:tt)*] $from:ty => |$this:ident| $arg:expr;)*) => {$(
+    ($($element:ty: [$($generics:tt)*] $from:ty $(, $rank:expr)? => |$this:ident| $arg:expr;)*) => {$(
         impl<'o, $($generics)*> Sealed<$element> for $from {}
         impl<'o, $($generics)*> InOut<'o, $element> for $from {
+            $(const RANK: Option<usize> = $rank;)?
+
             fn into_arg(self) -> Arg<'static, 'o> {
                 let $this = self;
                 $arg
@@ -87,15 +98,17 @@ macro_rules! places {
 inputs! {
     T: [T: Element] T => |one| Value::from(one).into();
     T: [T: Element] &T => |one| Value::from(*one).into();
-    T: [T: Element] &'i [T] => |slice| Arg::borrowed(View::of_slice(slice));
-    T: [T: Element] &'i Vec<T> => |vec| Arg::borrowed(View::of_slice(vec));
-    T: [T: Element, const N: usize] &'i [T; N] => |array| Arg::borrowed(View::of_slice(array));
-    T: [T: Element] Vec<T> => |vec| Value::from(vec).into();
-    T: [T: Element, const N: usize] [T; N] => |array| Value::from(array.to_vec()).into();
-    T: [T: Element, D: Dimension] ArrayView<'i, T, D> => |view| Arg::borrowed(View::of_array(&view));
-    T: [T: Element, S: ndarray::Data<Elem = T>, D: Dimension] &'i ArrayBase<S, D>
+    T: [T: Element] &'i [T], Some(1) => |slice| Arg::borrowed(View::of_slice(slice));
+    T: [T: Element] &'i Vec<T>, Some(1) => |vec| Arg::borrowed(View::of_slice(vec));
+    T: [T: Element, const N: usize] &'i [T; N], Some(1) => |array| Arg::borrowed(View::of_slice(array));
+    T: [T: Element] Vec<T>, Some(1) => |vec| Value::from(vec).into();
+    T: [T: Element, const N: usize] [T; N], Some(1) => |array| Value::from(array.to_vec()).into();
+    T: [T: Element, D: Dimension] ArrayView<'i, T, D>, D::NDIM => |view| Arg::borrowed(View::of_array(&view));
+    T: [T: Element, D: Dimension] &'i ArrayRef<T, D>, D::NDIM
         => |array| Arg::borrowed(View::of_array(&array.view()));
-    T: [T: Element, D: Dimension] Array<T, D> => |array| {
+    T: [T: Element, S: ndarray::Data<Elem = T>, D: Dimension] &'i ArrayBase<S, D>, D::NDIM
+        => |array| Arg::borrowed(View::of_array(&array.view()));
+    T: [T: Element, D: Dimension] Array<T, D>, D::NDIM => |array| {
         let (view, buffer) = View::of_owned(array);
         Arg::new(Data::View(view, Some(buffer)))
     };
@@ -103,11 +116,13 @@ inputs! {
 
 places! {
     T: [T: Element] &'o mut T => |one| Arg::borrowed(View::of_slice_mut(std::slice::from_mut(one)));
-    T: [T: Element] &'o mut [T] => |slice| Arg::borrowed(View::of_slice_mut(slice));
-    T: [T: Element] &'o mut Vec<T> => |vec| Arg::borrowed(View::of_slice_mut(vec));
-    T: [T: Element, const N: usize] &'o mut [T; N] => |array| Arg::borrowed(View::of_slice_mut(array));
-    T: [T: Element, D: Dimension] ArrayViewMut<'o, T, D> => |view| Arg::borrowed(View::of_array_mut(view));
-    T: [T: Element, S: DataMut<Elem = T>, D: Dimension] &'o mut ArrayBase<S, D>
+    T: [T: Element] &'o mut [T], Some(1) => |slice| Arg::borrowed(View::of_slice_mut(slice));
+    T: [T: Element] &'o mut Vec<T>, Some(1) => |vec| Arg::borrowed(View::of_slice_mut(vec));
+    T: [T: Element, const N: usize] &'o mut [T; N], Some(1) => |array| Arg::borrowed(View::of_slice_mut(array));
+    T: [T: Element, D: Dimension] ArrayViewMut<'o, T, D>, D::NDIM => |view| Arg::borrowed(View::of_array_mut(view));
+    T: [T: Element, D: Dimension] &'o mut ArrayRef<T, D>, D::NDIM
+        => |array| Arg::borrowed(View::of_array_mut(array.view_mut()));
+    T: [T: Element, S: DataMut<Elem = T>, D: Dimension] &'o mut ArrayBase<S, D>, D::NDIM
         => |array| Arg::borrowed(View::of_array_mut(array.view_mut()));
     String: [] &'o mut String => |one| texts_in_place(std::slice::from_mut(one));
     String: [] &'o mut Option<String> => |one| texts_in_place(std::slice::from_mut(one));

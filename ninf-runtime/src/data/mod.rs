@@ -3,6 +3,7 @@
 mod arg;
 mod buffer;
 mod convert;
+mod debug;
 mod element;
 mod input;
 mod letter;
@@ -18,7 +19,7 @@ mod view;
 pub use arg::Arg;
 pub(crate) use arg::{Data, HandleArg, Store};
 pub(crate) use buffer::{Buffer, BufferCache};
-pub use convert::FromValue;
+pub use convert::{FromValue, ListItem};
 pub(crate) use convert::{dimension, shape_in_order};
 pub use element::Element;
 pub(crate) use element::Scalar;

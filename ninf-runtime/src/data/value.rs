@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// A matrix that is declared as `a(m, n)` comes [column-major](Self::order). It converts to an
 /// ndarray array, but it is a slice or a `Vec` only after [`into_flat`](Self::into_flat), so that
 /// nothing takes its columns for rows.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Value(pub(crate) Repr);
 
 /// Strings as C has them: any bytes, or NULL.

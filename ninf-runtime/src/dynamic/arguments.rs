@@ -8,8 +8,8 @@ use crate::{Arg, DataHandle, Error, Result, Routine, Value};
 
 /// The arguments of one call, which may be given in any order.
 ///
-/// [`finish`](Self::finish) gives the list that [`Routine::remote`] takes. OUT and WORK parameters
-/// and callbacks need no argument, and neither does a size that only one value fits.
+/// [`finish`](Self::finish) gives the list that [`Routine::remote`] takes. OUT and WORK parameters,
+/// callbacks and optional parameters need no argument, and neither does a size that only one value fits.
 #[derive(Debug)]
 pub struct Arguments<'r, 'i, 'o> {
     routine: &'r Routine,
@@ -30,6 +30,20 @@ impl<'r, 'i, 'o> Arguments<'r, 'i, 'o> {
             args: Vec::from_iter(routine.method().params.iter().map(|_| Arg::none())),
             shapes: Vec::new(),
             handles: Vec::new(),
+        }
+    }
+
+    /// The arguments of a stub, which has one for each parameter.
+    pub(crate) fn of(routine: &'r Routine, args: Vec<Arg<'i, 'o>>) -> Self {
+        let handle = |(at, arg): (usize, &Arg<'_, '_>)| match &arg.data {
+            Data::Handle(passed) => Some((at, passed.to_handle())),
+            _ => None,
+        };
+        Self {
+            routine,
+            handles: args.iter().enumerate().filter_map(handle).collect(),
+            args,
+            shapes: Vec::new(),
         }
     }
 
@@ -153,7 +167,8 @@ impl<'r, 'i, 'o> Arguments<'r, 'i, 'o> {
     }
 
     fn missing(&self) -> impl Iterator<Item = usize> {
-        (0..self.args.len()).filter(|&at| !self.is_given(at) && takes_value(&self.params()[at]))
+        let is_needed = |param| takes_value(param) && !param.is_optional;
+        (0..self.args.len()).filter(move |&at| !self.is_given(at) && is_needed(&self.params()[at]))
     }
 
     /// An argument's shape, if it is known without a wait.

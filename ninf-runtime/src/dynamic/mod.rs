@@ -11,8 +11,9 @@
 //!     x[..n as usize].iter().map(|x| x * x).sum::<f64>().sqrt()
 //! }
 //!
-//! fn main() -> ninf_runtime::Result<()> {
-//!     let handle = ninf_runtime::init()?.site("local")?.handle()?;
+//! #[ninf_runtime::main]
+//! fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
+//!     let handle = client.site("local")?.handle()?;
 //!     let (entry, method) = dynamic::find(handle.interface()?, "norm")?;
 //!     let routine = Routine::new(entry, method);
 //!

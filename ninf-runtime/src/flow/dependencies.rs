@@ -114,6 +114,12 @@ impl PendingDependencies {
         self.cells.iter().filter_map(|it| it.1.as_ref())
     }
 
+    /// Whether [`choose_site`](Self::choose_site) may fetch data.
+    pub fn may_fetch(&self, sites: &[String]) -> bool {
+        let is_elsewhere = |site: String| sites.iter().any(|it| *it != site);
+        (self.inputs()).any(|it| it.only_site().is_some_and(is_elsewhere))
+    }
+
     /// Returns the site whose files the call reads. Files on other sites are fetched now.
     pub fn choose_site(&self, sites: &[String]) -> Result<Option<String>> {
         let mut chosen = None;

@@ -32,8 +32,9 @@ use crate::{Arg, Element, Error, ErrorKind, Input, Result, Site, Value, lock};
 ///     x.iter_mut().for_each(|x| *x *= 2.0);
 /// }
 ///
-/// fn main() -> ninf_runtime::Result<()> {
-///     let pool = ninf_runtime::init()?.site("local")?.pool(2)?;
+/// #[ninf_runtime::main]
+/// fn main(client: ninf_runtime::Client) -> ninf_runtime::Result<()> {
+///     let pool = client.site("local")?.pool(2)?;
 ///     let mut x = DataHandle::new(vec![1.0; 1000])?;
 ///     for _ in 0..10 {
 ///         double::remote(&pool, &mut x).defer()?;
@@ -115,6 +116,10 @@ impl HandleArg {
     pub(super) fn cell(&self) -> Arc<Mutex<Cell>> {
         let cell = self.state.clone().downcast();
         cell.expect("only a data handle makes this argument")
+    }
+
+    pub(crate) fn to_handle(&self) -> DataHandle<Value> {
+        DataHandle::sharing(self.cell())
     }
 }
 

@@ -182,7 +182,7 @@ impl RemoteStore {
     /// Takes the answer out of a store operation's outcome.
     pub fn answer(outcome: Result<Outcome>) -> Result<Buffer> {
         match outcome? {
-            Outcome::Bytes(bytes) => Ok(bytes),
+            Outcome::Bytes(bytes, _) => Ok(bytes),
             Outcome::Returned(_) => Err(Error::protocol("a store operation has no answer")),
         }
     }

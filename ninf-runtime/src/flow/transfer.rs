@@ -1,9 +1,10 @@
 //! Waiting for data, fetching it, and writing it to files. These run on the caller's thread.
 
+use std::future::poll_fn;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use ninf_model::Order;
@@ -15,13 +16,14 @@ use super::{
 };
 use crate::client::Worker;
 use crate::client::interrupt::{self, thread_waker};
+use crate::client::offload::offload;
 use crate::data::Buffer;
 use crate::os::files::file_error;
 use crate::pool::is_loss;
 use crate::store::file::{self, Draft, FileSpec, Stamp};
 use crate::store::request::{self, Key, StoreOperation};
 use crate::store::{Form, Kind};
-use crate::{Error, ErrorKind, FromValue, Result, Site, lock};
+use crate::{Error, ErrorKind, FromValue, Result, Site, Value, lock};
 
 /// The most that is fetched in one reply.
 const PIECE: u64 = 32 << 20;
@@ -39,20 +41,30 @@ impl<T> DataHandle<T> {
         self.settled().map(drop)
     }
 
-    /// Waits for the data, and gives a copy: a `Vec`, an ndarray array, one number, a `String` or,
-    /// for a type of your own, a [`Serde`](crate::Serde). A file gives its bytes.
+    /// As [`wait`](Self::wait), for async code.
+    pub async fn wait_async(&self) -> Result<()> {
+        self.attended()?.0.ready().await
+    }
+
+    /// As [`fetch`](Self::fetch), for async code.
+    pub async fn fetch_async<R: FromValue>(&self) -> Result<R> {
+        let (want, keeper) = self.attended()?;
+        want.ready().await?;
+        let fetch = move || {
+            let _keeper = keeper;
+            want.fetch_value()
+        };
+        offload(fetch).await?.get()
+    }
+
+    /// Waits for the data, and gives a copy: a `Vec`, an ndarray array, one number, a `String` or
+    /// a type of your own. A file gives its bytes.
     ///
     /// A result that is declared as `a(m, n)` comes column-major, as from an ordinary call. All
     /// other arrays come row-major.
     pub fn fetch<R: FromValue>(&self) -> Result<R> {
         let (want, _keeper) = self.settled()?;
-        let (form, buffer) = want.fetch()?;
-        let order = if want.is_result {
-            form.order
-        } else {
-            Order::RowMajor
-        };
-        form.join(buffer)?.into_order(order)?.get()
+        want.fetch_value()?.get()
     }
 
     /// Fetches the data into a local file. Numbers are written in the `.npy` format if the name
@@ -121,6 +133,12 @@ impl<T> DataHandle<T> {
     }
 
     fn settled(&self) -> Result<(Want, Option<Keeper>)> {
+        let (want, keeper) = self.attended()?;
+        want.wait().map(|()| (want, keeper))
+    }
+
+    /// Gives the present value, and has its pool get on with making that.
+    fn attended(&self) -> Result<(Want, Option<Keeper>)> {
         let cell = lock(&self.cell);
         let (want, keeper) = (cell.want()?, cell.keeper.clone());
         drop(cell);
@@ -129,11 +147,32 @@ impl<T> DataHandle<T> {
             engine.refuse_nesting()?;
             engine.attend();
         }
-        want.wait().map(|()| (want, keeper))
+        Ok((want, keeper))
     }
 }
 
 impl Datum {
+    async fn ready(&self) -> Result<()> {
+        poll_fn(|context| match self.readiness() {
+            (Readiness::Ready(_), _) => Poll::Ready(Ok(())),
+            (Readiness::Failed(error), _) => Poll::Ready(Err(error.collected())),
+            (Readiness::Pending(_), seen) => {
+                self.watch(seen, Waiter::Wake(context.waker().clone()));
+                Poll::Pending
+            }
+        })
+        .await
+    }
+
+    fn fetch_value(self: &Arc<Self>) -> Result<Value> {
+        let (form, buffer) = self.fetch()?;
+        let order = match self.is_result {
+            true => form.order,
+            false => Order::RowMajor,
+        };
+        form.join(buffer)?.into_order(order)
+    }
+
     fn wait(&self) -> Result<()> {
         loop {
             match self.readiness() {

@@ -78,6 +78,7 @@ pub(super) fn play(script: &[u8]) {
     let scratch = Scratch::Private(FOLDER.clone());
     let interval = client.longest_interval();
     let terms = Terms {
+        log_level: 0,
         compress: false,
         shared: false,
         max_size: MAX_SIZE,

@@ -31,6 +31,10 @@ pub struct HandleAttributes {
     pub subject: Option<String>,
     /// The time limit on the worker's connecting, queues included. `Duration::MAX` is none.
     pub start_timeout: Option<Duration>,
+    /// The time limit on each call, from when its turn has come. `Duration::MAX` is none.
+    pub execution_timeout: Option<Duration>,
+    /// How long the worker may be silent. `Duration::MAX` is for ever.
+    pub heartbeat_timeout: Option<Duration>,
     /// How long a destruct waits for the worker. `Duration::MAX` is for ever.
     pub stop_timeout: Option<Duration>,
     /// The mode of the handle's asynchronous calls.

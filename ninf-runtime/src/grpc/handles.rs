@@ -2,7 +2,7 @@
 
 use super::worker::{self, HandleId, HandleKind};
 use super::{HandleAttributes, Result, SessionId};
-use crate::Routine;
+use crate::{Routine, Timeouts};
 
 /// Names one worker and the function that it is called for.
 ///
@@ -21,12 +21,22 @@ impl FunctionHandle {
     pub fn routine(self) -> Result<Routine> {
         worker::find(self.0)?.routine(None, None)
     }
+
+    /// Lays these time limits over the handle's own, as [`Handle::set_timeouts`](crate::Handle::set_timeouts) does.
+    pub fn set_timeouts(self, timeouts: Timeouts) -> Result<()> {
+        worker::find(self.0).map(|it| it.set_timeouts(timeouts))
+    }
 }
 
 impl ObjectHandle {
     /// A method's signature. If the worker is another program, the first use waits to ask it.
     pub fn routine(self, method: &str) -> Result<Routine> {
         worker::find(self.0)?.routine(Some(method), None)
+    }
+
+    /// Lays these time limits over the handle's own, as [`Handle::set_timeouts`](crate::Handle::set_timeouts) does.
+    pub fn set_timeouts(self, timeouts: Timeouts) -> Result<()> {
+        worker::find(self.0).map(|it| it.set_timeouts(timeouts))
     }
 }
 

@@ -319,7 +319,7 @@ impl<'o> SessionGuard<'o> {
                 self.retire(progress);
                 Ok(values)
             }
-            Ok(Outcome::Bytes(_)) => {
+            Ok(Outcome::Bytes(..)) => {
                 let message = format!(
                     "{}: it returned an error of its own; its typed stub can read that",
                     self.started_call().routine()

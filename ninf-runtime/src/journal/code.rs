@@ -67,7 +67,7 @@ fn ask_a_worker(site: &Site) -> Result<Option<Digest>> {
     match WorkerCall::again(&worker.connection, &routine, call, None, None, None)?
         .wait(&mut |_, _| Ok(()))
     {
-        Ok(Outcome::Bytes(answer)) => Ok(answer.bytes().try_into().ok().map(Digest)),
+        Ok(Outcome::Bytes(answer, _)) => Ok(answer.bytes().try_into().ok().map(Digest)),
         Err(error) if error.kind() != ErrorKind::Protocol => Err(error),
         _ => Ok(None),
     }

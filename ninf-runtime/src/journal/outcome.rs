@@ -49,7 +49,7 @@ pub(super) fn write(out: &mut Vec<u8>, files: &[Digest], outcome: &Outcome) {
             out.push(RETURNED);
             values.iter().for_each(|value| write_value(out, &value.0));
         }
-        Outcome::Bytes(buffer) => {
+        Outcome::Bytes(buffer, _) => {
             out.push(RAISED);
             write_block(out, Some(buffer.bytes()));
         }
@@ -126,7 +126,7 @@ pub(super) fn read(body: &[u8]) -> Result<Stored, Fault> {
             }
             Outcome::Returned(values)
         }
-        RAISED => Outcome::Bytes(body.buffer(U8)?),
+        RAISED => Outcome::Bytes(body.buffer(U8)?, None),
         _ => return Err(Fault::Malformed),
     };
     let stored = Stored { outcome, files };

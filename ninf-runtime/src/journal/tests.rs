@@ -46,7 +46,7 @@ fn files(task: u64) -> Vec<Digest> {
 fn outcome(index: u64) -> Outcome {
     Outcome::Returned(match index {
         0 => vec![Value::default(), (-1.5).into(), true.into()],
-        1 => return Outcome::Bytes(Buffer::from_vec(b"diverged".to_vec())),
+        1 => return Outcome::Bytes(Buffer::from_vec(b"diverged".to_vec()), None),
         2 => vec![
             Value(Repr::Array {
                 order: ninf_model::Order::RowMajor,
@@ -74,7 +74,7 @@ fn show(outcome: Outcome) -> String {
     };
     match outcome {
         Outcome::Returned(values) => values.iter().map(value).collect(),
-        Outcome::Bytes(buffer) => format!("raised {:?}", buffer.bytes()),
+        Outcome::Bytes(buffer, _) => format!("raised {:?}", buffer.bytes()),
     }
 }
 

@@ -73,6 +73,10 @@ impl Activation {
         workspace: &Workspace,
     ) -> Result<Value> {
         match param.ty {
+            _ if reader.is_absent(param)? => Ok(Value::default()),
+            Type::Number(number) if param.shape == Shape::Scalar => {
+                Ok(Value(Repr::Scalar(reader.scalar(number)?)))
+            }
             Type::Number(number) => {
                 let (layout, block) = reader.array(param, number, layout)?;
                 reader.own_array(number, layout, block, &workspace.cache)

@@ -39,7 +39,7 @@ const NULL_STRING: u64 = u64::MAX;
 
 /// The byte before each value, which says how it travels.
 mod encoding {
-    /// A NULL file name.
+    /// A NULL file name, or an optional parameter that has no value.
     pub const NULL: u8 = 0;
     /// A length and the bytes.
     pub const INLINE: u8 = 1;
@@ -55,6 +55,8 @@ mod encoding {
     pub const FILE: u8 = 6;
     /// An OUT file that the routine left as it was given.
     pub const UNWRITTEN: u8 = 7;
+    /// An optional parameter's value follows.
+    pub const SOME: u8 = 8;
 }
 
 /// Where a callee keeps the values of its calls.
@@ -172,7 +174,9 @@ pub(crate) fn is_extension(text: &[u8]) -> bool {
 /// The type of a parameter that goes in the first part of a request.
 fn leading_scalar(param: &Param) -> Option<Number> {
     match (&param.ty, &param.shape) {
-        (Type::Number(number), Shape::Scalar) if param.mode.is_sent() => Some(*number),
+        (Type::Number(number), Shape::Scalar) if param.mode.is_sent() && !param.is_optional => {
+            Some(*number)
+        }
         _ => None,
     }
 }

@@ -68,6 +68,19 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Whether the parameter is an optional one that has no value.
+    #[inline]
+    pub fn is_absent(&mut self, param: &Param) -> Result<bool> {
+        if !param.is_optional {
+            return Ok(false);
+        }
+        match self.take(1)?[0] {
+            encoding::NULL => Ok(true),
+            encoding::SOME => Ok(false),
+            _ => Err(malformed()),
+        }
+    }
+
     pub fn scalar(&mut self, number: Number) -> Result<Scalar> {
         self.expect(encoding::SCALAR)?;
         Ok(Scalar::from_bytes(number, self.take(number.size())?))

@@ -77,6 +77,13 @@ impl<'a> Writer<'a> {
 
     /// Writes any value. What `data` owns moves into the message; a caller's view stays.
     pub fn value(&mut self, param: &Param, layout: Option<&Layout>, data: &mut Data) -> Result<()> {
+        if param.is_optional {
+            if matches!(data, Data::Value(value) if value.is_none()) {
+                self.0.head.push(encoding::NULL);
+                return Ok(());
+            }
+            self.0.head.push(encoding::SOME);
+        }
         match (&param.ty, data) {
             (Type::Number(number), data) if param.shape == Shape::Scalar => {
                 self.scalar(*number, data).map(drop)

@@ -208,6 +208,23 @@ impl MarshalledCall {
     }
 }
 
+impl Engine {
+    /// Returns the fetches for which [`MarshalledCall::new`] would wait, if it may wait for any.
+    pub fn fetches(
+        self: &Arc<Self>,
+        draft: &Draft<'_, '_>,
+    ) -> Option<impl FnOnce() -> Result<()> + Send + use<>> {
+        let pending = PendingDependencies::new(draft.routine.method(), &draft.args).ok()?;
+        let is_setup =
+            draft.options.hints.is_setup || draft.routine.method().role == Role::Constructor;
+        let (is_setup, sites) = (is_setup && !self.is_ordered, self.limits().1.clone());
+        (is_setup || pending.may_fetch(&sites)).then_some(move || match is_setup {
+            true => pending.secure(&sites),
+            false => pending.choose_site(&sites).map(drop),
+        })
+    }
+}
+
 impl Delivery<'_> {
     /// Writes results to the caller's memory, which must be on loan.
     pub fn deliver(&mut self, outcome: Result<Outcome>, stats: Stats) -> Result<Outcome> {

@@ -305,7 +305,7 @@ impl State {
         if self.members[id].host.is_none() {
             self.welcome(id)?;
         }
-        if let Outcome::Bytes(description) = outcome {
+        if let Outcome::Bytes(description, _) = outcome {
             crate::lock(&self.labels).learn(self.members[id].site, description.bytes());
         }
         Ok(())

@@ -80,7 +80,7 @@ impl Resume {
 
         let fits = |outcome: &Outcome| match outcome {
             Outcome::Returned(values) => marshalled.plan.fits(marshalled.routine.method(), values),
-            Outcome::Bytes(_) => true,
+            Outcome::Bytes(..) => true,
         };
         self.journal.check(&marshalled.routine, &self.options)?;
         let (stored, is_indexed) = match self.journal.find(key, fits)? {
@@ -97,7 +97,7 @@ impl Resume {
         };
         if let Some(stored) = stored
             && match stored.outcome {
-                Outcome::Bytes(_) => true,
+                Outcome::Bytes(..) => true,
                 Outcome::Returned(_) if is_indexed => files.iter().all(|path| path.exists()),
                 Outcome::Returned(_) => digests(&files)? == stored.files,
             }

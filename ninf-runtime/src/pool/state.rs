@@ -216,6 +216,8 @@ impl State {
     pub fn wake_sleepers(&mut self) {
         if std::mem::take(&mut self.has_results) {
             self.sleepers.iter().for_each(Thread::unpark);
+            let streams = self.sweeps.iter_mut().filter_map(|it| it.1.waker.take());
+            self.wakers.extend(streams);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A `map` as the pool sees it: its tasks are fed in batches, and their outcomes are collected.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::Engine;
@@ -25,6 +26,8 @@ pub(super) struct Sweep {
     pub has_more: bool,
     /// The error that ends the whole map.
     pub fault: Option<Error>,
+    /// The task of a stream that waits for an outcome.
+    pub waker: Option<Waker>,
 }
 
 /// What has happened to a sweep since its last turn.
@@ -44,10 +47,20 @@ impl Engine {
 
     /// Does the pool's work, and sleeps a little if that brings no outcome and no need for tasks.
     /// `running` of the map's tasks have not been collected, and it has room for `affordable`.
-    pub fn turn(&self, key: usize, running: usize, affordable: Option<usize>) -> Result<Turn> {
+    /// With a `waker` it does not sleep, and that is woken by the next outcome.
+    pub fn turn(
+        &self,
+        key: usize,
+        running: usize,
+        affordable: Option<usize>,
+        waker: Option<&Waker>,
+    ) -> Result<Turn> {
         let (mut state, mut has_slept) = (self.lock(), false);
         let wanted = loop {
-            state.drive_briskly();
+            match waker {
+                Some(_) => state.drive(),
+                None => state.drive_briskly(),
+            }
             let (schedule, most) = (&state.schedule, state.options.config.most);
             // This is enough to refill every worker, and for the scheduler to see the end coming.
             let ahead = (8 * most).max(64).max(schedule.in_flight());
@@ -59,6 +72,10 @@ impl Engine {
             }
             let sweep = &state.sweeps[key];
             if !sweep.ended.is_empty() || sweep.fault.is_some() || has_slept {
+                break 0;
+            }
+            if waker.is_some() {
+                state.sweeps[key].waker = waker.cloned();
                 break 0;
             }
             state.check_cycle()?;

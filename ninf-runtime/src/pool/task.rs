@@ -177,9 +177,10 @@ impl State {
         if task.flow.is_some() || matches!(task.owner, Some(Owner::Deferred(_))) {
             failure = match &outcome {
                 Ok(Outcome::Returned(_)) => None,
-                Ok(Outcome::Bytes(raised)) => {
+                Ok(Outcome::Bytes(raised, origin)) => {
                     let why = format!("the routine failed: {}", split_raised(raised.bytes()).0);
-                    Some(Error::new(ErrorKind::Routine, why).within(&task.marshalled.routine))
+                    let error = Error::new(ErrorKind::Routine, why).at(origin.clone());
+                    Some(blame(&task.marshalled.routine, error))
                 }
                 Err(error) => Some(error.clone()),
             };

@@ -131,14 +131,21 @@
 //! # fn main() {}
 //! ```
 //!
+//! A stub whose sizes follow from its arrays also has a form `_auto`, which passes its arguments
+//! through [`infer_sizes`]. One with callbacks has a form `_async`, which is a loop over [`AsyncCallbacks`].
+//!
 //! ndarray and the complex types are at `ninf_runtime::ndarray` and `ninf_runtime::Complex64`.
 //! A function's name is taken by its enum, so imports must not clash with users' names.
 
 mod bind;
 pub mod plain;
+mod start;
 
 pub use bind::{BindIn, BindMut};
 
+pub use start::{start, start_test};
+
+pub use crate::call::AsyncCallbacks;
 pub use crate::data::Value;
 pub use crate::worker::{Fault, Glue, Module, NativeModule, Offer, Served, State, register};
 pub use crate::{__ninf_link as link, __ninf_serve as serve};
@@ -173,10 +180,29 @@ pub fn callback<R>(
     extract: fn(&mut [Value]) -> Result<R>,
 ) -> R {
     let answer = crate::worker::call_back(param, |_| Ok(args));
-    match answer.and_then(|mut values| extract(&mut values)) {
-        Ok(result) => result,
-        Err(error) => std::panic::resume_unwind(Box::new(Fault::from(error))),
+    (answer.and_then(|mut values| extract(&mut values))).unwrap_or_else(|error| unwind(error))
+}
+
+/// Ends the running call with this error.
+fn unwind(error: Error) -> ! {
+    std::panic::resume_unwind(Box::new(Fault::from(error)))
+}
+
+/// Whether an array of the `given` rank can be one that is declared with so many sizes.
+pub const fn fits_rank(given: Option<usize>, sizes: usize) -> bool {
+    match given {
+        Some(given) => given <= 1 || sizes <= 1 || given == sizes,
+        None => true,
     }
+}
+
+/// Fills in the sizes that were left out, which follow from the arrays' shapes.
+pub fn infer_sizes<'i, 'o>(routine: &Routine, args: Vec<Arg<'i, 'o>>) -> Vec<Arg<'i, 'o>> {
+    let count = args.len();
+    // A stub cannot fail, so its call does.
+    (crate::dynamic::Arguments::of(routine, args).finish()).unwrap_or_else(|error| {
+        Vec::from_iter((0..count).map(|_| Arg::encoded(Err(error.clone()))))
+    })
 }
 
 /// An IN scalar.

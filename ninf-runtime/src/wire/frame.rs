@@ -51,22 +51,27 @@ pub(crate) enum Kind {
     Recall,
     /// The load average of the worker's host, as the bits of an `f64`.
     Load,
+    /// A message with one of the worker's `log` or `tracing` events. It belongs to no call.
+    Log,
     /// Any kind from 128 up: a signal with no body that may be ignored. A later release can
     /// add one and still talk to this one.
     Optional = 128,
 }
 
 impl Kind {
-    const ALL: [Self; 20] = {
+    const ALL: [Self; 21] = {
         use Kind::*;
         [
             Hello, Challenge, Proof, Welcome, Call, Reply, Ask, Answer, Data, Abandon, Cancel, Ack,
-            Close, Ping, Pong, Memory, Received, Resume, Recall, Load,
+            Close, Ping, Pong, Memory, Received, Resume, Recall, Load, Log,
         ]
     };
 
     pub(super) fn is_message(self) -> bool {
-        matches!(self, Self::Call | Self::Reply | Self::Ask | Self::Answer)
+        matches!(
+            self,
+            Self::Call | Self::Reply | Self::Ask | Self::Answer | Self::Log
+        )
     }
 }
 

@@ -62,6 +62,9 @@ pub(crate) struct Terms {
     pub silence: Option<Duration>,
     /// How long to try to get a lost connection back, if at all.
     pub reconnect: Option<Duration>,
+    /// The most verbose [level](super::record::LEVELS) of events to send, from 1. With 0 none are sent.
+    #[serde(default)]
+    pub log_level: u8,
 }
 
 /// The client shows first that it knows the secret, so that a worker which is trying several

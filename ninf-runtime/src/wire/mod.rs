@@ -12,6 +12,7 @@ mod inbox;
 mod label;
 mod outbox;
 mod payload;
+pub(crate) mod record;
 #[cfg(test)]
 pub(crate) mod tests;
 

@@ -9,6 +9,7 @@ use ninf_model::{Backend, Interface};
 use super::isolation::{Isolation, Place, Runner};
 use super::join::Invitation;
 use super::mpi::Ranks;
+use super::object::Life;
 use super::registry::{Code, CompiledMethod};
 use super::{Fault, Offered, Registry, Served, Service, backtrace, native};
 use crate::wire::Label;
@@ -23,7 +24,7 @@ pub(crate) fn own_interface() -> &'static Interface {
 }
 
 /// Serves the linked routines. A worker that a pool has started is given that pool's `run`.
-pub(super) fn start(invitation: Invitation, run: Option<u64>) -> ! {
+pub(super) fn start(invitation: Invitation, run: Option<u64>, life: Life) -> ! {
     os::line_buffer_c_output();
     os::watch_for_forks();
     let report = std::panic::take_hook();
@@ -46,7 +47,7 @@ pub(super) fn start(invitation: Invitation, run: Option<u64>) -> ! {
     };
     let (registry, state) = (Registry::get(), State::default());
     let catalog = registry.for_handle(&mut joined.entry);
-    super::serve(joined, catalog, |scratch| Compiled {
+    super::serve(joined, catalog, life, |scratch| Compiled {
         methods: &registry.methods,
         runner: Runner { state, ranks },
         isolation: Isolation::new(run, scratch),

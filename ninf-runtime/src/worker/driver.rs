@@ -131,7 +131,28 @@ impl Driver {
     }
 
     pub fn hold(&self) -> Held<'_> {
-        let wire = lock(&self.wire);
+        self.holding(lock(&self.wire))
+    }
+
+    fn try_lock(&self) -> Option<MutexGuard<'_, Wire>> {
+        match self.wire.try_lock() {
+            Ok(wire) => Some(wire),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    /// Sends the waiting events now, so that a crash does not lose them. If another thread holds
+    /// the connection, they leave with its next message or heartbeat.
+    pub fn send_events(&self) {
+        if let Some(wire) = self.try_lock() {
+            (self.holding(wire)).drive_until(|machine| (!machine.is_backed_up()).then_some(()));
+        }
+    }
+
+    #[inline]
+    fn holding<'a>(&'a self, mut wire: MutexGuard<'a, Wire>) -> Held<'a> {
+        wire.queue_events();
         if self.is_alarm_for_routine.load(SeqCst) {
             let _setting = lock(&self.alarm_set);
             if self.is_alarm_for_routine.swap(false, SeqCst) {
@@ -194,11 +215,7 @@ impl Driver {
 
     /// Moves bytes unless another thread holds the connection, and says what to wait for.
     fn exchange(&self) -> Option<(Port, Wait)> {
-        let mut wire = match self.wire.try_lock() {
-            Ok(wire) => wire,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return None,
-        };
+        let mut wire = self.try_lock()?;
         wire.was_relieved = true;
         wire.receive();
         let now = Instant::now();
@@ -291,7 +308,17 @@ impl Wire {
         self.recover(result);
     }
 
+    #[inline]
+    fn queue_events(&mut self) {
+        if let Some(records) = super::events::take() {
+            records.into_iter().for_each(|it| self.machine.log(it));
+        }
+    }
+
     fn send(&mut self) {
+        if !self.machine.is_backed_up() {
+            self.queue_events();
+        }
         let result = self.link.send(&mut self.machine);
         self.recover(result);
     }

@@ -430,6 +430,20 @@ impl<D: Dispatch> StateMachine<D> {
         self.outbox.signal(Kind::Resume, self.last_seq);
     }
 
+    /// Queues one of the worker's encoded events.
+    pub fn log(&mut self, head: Vec<u8>) {
+        let message = Outgoing {
+            head,
+            ..Outgoing::default()
+        };
+        self.outbox.send(Kind::Log, 0, 0, message);
+    }
+
+    /// Whether the link is so far behind that events should wait.
+    pub fn is_backed_up(&self) -> bool {
+        self.outbox.unsent() >= 4 * crate::wire::CHUNK
+    }
+
     fn report_memory(&mut self) {
         if self.outbox.unsent() < crate::wire::CHUNK
             && let Some((bytes, load)) = (self.host.usage)()

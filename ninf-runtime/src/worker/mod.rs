@@ -10,6 +10,7 @@ mod contact;
 pub(crate) mod debugger;
 mod dial;
 mod driver;
+mod events;
 pub(crate) mod identity;
 mod isolation;
 mod join;
@@ -17,6 +18,7 @@ pub(crate) mod machine;
 mod module;
 mod mpi;
 mod native;
+mod object;
 mod registry;
 mod rejoin;
 mod service;
@@ -38,6 +40,7 @@ pub(crate) use join::UNREACHABLE;
 pub use module::{Module, register_native};
 pub(crate) use mpi::RANK_STOPPED;
 pub use native::NativeModule;
+pub(crate) use object::{RESTORE, RESTORE_VARIABLE, SAVE};
 pub(crate) use registry::Registry;
 pub use registry::{Glue, Offer, register};
 pub(crate) use service::Catalog;
@@ -47,6 +50,7 @@ pub(crate) use stubrc::CORE_VARIABLE;
 use self::driver::Driver;
 use self::join::{Invitation, Joined};
 use self::machine::{Next, Task};
+use self::object::Life;
 use self::service::{Offered, Service};
 use crate::marshal::{self, Signature};
 use crate::os::files::Scratch;
@@ -87,7 +91,8 @@ fn start(contact: &OsStr) -> ! {
     // A service may start threads, so the environment is changed first.
     let invitation = Invitation::take(contact).unwrap_or_else(|error| unreachable(error));
     let run = os::take_variable(POOL_VARIABLE).and_then(|it| it.to_str()?.parse().ok());
-    compiled::start(invitation, run)
+    let life = Life::new(os::take_variable(RESTORE_VARIABLE).is_some());
+    compiled::start(invitation, run, life)
 }
 
 /// Connects to the client. It gives `None` if the client no longer needs this worker.
@@ -105,11 +110,14 @@ fn unreachable(error: Error) -> ! {
 fn serve<S: Service>(
     mut joined: Joined,
     catalog: &'static Catalog,
+    mut life: Life,
     open: impl FnOnce(Arc<Scratch>) -> S,
 ) -> ! {
     let (entry, secret) = (joined.entry.take(), joined.rejoin.dialler.secret.clone());
+    let log_level = joined.rejoin.terms.log_level;
     let driver = DRIVER.get_or_init(|| Driver::new(joined, catalog));
     driver.start_supervisor();
+    events::forward(log_level);
 
     let (mut service, entry) = (open(driver.scratch.clone()), entry.as_deref());
     let special = |role| catalog.special(entry?, role);
@@ -121,7 +129,12 @@ fn serve<S: Service>(
             Next::Run(mut task) => {
                 drop(held);
                 let prepared = task.prepare(&driver.workspace).map_err(Fault::from);
-                let served = prepared.and_then(|()| run(&mut service, entry, &mut task, &store));
+                let routine = task.call.0.routine;
+                let run = || prepared.and_then(|()| run(&mut service, entry, &mut task, &store));
+                let served = match routine.kind() {
+                    EntryKind::Class if entry == Some(routine.entry()) => life.run(routine, run),
+                    _ => run(),
+                };
                 let reply = match served {
                     Ok(()) => task.into_reply(&driver.workspace),
                     Err(fault) => {
@@ -147,8 +160,11 @@ fn serve<S: Service>(
         }
     }
     drop(held);
-    run_special(&mut service, special(Role::Finalize));
+    if !life.is_finalized() {
+        run_special(&mut service, special(Role::Finalize));
+    }
     service.close();
+    driver.send_events();
     driver.clean_up();
     std::process::exit(0)
 }

@@ -3,6 +3,7 @@
 
 mod common;
 mod failures;
+mod objects;
 mod order;
 mod polling;
 mod pools;

@@ -65,6 +65,7 @@ pages! {
         given(r#"cp "$REPOSITORY"/examples/classic/* ."#);
     traces: "docs/traces.md", given(LINALG), given("ninf build linalg.idl");
     rust: "docs/rust.md", leaving_out(&["cargo add"]);
+    objects: "docs/objects.md";
     batch: "docs/batch.md";
     drmaa: "docs/drmaa.md";
     globus: "docs/globus.md";

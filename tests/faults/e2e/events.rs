@@ -97,3 +97,17 @@ fn stats_say_where_the_time_and_bytes_went() {
         assert!(!sent.transfer.is_zero());
     });
 }
+
+#[ninf_runtime::ninf_remote]
+fn talk() {
+    tracing::warn!(target: "solver", step = 3, "slow");
+}
+
+#[test]
+fn a_workers_own_events_come_over_this_transport() {
+    scenario(|bed| {
+        record();
+        talk::remote(&bed.site().handle().unwrap()).call().unwrap();
+        expect(&["WARN solver", "message=slow", "step=3", "worker=bed:"]);
+    });
+}

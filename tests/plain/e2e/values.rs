@@ -144,7 +144,7 @@ fn aliases_and_views_of_any_layout_give_the_local_result() {
             .unwrap();
         assert_eq!(reversed_axes::remote(&handle, &a).call().unwrap(), a.t());
     }
-    let wrong_rank = scaled::remote(&handle, vec![1.0], 1.0, vec![1.0]).call();
+    let wrong_rank = scaled::remote(&handle, array![1.0].into_dyn(), 1.0, vec![1.0]).call();
     fails(
         wrong_rank,
         Argument,

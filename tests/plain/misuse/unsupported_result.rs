@@ -1,8 +1,8 @@
 use ninf_runtime::ninf_remote;
 
 #[ninf_remote]
-fn read() -> std::io::Result<String> {
-    std::fs::read_to_string("data")
+fn open() -> std::io::Result<std::fs::File> {
+    std::fs::File::open("data")
 }
 
 fn main() {}

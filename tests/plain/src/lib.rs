@@ -40,3 +40,11 @@ struct Sites;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/pools.md")]
 struct Pools;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/calls.md")]
+struct Calls;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/objects.md")]
+struct Objects;

@@ -28,6 +28,7 @@ from ._errors import (
     PanicError,
     ProtocolError,
     ResourceError,
+    RestoredError,
     RoutineError,
     SignatureMismatchError,
     StartTimeoutError,
@@ -37,9 +38,11 @@ from ._errors import (
     WorkerLostError,
 )
 from ._future import Future
+from ._group import Group, GroupRoutine
 from ._handle import Handle, Pool, SiteSummary, Traffic
 from ._load import load
 from ._map import Map
+from ._native import Checkpoint
 from ._options import Timeouts
 from ._program import Class, Construction, Function, Program
 from ._routine import Routine
@@ -53,6 +56,7 @@ __all__ = [
     "CallTimeoutError",
     "CallbackError",
     "CancelledError",
+    "Checkpoint",
     "Class",
     "ClosedError",
     "ConfigError",
@@ -64,6 +68,8 @@ __all__ = [
     "FileError",
     "Function",
     "Future",
+    "Group",
+    "GroupRoutine",
     "Handle",
     "HeartbeatTimeoutError",
     "LaunchError",
@@ -74,6 +80,7 @@ __all__ = [
     "Program",
     "ProtocolError",
     "ResourceError",
+    "RestoredError",
     "Routine",
     "RoutineError",
     "SignatureMismatchError",
@@ -92,4 +99,5 @@ __all__ = [
 
 # Tracebacks and `help` then show the names that users write.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if globals()[_name].__module__ != __name__:
+        globals()[_name].__module__ = __name__

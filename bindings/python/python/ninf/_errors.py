@@ -43,6 +43,10 @@ class ObjectLostError(WorkerLostError):
     """An object's worker was lost, and its state with it."""
 
 
+class RestoredError(Error):
+    """An object's worker was lost, and the object is back at its last checkpoint."""
+
+
 class HeartbeatTimeoutError(WorkerLostError, TimeoutError):
     """The worker was silent for too long."""
 
@@ -100,6 +104,7 @@ _RENAMED = {"Timeout": "CallTimeout", "Panicked": "Panic"}
 _ADVICE = {
     "leave out `with_resources`": "leave the job's settings out of `site.options`",
     "so give the type of its elements": "so give its `dtype`, or use `DataHandle.file`",
+    "`Checkpoint::write`": "`Checkpoint.write`",
     "`site.pool(1)`": "`site.pool(program, 1)`",
 }
 

@@ -56,6 +56,18 @@ class Handle:
         """What data handles have moved to, from and between its workers."""
         return Traffic(*self._workers.traffic())
 
+    def checkpoint(self) -> _native.Checkpoint:
+        """Saves the object's state in this process.
+
+        From then on, a call that finds the worker lost raises `RestoredError`, and later
+        calls find the object as it was saved, on a new worker.
+        """
+        return _native.checkpoint([self._workers])
+
+    def rollback(self) -> None:
+        """Puts the object back to its last checkpoint."""
+        _native.rollback([self._workers])
+
     def close(self) -> None:
         """Waits for deferred calls, fails other unfinished ones, and ends the workers.
 

@@ -8,6 +8,7 @@ from typing_extensions import Self, disjoint_base  # noqa: UP035 - for Python 3.
 __all__ = [
     "VERSION",
     "Caller",
+    "Checkpoint",
     "Data",
     "Pending",
     "Roster",
@@ -15,9 +16,12 @@ __all__ = [
     "Site",
     "Sweep",
     "Workers",
+    "call_each",
+    "checkpoint",
     "next_ended",
     "note_fork",
     "read_interface",
+    "rollback",
     "wake_collector",
 ]
 
@@ -52,6 +56,9 @@ class Site:
     def handles(
         self, program: os.PathLike[str], entry: str | None, count: int
     ) -> list[Workers]: ...
+    def restore(
+        self, program: os.PathLike[str], saved: Checkpoint
+    ) -> list[Workers]: ...
     def pool(
         self,
         program: os.PathLike[str],
@@ -73,6 +80,14 @@ class Workers:
     ) -> list[tuple[str, int, int, int, int, int, float, str | None]]: ...
     def start_closing(self) -> None: ...
     def close(self) -> None: ...
+
+@final
+class Checkpoint:
+    entry: str
+    objects: int
+    @staticmethod
+    def read(path: str | os.PathLike[str]) -> Checkpoint: ...
+    def write(self, path: str | os.PathLike[str]) -> None: ...
 
 @final
 class Roster:
@@ -148,6 +163,11 @@ class Sweep:
 def read_interface(
     description: str,
 ) -> list[tuple[str, bool, str, list[Signature]]]: ...
+def call_each(
+    calls: Sequence[tuple[Caller, tuple[Any, ...], dict[str, Any]]],
+) -> list[Any]: ...
+def checkpoint(members: Sequence[Workers]) -> Checkpoint: ...
+def rollback(members: Sequence[Workers]) -> None: ...
 def next_ended(seconds: float) -> list[int]: ...
 def wake_collector() -> None: ...
 def note_fork() -> None: ...

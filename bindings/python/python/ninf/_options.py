@@ -18,6 +18,7 @@ class Timeouts:
     grace: how long a routine may go on after a timeout, Ctrl-C or a close.
     stop: for a worker to finalise its object and exit.
     reconnect: for a worker to come back after its connection has dropped.
+    keep_worker: if true, a call that times out never ends its worker, so an object stays alive.
     """
 
     start: Seconds | None = None
@@ -27,6 +28,7 @@ class Timeouts:
     grace: Seconds | None = None
     stop: Seconds | None = None
     reconnect: Seconds | None = None
+    keep_worker: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -50,21 +50,23 @@ class Routine(_native.Caller):
         A number, string, path, dict, callable or data handle is the same in every call, and so
         is a NumPy array with its parameter's own dimensions. For a list, use `itertools.repeat`.
         """
+        fixed, varying, count = self._split(args, kwargs)
+        next_row = functools.partial(next, zip(*varying.values()), None)
+        return Map(self._map(fixed, list(varying), next_row, count))
+
+    def _split(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[list[tuple[int, Any]], dict[int, Any], int | None]:
+        """The fixed arguments, those that vary, and how many items these have if they say."""
         described = self._signature
         names, ranks = described.names, described.ranks
         fixed, varying = [], {}
         for at, arg in described.positions(args, kwargs):
-            if not _is_fixed(arg, ranks[at]):
-                varying[at] = arg
-            elif (
-                isinstance(arg, (np.ndarray, _native.Data)) and at in described.written
-            ):
-                raise ArgumentError(
-                    f"{described}: every call would write to `{names[at]}`; give each "
-                    "its own array, in a list or as the rows of a larger one"
-                )
-            else:
+            if _is_fixed(arg, ranks[at]):
+                self._refuse_shared(at, arg)
                 fixed.append((at, arg))
+            else:
+                varying[at] = arg
         if not varying:
             raise ArgumentError(
                 f"{described}: no argument varies, so there is nothing to map"
@@ -78,9 +80,15 @@ class Routine(_native.Caller):
                 f"{described}: the arguments differ in length: {told}; one that is the same "
                 "in every call must be a NumPy array, or in `itertools.repeat`"
             )
-        count = next(iter(counts.values()), None)
-        next_row = functools.partial(next, zip(*varying.values()), None)
-        return Map(self._map(fixed, list(varying), next_row, count))
+        return fixed, varying, next(iter(counts.values()), None)
+
+    def _refuse_shared(self, at: int, arg: Any) -> None:
+        described = self._signature
+        if isinstance(arg, (np.ndarray, _native.Data)) and at in described.written:
+            raise ArgumentError(
+                f"{described}: every call would write to `{described.names[at]}`; give each "
+                "its own array, in a list or as the rows of a larger one"
+            )
 
     def options(
         self,

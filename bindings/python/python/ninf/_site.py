@@ -2,12 +2,13 @@
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace, TracebackType
 
 from . import _native
 from ._command import COMMAND
 from ._errors import ArgumentError
+from ._group import Group
 from ._handle import Handle, Pool, face
 from ._lifetime import Family, close_all
 from ._options import Seconds, Timeouts
@@ -75,9 +76,9 @@ class Site:
 
     def handle(self, program: Program) -> Handle:
         """Starts a worker for the program's functions, without waiting for it."""
-        return self.handles(program, 1)[0]
+        return next(iter(self.handles(program, 1)))
 
-    def handles(self, program: Program, count: int) -> list[Handle]:
+    def handles(self, program: Program, count: int) -> Group:
         """Starts `count` such workers with one launch."""
         if not isinstance(program, Program):
             raise _misuse("a program from `ninf.load`", program)
@@ -85,16 +86,58 @@ class Site:
 
     def object(self, kind: Class | Construction) -> Handle:
         """Starts a worker that holds one object of this class, and runs its constructor."""
-        return self.objects(kind, 1)[0]
+        return next(iter(self.objects(kind, 1)))
 
-    def objects(self, kind: Class | Construction, count: int) -> list[Handle]:
-        """Starts `count` such objects with one launch."""
-        construction = kind() if isinstance(kind, Class) else kind
-        if not isinstance(construction, Construction):
-            raise _misuse("a class of a program, as in `program.name`", kind)
-        handles = self._start(construction._service, count)
-        _construct(construction, [handle._workers for handle in handles])
+    def objects(
+        self,
+        kind: Class | Construction | Iterable[Construction],
+        count: int | None = None,
+    ) -> Group:
+        """Starts `count` such objects with one launch, or one for each in a list of them."""
+        if count is None and isinstance(kind, (Class, Construction)):
+            raise ArgumentError(
+                "give a `count`, or a list with an item for each object"
+            )
+        given = (
+            [kind]
+            if count is not None or not isinstance(kind, Iterable)
+            else list(kind)
+        )
+        each: list[Any] = [it() if isinstance(it, Class) else it for it in given]
+        for construction in each:
+            if not isinstance(construction, Construction):
+                raise _misuse(
+                    "a class of a program, as in `program.name`", construction
+                )
+            if construction._service is not each[0]._service:
+                raise ArgumentError("the objects of one launch must be of one class")
+        if not each:
+            return Group()
+        handles = self._start(each[0]._service, len(each) if count is None else count)
+        each = each if count is None else each * count
+        _construct(each, [handle._workers for handle in handles])
         return handles
+
+    def restore(self, kind: Class, checkpoint: _native.Checkpoint) -> Handle:
+        """Starts a worker, and makes on it the object of this class that was saved."""
+        if isinstance(checkpoint, _native.Checkpoint) and checkpoint.objects != 1:
+            raise ArgumentError(
+                f"the checkpoint has {checkpoint.objects} objects; use `restore_group`"
+            )
+        return next(iter(self.restore_group(kind, checkpoint)))
+
+    def restore_group(self, kind: Class, checkpoint: _native.Checkpoint) -> Group:
+        """As `restore`, for all the objects of a group, with one launch."""
+        if not isinstance(kind, Class):
+            raise _misuse("a class of a program, as in `program.name`", kind)
+        if not isinstance(checkpoint, _native.Checkpoint):
+            raise _misuse("a checkpoint, as from `ninf.Checkpoint.read`", checkpoint)
+        service = kind._service
+        if checkpoint.entry != service.entry:
+            raise ArgumentError(
+                f"the checkpoint is of `{checkpoint.entry}`, not of `{service.entry}`"
+            )
+        return self._adopt(service, self._native.restore(service.program, checkpoint))
 
     def pool(
         self,
@@ -133,7 +176,7 @@ class Site:
         for each in self, *shares:
             each._family.add(pool)
         if isinstance(source, Construction):
-            _construct(source, [pool])
+            _construct([source], [pool])
         return face(Pool, service, pool)
 
     def close(self) -> None:
@@ -154,23 +197,24 @@ class Site:
     def __repr__(self) -> str:
         return f"<ninf site {self.name}>"
 
-    def _start(self, service: Service, count: int) -> list[Handle]:
+    def _start(self, service: Service, count: int) -> Group:
         if operator.index(count) < 0:
             raise ArgumentError(f"`count` must be 0 or more, but is {count}")
         started = self._native.handles(service.program, service.entry, count)
+        return self._adopt(service, started)
+
+    def _adopt(self, service: Service, started: list[_native.Workers]) -> Group:
         for workers in started:
             self._family.add(workers)
-        return [face(Handle, service, workers) for workers in started]
+        return Group(face(Handle, service, workers) for workers in started)
 
 
-def _construct(construction: Construction, targets: list[_native.Workers]) -> None:
-    if construction._constructor is None:
-        return
-    args, kwargs = construction._args, construction._kwargs
+def _construct(each: list[Construction], targets: list[_native.Workers]) -> None:
     try:
         calls = [
-            bind(it, construction._constructor).submit(*args, **kwargs)
-            for it in targets
+            bind(target, it._constructor).submit(*it._args, **it._kwargs)
+            for it, target in zip(each, targets)
+            if it._constructor is not None
         ]
         for call in calls:
             call.result()

@@ -16,6 +16,7 @@ use crate::signature::rank;
 pub fn to_value(param: &Param, object: &Bound<'_, PyAny>) -> PyResult<Value> {
     let is_single = param.is_single();
     match param.ty {
+        _ if param.is_optional && object.is_none() => Ok(Value::default()),
         Type::Number(number) if is_single => match param.takes_letter().then(|| letter(object)) {
             Some(Ok(Some(code))) => Value::from(code).convert(number).map_err(errors::raise),
             Some(Err(error)) => Err(error),
@@ -43,6 +44,9 @@ fn letter(object: &Bound<'_, PyAny>) -> PyResult<Option<u8>> {
 
 /// An array keeps the memory that it was received in.
 pub fn to_python<'py>(py: Python<'py>, param: &Param, value: Value) -> PyResult<Bound<'py, PyAny>> {
+    if param.is_optional && value.is_none() {
+        return Ok(py.None().into_bound(py));
+    }
     to_python_as(py, &param.ty, param.is_single(), value)
 }
 

@@ -156,7 +156,10 @@ impl StateMachine {
                     return Err(Error::new(ErrorKind::WorkerLost, why));
                 }
             };
-            self.give_up(id, Error::new(kind, why));
+            match limits.keeps_worker {
+                Some(true) => self.detach(id, Error::new(kind, why)),
+                _ => self.give_up(id, Error::new(kind, why)),
+            }
         }
         if self.next_beat().is_some() {
             self.beat(now)

@@ -315,6 +315,12 @@ impl Endpoint for StateMachine {
                         self.arrived(parcel, None);
                     }
                 }
+                Event::Message {
+                    kind: Kind::Log,
+                    envelope: Envelope { bulk: 0, .. },
+                    head,
+                    ..
+                } => self.effects.events.push(self.inbox.head(head).to_vec()),
                 Event::Complete { parcel, fault } => self.arrived(parcel, fault),
                 Event::Signal { kind, seq } | Event::Message { kind, seq, .. } => {
                     self.on_signal(kind, seq)?

@@ -72,6 +72,7 @@ pub(super) fn pair(
         is_remote.then(|| timeouts.reconnect_limit()),
     );
     let terms = Terms {
+        log_level: 0,
         compress: false,
         shared: false,
         max_size: MAX_MESSAGE,

@@ -50,6 +50,8 @@ pub(crate) struct Options {
     /// The call's timings are wanted even without a hook.
     pub is_timed: bool,
     pub hints: SchedulingHints,
+    /// This runs the callbacks of a future that does not run them in its polls.
+    pub answerer: Option<Answerer>,
 }
 
 /// What a call says that matters only to a pool.
@@ -80,6 +82,7 @@ impl<'o> Draft<'_, 'o> {
                     stats,
                     is_timed,
                     hints,
+                    ..
                 },
         } = self;
         if hints.needs.is_some() {

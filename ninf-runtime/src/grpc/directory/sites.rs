@@ -212,7 +212,8 @@ fn with_limits(
     site.with_timeouts(Timeouts {
         // Even with 0, Ninf-G lets a finaliser finish.
         stop: stop.map(never_if_zero),
-        heartbeat: silence.map(never_if_zero),
+        heartbeat: asked.heartbeat_timeout.or(silence).map(never_if_zero),
+        execution: asked.execution_timeout.map(never_if_zero),
         ..Timeouts::new()
     })
 }

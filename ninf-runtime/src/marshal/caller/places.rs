@@ -108,6 +108,7 @@ impl Slot {
                 check_count(param, self.layout.as_ref(), texts.len()).is_ok()
             }
             (Type::Serde, Repr::Encoded(_)) | (Type::File, Repr::Empty) => true,
+            (_, Repr::Empty) => param.is_optional,
             _ => false,
         }
     }

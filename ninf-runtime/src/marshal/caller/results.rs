@@ -119,6 +119,7 @@ impl Results {
         let declared = slot.layout.as_ref();
         match (&param.ty, &slot.place) {
             (_, Place::Kept) => reader.encoded(),
+            _ if reader.is_absent(param)? => Ok(Value::default()),
             (Type::Number(number), Place::Memory(view)) if param.shape == Shape::Scalar => {
                 let scalar = reader.scalar(*number)?;
                 let layout = Layout::whole(Vec::new()).map_err(Error::argument)?;

@@ -102,8 +102,10 @@ pub(crate) fn file_error(verb: &str, path: &Path, error: &io::Error) -> Error {
         io::ErrorKind::UnexpectedEof => "it shrank while it was being sent".to_owned(),
         _ => format!("{error}{}", crate::error::limit_advice(error)),
     };
+    let source = error.raw_os_error().map(io::Error::from_raw_os_error);
     Error::new(
         ErrorKind::File,
         format!("cannot {verb} {}: {why}", path.display()),
     )
+    .with_source(source.map(|it| std::sync::Arc::new(it) as _))
 }

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::encoding::encode;
-use super::{Data, Encoding, Param};
+use super::{Data, Encoded, Encoding, Param, Portable};
 use crate::data::Seal;
-use crate::{Arg, Element, InOut, Input};
+use crate::{Arg, Element, Error, InOut, Input};
 
 /// What the stub of a `#[ninf_remote]` routine accepts for a parameter declared as `P`.
 ///
@@ -17,7 +17,7 @@ use crate::{Arg, Element, InOut, Input};
 /// | a mutable slice or view | any [`InOut`] of that rank |
 /// | `&str`, `String` | either, or `&String` |
 /// | a type that travels through serde, or a reference to one | the value or a reference |
-/// | a file | any path |
+/// | `&Path`, or a file | any path |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a parameter of type `{P}`",
     label = "pass what a local call would take",
@@ -25,17 +25,24 @@ use crate::{Arg, Element, InOut, Input};
 )]
 pub trait Argument<'i, 'o, P> {
     #[doc(hidden)]
+    const RANK: Option<usize>;
+
+    #[doc(hidden)]
     fn into_arg(self, seal: Seal) -> Arg<'i, 'o>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<'i, 'o, P: Param<Kind: Accepts<'i, 'o, A>>, A> Argument<'i, 'o, P> for A {
+    const RANK: Option<usize> = <P::Kind as Accepts<'i, 'o, A>>::RANK;
+
     fn into_arg(self, _: Seal) -> Arg<'i, 'o> {
         P::Kind::accept(self)
     }
 }
 
 pub trait Accepts<'i, 'o, A> {
+    const RANK: Option<usize> = None;
+
     fn accept(value: A) -> Arg<'i, 'o>;
 }
 
@@ -49,6 +56,8 @@ pub mod kind {
     pub struct Replace<T>(PhantomData<T>);
     pub struct Encoded<T>(PhantomData<T>);
     pub struct EncodedSlice<V>(PhantomData<V>);
+    pub struct WriteEncoded<V>(PhantomData<V>);
+    pub struct Path;
 }
 
 impl<'i, 'o, T: Element> Accepts<'i, 'o, T> for kind::Number<T> {
@@ -64,12 +73,16 @@ impl<'i, 'o, T: Element> Accepts<'i, 'o, &T> for kind::Number<T> {
 }
 
 impl<'i, 'o, T, A: Input<'i, T>> Accepts<'i, 'o, A> for kind::Read<T> {
+    const RANK: Option<usize> = A::RANK;
+
     fn accept(value: A) -> Arg<'i, 'o> {
         Arg::input(value)
     }
 }
 
 impl<'i, 'o, T, A: InOut<'o, T>> Accepts<'i, 'o, A> for kind::Write<T> {
+    const RANK: Option<usize> = A::RANK;
+
     fn accept(place: A) -> Arg<'i, 'o> {
         Arg::inout(place)
     }
@@ -96,5 +109,30 @@ impl<'i, 'o, T: Serialize> Accepts<'i, 'o, &T> for kind::Encoded<T> {
 impl<'i, 'o, T: Serialize, A: AsRef<[T]>> Accepts<'i, 'o, A> for kind::EncodedSlice<Vec<T>> {
     fn accept(values: A) -> Arg<'i, 'o> {
         Arg::encoded(encode(values.as_ref()))
+    }
+}
+
+impl<'i, 'o, T: Portable, S> Accepts<'i, 'o, &'o mut S> for kind::WriteEncoded<Vec<T>>
+where
+    S: AsMut<[T]> + ?Sized,
+{
+    fn accept(place: &'o mut S) -> Arg<'i, 'o> {
+        let place = place.as_mut();
+        Arg::encoded(encode(place)).with_store(|new| {
+            let mut new: Vec<T> = Encoded::decode(new)?;
+            let (room, count) = (place.len(), new.len());
+            if room != count {
+                let why = format!("there is room for {room} elements, but {count} came");
+                return Err(Error::argument(why));
+            }
+            place.swap_with_slice(&mut new);
+            Ok(())
+        })
+    }
+}
+
+impl<'i, 'o, A: AsRef<std::path::Path>> Accepts<'i, 'o, A> for kind::Path {
+    fn accept(path: A) -> Arg<'i, 'o> {
+        Arg::encoded(encode(path.as_ref()))
     }
 }

@@ -70,6 +70,7 @@ macro_rules! borrowed {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Param for $ty where $held: Data {
             const MODE: Mode = Mode::In;
+            const RANK: Option<usize> = <<$held as Data>::One as Encoding<$held>>::RANK;
             type Kind = $kind;
             type Held = BorrowedArray<$held>;
             type Staged<'h> = $staged;

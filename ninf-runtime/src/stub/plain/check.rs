@@ -2,7 +2,7 @@
 #![allow(missing_docs)]
 
 use super::param::Cost;
-use super::{Constructs, Data, Param, Returned, Size};
+use super::{Constructs, Param, Portable, Returned, Saved, Size};
 
 /// The type `T` of `fn(&'static ()) -> T`. There every elided lifetime becomes `'static`, even
 /// one hidden in an alias.
@@ -38,7 +38,11 @@ pub const fn result<T: Returned>() -> bool {
     true
 }
 
-pub const fn callback_result<T: Data>() -> bool {
+pub const fn serde<T: Portable>() -> bool {
+    true
+}
+
+pub const fn saved<T: Saved>() -> bool {
     true
 }
 

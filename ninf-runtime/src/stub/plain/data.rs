@@ -14,8 +14,14 @@ use crate::call::Gather;
 use crate::{DataHandle, Element, FromValue, Result, Value};
 
 /// What serde needs of a type that travels.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` must travel through serde, and cannot",
+    label = "it needs `Serialize`, `Deserialize` and `Send`",
+    note = "write `#[derive(serde::Serialize, serde::Deserialize, ninf_runtime::Data)]`, after `cargo add serde -F derive`"
+)]
 pub trait Portable: Serialize + DeserializeOwned + Send + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + 'static> Portable for T {}
 
 /// An owned type that can travel. `#[derive(Data)]` implements it.
@@ -155,6 +161,7 @@ macro_rules! encoded {
 encoded! {
     [T: Portable] Serde<T>;
     [] char;
+    [] std::path::PathBuf;
     [] std::time::Duration;
     [T: Data] Option<T>;
     [T: Data] std::ops::Range<T>;
@@ -165,6 +172,27 @@ encoded! {
     [T: Data + Eq + Hash] HashSet<T>;
     [K: Data + Ord, V: Data] BTreeMap<K, V>;
     [K: Data + Eq + Hash, V: Data] HashMap<K, V>;
+}
+
+macro_rules! fetched {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<$($generics)*> FromValue for $ty where Self: Portable {
+            fn from_value(value: Value) -> Result<Self> {
+                Encoded::decode(value)
+            }
+        }
+    )*};
+}
+
+fetched! {
+    [] char;
+    [] std::path::PathBuf;
+    [] std::time::Duration;
+    [T] VecDeque<T>;
+    [T] BTreeSet<T>;
+    [T] HashSet<T>;
+    [K, V] BTreeMap<K, V>;
+    [K, V] HashMap<K, V>;
 }
 
 macro_rules! tuples {

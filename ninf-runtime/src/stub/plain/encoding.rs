@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::argument::kind;
+use super::nested::{self, Tree};
 use super::sorted::Sorted;
 use crate::data::{Buffer, Repr};
 use crate::{Arg, Element, Error, FromValue, Result, Value};
@@ -21,8 +22,13 @@ pub trait Encoding<T: 'static>: 'static {
     type Kind;
     /// The kind of argument for a slice of elements, when `T` is their `Vec`.
     type SliceKind;
+    /// The same for a mutable slice.
+    type SliceMutKind;
     /// The element type of a data handle to such a value.
     type Element;
+
+    /// The dimensions of an array of numbers, if its type says.
+    const RANK: Option<usize> = None;
 
     /// Its type in the model.
     fn describe() -> (Type, Shape);
@@ -50,6 +56,7 @@ pub struct Encoded;
 impl<T: Element> Encoding<T> for Number {
     type Kind = kind::Number<T>;
     type SliceKind = ();
+    type SliceMutKind = ();
     type Element = T;
 
     fn describe() -> (Type, Shape) {
@@ -74,7 +81,10 @@ macro_rules! numbers {
         impl<T: Element, $($generics)*> Encoding<$array> for Numbers<T> {
             type Kind = kind::Read<T>;
             type SliceKind = kind::Read<T>;
+            type SliceMutKind = kind::Write<T>;
             type Element = T;
+
+            const RANK: Option<usize> = $rank;
 
             fn describe() -> (Type, Shape) {
                 (Type::Number(T::NUMBER), Shape::Dynamic($rank))
@@ -114,6 +124,7 @@ macro_rules! text {
         impl Encoding<$text> for Text {
             type Kind = kind::Read<String>;
             type SliceKind = kind::Read<String>;
+            type SliceMutKind = kind::Write<String>;
             type Element = String;
 
             fn describe() -> (Type, Shape) {
@@ -143,6 +154,7 @@ text!(Vec<String>, Shape::Dynamic(Some(1)));
 impl<T: super::Portable> Encoding<T> for Encoded {
     type Kind = kind::Encoded<T>;
     type SliceKind = kind::EncodedSlice<T>;
+    type SliceMutKind = kind::WriteEncoded<T>;
     type Element = T;
 
     fn describe() -> (Type, Shape) {
@@ -183,7 +195,14 @@ pub(super) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
 }
 
 pub(super) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH).map_err(|error| {
+    let read = match nested::may_have_tag(bytes) {
+        false => ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH),
+        true => ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH).and_then(|tree| {
+            T::deserialize(Tree(&tree))
+                .map_err(|why| ciborium::de::Error::Semantic(None, why.to_string()))
+        }),
+    };
+    read.map_err(|error| {
         let why = match error {
             ciborium::de::Error::RecursionLimitExceeded => format!("it is nested over {MAX_DEPTH} levels deep"),
             ciborium::de::Error::Semantic(_, why) => format!(
@@ -194,4 +213,10 @@ pub(super) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         };
         Error::argument(format!("cannot decode a `{}`: {why}", std::any::type_name::<T>()))
     })
+}
+
+pub(super) fn check_depth(bytes: &[u8]) -> Result<()> {
+    let read = ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH);
+    let why = || format!("the state is nested over {MAX_DEPTH} levels deep");
+    (read.map(|serde::de::IgnoredAny| ())).map_err(|_| Error::argument(why()))
 }

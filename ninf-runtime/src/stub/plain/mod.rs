@@ -8,6 +8,7 @@
 //! | [`Param`] | a parameter's type | its mode, the owned type behind it, and how to lend that |
 //! | [`Argument`] | what a caller passes | whether it fits a `Param` |
 //! | [`Returned`] | a result's type | its OUT values and its error type |
+//! | [`Carries`] | an error type | whether it travels as itself, or only as text |
 
 mod argument;
 mod borrowed;
@@ -15,7 +16,11 @@ mod callback_scope;
 pub mod check;
 mod data;
 mod encoding;
+pub mod errors;
 mod files;
+mod nested;
+mod object;
+mod optional;
 mod param;
 mod returned;
 mod sorted;
@@ -27,21 +32,34 @@ pub(crate) use argument::{Accepts, kind};
 pub use callback_scope::{CallbackScope, ScopeId};
 pub use data::{Data, Portable, Serde};
 pub use encoding::{Encoded, Encoding};
+pub use errors::Carries;
 pub(crate) use files::One;
 pub use files::{InFile, InOutFile, OutFile};
-pub use param::{Param, Shaped, Size};
-pub use returned::{Constructs, Returned, show};
-
-pub use crate::DataHandle;
-
-use crate::worker::Fault;
-use crate::{
-    Call, Error, ErrorKind, Handle, Result, Routine, Session, Site, Target, Value, wait_all,
+pub use object::{
+    Saved, checkpoint_methods, construct, construct_async, construct_each, construct_each_async,
+    launch, restore, save,
 };
+pub use optional::Optional;
+pub use param::{Param, Shaped, Size};
+pub use returned::{Constructs, Outputs, Returned};
+
+pub use crate::data::ListItem;
+pub use crate::{__ninf_chain as chain, DataHandle};
+
+use self::errors::Link;
+use crate::worker::Fault;
+use crate::{Call, Error, ErrorKind, Result, Routine, Target, Value};
 
 /// The path of the module or function that defines `T`.
 pub fn scope_of<T>() -> &'static str {
-    std::any::type_name::<T>()
+    let name = std::any::type_name::<T>();
+    // The type arguments of a generic function's home have paths of their own.
+    let mut depth = 0;
+    let is_outside = |it| {
+        depth += i32::from(it == '>') - i32::from(it == '<');
+        depth == 0
+    };
+    name[..name.rfind(is_outside).unwrap_or(0)]
         .rsplit_once("::")
         .map_or("", |(scope, _)| scope)
 }
@@ -49,7 +67,9 @@ pub fn scope_of<T>() -> &'static str {
 /// A parameter as the model has it.
 pub fn param<P: Param>(name: &str) -> ninf_model::Param {
     let (ty, shape) = P::describe();
-    ninf_model::Param::new(name, P::MODE, ty, shape)
+    let mut param = ninf_model::Param::new(name, P::MODE, ty, shape);
+    param.is_optional = P::IS_OPTIONAL;
+    param
 }
 
 /// A parameter with declared sizes, each in the model's postfix form.
@@ -68,7 +88,7 @@ pub fn expression(text: &str) -> Expr {
 }
 
 /// A callback whose result is a `T`.
-pub fn callback_param<T: Data>(name: &str, params: Vec<ninf_model::Param>) -> ninf_model::Param {
+pub fn callback_param<T: Outputs>(name: &str, params: Vec<ninf_model::Param>) -> ninf_model::Param {
     ninf_model::Param::new(
         name,
         Mode::In,
@@ -78,9 +98,9 @@ pub fn callback_param<T: Data>(name: &str, params: Vec<ninf_model::Param>) -> ni
 }
 
 /// Appends the OUT parameters of a result.
-pub fn with_results<T: Data>(mut params: Vec<ninf_model::Param>) -> Vec<ninf_model::Param> {
+pub fn with_results<T: Outputs>(mut params: Vec<ninf_model::Param>) -> Vec<ninf_model::Param> {
     let mut results = Vec::new();
-    T::describe_results(&mut results);
+    T::describe(&mut results);
     let count = results.len();
     for (at, (ty, shape)) in results.into_iter().enumerate() {
         let mut name = if count == 1 {
@@ -101,31 +121,46 @@ pub fn pass<'i, 'o, P>(value: impl Argument<'i, 'o, P>) -> crate::Arg<'i, 'o> {
     value.into_arg(crate::data::Seal)
 }
 
-/// A call of a routine that returns `R`. `args` has no places for the results yet.
-pub fn call<'i, 'o, R: Returned>(
+/// Whether an argument of the type `A` has the dimensions of `P`, or the `sizes` that it declares.
+pub const fn has_rank<'i, 'o, P: Param, A: Argument<'i, 'o, P>>(sizes: Option<usize>) -> bool {
+    match (A::RANK, P::RANK, sizes) {
+        (given, _, Some(sizes)) => super::fits_rank(given, sizes),
+        (Some(given), Some(declared), None) => given == declared,
+        _ => true,
+    }
+}
+
+/// A call of a routine whose result is a `T`. `args` has no places for the results yet.
+pub fn call<'i, 'o, T: Outputs, E>(
     target: &impl Target,
     routine: &Routine,
     mut args: Vec<crate::Arg<'i, 'o>>,
-) -> Call<'i, 'o, R::Ok, R::Err> {
+    raise: fn(&[u8]) -> Error<E>,
+) -> Call<'i, 'o, T, E> {
     args.resize_with(routine.method().params.len(), crate::Arg::none);
-    Call::new(target, routine, args, take_results::<R::Ok>).raising(R::raise)
+    Call::new(target, routine, args, take_results::<T>).raising(raise)
 }
 
-/// On a worker, runs the client's callback at `position`, whose result is a `T`.
-pub fn callback<T: Data>(
+/// On a worker, runs the client's callback at `position`, whose result is an `R`.
+pub fn callback<R: Returned, C: Carries<R::Err>>(
     scope_id: ScopeId,
     position: usize,
     mut args: Vec<crate::Arg<'_, '_>>,
-) -> T {
+    from_error: Option<fn(Error) -> R::Err>,
+) -> R {
     if !scope_id.is_valid() {
         let message = "a callback was used outside its call; pass it to each method that needs it";
-        std::panic::resume_unwind(Box::new(Fault::from(Error::new(
-            ErrorKind::Callback,
-            message,
-        ))));
+        super::unwind(Error::new(ErrorKind::Callback, message));
     }
-    args.resize_with(args.len() + T::RESULTS, crate::Arg::none);
-    super::callback(position, args, take_results::<T>)
+    args.resize_with(args.len() + R::Ok::COUNT, crate::Arg::none);
+    let answer = match crate::worker::call_back(position, |_| Ok(args)) {
+        Ok(mut values) => take_results(&mut values).map(Ok),
+        Err(mut error) => match error.take_raised() {
+            Some(raised) => errors::recover::<C, _>(&raised, from_error).map(Err),
+            None => Err(error),
+        },
+    };
+    R::from_result(answer.unwrap_or_else(|error| super::unwind(error)))
 }
 
 /// Takes the owned value behind the parameter at `position`, to be lent to the routine.
@@ -140,60 +175,35 @@ pub fn give_back<P: Param>(values: &mut [Value], position: usize, held: P::Held)
     Ok(())
 }
 
-/// Stores a result in the last of the values.
-pub fn put_results<T: Data>(values: &mut [Value], result: T) -> Result<()> {
-    result
-        .put_results(&mut last(values, T::RESULTS))
-        .map_err(|error| error.within("the result"))
+/// Stores a routine's result in the last of the values, or encodes its error.
+pub fn put_results<R: Returned, C: Carries<R::Err>>(
+    values: &mut [Value],
+    result: R,
+    chain: fn(&R::Err) -> Vec<Link>,
+) -> crate::worker::Served {
+    let result =
+        (result.into_result()).map_err(|error| errors::encode::<C, _>(&error, chain(&error)))?;
+    let stored = result.put(&mut last(values, R::Ok::COUNT));
+    Ok(stored.map_err(|error| error.within("the result"))?)
 }
 
-fn take_results<T: Data>(values: &mut [Value]) -> Result<T> {
-    T::take_results(&mut last(values, T::RESULTS)).map_err(|error| error.within("the result"))
+/// As [`put_results`], for a callback.
+pub fn put_answer<R: Returned, C: Carries<R::Err>>(
+    values: &mut [Value],
+    result: R,
+    chain: fn(&R::Err) -> Vec<Link>,
+) -> Result<()> {
+    put_results::<R, C>(values, result, chain).map_err(|fault| match fault {
+        Fault::Raised(bytes) => Error::carrying(bytes),
+        Fault::Failed(error) => error,
+    })
+}
+
+fn take_results<T: Outputs>(values: &mut [Value]) -> Result<T> {
+    T::take(&mut last(values, T::COUNT)).map_err(|error| error.within("the result"))
 }
 
 fn last(values: &mut [Value], count: usize) -> std::slice::IterMut<'_, Value> {
     let first = values.len() - count;
     values[first..].iter_mut()
-}
-
-/// Starts a worker and runs a constructor on it.
-pub fn construct<'i, 'o, E, C>(
-    site: &Site,
-    constructor: &Routine,
-    call: impl FnOnce(&Handle) -> Call<'i, 'o, (), E, C>,
-) -> Result<Handle, E> {
-    let handle = site
-        .with_entry(constructor.entry())
-        .handle()
-        .map_err(Error::widen)?;
-    call(&handle).call().map(|()| handle)
-}
-
-/// Starts one worker per item in one launch, and runs their constructors at the same time.
-pub fn construct_each<'i, 'o, A, E, H>(
-    site: &Site,
-    constructor: &Routine,
-    each: impl IntoIterator<Item = A>,
-    mut call: impl FnMut(&Handle, A) -> Call<'i, 'o, (), E>,
-    wrap: fn(Handle) -> H,
-) -> Result<Vec<H>, E> {
-    let each: Vec<A> = each.into_iter().collect();
-    let handles = site
-        .with_entry(constructor.entry())
-        .handles(each.len())
-        .map_err(Error::widen)?;
-    let submit = |(handle, args): (&Handle, A)| {
-        // Without this wait, a big argument would be copied for each starting worker.
-        handle.wait_ready().map_err(Error::widen)?;
-        call(handle, args).submit()
-    };
-    let sessions: Vec<Session<'o, (), E>> = handles
-        .iter()
-        .zip(each)
-        .map(submit)
-        .collect::<Result<_, E>>()?;
-    wait_all(sessions)
-        .into_iter()
-        .collect::<Result<(), E>>()
-        .map(|()| handles.into_iter().map(wrap).collect())
 }

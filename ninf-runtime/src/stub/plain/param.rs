@@ -1,5 +1,7 @@
 //! The types that a routine's parameter can have: owned, shared (IN) or mutable (INOUT).
 
+use std::path::{Path, PathBuf};
+
 use ndarray::{Array, ArrayRef, ArrayViewMut, Dim, Dimension, IxDyn};
 use ninf_model::{Mode, Shape, Type};
 
@@ -15,13 +17,17 @@ use crate::{Element, Result, Value};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a parameter of a remote routine",
     label = "unsupported type",
-    note = "use numbers, `&str`, slices, `Vec`s, ndarray arrays and views, tuples, or `InFile`, `OutFile` and `InOutFile` for files",
+    note = "use numbers, `&str`, `&Path`, slices, `Vec`s, ndarray arrays and views, tuples, or `InFile`, `OutFile` and `InOutFile` for files",
     note = "for a callback, write `impl FnMut(A) -> T`",
     note = "for your own type, add `#[derive(Serialize, Deserialize, ninf_runtime::Data)]`; wrap another crate's in `ninf_runtime::Serde`"
 )]
 pub trait Param {
     /// Which way it travels.
     const MODE: Mode;
+    /// Whether the caller may give `None`.
+    const IS_OPTIONAL: bool = false;
+    /// The dimensions of an array of numbers, if its type says.
+    const RANK: Option<usize> = None;
     /// What callers may pass for it.
     type Kind;
     /// The owned value.
@@ -50,6 +56,10 @@ pub trait Param {
 macro_rules! __ninf_by_value {
     () => {
         const MODE: $crate::model::Mode = $crate::model::Mode::In;
+        const RANK: ::core::option::Option<::core::primitive::usize> =
+            <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Encoding<
+                Self,
+            >>::RANK;
         type Kind =
             <<Self as $crate::__private::plain::Data>::One as $crate::__private::plain::Encoding<
                 Self,
@@ -95,6 +105,7 @@ macro_rules! borrowed {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Param for $ty where $held: Data {
             const MODE: Mode = Mode::$mode;
+            const RANK: Option<usize> = <One<$held> as Encoding<$held>>::RANK;
             type Kind = $kind;
             type Held = $held;
             type Staged<'h> = $staged;
@@ -137,7 +148,9 @@ borrowed! {
         |held| held => &'h mut T, |staged| staged => &'s mut T;
     In [] &'static str, from String, as kind::Read<String>:
         |held| held => &'h str, |staged| staged => &'s str;
-    InOut [T: Element] &'static mut [T], from Vec<T>, as kind::Write<T>:
+    In [] &'static Path, from PathBuf, as kind::Path:
+        |held| held => &'h Path, |staged| staged => &'s Path;
+    InOut [T: Data] &'static mut [T], from Vec<T>, as <One<Vec<T>> as Encoding<Vec<T>>>::SliceMutKind:
         |held| held => &'h mut [T], |staged| staged => &'s mut [T];
 
     InOut [T: Element, D: Dimension] ArrayViewMut<'static, T, D>, from Array<T, D>, as kind::Write<T>:

@@ -1,86 +1,127 @@
-//! What a routine returns: a value, or a `Result` whose error reaches the caller with its type.
+//! What a routine or a callback returns: a value, or a `Result` of one.
 
 use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::slice::IterMut;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use ninf_model::{Shape, Type};
+use serde::{Deserialize, Serialize};
 
-use super::Data;
-use super::encoding::{from_bytes, to_bytes};
-use crate::marshal::split_raised;
-use crate::worker::Fault;
-use crate::{Error, ErrorKind};
+use super::{Data, Serde};
+use crate::{Result, Value};
 
-/// The type of a routine's result.
+/// The type of a routine's or a callback's result.
 #[diagnostic::on_unimplemented(
-    message = "a remote routine cannot return `{Self}`",
+    message = "`{Self}` cannot be the result of a remote routine or of its callback",
     label = "unsupported result",
-    note = "the error of a `Result` needs `Serialize` and `Deserialize`; for others, use `.map_err(|e| e.to_string())`",
-    note = "the value must be owned, not a view: numbers, `String`, `Vec`, ndarray arrays or tuples",
+    note = "the value must be owned, not a view: numbers, `String`, `Vec`, ndarray arrays, tuples, `ControlFlow`, or a `Result` of one",
     note = "for your own type, add `#[derive(Serialize, Deserialize, ninf_runtime::Data)]`; wrap another crate's in `ninf_runtime::Serde`"
 )]
 pub trait Returned {
     /// What the caller gets.
-    type Ok: Data;
+    type Ok: Outputs;
     /// The routine's own error.
     type Err;
 
-    /// Splits a result on the worker. `show` puts an error into words.
-    fn split(self, show: fn(&Self::Err) -> String) -> Result<Self::Ok, Fault>;
-    /// Decodes on the client the error that `split` encoded.
-    fn raise(bytes: &[u8]) -> Error<Self::Err>;
+    /// Takes it apart.
+    fn into_result(self) -> std::result::Result<Self::Ok, Self::Err>;
+    /// Puts it together again.
+    fn from_result(result: std::result::Result<Self::Ok, Self::Err>) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Data> Returned for T {
+impl<T: Outputs> Returned for T {
     type Ok = T;
     type Err = Infallible;
 
-    fn split(self, _: fn(&Infallible) -> String) -> Result<T, Fault> {
+    fn into_result(self) -> std::result::Result<T, Infallible> {
         Ok(self)
     }
 
-    fn raise(bytes: &[u8]) -> Error {
-        let message = format!(
-            "the worker's routine returned an error, which this program's cannot: {}",
-            split_raised(bytes).0
-        );
-        Error::new(ErrorKind::Routine, message)
+    fn from_result(Ok(value): std::result::Result<T, Infallible>) -> T {
+        value
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Data, E: Serialize + DeserializeOwned> Returned for Result<T, E> {
+impl<T: Outputs, E> Returned for std::result::Result<T, E> {
     type Ok = T;
     type Err = E;
 
-    fn split(self, show: fn(&E) -> String) -> Result<T, Fault> {
-        self.map_err(|error| match to_bytes(&error) {
-            Ok(encoded) => {
-                let text = show(&error);
-                Fault::Raised([&text.len().to_le_bytes(), text.as_bytes(), &encoded].concat())
-            }
-            Err(unsent) => unsent.within(show(&error)).into(),
-        })
+    fn into_result(self) -> Self {
+        self
     }
 
-    fn raise(bytes: &[u8]) -> Error<E> {
-        let (text, encoded) = split_raised(bytes);
-        match from_bytes(encoded) {
-            Ok(error) => Error::raised(error, &text),
-            Err(why) => Error::new(
-                ErrorKind::Routine,
-                format!("the routine failed: {text} ({why})"),
-            )
-            .widen(),
-        }
+    fn from_result(result: Self) -> Self {
+        result
+    }
+}
+
+/// A result as OUT values.
+pub trait Outputs: Sized + 'static {
+    /// How many there are.
+    const COUNT: usize;
+
+    /// Appends their types.
+    fn describe(types: &mut Vec<(Type, Shape)>);
+    /// Stores the result in them.
+    fn put(self, values: &mut IterMut<'_, Value>) -> Result<()>;
+    /// Rebuilds the result from them.
+    fn take(values: &mut IterMut<'_, Value>) -> Result<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Data> Outputs for T {
+    const COUNT: usize = T::RESULTS;
+
+    fn describe(types: &mut Vec<(Type, Shape)>) {
+        T::describe_results(types);
+    }
+
+    fn put(self, values: &mut IterMut<'_, Value>) -> Result<()> {
+        self.put_results(values)
+    }
+
+    fn take(values: &mut IterMut<'_, Value>) -> Result<Self> {
+        T::take_results(values)
+    }
+}
+
+/// Serde has no form for `ControlFlow` itself.
+#[derive(Serialize, Deserialize)]
+enum Flow<B, C> {
+    Continue(C),
+    Break(B),
+}
+
+#[diagnostic::do_not_recommend]
+impl<B: Data, C: Data> Outputs for ControlFlow<B, C> {
+    const COUNT: usize = 1;
+
+    fn describe(types: &mut Vec<(Type, Shape)>) {
+        Serde::<Flow<B, C>>::describe_results(types);
+    }
+
+    fn put(self, values: &mut IterMut<'_, Value>) -> Result<()> {
+        Serde(match self {
+            Self::Continue(value) => Flow::Continue(value),
+            Self::Break(value) => Flow::Break(value),
+        })
+        .put_results(values)
+    }
+
+    fn take(values: &mut IterMut<'_, Value>) -> Result<Self> {
+        Ok(match Serde::take_results(values)?.0 {
+            Flow::Continue(value) => Self::Continue(value),
+            Flow::Break(value) => Self::Break(value),
+        })
     }
 }
 
 /// The result of a constructor of `T`.
 #[diagnostic::on_unimplemented(
     message = "a function without `self` must be a constructor, but this one returns `{Self}`",
-    label = "expected `Self`, or a `Result` of it whose error has `Serialize` and `Deserialize`",
+    label = "expected `Self`, or a `Result` of it",
     note = "take `&self` to make it a method, or move it to an `impl` block without `#[ninf_remote]`"
 )]
 pub trait Constructs<T> {
@@ -101,48 +142,10 @@ impl<T> Constructs<T> for T {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E: Serialize + DeserializeOwned> Constructs<T> for Result<T, E> {
-    type Rest = Result<(), E>;
+impl<T, E> Constructs<T> for std::result::Result<T, E> {
+    type Rest = std::result::Result<(), E>;
 
-    fn keep(self, keep: impl FnOnce(T)) -> Result<(), E> {
+    fn keep(self, keep: impl FnOnce(T)) -> Self::Rest {
         self.map(keep)
-    }
-}
-
-/// `(&&&Show(error)).__ninf_text()` uses `Display` if the type has it, else `Debug`, else its name.
-/// The odd name keeps clear of users' traits.
-pub mod show {
-    #![allow(missing_docs)]
-
-    pub struct Show<'a, E>(pub &'a E);
-
-    pub trait ByDisplay {
-        fn __ninf_text(&self) -> String;
-    }
-
-    pub trait ByDebug {
-        fn __ninf_text(&self) -> String;
-    }
-
-    pub trait ByName {
-        fn __ninf_text(&self) -> String;
-    }
-
-    impl<E: std::fmt::Display> ByDisplay for &&Show<'_, E> {
-        fn __ninf_text(&self) -> String {
-            self.0.to_string()
-        }
-    }
-
-    impl<E: std::fmt::Debug> ByDebug for &Show<'_, E> {
-        fn __ninf_text(&self) -> String {
-            format!("{:?}", self.0)
-        }
-    }
-
-    impl<E> ByName for Show<'_, E> {
-        fn __ninf_text(&self) -> String {
-            format!("a `{}`", std::any::type_name::<E>())
-        }
     }
 }

@@ -1,10 +1,13 @@
 //! Serialises hash maps and hash sets in a fixed order, so that equal values give equal bytes.
 //!
 //! Their own order differs in each process, and a journal finds a task by its bytes. Every other
-//! collection keeps its order, which may mean something. A value that would not arrive as it was
-//! sent is refused.
+//! collection keeps its order, which may mean something. This also tags each `Some` that would
+//! otherwise be read as `None`.
 
+use ciborium::tag::Required;
 use serde::ser::{self, Serialize, Serializer};
+
+use super::nested::SOME;
 
 /// CBOR's one spelling of both `None` and `()`.
 const NULL: u8 = 0xf6;
@@ -91,9 +94,7 @@ impl<S: Serializer> Serializer for Sorted<S> {
         // The encoding stops where this byte is full, so a big value costs nothing here.
         let mut first = [0];
         if ciborium::into_writer(value, &mut first[..]).is_ok() && first == [NULL] {
-            return Err(ser::Error::custom(
-                "`Some(None)` and `Some(())` would arrive as `None`; use an enum of your own",
-            ));
+            return Required::<_, SOME>(Sorted(value)).serialize(self.0);
         }
         self.0.serialize_some(&Sorted(value))
     }
@@ -176,10 +177,12 @@ mod tests {
     }
 
     #[test]
-    fn an_option_that_would_arrive_as_none_is_refused() {
-        assert!(to_bytes(&vec![Some(None::<u8>)]).is_err() && to_bytes(&Some(())).is_err());
-        let kept = vec![None, Some(Some(246_u8)), Some(Some(0))];
-        assert_eq!(from_bytes(&to_bytes(&kept).unwrap()).ok(), Some(kept));
+    fn nested_options_keep_their_depth() {
+        let nested = (
+            Some(()),
+            vec![None, Some(None), Some(Some(None)), Some(Some(Some(246_u8)))],
+        );
+        assert_eq!(from_bytes(&to_bytes(&nested).unwrap()).ok(), Some(nested));
     }
 
     #[test]

@@ -183,7 +183,9 @@ impl<D: Dispatch> StateMachine<D> {
                 .map(|(results, sinks)| (Parcel::Answer(results), sinks)),
             Status::Failed(kind) => marshal::read_failure(envelope, head)
                 .map(|(text, sinks)| (Parcel::Refusal(kind, text), sinks)),
-            _ => Err(unasked()),
+            Status::Raised => marshal::read_failure(envelope, head)
+                .map(|(bytes, sinks)| (Parcel::Refusal(ErrorKind::Routine, bytes), sinks)),
+            Status::Unknown => Err(unasked()),
         };
         match read {
             Err(error) if error.kind() != ErrorKind::Protocol => {
@@ -202,6 +204,9 @@ impl<D: Dispatch> StateMachine<D> {
             }
             (Parcel::Unreadable(error), _) | (_, Some(error)) => self.answered(Err(error)),
             (Parcel::Answer(results), None) => self.answered(Ok(results)),
+            (Parcel::Refusal(ErrorKind::Routine, raised), None) => {
+                self.answered(Err(Error::carrying(raised.bytes().to_vec())));
+            }
             (Parcel::Refusal(kind, text), None) => {
                 self.answered(Err(Error::new(kind, String::from_utf8_lossy(text.bytes()))));
             }

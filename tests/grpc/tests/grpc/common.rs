@@ -54,6 +54,8 @@ pub fn echoes<const N: usize>() -> [FunctionHandle; N] {
 
 /// For `echo`, a value that makes its worker die.
 pub const FATAL: i32 = -1;
+/// For `echo`, a value that makes its worker stop.
+pub const FROZEN: i32 = -2;
 
 pub fn echo(value: i32) -> Vec<Arg<'static, 'static>> {
     gated(value, "")

@@ -1,7 +1,7 @@
 //! Making, asking about and destructing handles.
 
-use ninf_runtime::Arg;
 use ninf_runtime::grpc::*;
+use ninf_runtime::{Arg, Timeouts};
 
 use crate::common::*;
 
@@ -132,4 +132,31 @@ fn a_failed_launch_shows_at_the_first_call() {
         code(grpc_function_handle_array_destruct(&[first, second])),
         0
     );
+}
+
+#[test]
+fn time_limits_are_set_in_code() {
+    let _turn = Turn::take();
+    let short = std::time::Duration::from_millis(200);
+    let mut attributes = HandleAttributes::default();
+    attributes.function = Some("grid/echo".to_owned());
+    attributes.execution_timeout = Some(short);
+    let limited = grpc_function_handle_array_init_with_attr(1, &attributes).unwrap()[0];
+    let [later, silent] = echoes();
+    later
+        .set_timeouts(Timeouts::new().execution(short))
+        .unwrap();
+    for handle in [limited, later] {
+        let call = held(handle, 1);
+        assert_eq!(
+            (code(grpc_wait(call.id)), code(grpc_get_error(call.id))),
+            (11, 16)
+        );
+    }
+
+    silent
+        .set_timeouts(Timeouts::new().heartbeat(short))
+        .unwrap();
+    let (id, _) = grpc_call_async(silent, echo(FROZEN)).unwrap();
+    assert_fails(grpc_wait(id), 11, "heartbeat");
 }
