@@ -223,6 +223,10 @@ fn constructors(emitter: &Emitter<'_>, is_taken: impl Fn(&Ident) -> bool) -> Tok
         } else {
             quote!(::std::vec::Vec<Self>)
         };
+        // The user's own constructor of that name has its own async form.
+        if !suffix.is_empty() && is_taken(&format_ident!("{}{suffix}", name.unraw())) {
+            return;
+        }
         let bounds = (suffix == "_many").then(|| quote!(where #(#types: ::core::clone::Clone),*));
         let (real, shown) = (params(&types), params(&shown));
         for (body, ending) in bodies.into_iter().zip(["", "_async"]) {

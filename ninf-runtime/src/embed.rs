@@ -39,6 +39,13 @@ pub fn has_ended<R>(session: &Session<'_, R>, waker: &Waker) -> bool {
     (session.started_call()).is_none_or(|started_call| started_call.has_ended(Some(waker)))
 }
 
+/// For a session that a binding collects before its user asks for the result. If it fails as
+/// [`Restored`](crate::ErrorKind::Restored), the object's calls fail too until the closure is called.
+pub fn put_off_telling<R>(session: &mut Session<'_, R>) -> impl Fn() + Send + Sync + use<R> {
+    let tell = session.started_call_mut().map(|it| it.put_off_telling());
+    move || tell.iter().for_each(|tell| tell())
+}
+
 /// Whether this thread is running a callback. Only then can a wait of its be one that never ends.
 pub fn is_in_callback() -> bool {
     crate::client::callback::is_in_callback()

@@ -56,17 +56,19 @@ type Flight = (Session<'static, Vec<Value>>, Loans, Py<Workers>);
 pub struct Pending {
     flight: Held<Flight>,
     signature: Py<Signature>,
+    tell_of_loss: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Pending {
     pub fn new(
-        session: Session<'static, Vec<Value>>,
+        mut session: Session<'static, Vec<Value>>,
         signature: Py<Signature>,
         loans: Loans,
         workers: Py<Workers>,
     ) -> Self {
+        let tell_of_loss = Box::new(embed::put_off_telling(&mut session));
         let flight = Held::new((session, loans, workers));
-        Self { flight, signature }
+        Self { flight, signature, tell_of_loss }
     }
 }
 
@@ -93,6 +95,11 @@ impl Pending {
         let unpack =
             |(outcome, loans)| Ok((results::unpack(py, self.signature.get(), outcome, loans)?,));
         ended.map(unpack).transpose()
+    }
+
+    /// Notes that the user has seen the call's `RestoredError`.
+    fn tell_of_loss(&self, py: Python<'_>) {
+        interpreter::finish(py, || (self.tell_of_loss)());
     }
 
     /// Cancels it, unless it has been collected.

@@ -118,6 +118,11 @@ fn shift(x: Option<&mut [f64]>, by: Option<&f64>) {
     (x.into_iter().flatten()).for_each(|it| *it += by.unwrap_or(&1.0));
 }
 
+#[ninf_remote]
+fn nest(depth: u8) -> Option<Option<u8>> {
+    (depth > 0).then_some((depth > 1).then_some(depth))
+}
+
 fn main() {
     ninf_runtime::serve()
 }

@@ -1,5 +1,6 @@
 """Groups of objects, and checkpoints."""
 
+import concurrent.futures
 import json
 import subprocess
 import sys
@@ -84,3 +85,20 @@ def test_the_command_takes_and_prints_absent_values(served, tmp_path):
     run("map", "--params", tmp_path / "in.csv", "--out", tmp_path / "out.jsonl")
     rows = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
     assert [list(row.values())[2] for row in rows] == [[3], [2], None]
+
+
+def test_a_loss_that_only_an_unread_future_knows_fails_the_next_call(site, served):
+    tally = site.object(served.Tally(1.0))
+    tally.checkpoint()
+    concurrent.futures.wait([tally.crash.submit()])
+    with pytest.raises(ninf.RestoredError):
+        tally.add([1.0], None)
+    assert isinstance(tally.crash.submit().exception(), ninf.RestoredError)
+    assert tally.add([1.0], None) == 2
+
+
+def test_an_option_that_python_cannot_tell_from_none_is_refused(site, served):
+    handle = site.handle(served)
+    assert (handle.nest(0), handle.nest(2)) == (None, 2)
+    with pytest.raises(ninf.Error, match=r"Some\(None\)"):
+        handle.nest(1)

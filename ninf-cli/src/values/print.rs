@@ -34,6 +34,7 @@ pub fn write(
                 U64 u64, I128 i128, U128 u128, F32 f32, F64 f64, C32 Complex32, C64 Complex64);
         }
         Type::Serde => {
+            ninf_runtime::dynamic::check_fits_json(&value).map_err(io::Error::other)?;
             let cbor: Cbor = value.into_serde().map_err(io::Error::other)?;
             return write_cbor(out, &cbor);
         }

@@ -1,10 +1,11 @@
 //! One call on each of several objects, all at the same time.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::checkpoint::Methods;
-use super::recovery::mark_in_step;
+use super::recovery::{keep, mark_in_step};
 use super::{Checkpoint, LastWaiter, StartedCall};
 use crate::client::callback::is_in_callback;
 use crate::client::cycle;
@@ -123,8 +124,7 @@ impl<H: Target> Group<H> for [H] {
             );
             return Err(Error::argument(why));
         }
-        // One object alone has no others to be out of step with.
-        if self.len() > 1 && self.iter().any(|it| it.handle().is_out_of_step()) {
+        if self.iter().any(|it| it.handle().is_out_of_step()) {
             let why = "a member's worker was lost earlier";
             return Err(restored(self, Error::new(ErrorKind::Restored, why)));
         }
@@ -161,14 +161,16 @@ impl<H: Target> Group<H> for [H] {
         let save = |handle, files| methods.save.remote(handle, methods.saving_arguments(files));
         let values = handles.call_each(&files, |handle, files| save(handle, files))?;
         let checkpoint = methods.gather(values, &files)?;
-        for (handle, saved) in handles.iter().zip(checkpoint.saved()) {
-            handle.keep(&methods, saved);
-        }
+        keep(self, &methods, &checkpoint);
         Ok(checkpoint)
     }
 
     fn rollback(&self) -> Result<()> {
-        roll_back(self, true)
+        if let Some(at) = self.iter().position(|it| !it.handle().has_checkpoint()) {
+            let why = "it has no checkpoint to go back to; call `checkpoint` first";
+            return Err(named(Error::argument(why), at, self.len()));
+        }
+        roll_back(&with_peers(self.iter().map(|it| it.handle())), true)
     }
 
     fn close_all(&self) -> Result<()> {
@@ -188,23 +190,31 @@ fn named<E>(error: Error<E>, at: usize, members: usize) -> Error<E> {
     }
 }
 
-/// Puts the whole group back after the `loss` of a member, and gives the error that says so.
+/// Puts back all that were saved with a member that was lost, and gives the error that says so.
 fn restored(members: &[impl Target], loss: Error) -> Error {
-    if members.len() == 1 {
-        return loss;
-    }
-    match roll_back(members, false) {
-        Ok(()) => loss.within("the whole group is back at its last checkpoint"),
-        Err(error) => error,
+    let behind = members.iter().map(|it| it.handle());
+    match &with_peers(behind.filter(Handle::is_out_of_step))[..] {
+        [] => loss,
+        all => match roll_back(all, false) {
+            Ok(()) => loss.within("the whole group that was saved together is back at that checkpoint"),
+            Err(error) => error.within("a member was lost, and the group could not go back"),
+        },
     }
 }
 
-fn roll_back(members: &[impl Target], is_asked: bool) -> Result<()> {
-    let handles = Vec::from_iter(members.iter().map(|it| it.handle()));
-    if let Some(at) = handles.iter().position(|it| !it.has_checkpoint()) {
-        let why = "it has no checkpoint to go back to; call `checkpoint` first";
-        return Err(named(Error::argument(why), at, handles.len()));
+/// The handles and those that were saved with them, each once.
+fn with_peers(handles: impl Iterator<Item = Handle>) -> Vec<Handle> {
+    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    for handle in handles {
+        if !seen.contains(&Arc::as_ptr(&handle.0)) {
+            let peers = [handle.clone()].into_iter().chain(handle.peers());
+            all.extend(peers.filter(|it| seen.insert(Arc::as_ptr(&it.0))));
+        }
     }
+    all
+}
+
+fn roll_back(handles: &[Handle], is_asked: bool) -> Result<()> {
     let mut pending = Vec::from_iter(0..handles.len());
     let mut is_asked = is_asked;
     // A worker may be lost during this too. Each member allows that only a few times.

@@ -4,23 +4,28 @@
 //! handle of its own, to which the user's handle passes its calls.
 
 use std::borrow::Cow;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, TryLockError, Weak};
 
 use ninf_model::EntryKind;
 
 use super::checkpoint::{Methods, Saved};
+use super::handle::Shared;
 use super::{Checkpoint, Group, StartedCall};
 use crate::client::worker_call::{Draft, LoanPeriod, Options};
 use crate::pool::is_loss;
 use crate::worker::RESTORE_VARIABLE;
-use crate::{Error, ErrorKind, Handle, Result, Site, lock};
+use crate::{Error, ErrorKind, Handle, Result, Site, Target, lock};
 
 /// An object is restored at most this often from one checkpoint, since its own code may be the cause.
 const MOST_RESTORES: u32 = 3;
 
+/// The objects that were saved together, and so go back together.
+pub(super) type Peers = Arc<[Weak<Shared>]>;
+
 pub(super) struct Recovery {
     methods: Methods,
     saved: Saved,
+    peers: Peers,
     replacement: Option<Handle>,
     /// Dropping the replacement's first call would cancel it.
     restoring: Option<StartedCall<'static>>,
@@ -80,9 +85,7 @@ impl Site {
         for mut call in calls.collect::<Result<Vec<_>>>()? {
             call.collect()?;
         }
-        for (handle, saved) in handles.iter().zip(checkpoint.saved()) {
-            handle.keep(&methods, saved);
-        }
+        keep(&handles, &methods, checkpoint);
         Ok(handles.into_iter().map(H::__wrap).collect())
     }
 }
@@ -97,7 +100,8 @@ impl Handle {
         std::slice::from_ref(self).checkpoint()
     }
 
-    /// Puts the object back to its last [checkpoint](Self::checkpoint), and waits for that.
+    /// Puts the object back to its last [checkpoint](Self::checkpoint), with any others that were
+    /// saved together with it, and waits for that.
     pub fn rollback(&self) -> Result<()> {
         std::slice::from_ref(self).rollback()
     }
@@ -115,13 +119,13 @@ impl Handle {
         Err(Error::argument(why))
     }
 
-    /// Makes this the object's last checkpoint.
-    pub(super) fn keep(&self, methods: &Methods, saved: &Saved) {
+    fn keep(&self, methods: &Methods, saved: &Saved, peers: &Peers) {
         let recovery = self.0.recovery.get_or_init(|| {
             self.worker().inspect(|it| it.mark_replaceable());
             Mutex::new(Recovery {
                 methods: methods.clone(),
                 saved: saved.clone(),
+                peers: peers.clone(),
                 replacement: None,
                 restoring: None,
                 generation: 0,
@@ -132,7 +136,7 @@ impl Handle {
             })
         });
         let mut recovery = lock(recovery);
-        (recovery.saved, recovery.losses) = (saved.clone(), 0);
+        (recovery.saved, recovery.peers, recovery.losses) = (saved.clone(), peers.clone(), 0);
         recovery.is_out_of_step = recovery.is_lost;
     }
 
@@ -144,10 +148,13 @@ impl Handle {
         replacement.map_or(Cow::Borrowed(self), Cow::Owned)
     }
 
-    /// Whether the next call must first start a worker.
+    /// Whether the next call may have to start a worker, or to wait for another thread that does.
     #[inline]
     pub(super) fn awaits_worker(&self) -> bool {
-        (self.0.recovery.get()).is_some_and(|it| lock(it).awaits_worker())
+        (self.0.recovery.get()).is_some_and(|it| match it.try_lock() {
+            Ok(recovery) => recovery.awaits_worker(),
+            Err(why) => matches!(why, TryLockError::WouldBlock),
+        })
     }
 
     /// The handle that takes the next call, with its generation. This starts a worker if one is due.
@@ -185,24 +192,36 @@ impl Handle {
     /// Turns the loss of this `generation`'s worker into [`ErrorKind::Restored`], if there is a
     /// checkpoint to go back to.
     pub(super) fn tell_of_loss(&self, generation: u64, error: Error) -> Error {
+        self.describe_loss(generation, error, true)
+    }
+
+    /// Unless the caller `is_told` by this, its later calls still go to the lost worker.
+    pub(super) fn describe_loss(&self, generation: u64, error: Error, is_told: bool) -> Error {
         let is_loss = is_loss(&error) && error.kind() != ErrorKind::Closed;
         let Some(recovery) = self.0.recovery.get().filter(|_| is_loss) else {
             return error;
         };
         let mut recovery = lock(recovery);
         let has_started = !matches!(error.kind(), ErrorKind::Launch | ErrorKind::StartTimeout);
+        let mut losses = recovery.losses;
         if generation == recovery.generation && !recovery.is_lost {
             // A call's own start timeout leaves its worker as it is.
             let worker = recovery.replacement.as_ref().unwrap_or(self).worker();
             if worker.is_some_and(|it| it.refusal().is_none()) {
                 return error;
             }
-            (recovery.is_lost, recovery.is_out_of_step) = (true, true);
-            recovery.losses += u32::from(has_started);
+            losses += u32::from(has_started);
+            if is_told {
+                (recovery.is_lost, recovery.is_out_of_step, recovery.losses) = (true, true, losses);
+            }
         }
-        match recovery.losses {
+        match losses {
             _ if recovery.is_closed => error,
             _ if !has_started => error.within("no worker took over the lost object"),
+            // A caller that went back to the checkpoint now would make some calls twice.
+            _ if generation != recovery.generation => error.with_kind(ErrorKind::ObjectLost).within(
+                "the call was lost with an earlier worker; the object has gone on from its checkpoint",
+            ),
             ..=MOST_RESTORES => error.with_kind(ErrorKind::Restored).within(
                 "the object is back at its last checkpoint, so repeat the calls since then",
             ),
@@ -212,9 +231,22 @@ impl Handle {
         }
     }
 
+    /// Whether the object has gone back to its checkpoint, and others that were saved with it have not.
     pub(super) fn is_out_of_step(&self) -> bool {
         let is_due = |it: &Recovery| it.is_out_of_step && it.losses <= MOST_RESTORES;
-        (self.0.recovery.get()).is_some_and(|it| is_due(&lock(it)))
+        let is_behind = |it: &Recovery| is_due(it) && it.peers.len() > 1;
+        (self.0.recovery.get()).is_some_and(|it| is_behind(&lock(it)))
+    }
+
+    /// The open handles whose last checkpoint was taken together with this one's, itself included.
+    pub(super) fn peers(&self) -> Vec<Self> {
+        let Some(peers) = self.0.recovery.get().map(|it| lock(it).peers.clone()) else {
+            return Vec::new();
+        };
+        let is_peer = |it: &Recovery| !it.is_closed && Arc::ptr_eq(&it.peers, &peers);
+        let handles = peers.iter().filter_map(Weak::upgrade).map(Self);
+        let handles = handles.filter(|it| it.0.recovery.get().is_some_and(|it| is_peer(&lock(it))));
+        handles.collect()
     }
 
     pub(super) fn has_checkpoint(&self) -> bool {
@@ -264,6 +296,14 @@ impl Rollback<'_> {
     pub fn wait(self) -> Result<()> {
         let restored = self.call.and_then(|mut call| call.collect_untold());
         (restored.map(drop)).map_err(|error| self.handle.tell_of_loss(self.generation, error))
+    }
+}
+
+/// Makes this the last checkpoint of these objects.
+pub(super) fn keep(handles: &[impl Target], methods: &Methods, checkpoint: &Checkpoint) {
+    let peers = Peers::from_iter(handles.iter().map(|it| Arc::downgrade(&it.handle().0)));
+    for (member, saved) in handles.iter().zip(checkpoint.saved()) {
+        member.handle().keep(methods, saved, &peers);
     }
 }
 

@@ -72,6 +72,10 @@ impl<'o, R, E> Session<'o, R, E> {
         self.started.as_ref()
     }
 
+    pub(crate) fn started_call_mut(&mut self) -> Option<&mut StartedCall<'o>> {
+        self.started.as_mut()
+    }
+
     fn has_ended(&self, waker: Option<&Waker>) -> bool {
         (self.started.as_ref()).is_none_or(|started| started.has_ended(waker))
     }

@@ -15,6 +15,8 @@ pub(crate) struct StartedCall<'o> {
     handle: Handle,
     /// The number of workers that the handle had replaced when the call started.
     generation: u64,
+    /// Whether collecting it tells its caller of a lost object.
+    tells: bool,
 }
 
 /// Lets other threads probe and cancel a call, until it is collected.
@@ -70,6 +72,7 @@ impl<'o> StartedCall<'o> {
             call: call.map_err(|error| handle.tell_of_loss(generation, error))?,
             handle,
             generation,
+            tells: true,
         })
     }
 
@@ -83,6 +86,7 @@ impl<'o> StartedCall<'o> {
             call: Self::start_on(&handle, draft, loan, None, false)?,
             handle,
             generation: 0,
+            tells: true,
         })
     }
 
@@ -110,7 +114,15 @@ impl<'o> StartedCall<'o> {
 
     /// Gives the error as the caller gets it, which is another if the object can be restored.
     fn told(&self, error: Error) -> Error {
-        self.handle.tell_of_loss(self.generation, error)
+        self.handle.describe_loss(self.generation, error, self.tells)
+    }
+
+    /// See [`embed::put_off_telling`](crate::embed::put_off_telling).
+    pub fn put_off_telling(&mut self) -> impl Fn() + Send + Sync + use<> {
+        self.tells = false;
+        let (handle, generation) = (self.handle.downgrade(), self.generation);
+        let loss = || Error::new(crate::ErrorKind::ObjectLost, "");
+        move || drop(handle().map(|it| it.tell_of_loss(generation, loss())))
     }
 
     /// Returns `None` for a pool's call, whose inputs have been copied.

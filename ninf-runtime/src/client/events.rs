@@ -5,8 +5,9 @@
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, TryLockError};
+use std::time::{Duration, Instant};
 
 use tracing::field::{FieldSet, Value, display};
 use tracing::level_filters::LevelFilter;
@@ -20,8 +21,12 @@ use crate::wire::record::{Callsite, FieldValue, LEVELS, Record, level_number};
 
 /// The most bytes of events that wait for a slow subscriber.
 const MOST_WAITING: usize = 64 << 20;
-/// A callsite is never freed, so the events of any further ones lose their targets and fields.
+/// A callsite is never freed, so events from callsites beyond this many lose their targets and fields.
 const MOST_CALLSITES: usize = 10_000;
+/// A caller waits this long for another thread to deliver one event. The subscriber may be waiting
+/// for a lock that the caller holds, such as that of the standard output.
+const PATIENCE: Duration = Duration::from_millis(250);
+const LOOK: Duration = Duration::from_micros(50);
 
 static WAITING: Mutex<Waiting> = Mutex::new(Waiting {
     records: VecDeque::new(),
@@ -32,6 +37,9 @@ static WAITING: Mutex<Waiting> = Mutex::new(Waiting {
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 /// The thread that delivers holds this lock, which keeps the events in order.
 static CALLSITES: Mutex<Option<Callsites>> = Mutex::new(None);
+/// The number of events that have been delivered, and what it was when a caller last gave up.
+static DELIVERED: AtomicU64 = AtomicU64::new(0);
+static STALLED_AT: AtomicU64 = AtomicU64::new(u64::MAX);
 
 thread_local!(static IS_DELIVERING: Cell<bool> = const { Cell::new(false) });
 
@@ -62,7 +70,7 @@ pub(super) fn post(worker: &Arc<str>, records: Vec<Vec<u8>>) {
         }
     }
     if !IS_PENDING.swap(true, Ordering::AcqRel) {
-        supervisor::run_callback(deliver);
+        supervisor::run_callback(|| deliver_waiting(lock(&CALLSITES)));
     }
 }
 
@@ -70,17 +78,33 @@ pub(super) fn post(worker: &Arc<str>, records: Vec<Vec<u8>>) {
 #[inline]
 pub(crate) fn deliver() {
     if IS_PENDING.load(Ordering::Acquire) && !supervisor::is_library_thread() {
-        deliver_waiting();
+        take_turn().into_iter().for_each(deliver_waiting);
     }
 }
 
+/// Waits for the thread that is delivering, for as long as that makes headway.
 #[cold]
-fn deliver_waiting() {
+fn take_turn() -> Option<MutexGuard<'static, Option<Callsites>>> {
+    let mut last = (DELIVERED.load(Ordering::Relaxed), Instant::now());
     // The subscriber may itself make a call.
-    if IS_DELIVERING.replace(true) {
-        return;
+    while !IS_DELIVERING.get() {
+        match CALLSITES.try_lock() {
+            Ok(turn) => return Some(turn),
+            Err(TryLockError::Poisoned(turn)) => return Some(turn.into_inner()),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        match DELIVERED.load(Ordering::Relaxed) {
+            count if count != last.0 => last = (count, Instant::now()),
+            count if count == STALLED_AT.load(Ordering::Relaxed) => break,
+            count if last.1.elapsed() > PATIENCE => STALLED_AT.store(count, Ordering::Relaxed),
+            _ => std::thread::sleep(LOOK),
+        }
     }
-    let mut callsites = lock(&CALLSITES);
+    None
+}
+
+fn deliver_waiting(mut callsites: MutexGuard<'_, Option<Callsites>>) {
+    IS_DELIVERING.set(true);
     let mut waiting = lock(&WAITING);
     let (records, dropped) = (
         std::mem::take(&mut waiting.records),
@@ -93,6 +117,7 @@ fn deliver_waiting() {
         if let Some(record) = record.filter(is_sound) {
             supervisor::run_hook(|| emit(callsites.get_or_insert_default(), &worker, &record));
         }
+        DELIVERED.fetch_add(1, Ordering::Relaxed);
     }
     if dropped > 0 {
         let why = format!("{dropped} of the workers' events came too fast, and were dropped");
@@ -105,7 +130,7 @@ fn deliver_waiting() {
     let waiting = lock(&WAITING);
     match waiting.records.is_empty() {
         true => IS_PENDING.store(false, Ordering::Release),
-        false => supervisor::run_callback(deliver),
+        false => supervisor::run_callback(|| deliver_waiting(lock(&CALLSITES))),
     }
     IS_DELIVERING.set(false);
 }

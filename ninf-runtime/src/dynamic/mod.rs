@@ -47,3 +47,13 @@ pub use lookup::{find, position};
 pub use values::convert;
 
 pub use crate::data::AnyNumber;
+
+/// Refuses a serde value that JSON's layout would change, as it makes `None` of `Some(None)`.
+pub fn check_fits_json(value: &crate::Value) -> crate::Result<()> {
+    let why = "it holds `Some(None)` or `Some(())`, which only Rust can tell from `None`; have the \
+               routine use an enum";
+    match crate::stub::plain::nested::may_have_tag(value.as_bytes()) {
+        true => Err(crate::Error::argument(why)),
+        false => Ok(()),
+    }
+}

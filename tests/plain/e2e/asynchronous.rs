@@ -15,6 +15,11 @@ impl Gated {
     fn new(gate: &str) -> std::io::Result<Self> {
         std::fs::read(gate).map(|_| Self)
     }
+
+    /// Its async form must not clash with one of `new`.
+    fn new_each() -> Self {
+        Self
+    }
 }
 
 #[ninf_remote]

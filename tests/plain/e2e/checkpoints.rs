@@ -67,7 +67,10 @@ fn every_call_on_the_lost_worker_is_told_and_later_ones_find_the_checkpoint() ->
         let (crash, behind) = (sum.crash().submit()?, sum.add(1000).submit());
         fails(crash.wait(), Restored, &["last checkpoint", "SIGABRT"]);
         assert_eq!(sum.add(1).call()?, 2 + round);
-        fails(behind.and_then(|it| it.wait()), Restored, &[]);
+        match behind {
+            Ok(behind) => fails(behind.wait(), ObjectLost, &["an earlier worker"]),
+            refused => fails(refused, Restored, &[]),
+        }
         sum.checkpoint()?;
     }
     // A loss between calls is told too.
@@ -139,7 +142,23 @@ fn a_group_goes_back_as_one() -> Result<()> {
     // The others follow even if the loss was found by a call on one member.
     fails(sums[1].crash().call(), Restored, &[]);
     fails(sums.call_all(|it| it.add(1)), Restored, &["whole group"]);
+    assert_eq!(sums.call_all(|it| it.add(5))?, [6, 7, 8]);
+
+    // So do those that were not in the call.
+    fails(sums[..1].call_all(|it| it.crash()), Restored, &["whole group"]);
     assert_eq!(sums.call_all(|it| it.add(0))?, [1, 2, 3]);
+    Ok(())
+}
+
+#[test]
+fn a_member_that_was_saved_alone_goes_back_alone() -> Result<()> {
+    let sums = SumHandle::new_each(&site(), [1, 2])?;
+    sums[0].checkpoint()?;
+    sums.call_all(|it| it.add(10))?;
+    kill_worker(&sums[0]);
+    fails(sums.call_all(|it| it.add(0)), Restored, &["member 0", "the object is back"]);
+    sums.checkpoint()?;
+    assert_eq!(sums.call_all(|it| it.add(0))?, [1, 12]);
     Ok(())
 }
 

@@ -15,6 +15,7 @@ impl log::Log for Logger {
 
     fn log(&self, record: &log::Record<'_>) {
         let line = format!("{} {} {}", record.level(), record.target(), record.args());
+        let _output = std::io::stdout().lock();
         LINES.lock().unwrap().push(line);
     }
 
@@ -32,8 +33,13 @@ fn talk() {
 fn main(client: Client) -> anyhow::Result<()> {
     log::set_logger(&Logger).unwrap();
     log::set_max_level(log::LevelFilter::Info);
-    talk::remote(&client.site("local")?.handle()?).call()?;
+    let handle = client.site("local")?.handle()?;
+    talk::remote(&handle).call()?;
     let expected = ["WARN mesh [local:1] 3 cells", "INFO solver [local:1] done residual=0.5"];
     assert_eq!(*LINES.lock().unwrap(), expected);
+
+    // The logger then waits for a lock that the caller holds.
+    let _output = std::io::stdout().lock();
+    (0..1000).try_for_each(|_| talk::remote(&handle).call())?;
     Ok(())
 }

@@ -10,7 +10,7 @@ from collections.abc import Generator
 from typing import Any
 
 from . import _native
-from ._errors import CallbackError, CancelledError
+from ._errors import CallbackError, CancelledError, RestoredError
 
 
 class Future(concurrent.futures.Future[Any]):
@@ -61,6 +61,8 @@ class Future(concurrent.futures.Future[Any]):
             self._block(timeout)
         if self.cancelled():
             raise CancelledError(f"{self._pending}: the call was cancelled")
+        if isinstance(super().exception(0), RestoredError):
+            self._pending.tell_of_loss()
 
     def _block(self, timeout: float | None) -> None:
         if self._pending.is_nested():

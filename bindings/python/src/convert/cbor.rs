@@ -16,6 +16,7 @@ pub fn encode(object: &Bound<'_, PyAny>) -> PyResult<Value> {
 }
 
 pub fn decode(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
+    ninf_runtime::dynamic::check_fits_json(&value).map_err(errors::raise)?;
     to_python(py, value.into_serde().map_err(errors::raise)?, false)
 }
 

@@ -18,7 +18,7 @@ mod data;
 mod encoding;
 pub mod errors;
 mod files;
-mod nested;
+pub(crate) mod nested;
 mod object;
 mod optional;
 mod param;

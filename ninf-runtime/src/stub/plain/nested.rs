@@ -11,8 +11,10 @@ use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
 pub(super) const SOME: u64 = u64::from_be_bytes(*b"NinfSome");
 
 /// Whether the bytes may have that tag. If they only seem to, the result is the same.
-pub(super) fn may_have_tag(bytes: &[u8]) -> bool {
-    bytes.windows(8).any(|it| it == SOME.to_be_bytes())
+pub(crate) fn may_have_tag(bytes: &[u8]) -> bool {
+    /// This starts a tag of eight bytes. In UTF-8, no letter can follow it.
+    const HEAD: u8 = 0xdb;
+    (bytes.windows(9)).any(|it| it[0] == HEAD && it[1..] == SOME.to_be_bytes())
 }
 
 pub(super) struct Tree<'a>(pub &'a Value);
