@@ -238,11 +238,11 @@ fn ask_client(
         .collect();
     let (types, scope_id) = (inputs.iter().map(|input| &input.tokens), local("scope_id"));
     let ErrorOf { own, carrier, .. } = ErrorOf::new(result);
-    let from_error = probe(&own, "NINF_FROM_ERROR");
+    let [from_error, from_io] = ["NINF_FROM_ERROR", "NINF_FROM_IO"].map(|it| probe(&own, it));
     quote! {
         #reference {
             let #scope_id = #callback_scope.scope_id();
-            move |#(#names: #types),*| #plain::callback::<#result, #carrier>(#scope_id, #position, ::std::vec![#(#plain::pass::<#inputs>(#names)),*], #from_error)
+            move |#(#names: #types),*| #plain::callback::<#result, #carrier>(#scope_id, #position, ::std::vec![#(#plain::pass::<#inputs>(#names)),*], (#from_error, #from_io))
         }
     }
 }

@@ -2,6 +2,9 @@
 
 use std::sync::OnceLock;
 
+/// A process prints this when the `setup` of `#[ninf_runtime::main]` returns an error.
+pub(crate) const SETUP_FAILED: &str = "ninf: the program's `setup` function has failed";
+
 static LANGUAGE: OnceLock<Language> = OnceLock::new();
 
 /// What the user of this process writes.

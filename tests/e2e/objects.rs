@@ -158,6 +158,8 @@ fn a_pair_of_methods_saves_and_restores_an_object() -> ninf_runtime::Result<()> 
         ErrorKind::Argument,
         &["OUT double b", "would be lost"],
     );
+    let twisted = lab::TwistedHandle::new(&site)?;
+    fails(twisted.checkpoint(), ErrorKind::Argument, &["reordered"]);
     Ok(())
 }
 

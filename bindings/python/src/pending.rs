@@ -68,7 +68,11 @@ impl Pending {
     ) -> Self {
         let tell_of_loss = Box::new(embed::put_off_telling(&mut session));
         let flight = Held::new((session, loans, workers));
-        Self { flight, signature, tell_of_loss }
+        Self {
+            flight,
+            signature,
+            tell_of_loss,
+        }
     }
 }
 

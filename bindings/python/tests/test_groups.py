@@ -46,10 +46,8 @@ def test_callbacks_run_on_this_thread_while_all_members_run(group):
 def test_a_group_goes_back_to_its_checkpoint(site, served, group, tmp_path):
     group.checkpoint().write(tmp_path / "saved")
     group.add([10.0], None)
-    with pytest.raises(ninf.RestoredError, match="SIGABRT"):
+    with pytest.raises(ninf.RestoredError, match="(?s)whole group.*SIGABRT"):
         group[1].crash()
-    with pytest.raises(ninf.RestoredError, match="whole group"):
-        group.add([10.0], None)
     assert group.add([0.0], None) == [1, 2, 3]
 
     saved = ninf.Checkpoint.read(tmp_path / "saved")

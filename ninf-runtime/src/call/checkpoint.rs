@@ -4,7 +4,7 @@ mod file;
 
 use std::sync::Arc;
 
-use ninf_model::{Mode, Param, Type};
+use ninf_model::{Mode, Param, Shape, Type};
 use tempfile::TempPath;
 
 use crate::data::Buffer;
@@ -98,6 +98,16 @@ impl Methods {
                     &save,
                     param,
                     "would be lost; give `_restore` an IN parameter of that name and type",
+                );
+            } else if is_matrix(param)
+                && taken
+                    .iter()
+                    .any(|it| is_twin(it, param) && it.order != param.order)
+            {
+                return misfit(
+                    &save,
+                    param,
+                    "would come back reordered; declare it with the same kind of brackets in `_restore`",
                 );
             }
         }
@@ -219,6 +229,14 @@ impl Methods {
             ))
         })?;
         Ok((args, files))
+    }
+}
+
+fn is_matrix(param: &Param) -> bool {
+    match &param.shape {
+        Shape::Array(dims) => dims.len() > 1,
+        Shape::Dynamic(rank) => rank.is_none_or(|rank| rank > 1),
+        _ => false,
     }
 }
 

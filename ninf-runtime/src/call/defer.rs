@@ -79,7 +79,7 @@ impl<R: Deferrable, E, C: Send + 'static> Call<'_, '_, R, E, C> {
     pub fn defer(self) -> Result<R::Handles, Infallible> {
         let (handle, mut draft, answerer, _) = self.into_parts()?;
         let handles = keep_results(&mut draft).map_err(|error| blame(&draft.routine, error))?;
-        let handle = handle.serving()?.0;
+        let handle = handle.serving(draft.options.setbacks)?.0;
         (handle.engine()?).defer(&|| handle.keeper(), draft, answerer)?;
         Ok(Gather::gather(&mut handles.into_iter()))
     }

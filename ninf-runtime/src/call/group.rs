@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use super::checkpoint::Methods;
 use super::recovery::{keep, mark_in_step};
 use super::{Checkpoint, LastWaiter, StartedCall};
-use crate::client::callback::is_in_callback;
+use crate::client::callback::{attending, is_in_callback};
 use crate::client::cycle;
 use crate::client::interrupt::{self, thread_waker};
 use crate::client::worker_call::LoanPeriod;
@@ -124,10 +124,6 @@ impl<H: Target> Group<H> for [H] {
             );
             return Err(Error::argument(why));
         }
-        if self.iter().any(|it| it.handle().is_out_of_step()) {
-            let why = "a member's worker was lost earlier";
-            return Err(restored(self, Error::new(ErrorKind::Restored, why)));
-        }
         let calls = self
             .iter()
             .zip(items)
@@ -190,15 +186,13 @@ fn named<E>(error: Error<E>, at: usize, members: usize) -> Error<E> {
     }
 }
 
-/// Puts back all that were saved with a member that was lost, and gives the error that says so.
+/// Puts back all that were saved with a member that was lost. Their next calls would do that too,
+/// but would each fail for another worker that was lost at the same time.
 fn restored(members: &[impl Target], loss: Error) -> Error {
     let behind = members.iter().map(|it| it.handle());
-    match &with_peers(behind.filter(Handle::is_out_of_step))[..] {
-        [] => loss,
-        all => match roll_back(all, false) {
-            Ok(()) => loss.within("the whole group that was saved together is back at that checkpoint"),
-            Err(error) => error.within("a member was lost, and the group could not go back"),
-        },
+    match roll_back(&with_peers(behind.filter(Handle::is_out_of_step)), false) {
+        Ok(()) => loss,
+        Err(error) => error.within("a member was lost, and the group could not go back"),
     }
 }
 
@@ -269,12 +263,16 @@ fn run_all<R, E, C>(calls: Vec<Call<'_, '_, R, E, C>>) -> Vec<Result<R, E>> {
             Err(error) => results[at] = Some(Err(error.widen())),
         }
     }
-    let (waiter, waker) = thread_waker();
+    let addresses = running
+        .iter_mut()
+        .filter_map(|it| Some(it.1.direct()?.address()));
+    let (group, (waiter, waker)) = (Arc::from_iter(addresses), thread_waker());
     loop {
         running.retain_mut(|(at, started, decode, callbacks, dispatch, last_waiter)| {
             !last_waiter.has_ended(waiter, &waker, |waker| {
-                let answer =
-                    &mut |position, values: &mut [_]| dispatch(callbacks, position, values);
+                let answer = &mut |position, values: &mut [_]| {
+                    attending(&group, || dispatch(callbacks, position, values))
+                };
                 if let Poll::Ready(result) =
                     decode.poll(started, &mut Context::from_waker(waker), answer)
                 {

@@ -174,7 +174,7 @@ impl Handle {
 
     /// Waits until the worker, or one of a pool's, has connected. Calls do this themselves.
     pub fn wait_ready(&self) -> Result<()> {
-        match self.serving()?.0.worker() {
+        match self.serving(self.setbacks())?.0.worker() {
             Some(worker) => worker.wait_ready(),
             None => self.describe(None).map(drop),
         }

@@ -119,13 +119,18 @@ impl<'i, 'o, R> Call<'i, 'o, R> {
                 format!("the routine failed: {}", split_raised(bytes).0),
             )
         };
+        let handle = target.handle();
+        let options = Options {
+            setbacks: handle.setbacks(),
+            ..Options::default()
+        };
         Self {
             stage: Stage::Draft(
-                target.handle(),
+                handle,
                 Draft {
                     routine: routine.clone(),
                     args,
-                    options: Options::default(),
+                    options,
                 },
             ),
             decode: Decode { extract, raise },
@@ -355,8 +360,8 @@ impl<'o> Stage<'_, 'o> {
 
 fn preparation(handle: &Handle, draft: &Draft<'_, '_>) -> Option<Offloaded<()>> {
     if handle.awaits_worker() {
-        let handle = handle.clone();
-        return Some(offload(move || handle.serving().map(drop)));
+        let (handle, setbacks) = (handle.clone(), draft.options.setbacks);
+        return Some(offload(move || handle.serving(setbacks).map(drop)));
     }
     has_handles(&draft.args).then_some(())?;
     Some(offload(handle.current().engine().ok()?.fetches(draft)?))

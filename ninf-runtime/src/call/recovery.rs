@@ -35,7 +35,9 @@ pub(super) struct Recovery {
     losses: u32,
     /// The present worker is known to be gone.
     is_lost: bool,
-    /// The object has gone back to its checkpoint, and the rest of its group may not have.
+    /// The number of losses, its own and its peers', that callers have been told of.
+    setbacks: u32,
+    /// A caller has been told that the object is back at its checkpoint, and it has yet to go there.
     is_out_of_step: bool,
     is_closed: bool,
 }
@@ -131,6 +133,7 @@ impl Handle {
                 generation: 0,
                 losses: 0,
                 is_lost: false,
+                setbacks: 0,
                 is_out_of_step: false,
                 is_closed: false,
             })
@@ -148,29 +151,55 @@ impl Handle {
         replacement.map_or(Cow::Borrowed(self), Cow::Owned)
     }
 
-    /// Whether the next call may have to start a worker, or to wait for another thread that does.
+    /// Whether the next call may have to restore the object, or to wait for another thread that does.
     #[inline]
     pub(super) fn awaits_worker(&self) -> bool {
         (self.0.recovery.get()).is_some_and(|it| match it.try_lock() {
-            Ok(recovery) => recovery.awaits_worker(),
+            Ok(recovery) => recovery.is_out_of_step && !recovery.is_closed,
             Err(why) => matches!(why, TryLockError::WouldBlock),
         })
     }
 
-    /// The handle that takes the next call, with its generation. This starts a worker if one is due.
     #[inline]
-    pub(super) fn serving(&self) -> Result<(Cow<'_, Self>, u64)> {
+    pub(super) fn setbacks(&self) -> u32 {
+        self.0.recovery.get().map_or(0, |it| lock(it).setbacks)
+    }
+
+    /// The handle that takes a call which was made after so many `setbacks`, with its generation.
+    /// This starts a worker, and restores the object, if that is due.
+    #[inline]
+    pub(super) fn serving(&self, setbacks: u32) -> Result<(Cow<'_, Self>, u64)> {
         match self.0.recovery.get() {
             None => Ok((Cow::Borrowed(self), 0)),
-            Some(recovery) => self.serving_after_losses(recovery),
+            Some(recovery) => self.serving_after_losses(recovery, setbacks),
         }
     }
 
     #[cold]
-    fn serving_after_losses(&self, recovery: &Mutex<Recovery>) -> Result<(Cow<'_, Self>, u64)> {
+    fn serving_after_losses(
+        &self,
+        recovery: &Mutex<Recovery>,
+        setbacks: u32,
+    ) -> Result<(Cow<'_, Self>, u64)> {
         let mut recovery = lock(recovery);
+        if setbacks != recovery.setbacks && !recovery.is_closed {
+            let why = "a worker was lost after this call was made, and it has not run";
+            return Err(recovery.explain(
+                Error::new(ErrorKind::ObjectLost, why),
+                !recovery.is_out_of_step,
+            ));
+        }
         if recovery.awaits_worker() {
             recovery.restoring = Some(self.replace_worker(&mut recovery)?);
+            recovery.is_out_of_step = false;
+        } else if recovery.is_out_of_step && !recovery.is_lost {
+            let current = recovery.replacement.as_ref().unwrap_or(self);
+            match start_restoring(current, &recovery.methods, &recovery.saved) {
+                Ok(call) => (recovery.restoring, recovery.is_out_of_step) = (Some(call), false),
+                // The call itself will find that, and tell of it.
+                Err(error) if is_loss(&error) => {}
+                Err(error) => return Err(error),
+            }
         }
         let serving = (recovery.replacement.clone()).map_or(Cow::Borrowed(self), Cow::Owned);
         Ok((serving, recovery.generation))
@@ -203,39 +232,43 @@ impl Handle {
         };
         let mut recovery = lock(recovery);
         let has_started = !matches!(error.kind(), ErrorKind::Launch | ErrorKind::StartTimeout);
-        let mut losses = recovery.losses;
-        if generation == recovery.generation && !recovery.is_lost {
-            // A call's own start timeout leaves its worker as it is.
-            let worker = recovery.replacement.as_ref().unwrap_or(self).worker();
-            if worker.is_some_and(|it| it.refusal().is_none()) {
-                return error;
-            }
-            losses += u32::from(has_started);
-            if is_told {
-                (recovery.is_lost, recovery.is_out_of_step, recovery.losses) = (true, true, losses);
-            }
+        let is_stale = generation != recovery.generation;
+        let is_new = !is_stale && !recovery.is_lost;
+        // A call's own start timeout leaves its worker as it is.
+        let worker = recovery.replacement.as_ref().unwrap_or(self).worker();
+        if is_new && worker.is_some_and(|it| it.refusal().is_none()) {
+            return error;
         }
-        match losses {
+        let losses = recovery.losses;
+        recovery.losses += u32::from(is_new && has_started);
+        let error = match has_started {
             _ if recovery.is_closed => error,
-            _ if !has_started => error.within("no worker took over the lost object"),
-            // A caller that went back to the checkpoint now would make some calls twice.
-            _ if generation != recovery.generation => error.with_kind(ErrorKind::ObjectLost).within(
-                "the call was lost with an earlier worker; the object has gone on from its checkpoint",
-            ),
-            ..=MOST_RESTORES => error.with_kind(ErrorKind::Restored).within(
-                "the object is back at its last checkpoint, so repeat the calls since then",
-            ),
-            losses => error.with_kind(ErrorKind::ObjectLost).within(format_args!(
-                "{losses} workers were lost since the last checkpoint; to try again, call `rollback`"
-            )),
+            false => error.within("no worker took over the lost object"),
+            true => recovery.explain(error, is_stale),
+        };
+        if !(is_new && is_told) {
+            recovery.losses = losses;
+            return error;
         }
+        (recovery.is_lost, recovery.is_out_of_step) = (true, true);
+        recovery.setbacks += 1;
+        drop(recovery);
+        for peer in self
+            .peers()
+            .iter()
+            .filter(|it| !Arc::ptr_eq(&it.0, &self.0))
+        {
+            if let Some(mut recovery) = peer.0.recovery.get().map(lock) {
+                (recovery.is_out_of_step, recovery.setbacks) = (true, recovery.setbacks + 1);
+            }
+        }
+        error
     }
 
-    /// Whether the object has gone back to its checkpoint, and others that were saved with it have not.
+    /// Whether the object has yet to go back to its checkpoint, with others that were saved with it.
     pub(super) fn is_out_of_step(&self) -> bool {
-        let is_due = |it: &Recovery| it.is_out_of_step && it.losses <= MOST_RESTORES;
-        let is_behind = |it: &Recovery| is_due(it) && it.peers.len() > 1;
-        (self.0.recovery.get()).is_some_and(|it| is_behind(&lock(it)))
+        let is_due = |it: &Recovery| it.is_out_of_step && it.peers.len() > 1;
+        (self.0.recovery.get()).is_some_and(|it| is_due(&lock(it)))
     }
 
     /// The open handles whose last checkpoint was taken together with this one's, itself included.
@@ -280,6 +313,30 @@ impl Handle {
 }
 
 impl Recovery {
+    /// What a loss means to the caller. `is_stale` says that the object has gone on since.
+    fn explain(&self, loss: Error, is_stale: bool) -> Error {
+        let (kind, meaning) = match (self.losses, self.peers.len()) {
+            // A caller that went back to the checkpoint now would make some calls twice.
+            _ if is_stale => (
+                ErrorKind::ObjectLost,
+                "the call was lost with an earlier worker; the object has gone on from its checkpoint".into(),
+            ),
+            (..=MOST_RESTORES, 1) => (
+                ErrorKind::Restored,
+                "the object is back at its last checkpoint, so repeat the calls since then".into(),
+            ),
+            (..=MOST_RESTORES, _) => (
+                ErrorKind::Restored,
+                "the whole group that was saved together is back at its last checkpoint, so repeat the calls since then".into(),
+            ),
+            (losses, _) => (
+                ErrorKind::ObjectLost,
+                format!("{losses} workers were lost since the last checkpoint; to try again, call `rollback`"),
+            ),
+        };
+        loss.with_kind(kind).within(meaning)
+    }
+
     fn awaits_worker(&self) -> bool {
         self.is_lost && !self.is_closed && self.losses <= MOST_RESTORES
     }

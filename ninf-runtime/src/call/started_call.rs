@@ -65,7 +65,7 @@ impl<'o> StartedCall<'o> {
         answerer: Option<Answerer>,
         may_wait: bool,
     ) -> Result<Self> {
-        let (serving, generation) = handle.serving()?;
+        let (serving, generation) = handle.serving(draft.options.setbacks)?;
         let call = Self::start_on(&serving, draft, loan, answerer, may_wait);
         drop(serving);
         Ok(Self {
@@ -114,7 +114,8 @@ impl<'o> StartedCall<'o> {
 
     /// Gives the error as the caller gets it, which is another if the object can be restored.
     fn told(&self, error: Error) -> Error {
-        self.handle.describe_loss(self.generation, error, self.tells)
+        self.handle
+            .describe_loss(self.generation, error, self.tells)
     }
 
     /// See [`embed::put_off_telling`](crate::embed::put_off_telling).

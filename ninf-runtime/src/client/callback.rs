@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Result, Routine, Value, lock};
 thread_local! {
     /// The callbacks that this thread is running, outermost first.
     static RUNNING: RefCell<Vec<Running>> = const { RefCell::new(Vec::new()) };
+    /// The connections whose callbacks only this thread runs, once the present one has returned.
+    static ATTENDED: RefCell<Vec<Arc<[usize]>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// One run of a callback. Its worker does nothing else until that ends.
@@ -73,11 +75,30 @@ pub(crate) fn is_in_callback() -> bool {
     RUNNING.try_with(|running| !running.borrow().is_empty()) == Ok(true)
 }
 
-/// Whether this thread is running a callback of this connection's worker.
+/// Runs a callback of one of a group. The others are held up too, since they need this thread.
+pub(crate) fn attending<T>(group: &Arc<[usize]>, callback: impl FnOnce() -> T) -> T {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            ATTENDED.with_borrow_mut(Vec::pop);
+        }
+    }
+
+    ATTENDED.with_borrow_mut(|groups| groups.push(group.clone()));
+    let _leave = Leave;
+    callback()
+}
+
+/// Whether this thread is running a callback of this connection's worker, or of its group.
 pub(crate) fn is_answering(connection: &Arc<Connection>) -> bool {
     let connection = Arc::as_ptr(connection).addr();
     let is_its = |it: &Running| it.id.connection == connection;
-    RUNNING.try_with(|running| running.borrow().iter().any(is_its)) == Ok(true)
+    let has_it = |group: &Arc<[usize]>| group.contains(&connection);
+    let is_held = |running: &[Running]| {
+        let is_attended = || ATTENDED.try_with(|all| all.borrow().iter().any(has_it)) == Ok(true);
+        !running.is_empty() && (running.iter().any(is_its) || is_attended())
+    };
+    RUNNING.try_with(|running| is_held(&running.borrow())) == Ok(true)
 }
 
 /// Runs one callback and sends its answer. If it panics, dropping the call frees the worker.

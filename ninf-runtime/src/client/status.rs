@@ -413,6 +413,7 @@ pub(super) fn closed() -> Error {
 fn start_advice(program: &Path, how: &str, stderr: &str) -> String {
     let advice = match stderr {
         _ if stderr.contains(crate::worker::UNREACHABLE) => return String::new(),
+        _ if stderr.contains(advice::SETUP_FAILED) => return String::new(),
         _ if stderr.contains("GLIBC_") => {
             "the C library there is too old for it; build on an older system"
         }

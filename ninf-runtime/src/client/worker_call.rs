@@ -340,6 +340,11 @@ impl WorkerCall<'_> {
         is_answering(&self.connection)
     }
 
+    /// What stands for its connection in [`attending`](super::callback::attending).
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.connection).addr()
+    }
+
     /// The running callback that must end before this call can.
     pub fn blocker(&self) -> Option<CallbackId> {
         let connection = &self.connection;
@@ -455,7 +460,8 @@ fn cancelled() -> Error {
 }
 
 fn deadlock() -> Error {
-    let why = "a callback cannot wait for its own handle, whose worker is waiting for it; use another handle";
+    let why = "a callback cannot wait for its own handle, whose worker is waiting for it, nor for \
+               another of its group; use another handle";
     Error::new(ErrorKind::Callback, why)
 }
 

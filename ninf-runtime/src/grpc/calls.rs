@@ -157,6 +157,7 @@ pub(super) fn begin<'i, 'o>(
             routine,
             args: Vec::new(),
             options: Options {
+                setbacks: 0,
                 answerer: None,
                 timeout,
                 timeouts: stall.map(|limit| Timeouts::new().transfer(limit).into()),

@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::process::{ExitCode, Termination};
 use std::sync::Mutex;
 
+use crate::advice::SETUP_FAILED;
 use crate::client::init_after;
 use crate::{Client, lock};
 
@@ -12,6 +13,7 @@ pub fn start<T: Termination>(setup: impl FnOnce() -> T) -> Client {
     let setup = || {
         // An `Err` is printed, as one from `main` is.
         if setup().report() != ExitCode::SUCCESS {
+            eprintln!("{SETUP_FAILED}");
             std::process::exit(1);
         }
     };

@@ -93,6 +93,13 @@ async fn a_future_is_told_too() -> Result<()> {
     sum.checkpoint()?;
     fails(sum.crash().await, Restored, &[]);
     assert_eq!(sum.add(1).await?, 2);
+
+    // Calls that were made before the loss was told of do not run after it.
+    kill_worker(&sum);
+    for result in futures_util::future::join_all([10, 10, 10].map(|it| sum.add(it))).await {
+        fails(result, Restored, &[]);
+    }
+    assert_eq!(sum.add(0).await?, 1);
     Ok(())
 }
 
@@ -140,12 +147,16 @@ fn a_group_goes_back_as_one() -> Result<()> {
     assert_eq!(sums.call_all(|it| it.add(1))?, [2, 3, 4]);
 
     // The others follow even if the loss was found by a call on one member.
-    fails(sums[1].crash().call(), Restored, &[]);
-    fails(sums.call_all(|it| it.add(1)), Restored, &["whole group"]);
+    fails(sums[1].crash().call(), Restored, &["whole group"]);
+    assert_eq!(sums[0].add(0).call()?, 1);
     assert_eq!(sums.call_all(|it| it.add(5))?, [6, 7, 8]);
 
     // So do those that were not in the call.
-    fails(sums[..1].call_all(|it| it.crash()), Restored, &["whole group"]);
+    fails(
+        sums[..1].call_all(|it| it.crash()),
+        Restored,
+        &["whole group"],
+    );
     assert_eq!(sums.call_all(|it| it.add(0))?, [1, 2, 3]);
     Ok(())
 }
@@ -156,7 +167,11 @@ fn a_member_that_was_saved_alone_goes_back_alone() -> Result<()> {
     sums[0].checkpoint()?;
     sums.call_all(|it| it.add(10))?;
     kill_worker(&sums[0]);
-    fails(sums.call_all(|it| it.add(0)), Restored, &["member 0", "the object is back"]);
+    fails(
+        sums.call_all(|it| it.add(0)),
+        Restored,
+        &["member 0", "the object is back"],
+    );
     sums.checkpoint()?;
     assert_eq!(sums.call_all(|it| it.add(0))?, [1, 12]);
     Ok(())

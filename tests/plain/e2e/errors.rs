@@ -143,6 +143,11 @@ fn classify(mut ask: impl FnMut() -> io::Result<u8>) -> String {
 }
 
 #[ninf_remote]
+fn number(mut ask: impl FnMut() -> anyhow::Result<u8>) -> Option<i32> {
+    ask().err()?.downcast_ref::<io::Error>()?.raw_os_error()
+}
+
+#[ninf_remote]
 fn ignore(mut ask: impl FnMut() -> Result<u8, Opaque>) -> u8 {
     ask().unwrap_or(0)
 }
@@ -166,6 +171,7 @@ fn a_callbacks_error_reaches_the_routine() -> ninf_runtime::Result<()> {
     assert!(format!("{error:#}").ends_with(&format!("the objective failed: no value: {long}")));
     let missing = || std::fs::read("/no/such").map(|it| it[0]);
     assert_eq!(classify::remote(&handle, missing).call()?, "Err(NotFound)");
+    assert_eq!(number::remote(&handle, || Ok(missing()?)).call()?, Some(2));
 
     assert_eq!(ignore::remote(&handle, || Ok(4)).call()?, 4);
     fails(

@@ -28,7 +28,9 @@ fn they_arrive_in_order_before_the_result_and_despite_a_crash() {
     let (handle, count) = (site.handle().unwrap(), 20_000);
     let lines = || {
         let log = folder.read("log");
-        let lines = log.lines().filter(|it| it.contains("mesh:") || it.contains("solver:"));
+        let lines = log
+            .lines()
+            .filter(|it| it.contains("mesh:") || it.contains("solver:"));
         Vec::from_iter(lines.map(|it| it.trim().to_owned()))
     };
     let stepped =

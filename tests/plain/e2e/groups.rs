@@ -87,3 +87,15 @@ fn a_failure_names_its_member_and_the_others_run() {
     fails(divide(&[5.0; 4]), ErrorKind::Argument, &["got more"]);
     assert_eq!(divide(&[1.0; 3]).unwrap(), [1.0, 4.0, 3.0]);
 }
+
+#[test]
+fn a_callback_cannot_wait_for_another_member() -> Result<()> {
+    let parts = PartHandle::new_each(&site(), [0.0, 1.0])?;
+    let ask_other = |own: f64| {
+        let asked = parts[1 - own as usize].count(|_| false).call();
+        fails(asked, ErrorKind::Callback, &["group"]);
+        false
+    };
+    assert_eq!(parts.call_all(|it| it.count(ask_other))?, [0, 0]);
+    Ok(())
+}

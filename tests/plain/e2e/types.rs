@@ -233,6 +233,7 @@ struct Newtype(Option<Option<Unit>>);
 #[serde(tag = "kind")]
 enum Tagged {
     Flag { set: Option<Option<bool>> },
+    Empty { unit: () },
 }
 
 /// It has every shape of serde's data model.
@@ -261,6 +262,7 @@ fn trees() -> impl Strategy<Value = Tree> {
     let numbers = (any::<(i8, u64, i64, i128, u128)>(), f32::ANY, f64::ANY);
     let leaf = prop_oneof![
         Just(Tree::Leaf),
+        Just(Tree::Tagged(Tagged::Empty { unit: () })),
         numbers.prop_map(|((a, b, c, d, e), f, g)| Tree::Numbers(a, b, c, d, e, f, g)),
         any::<(String, char)>().prop_map(|(text, letter)| Tree::Text { text, letter }),
         (

@@ -50,6 +50,8 @@ pub(crate) struct Options {
     /// The call's timings are wanted even without a hook.
     pub is_timed: bool,
     pub hints: SchedulingHints,
+    /// How often its object had gone back to a checkpoint when the call was made.
+    pub setbacks: u32,
     /// This runs the callbacks of a future that does not run them in its polls.
     pub answerer: Option<Answerer>,
 }

@@ -195,12 +195,16 @@ pub(super) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
 }
 
 pub(super) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let through_tree = || {
+        let tree = ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH)?;
+        let read = T::deserialize(Tree(&tree));
+        read.map_err(|why| ciborium::de::Error::Semantic(None, why.to_string()))
+    };
+    // In a flattened or tagged type, ciborium's own reader takes a `()` for a `None`, and fails.
     let read = match nested::may_have_tag(bytes) {
-        false => ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH),
-        true => ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH).and_then(|tree| {
-            T::deserialize(Tree(&tree))
-                .map_err(|why| ciborium::de::Error::Semantic(None, why.to_string()))
-        }),
+        false => ciborium::de::from_reader_with_recursion_limit(bytes, MAX_DEPTH)
+            .or_else(|error| through_tree().map_err(|_| error)),
+        true => through_tree(),
     };
     read.map_err(|error| {
         let why = match error {

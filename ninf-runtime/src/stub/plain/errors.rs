@@ -40,11 +40,19 @@ impl<E: From<Error>> Probe<E> {
     pub const NINF_FROM_ERROR: Option<fn(Error) -> E> = Some(E::from);
 }
 
+impl<E: From<io::Error>> Probe<E> {
+    pub const NINF_FROM_IO: Option<fn(io::Error) -> E> = Some(E::from);
+}
+
+/// The ways to make an `E` of a callback's error.
+pub type Makers<E> = (Option<fn(Error) -> E>, Option<fn(io::Error) -> E>);
+
 /// What [`Probe`] answers for a type that lacks the bounds. The names keep clear of users' traits.
 pub trait Lacks<E> {
     const NINF_IS_TYPED: bool = false;
     const NINF_AS_SOURCE: Option<AsSource<E>> = None;
     const NINF_FROM_ERROR: Option<fn(Error) -> E> = None;
+    const NINF_FROM_IO: Option<fn(io::Error) -> E> = None;
 }
 
 impl<E> Lacks<E> for Probe<E> {}
@@ -141,11 +149,14 @@ pub fn raise<C: Carries<E>, E>(
 /// A callback's error, as the routine gets it. It fails if no `E` can be made of it.
 pub(super) fn recover<C: Carries<E>, E>(
     bytes: &[u8],
-    from_error: Option<fn(Error) -> E>,
+    (from_error, from_io): Makers<E>,
 ) -> Result<E> {
     let (chain, typed) = split(bytes);
     if let Some(typed) = C::decode(typed)? {
         return Ok(C::into_own(typed));
+    }
+    if let (Some(convert), Some(Ok(error))) = (from_io, rebuild(&chain).map(|it| it.downcast())) {
+        return Ok(convert(*error));
     }
     let error = Error::new(ErrorKind::Callback, &chain[0].text).with_io_kind(chain[0].io_kind());
     let error = error.with_source(rebuild(&chain[1..]).map(Into::into));

@@ -146,7 +146,7 @@ pub fn callback<R: Returned, C: Carries<R::Err>>(
     scope_id: ScopeId,
     position: usize,
     mut args: Vec<crate::Arg<'_, '_>>,
-    from_error: Option<fn(Error) -> R::Err>,
+    makers: errors::Makers<R::Err>,
 ) -> R {
     if !scope_id.is_valid() {
         let message = "a callback was used outside its call; pass it to each method that needs it";
@@ -156,7 +156,7 @@ pub fn callback<R: Returned, C: Carries<R::Err>>(
     let answer = match crate::worker::call_back(position, |_| Ok(args)) {
         Ok(mut values) => take_results(&mut values).map(Ok),
         Err(mut error) => match error.take_raised() {
-            Some(raised) => errors::recover::<C, _>(&raised, from_error).map(Err),
+            Some(raised) => errors::recover::<C, _>(&raised, makers).map(Err),
             None => Err(error),
         },
     };
