@@ -20,8 +20,9 @@ case $#:${1-} in
 esac
 
 cargo=${CARGO:-cargo}
-cc=${CC:-cc}
-for tool in "$cargo" "${cc%% *}" strip; do
+cc=${TARGET_CC:-${CC:-cc}}
+strip=${STRIP:-strip}
+for tool in "$cargo" "${cc%% *}" "$strip"; do
     command -v "$tool" >/dev/null || {
         echo "error: \`$tool\` is not on PATH; installing needs Rust, a C compiler and binutils" >&2
         exit 1
@@ -36,8 +37,8 @@ manifest=$source/Cargo.toml
 # shellcheck disable=SC2086 # a list of words
 "$cargo" build --manifest-path "$manifest" $build
 built=$("$cargo" metadata --manifest-path "$manifest" --format-version 1 --no-deps |
-    sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$folder
-version=$("$built/ninf" --version | sed 's/.* //')
+    sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}$folder
+version=$("$cargo" pkgid --manifest-path "$manifest" ninf-cli | sed 's/.*[#@]//')
 system_libraries='-lpthread -ldl -lrt -lm'
 
 # Each file is made here and then renamed, so that a program in use is never half-written.
@@ -55,9 +56,9 @@ put() {
 stamp=$(stat -c '%n %s %y' "$built/ninf" "$built/libninf.a" "$source/scripts/install.sh" | cksum)
 if [ "$stamp" != "$(cat "$prefix/lib/.ninf-build" 2>/dev/null)" ] ||
     ! ls "$prefix/bin/ninf" "$prefix/lib/libninf.a" "$prefix/lib/libninf.so" >/dev/null 2>&1; then
-    strip --strip-debug -o "$work/new" "$built/ninf"
+    "$strip" --strip-debug -o "$work/new" "$built/ninf"
     put 755 bin/ninf
-    strip --strip-debug -D -R .llvmbc -R .llvmcmd -o "$work/new" "$built/libninf.a"
+    "$strip" --strip-debug -D -R .llvmbc -R .llvmcmd -o "$work/new" "$built/libninf.a"
     put 644 lib/libninf.a
 
     # From the static library, since a cdylib does not export the variadic functions written in C.

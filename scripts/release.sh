@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the tarball, the wheel and the crates of a release, and tries each. It publishes nothing.
+# Builds the tarballs, the wheels and the crates of a release, and tries those for this machine.
+# It publishes nothing.
 set -euo pipefail
 
 usage() { echo "Usage: $0 [DIR]    (by default target/dist)"; }
@@ -14,7 +15,7 @@ case $#:${1-} in
 *) usage >&2 && exit 2 ;;
 esac
 
-for tool in cargo cc git python3 readelf; do
+for tool in cargo cc git micromamba python3 readelf; do
     command -v "$tool" >/dev/null || die "\`$tool\` is not on PATH; docs/install.md says what a release needs"
 done
 source=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
@@ -31,33 +32,36 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work"/{made,try}
 python3 -m venv "$work/venv"
 
-echo "== The tarball"
-scripts/install.sh "$work/tree"
-rm "$work/tree/lib/.ninf-build"
-version=$("$work/tree/bin/ninf" --version | sed 's/.* //')
-# libninf.so is linked from libninf.a, so it speaks for both. No manylinux tag is older than 2.17.
-glibc=$({ echo 2.17 && readelf -VW "$work/tree"/{bin/ninf,lib/libninf.so} | grep -oP 'GLIBC_\K2\.\d+'; } | sort -V | tail -n 1)
-name=ninf-$version-$(uname -m)-linux-glibc$glibc
-# The manual, and what the Rust project of `ninf new` depends on.
-git archive --prefix=share/ninf/source/ HEAD | tar -x -C "$work/tree"
-mkdir "$work/tree/share/doc"
-ln -s ../ninf/source "$work/tree/share/doc/ninf"
-mv "$work/tree" "$work/$name"
-tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$(git log -1 --format=%ct)" \
-    -czf "$work/made/$name.tar.gz" "$name"
-rm -r "${work:?}/$name"
+for machine in aarch64 x86_64; do
+    echo "== The tarball for $machine"
+    scripts/toolchain.sh $machine scripts/install.sh "$work/tree"
+    rm "$work/tree/lib/.ninf-build"
+    # libninf.so is linked from libninf.a, so it speaks for both.
+    glibc=$(readelf -VW "$work/tree"/{bin/ninf,lib/libninf.so} | grep -oP 'GLIBC_\K2\.\d+' | sort -V | tail -n 1)
+    ((${glibc#2.} <= 17)) || die "the programs for $machine need glibc $glibc"
+    version=$(sed -n 's/^Version: //p' "$work/tree/lib/pkgconfig/ninf.pc")
+    name=ninf-$version-$machine-linux-glibc2.17
+    # The manual, and what the Rust project of `ninf new` depends on.
+    git archive --prefix=share/ninf/source/ HEAD | tar -x -C "$work/tree"
+    mkdir "$work/tree/share/doc"
+    ln -s ../ninf/source "$work/tree/share/doc/ninf"
+    mv "$work/tree" "$work/$name"
+    tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$(git log -1 --format=%ct)" \
+        -czf "$work/made/$name.tar.gz" "$name"
+    rm -r "${work:?}/$name"
 
-echo "== The wheel"
-# The tag covers the tree, and maturin fails if the extension module needs more.
-MATURIN_PEP517_ARGS="--locked --compatibility manylinux_${glibc/./_}" \
-    "$work/venv/bin/pip" wheel --no-deps --wheel-dir "$work/made" ./bindings/python
+    echo "== The wheel for $machine"
+    # The tag covers the tree, and maturin fails if the extension module needs more.
+    MATURIN_PEP517_ARGS="--locked --compatibility manylinux_2_17" scripts/toolchain.sh $machine \
+        "$work/venv/bin/pip" wheel --no-deps --wheel-dir "$work/made" ./bindings/python
+done
 
 echo "== The crates"
 scripts/crates.sh --target-dir "$work/target"
 cp "$work"/target/package/*.crate "$work/made"
 
 echo "== Trying them"
-"$work/venv/bin/pip" install --quiet "$work"/made/*.whl
+"$work/venv/bin/pip" install --quiet "$work"/made/*x86_64.whl
 cd "$work/try"
 tar -xzf "../made/$name.tar.gz"
 mv "$name" moved
@@ -95,4 +99,4 @@ moved/bin/ninf new rust >/dev/null
 cd "$work/made"
 sha256sum -- * >../SHA256SUMS
 mv -- * ../SHA256SUMS "$out"
-echo "Ninf $version, for glibc $glibc or later, is in $out"
+echo "Ninf $version, for glibc 2.17 or later, is in $out"

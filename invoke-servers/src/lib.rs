@@ -12,6 +12,7 @@ mod event;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod job;
+mod launched;
 pub mod ninfg;
 pub mod options;
 mod os;
@@ -21,11 +22,13 @@ mod role;
 mod server;
 
 pub use client::{InvokeServer, Launch};
+pub use drivers::files_below;
 pub use error::Error;
 pub use event::{Ending, Event, JobState, Stream};
 pub use job::{
     Backend, ENV_RELAY, ENV_SCRATCH, ENV_SECRET, ENV_STAGED, ENV_WORKER_INDEX, JobId, JobRequest,
 };
+pub use launched::{Launched, own_program};
 pub use os::{clear_variable, set_variable};
 pub use protocol::{
     FEATURE_AUTH_NUMBER, FEATURE_ESCAPING, FEATURE_KILL_WORKER, FEATURE_LIVE_OUTPUT,
@@ -36,6 +39,9 @@ pub use server::{serve, serve_if_asked};
 /// Ends the reason for a failure when a job's program ran on the site, but not as Ninf's do.
 /// The remedy depends on the client's language, so the client adds it.
 pub const NOT_A_SERVER: &str = "The program did not act as a Ninf server";
+
+/// The reason of a pending batch job, until its scheduler has given one.
+pub const JUST_SUBMITTED: &str = "submitted";
 
 /// Locks even after a panic elsewhere: ending workers matters more than a half-made update.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -44,10 +44,12 @@ options! {
     LOGIN_TIMEOUT: Duration = seconds("ninf_login_timeout");
     /// How long jobs outlast a lost login.
     RECONNECT: Duration = milliseconds("ninf_reconnect");
-    /// A local file to copy to the site.
+    /// A local file or folder to copy to the site.
     STAGE: PathBuf = path("ninf_stage");
     /// A processor as `uname -m` names it, and what to stage for that in place of the executable.
     BUILD: (String, PathBuf) = build("ninf_build");
+    /// Whether the program is compiled on the site, from its IDL file and that file's sources.
+    SITE_BUILD: bool = flag("ninf_site_build");
     /// Whether the executable is a Ninf program, and so can be the server on the site.
     SERVES: bool = flag("ninf_serves");
     /// The client's abstract Unix socket, to which workers' connections are carried.
@@ -82,6 +84,12 @@ options! {
     JOB_DIRECTORY: PathBuf = path("ninf_job_directory");
     /// The time between queries of the scheduler.
     STATUS_INTERVAL: Duration = milliseconds("ninf_status_interval");
+    /// How long a job may be held, or seem unable to run.
+    HOLD_TIMEOUT: Duration = milliseconds("ninf_hold_timeout");
+    /// The most tasks in one submission.
+    MAX_ARRAY_SIZE: u32 = count("ninf_max_array_size");
+    /// What the job's name in the queue starts with.
+    JOB_NAME: OsString = text("ninf_job_name");
     /// Whether the job is only shown, and not submitted.
     DRY_RUN: bool = flag("ninf_dry_run");
     /// Ninf-G's job manager, such as `jobmanager-sge`.

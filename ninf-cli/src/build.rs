@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::idl_options::IdlOptions;
@@ -23,11 +23,17 @@ pub struct Args {
     /// For the Python package's cache: what was read, as absolute paths and names of variables
     #[arg(long, hide = true, value_name = "FILE")]
     inputs_into: Option<PathBuf>,
+    /// For a site with this processor: print what it needs to build the file, or an executable
+    #[arg(long, hide = true, value_name = "MACHINE")]
+    list_sources: Option<String>,
     #[command(flatten)]
     idl: IdlOptions,
 }
 
 pub fn run(args: Args) -> ExitCode {
+    if let Some(machine) = &args.list_sources {
+        return list_sources(&args.file, machine).map_or_else(crate::fail, |()| ExitCode::SUCCESS);
+    }
     let library = match Installation::find() {
         Ok(installation) => installation.lib.join("libninf.a"),
         Err(error) => return crate::fail(error),
@@ -49,4 +55,25 @@ pub fn run(args: Args) -> ExitCode {
     }
     let _ = writeln!(std::io::stdout(), "{}", built.path.display());
     ExitCode::SUCCESS
+}
+
+/// Prints fields of the form `KEY=VALUE`, each with a NUL after it, for the ssh driver.
+fn list_sources(program: &Path, machine: &str) -> Result<(), String> {
+    let Some(sources) = ninf_idl::standalone::sources(program)? else {
+        return Ok(());
+    };
+    let (command, library) = Installation::find()?.tools_for(machine)?;
+    let mut fields: Vec<(&str, OsString)> = vec![
+        ("module=", sources.module.into()),
+        ("command=", command.into()),
+        ("library=", library.into()),
+        ("root=", sources.root.into()),
+    ];
+    fields.extend(sources.files.into_iter().map(|it| ("file=", it.into())));
+    fields.extend(sources.arguments.into_iter().map(|it| ("argument=", it)));
+    let field = |(key, value): &(&str, OsString)| {
+        [key.as_bytes(), value.as_encoded_bytes(), b"\0"].concat()
+    };
+    let printed = std::io::stdout().write_all(&Vec::from_iter(fields.iter().flat_map(field)));
+    printed.map_err(|error| error.to_string())
 }

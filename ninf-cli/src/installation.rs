@@ -37,6 +37,24 @@ impl Installation {
         Self::named().map_or_else(Self::find, Ok)
     }
 
+    /// The command and the library with which a site builds, if `uname -m` says `machine` there.
+    pub fn tools_for(&self, machine: &str) -> Result<(PathBuf, PathBuf), String> {
+        if machine == std::env::consts::ARCH {
+            let own = std::env::current_exe().map_err(|error| error.to_string())?;
+            return Ok((own, self.lib.join("libninf.a")));
+        }
+        let tree = self.root.join("targets").join(machine);
+        let (command, library) = (tree.join("bin/ninf"), tree.join("lib/libninf.a"));
+        match command.is_file() && library.is_file() {
+            true => Ok((command, library)),
+            false => Err(format!(
+                "the site's processor is {machine}, so a build there needs Ninf's tree for that; \
+                 unpack the release for {machine} into {}",
+                tree.display()
+            )),
+        }
+    }
+
     fn named() -> Option<Self> {
         let root = std::path::absolute(std::env::var_os("NG_DIR")?).ok()?;
         Self::at(&root, root.join("lib"))

@@ -24,16 +24,19 @@ const MAX_DESCRIPTION: u64 = 256 << 20;
 pub fn interface_of(program: &Path) -> Result<Interface, String> {
     let name = program.display();
     let unreadable = |error| format!("cannot read {name}: {error}");
+    // A site with `build = "site"` takes an IDL file for a program.
+    if program.extension().is_some_and(|it| it == "idl") && program.is_file() {
+        let report = ninf_idl::Build::new().client_only(true).check(program);
+        return (report.interface().cloned())
+            .ok_or_else(|| format!("{name} has errors:\n{report}"));
+    }
     if !program.metadata().map_err(unreadable)?.is_file()
         || !is_marked(program, &MARKS).map_err(unreadable)?
     {
-        let advice = match program.extension() {
-            Some(extension) if extension == "idl" => format!("make one with `ninf build {name}`"),
-            _ => "if Ninf-G made it, it was not rebuilt. Servers come from `ninf build`, from \
-                  `ng_gen` and make, or from Cargo"
-                .to_owned(),
-        };
-        return Err(format!("{name} is not a Ninf server executable; {advice}"));
+        return Err(format!(
+            "{name} is not a Ninf server executable; if Ninf-G made it, it was not rebuilt. Servers \
+             come from `ninf build`, from `ng_gen` and make, or from Cargo"
+        ));
     }
     let description =
         ask(program).map_err(|error| format!("{name} did not describe itself: {error}"))?;

@@ -102,14 +102,7 @@ impl Build {
     ///
     /// A file with directives needs the C preprocessor: `$CC`, or else `cc`.
     pub fn check(&self, file: impl AsRef<Path>) -> Report {
-        let cc = env::var("CC").ok().filter(|cc| !cc.trim().is_empty());
-        let cc: Vec<_> = cc
-            .as_deref()
-            .unwrap_or("cc")
-            .split_whitespace()
-            .map(OsString::from)
-            .collect();
-        let mut analysis = self.analyze(file.as_ref(), &cc);
+        let mut analysis = self.analyze_alone(file.as_ref());
         if let Some(program) = analysis.program.as_ref().filter(|_| !self.client_only) {
             // Only warnings, since the files may be made later, and a client needs none of them.
             let home = file.as_ref().parent().unwrap_or(Path::new(""));
@@ -122,6 +115,13 @@ impl Build {
             &analysis.diagnostics,
             analysis.program.map(|program| program.interface),
         )
+    }
+
+    /// As [`analyze`](Self::analyze), where no build follows.
+    pub(crate) fn analyze_alone(&self, file: &Path) -> Analysis {
+        let cc = env::var("CC").ok().filter(|cc| !cc.trim().is_empty());
+        let words = cc.as_deref().unwrap_or("cc").split_whitespace();
+        self.analyze(file, &Vec::from_iter(words.map(OsString::from)))
     }
 
     /// `cc` is the C compiler's command.

@@ -8,6 +8,7 @@ use std::task::Waker;
 
 pub use crate::advice::{Language, set_language};
 pub use crate::client::interrupt::with_interrupts;
+pub use crate::config::parse_size;
 pub use crate::worker::{NativeModule, register_native};
 use crate::{Client, Handle, Result, Session};
 
@@ -64,4 +65,9 @@ pub fn check_cycle<R>(session: &Session<'_, R>) -> Result<()> {
     };
     crate::client::cycle::check(started_call.blockers())
         .map_err(|error| error.within(started_call.routine()))
+}
+
+/// Reads a duration as `ninf.toml` writes it, such as `"1h 30m"`.
+pub fn parse_duration(text: &str) -> Option<std::time::Duration> {
+    humantime::parse_duration(text).ok()
 }

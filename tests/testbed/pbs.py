@@ -29,7 +29,7 @@ SERVER = "head.testbed"
 CPUS = 32
 KILL_DELAY = 5
 OPTIONS = "a:A:C:hj:l:m:N:o:q:r:S:" + ("nt:" if TORQUE else "J:")
-RESOURCES = {"walltime", "mem"} | ({"nodes"} if TORQUE else {"select", "place"})
+RESOURCES = {"walltime", "mem"} | ({"nodes"} if TORQUE else {"select", "place", "ncpus", "nodes"})
 
 
 def fail(words: str, status: int = 1) -> NoReturn:
@@ -87,6 +87,8 @@ def qsub(arguments: list[str]) -> None:
     resources = {r.partition("=")[0]: r.partition("=")[2] for r in requests}
     for unknown in resources.keys() - RESOURCES:
         fail(f"Unknown resource: {unknown}")
+    if "select" in resources and resources.keys() & {"ncpus", "nodes", "mem"}:
+        fail('"-lresource=" cannot be used with "select" or "place"', 2)
     if options.get("-q", "workq") not in ("workq", "short"):
         fail("Unknown queue", 170)
     span = options.get("-t" if TORQUE else "-J")

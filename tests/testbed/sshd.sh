@@ -3,7 +3,34 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
 
-do_install() { apt_install openssh-server openssh-client nftables tcpdump; }
+OLD=${TESTBED_OLD_GLIBC_PREFIX:-/opt/ninf-testbed/glibc-2.17}
+
+do_install() {
+    apt_install openssh-server openssh-client nftables tcpdump busybox-static
+    [[ ! -e $OLD/conda-meta/history ]] || return 0
+    command -v micromamba >/dev/null || die "the host \`old\` needs micromamba, to install glibc 2.17"
+    micromamba create --yes --quiet --prefix "$OLD" --channel conda-forge sysroot_linux-64=2.17
+}
+
+# add_root ALIAS PORT: a host whose files are those in the folder ALIAS, and BusyBox.
+add_root() {
+    mkdir -p "$1"/{bin,dev,home,proc,tmp}
+    cp /bin/busybox "$1/bin"
+    chroot "$1" /bin/busybox --install -s /bin
+    # This is root's login shell.
+    printf '#!/bin/sh\nexec /bin/sh "$@"\n' >"$1/bin/bash"
+    chmod +x "$1/bin/bash"
+    mount -t proc proc "$1/proc"
+    mount --rbind /dev "$1/dev"
+    add_host "$1" open 198.18.1.2 "$2" "ChrootDirectory $DIR/$1" 'SetEnv HOME=/home'
+}
+
+# add_pam_host ALIAS PORT AUTH LINE...: a host that authenticates with that line for PAM.
+add_pam_host() {
+    mkdir "$1.pam"
+    printf '%s\n' "auth requisite $3" {auth,account,session}' required pam_permit.so' >"$1.pam/sshd"
+    add_host "$1" open 198.18.1.2 "$2" 'UsePAM yes' 'PermitRootLogin yes' "${@:4}"
+}
 
 # add_host ALIAS MACHINE ADDRESS PORT [LINE...]: one server. Its lines override the common ones.
 add_host() {
@@ -16,8 +43,9 @@ add_host() {
     } >"$alias.config"
     printf 'Host %s\n    HostName %s\n    Port %s\n' "$alias" "$address" "$port" >>ssh_config
     # shellcheck disable=SC2016 # the inner shell expands them
-    spawn "$alias" ip netns exec "$machine" unshare --uts sh -c 'hostname "$0" && exec "$@"' \
-        "$machine" /usr/sbin/sshd -D -e -f "$DIR/$alias.config"
+    spawn "$alias" ip netns exec "$machine" unshare --uts sh -ec \
+        'hostname "$0"; [ ! -d "$1" ] || mount --bind "$1" /etc/pam.d; shift; exec "$@"' \
+        "$machine" "$DIR/$alias.pam" /usr/sbin/sshd -D -e -f "$DIR/$alias.config"
     wait_for 20 grep -q 'Server listening' "$alias.log"
 }
 
@@ -77,7 +105,27 @@ CONFIG
     add_host fickle walled 198.18.2.2 2291
     add_host doomed walled 198.18.2.2 2292
     add_host inner inner 198.18.3.2 22
+
+    mkdir old bare
+    cp -a "$OLD"/x86_64-conda-linux-gnu/sysroot/lib64 old
+    find old/lib64 -mindepth 1 -maxdepth 1 ! -name '*.so*' -exec rm -r {} +
+    add_root old 2210
+    cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/{libc.so.6,libm.so.6,libgcc_s.so.1} bare
+    add_root bare 2211
+
+    printf '#!/bin/sh\ntr -d "\\0" | grep -qx "open sesame"\n' >check-password
+    chmod +x check-password
+    local asks="pam_exec.so quiet expose_authtok $DIR/check-password"
+    local keyless=('AuthenticationMethods any' 'AuthorizedKeysFile none')
+    add_pam_host asking 2212 "$asks" "${keyless[@]}"
+    add_pam_host asking-gateway 2213 "$asks" "${keyless[@]}"
+    add_pam_host wary 2214 "$asks" "${keyless[@]}"
+    add_pam_host pushing 2215 pam_permit.so 'AuthenticationMethods publickey,keyboard-interactive'
     cat >>ssh_config <<CONFIG
+Host wary-password
+    HostName 198.18.1.2
+    Port 2214
+    PreferredAuthentications password
 Host inner
     ProxyJump gateway
 Host *

@@ -3,13 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use ninf_runtime::embed::{parse_duration, parse_size};
 use ninf_runtime::{Call, Needs, Routine, Value};
 use pyo3::prelude::*;
 
 use crate::arguments::Packed;
 use crate::errors;
 
-/// A number of seconds or a `timedelta`. Infinity is never.
+/// A number of seconds, a `timedelta` or a text such as `"2h"`. Infinity is never.
 #[derive(Clone, Copy)]
 pub struct Seconds(pub Duration);
 
@@ -21,15 +22,35 @@ impl FromPyObject<'_, '_> for Seconds {
             Ok(seconds) if seconds >= 0.0 => {
                 Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
             }
-            _ => object.extract().ok(),
+            _ => (object.extract().ok())
+                .or_else(|| parse_duration(&object.extract::<String>().ok()?)),
         };
         let why = || {
             format!(
-                "expected seconds, 0 or more, or a timedelta, but got {:?}",
+                "expected seconds, 0 or more, a timedelta or a text such as \"2h\", but got {:?}",
                 *object
             )
         };
         duration.map(Self).ok_or_else(|| errors::argument(why()))
+    }
+}
+
+/// A number of bytes, or a text such as `"4G"`.
+pub struct Bytes(pub u64);
+
+impl FromPyObject<'_, '_> for Bytes {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let bytes =
+            (object.extract().ok()).or_else(|| parse_size(&object.extract::<String>().ok()?));
+        let why = || {
+            format!(
+                "expected bytes or a text such as \"4G\", but got {:?}",
+                *object
+            )
+        };
+        bytes.map(Self).ok_or_else(|| errors::argument(why()))
     }
 }
 
@@ -90,7 +111,7 @@ impl CallOptions {
     pub fn new(options: &Bound<'_, PyAny>) -> PyResult<Self> {
         let tags: Vec<String> = read(options, "tags")?;
         let mut needs = tags.into_iter().fold(Needs::new(), Needs::tag);
-        apply!(needs, options, cores: u32, memory: u64, load: f64);
+        apply!(needs, options, cores: u32, memory: Bytes => .0, load: f64);
         Ok(Self {
             timeout: read(options, "timeout")?,
             timeouts: read(options, "timeouts")?,

@@ -13,7 +13,7 @@ use pyo3::types::PyBytes;
 use crate::errors;
 use crate::group::Checkpoint;
 use crate::interpreter::{self, Held};
-use crate::options::{Seconds, Timeouts, apply, read};
+use crate::options::{Bytes, Seconds, Timeouts, apply, read};
 use crate::workers::{Backing, Workers};
 
 /// The `ninf` command, which the invoke servers are.
@@ -81,7 +81,7 @@ impl Site {
         let directives: Vec<String> = read(options, "directives")?;
         let mut resources = (directives.into_iter()).fold(Resources::new(), Resources::directive);
         apply!(resources, options, queue: String, account: String, walltime: Seconds => .0, cpus: u32,
-            memory: u64, gpus: u32, nodes: u32, workers_per_job: u32);
+            memory: Bytes => .0, gpus: u32, nodes: u32, workers_per_job: u32);
         let mut site = self.get()?.with_resources(resources);
         for tag in read::<Vec<String>>(options, "tags")? {
             site = site.with_tag(tag);
@@ -98,7 +98,7 @@ impl Site {
         if let Some(Timeouts(limits)) = read(options, "timeouts")? {
             site = site.with_timeouts(limits);
         }
-        if let Some(bytes) = read(options, "max_call_size")? {
+        if let Some(Bytes(bytes)) = read(options, "max_call_size")? {
             site = site.with_max_call_size(bytes);
         }
         if let Some(hook) = read::<Option<Py<PyAny>>>(options, "output")? {

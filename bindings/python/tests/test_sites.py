@@ -1,6 +1,10 @@
 import inspect
+import os
 import pydoc
 import queue
+import re
+import subprocess
+import sys
 
 import ninf
 import pytest
@@ -94,3 +98,26 @@ def test_help_and_completion(site, kit, handle):
         assert "Keeps a sum." in shown(thing) and "Adds to the sum." in shown(thing)
     assert {"copy", "tally"} <= set(dir(kit))
     assert "copy" in dir(handle) and "add" in dir(tally) and "copy" not in dir(tally)
+
+
+@pytest.mark.testbed
+def test_a_wait_in_the_queue_shows_on_a_terminal(kit, tmp_path):
+    program = f"""
+import ninf
+site = ninf.site("slurm").options(walltime="2h", memory="1G", directives=["--hold"])
+site.handle(ninf.load({os.fspath(kit)!r})).pid()
+"""
+    screen, terminal = os.openpty()
+    environment = {**os.environ, "HOME": str(tmp_path)}
+    command = [sys.executable, "-c", program]
+    with subprocess.Popen(command, stderr=terminal, env=environment) as client:
+        try:
+            with open(screen) as shown:
+                line = shown.readline()
+            job = re.search(r"job (\d+) is pending: .*JobHeld", line)[1]
+            query = ["squeue", "-h", "-j", job, "-o", "%l %m %j"]
+            listed = subprocess.check_output(query, text=True)
+            assert listed.startswith("2:00:00 1G kit-ninf-")
+        finally:
+            client.kill()
+            os.close(terminal)

@@ -57,7 +57,7 @@ fn two_hundred_pending_workers_cost_the_queries_of_one() {
 
 #[test]
 fn one_query_and_one_cancel_cover_all_jobs() {
-    let squeue = r#"case $* in *=1,2,3) for id in 1 2 3; do echo $id N/A PENDING 0 Priority; done;; *) exit 1; esac"#;
+    let squeue = r#"case $* in *--user=*) for id in 1 2 3; do echo $id N/A PENDING 0 Priority; done;; *) exit 1; esac"#;
     let (site, server) = stand_ins(r#"grep -c ^sbatch "$SITE/calls""#, squeue, ":");
     let job = site.job(":", 1, &[("ninf_status_interval", "50")]);
     for (_, events) in [(); 3].map(|()| create(&server, &job)) {
@@ -142,7 +142,7 @@ fn a_job_that_is_being_submitted_at_the_exit_is_cancelled() {
 
 #[test]
 fn late_files_are_awaited_and_statuses_that_requeue_are_hidden() {
-    let sbatch = r#"cd "${2%/*}"; mv body late; mv private whole; head -c 22 whole >private
+    let sbatch = r#"cd "${2%/*}"; mv body late; head -c 1500 late >body; mv private whole; head -c 22 whole >private
         (sh "$2"; echo $? >"$SITE/pipe") >/dev/null 2>&1 &
         (sleep 0.2; mv late body; sleep 1.2; mv whole private) >/dev/null 2>&1 & echo 7"#;
     let (site, server) = stand_ins(sbatch, "echo 7 N/A RUNNING 0 None", ":");
@@ -242,9 +242,9 @@ fn done_from_globus_does_not_end_a_worker_that_lives() {
 
 #[test]
 fn the_users_settings_and_the_scripts_keep_apart() {
-    let sbatch = format!(r#"[ -z "$SBATCH_CLUSTERS" ] || exit 1; {RUNS}"#);
+    let sbatch = format!(r#"[ -z "$SBATCH_WAIT" ] || exit 1; {RUNS}"#);
     let site = site_with(&sbatch, "echo 7 N/A RUNNING 0 None", ":");
-    let server = site.server("slurm", &[("SBATCH_CLUSTERS", "other")]);
+    let server = site.server("slurm", &[("SBATCH_WAIT", "1")]);
     site.file("activate", "export GOT=$#");
     let setup = [("ninf_setup", r#". "$SITE/activate""#)];
     let mut job = site.job("echo $GOT $PATH", 1, &setup);
@@ -288,4 +288,80 @@ fn other_nodes_wait_for_the_workers_script() {
     let options = [("ninf_nodes", "2"), ("ninf_workers_per_job", "2")];
     let events = run_job(&server, &site.job("echo $NINF_WORKER_INDEX", 2, &options));
     assert_eq!([0, 1].map(|at| stdout(&events, at)), ["0\n", "1\n"]);
+}
+
+#[test]
+fn a_reason_that_passes_does_not_end_the_job() {
+    let squeue = r#"echo 7 N/A PENDING 0 InvalidAccount
+        [ $(grep -c ^squeue "$SITE/calls") != 9 ] || { sh "$SITE"/jobs/*/body >/dev/null 2>&1 & }"#;
+    let (site, server) = stand_ins(QUEUED, squeue, ":");
+    let options = [
+        ("ninf_status_interval", "20"),
+        ("ninf_hold_timeout", "60000"),
+    ];
+    let events = run_job(&server, &site.job("echo ran", 1, &options));
+    assert_eq!(stdout(&events, 0), "ran\n", "{events:?}");
+}
+
+#[test]
+fn a_job_whose_node_does_not_see_its_folder_is_pending_and_then_says_so() {
+    let squeue =
+        r#"[ -e "$SITE/over" ] && echo 7 N/A FAILED 256 None || echo 7 N/A RUNNING 0 None"#;
+    let (site, server) = stand_ins(QUEUED, squeue, ":");
+    let (_, events) = create(
+        &server,
+        &site.job(":", 1, &[("ninf_status_interval", "20")]),
+    );
+    until_status(&events, "job 7 is pending: it has a node");
+    site.file("over", "");
+    says(&ending(&rest(&events), 0), &["nodes see `job_directory`"]);
+}
+
+/// Torque and HTCondor list only the first task, for longer than a missing task is waited for.
+#[test]
+fn tasks_that_are_held_back_or_yet_to_be_made_are_waited_for() {
+    let later = r#"(sleep 10; NINF_TASK=0 sh "$SITE"/jobs/*/body; NINF_TASK=1 sh "$SITE"/jobs/*/body) >/dev/null 2>&1 &"#;
+    let qstat = r#"[ "$1" != --version ] || exec echo Version: 6.1.3
+        printf 'Job Id: 7[0].h\n    job_state = H\n    Hold_Types = l\n'"#;
+    let idle =
+        r"printf '7.0\t1\t0\tundefined\tundefined\tundefined\tundefined\tundefined\tundefined\n'";
+    let torque = site_of(&[
+        ("qsub", &format!("{later} echo '7[].h'")),
+        ("qstat", qstat),
+        ("qdel", ":"),
+    ]);
+    let submit = format!("{later} echo 7.0 - 7.1");
+    let condor = site_of(&[
+        ("condor_submit", &submit),
+        ("condor_q", idle),
+        ("condor_history", ":"),
+        ("condor_rm", ":"),
+    ]);
+    let runs = [(torque, "pbs"), (condor, "condor")].map(|(site, kind)| {
+        let server = site.server(kind, &[]);
+        let job = site.job(
+            "echo $NINF_WORKER_INDEX",
+            2,
+            &[("ninf_status_interval", "200")],
+        );
+        (create(&server, &job).1, server, site)
+    });
+    for (events, _server, _site) in runs {
+        let events = rest(&events);
+        assert_eq!(
+            [0, 1].map(|at| stdout(&events, at)),
+            ["0\n", "1\n"],
+            "{events:?}"
+        );
+    }
+}
+
+#[test]
+fn if_a_later_array_is_refused_the_earlier_ones_are_cancelled() {
+    let sbatch =
+        r#"[ $(grep -c ^sbatch "$SITE/calls") = 1 ] && echo 7 || { echo over quota >&2; exit 1; }"#;
+    let (site, server) = stand_ins(sbatch, ":", ":");
+    let events = run_job(&server, &site.job(":", 3, &[("ninf_max_array_size", "2")]));
+    says(&final_text(&events, JobState::Failed), &["over quota"]);
+    assert_eq!(calls(&site, "scancel --quiet 7"), 1);
 }

@@ -50,6 +50,7 @@ impl Site {
         request
             .options
             .push(("ninf_job_directory".into(), self.path("jobs").into()));
+        (request.options).insert(0, ("ninf_hold_timeout".into(), "1000".into()));
         request.secret = Some("open-sesame".into());
         request
     }

@@ -199,3 +199,72 @@ fn a_job_that_is_cancelled_as_it_starts_leaves_no_folder_and_prints_nothing() {
     assert_eq!(stderr(&rest(&events), 0), "");
     eventually(|| temporary.read_dir().unwrap().count() == 0);
 }
+
+/// A server for the first of the testbed's two clusters that keep accounts.
+fn on_alpha(site: &Site, variables: &[(&str, &str)]) -> InvokeServer {
+    let config = std::env::var("TESTBED_ALPHA_SLURM_CONF").unwrap();
+    site.server("slurm", &[&[("SLURM_CONF", &*config)], variables].concat())
+}
+
+#[test]
+#[ignore = "needs Slurm with slurmdbd"]
+fn a_request_beyond_the_largest_array_is_split() {
+    let site = Site::new();
+    let script = "echo $NINF_WORKER_INDEX $SLURM_JOB_NAME; [ $NINF_WORKER_INDEX != 9 ]";
+    let job = site.job(script, 10, &[("ninf_job_name", "2d::heat")]);
+    let events = run_job(&on_alpha(&site, &[]), &job);
+    for worker in 0..10 {
+        says(
+            &stdout(&events, worker),
+            &[&format!("{worker} d__heat-ninf-")],
+        );
+    }
+    says(&ending(&events, 9), &["exited with status 1 in job"]);
+}
+
+#[test]
+#[ignore = "needs Slurm with slurmdbd"]
+fn jobs_on_another_cluster_are_followed_and_cancelled() {
+    let site = Site::new();
+    let server = on_alpha(&site, &[("SBATCH_CLUSTERS", "beta")]);
+    for (directive, cluster) in [("--comment=a", "beta"), ("--clusters=alpha", "alpha")] {
+        let job = site.job("echo $SLURMD_NODENAME", 1, &[("ninf_directive", directive)]);
+        assert_eq!(stdout(&run_job(&server, &job), 0), format!("{cluster}\n"));
+    }
+    let later = site.job(":", 6, &[("ninf_directive", "--begin=now+1hour")]);
+    let (job, events) = create(&server, &later);
+    says(&until_status(&events, "is pending: BeginTime"), &["@beta"]);
+    let waiting =
+        || site.run("SLURM_CONF=$TESTBED_ALPHA_SLURM_CONF squeue -M beta -h -r -t PD -o %T");
+    assert_eq!(waiting().matches("PENDING").count(), 6);
+    server.destroy_job(&job).unwrap();
+    final_text(&rest(&events), JobState::Done);
+    assert!(!waiting().contains("PENDING"));
+}
+
+#[test]
+#[ignore = "needs Slurm with slurmdbd"]
+fn the_accounts_give_the_end_of_a_job_that_the_queue_has_forgotten() {
+    let site = Site::new();
+    site.script("squeue", ":");
+    let options = [
+        ("ninf_directive", "--begin=now+1hour"),
+        ("ninf_status_interval", "200"),
+    ];
+    let server = on_alpha(&site, &[]);
+    let (_, events) = create(&server, &site.job(":", 1, &options));
+    let id = until_status(&events, "job ");
+    site.run(&format!(
+        "SLURM_CONF=$TESTBED_ALPHA_SLURM_CONF scancel {id}"
+    ));
+    says(&ending(&rest(&events), 0), &["cancelled from outside"]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_step_in_a_job_gets_the_jobs_cpus_for_each_task() {
+    let site = Site::new();
+    let script = "srun --exact -n 1 printenv SLURM_CPUS_ON_NODE";
+    let job = site.job(script, 1, &[("ninf_cpus", "3")]);
+    assert_eq!(stdout(&run_job(&site.server("slurm", &[]), &job), 0), "3\n");
+}

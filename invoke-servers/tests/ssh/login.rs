@@ -33,7 +33,7 @@ fn one_talkative_login_serves_all_jobs_and_text_stays_text() {
     let [login] = &site.logins()[..] else {
         panic!("{:?}", site.logins())
     };
-    assert!(login.ends_with("BatchMode=yes -- localhost exec /bin/sh"));
+    assert!(login.ends_with(" -- localhost exec /bin/sh"));
 }
 
 #[test]
@@ -74,10 +74,7 @@ fn a_failing_setup_line_is_named_with_its_output() {
 fn a_refused_login_is_not_repeated_and_comes_with_advice() {
     let site = Site::new("echo 'me@host: Permission denied (password).' >&2; exit 255");
     let why = site.failure(installed());
-    says(
-        &why,
-        &["Permission denied (password)", "ssh-add", "ControlMaster"],
-    );
+    says(&why, &["Permission denied (password)", "ssh-add"]);
     assert_eq!(site.logins().len(), 1);
 }
 

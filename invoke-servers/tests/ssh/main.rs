@@ -23,8 +23,9 @@ struct Site {
 }
 
 fn start_server() -> InvokeServer {
+    // With the user's own askpass, each login is one run of the stand-in, even in a terminal.
     let mut command = again(&[]);
-    command.env("SSH_ASKPASS_REQUIRE", "never");
+    command.env("SSH_ASKPASS_REQUIRE", "force");
     built_in(command, "ssh", PATIENCE).unwrap()
 }
 

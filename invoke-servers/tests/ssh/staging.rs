@@ -47,7 +47,8 @@ fn files_are_copied_once_and_again_if_damaged() {
     let program = run(3);
     run(0);
     fs::remove_file(&program).unwrap();
-    fs::write(&program, "#!/bin").unwrap();
+    fs::write(&program, script.replace("echo", "exit")).unwrap();
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o500)).unwrap();
     run(1);
     let cache = site.path(".cache/ninf/staged");
     assert!(program.starts_with(&cache));

@@ -111,6 +111,12 @@ fn run(path: &Path, options: &Build, cc: &[OsString]) -> io::Result<confined::Ou
         // `linux` and `unix` are predefined as 1, which no author of a parameter list expects.
         command.extend(["-E", "-dI", "-xc", "-Ulinux", "-Uunix", "-isystem"].map(OsString::from));
         command.push(headers.path().into());
+        // A client needs no MPI, so without one its header is an empty file.
+        if options.client_only {
+            let folder = headers.path().join("absent");
+            crate::headers::write_if_changed(&folder.join("mpi.h"), b"")?;
+            command.extend(["-idirafter".into(), folder.into()]);
+        }
         // `__FILE__` goes into the code, which must not depend on how the file was named.
         if let Some(folder) = path.parent().filter(|it| *it != Path::new("")) {
             let parts = [

@@ -3,6 +3,7 @@
 mod bind;
 mod executable;
 mod makefile;
+mod sources;
 mod stubs;
 
 use std::env;
@@ -11,6 +12,7 @@ use std::ffi::OsString;
 pub use self::bind::bind;
 pub use self::executable::executable;
 pub use self::makefile::INTERFACE_COMMENT;
+pub use self::sources::{Sources, sources};
 pub use self::stubs::{Generated, stubs};
 use crate::builder::Analysis;
 pub use crate::builder::Preprocessor;

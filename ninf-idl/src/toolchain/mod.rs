@@ -12,6 +12,7 @@ mod libraries;
 mod link;
 mod mpi;
 mod objects;
+pub(crate) mod origin;
 mod required;
 #[cfg(test)]
 mod routine_tests;
@@ -33,7 +34,8 @@ use std::{env, fs, io};
 pub(crate) use self::callables::callables;
 pub(crate) use self::libraries::Link;
 pub(crate) use self::mpi::header_flags as mpi_header_flags;
-pub(crate) use self::required::{is_fortran, is_source, missing_files};
+pub(crate) use self::required::{candidates, is_fortran, is_source, missing_files};
+pub(crate) use self::search::{included, values_of};
 use crate::Build;
 use crate::binding::Mismatch;
 use crate::declarations::c::Function;
@@ -204,7 +206,8 @@ pub(crate) fn compile(
 
     let table = out.join("module.c");
     let effects = effects::of_entries(&job.objects.all, &units, &linked)?;
-    let text = emit_c::table(program, source, (symbol, &table), &effects);
+    let mut text = emit_c::table(program, source, (symbol, &table), &effects);
+    text.extend(origin::record(source.path(0), options).bytes());
     write_if_changed(&table, &text)?;
     job.result.object = job.link_module((symbol, &table), &units, linked, &archives)?;
     job.note_libraries();

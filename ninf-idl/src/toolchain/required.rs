@@ -34,7 +34,7 @@ pub(crate) fn is_source(file: &Path) -> bool {
 }
 
 /// The files that `file` may be built from, in order. The last is the file itself.
-fn candidates(file: &Path) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn candidates(file: &Path) -> impl Iterator<Item = PathBuf> {
     let sources = extensions().filter(|_| extension(file) == "o");
     sources
         .map(|it| file.with_extension(it))

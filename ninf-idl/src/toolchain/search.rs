@@ -21,7 +21,7 @@ const SEARCH_PATHS: [&str; 8] = [
 ];
 
 /// The values of an option such as `-I`, whether or not a space follows it.
-pub(super) fn values_of<'w>(
+pub(crate) fn values_of<'w>(
     option: &str,
     words: impl IntoIterator<Item = &'w OsString>,
 ) -> Vec<&'w OsStr> {
@@ -37,7 +37,7 @@ pub(super) fn values_of<'w>(
 }
 
 /// The file that a line such as `#include "name"` or `INCLUDE 'name'` names.
-pub(super) fn included(line: &str) -> Option<&str> {
+pub(crate) fn included(line: &str) -> Option<&str> {
     let mut parts = line.split(['\'', '"', '<', '>']);
     let head = parts.next()?.trim_matches([' ', '\t', '#']);
     parts

@@ -32,6 +32,8 @@ pub(super) struct Build {
     is_own: bool,
     /// Our invoke server copies the program to the site.
     is_staged: bool,
+    /// The site compiles the program's sources as they are then.
+    is_rebuilt: bool,
     /// The site's `builds`.
     others: Vec<Arc<Original>>,
     /// The files of the site's `stage`, which may be too big to hold in memory.
@@ -132,7 +134,12 @@ impl Build {
         // The invoke server explains a value that is malformed.
         let builds = BUILD.all(&site.options).unwrap_or_default();
         let staged = STAGE.all(&site.options).unwrap_or_default();
+        let staged = staged
+            .iter()
+            .flat_map(|it| ninf_invoke::files_below(it))
+            .flatten();
         Self {
+            is_rebuilt: site.builds_on_site(),
             program: match program {
                 Program::Named(path) => note(path),
                 Program::Installed(path) if site.shares_files() && path.is_absolute() => note(path),
@@ -143,7 +150,7 @@ impl Build {
                 && !site.is_local
                 && site.invoke_server.is_none(),
             others: builds.iter().filter_map(|it| note(&it.1)).collect(),
-            extras: staged.iter().filter_map(|it| note(it)).collect(),
+            extras: staged.filter_map(|it| note(&it)).collect(),
         }
     }
 
@@ -177,12 +184,12 @@ impl Build {
         let named = program.filter(|it| it.is_binary && !it.has_changed());
         let path =
             (named.map(|it| it.path.clone())).or_else(|| self.is_own.then(os::own_executable));
-        path.filter(|_| self.others.is_empty())
+        path.filter(|_| self.others.is_empty() && !self.is_rebuilt)
     }
 
     /// Whether only the workers themselves can tell which executable they run.
     pub fn is_unseen(&self) -> bool {
-        !self.is_own && self.program.as_ref().is_none_or(|it| !it.is_binary)
+        self.is_rebuilt || (!self.is_own && self.program.as_ref().is_none_or(|it| !it.is_binary))
     }
 
     /// Whether a file has changed that launches have used in place until then.

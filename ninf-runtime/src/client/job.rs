@@ -39,6 +39,7 @@ pub(super) struct LaunchOptions {
     pub shared_memory: bool,
     pub is_remote: bool,
     pub is_batch: bool,
+    pub is_mpi: bool,
     /// Its invoke server is not ours, so any wait may be in a queue.
     pub is_foreign: bool,
     pub status: Option<StatusHook>,
@@ -67,6 +68,8 @@ struct Worker {
     /// It has connected or ended.
     accounted: bool,
     stderr: Tail,
+    /// It is kept only for MPI, whose launcher may report there.
+    stdout: Tail,
 }
 
 impl Job {
@@ -226,14 +229,13 @@ impl Job {
                 bytes,
             } => {
                 let index = index.filter(|&index| (index as usize) < self.count);
-                if stream == Stream::Stderr {
+                if stream == Stream::Stderr || self.launch_options.is_mpi {
                     let mut members = lock(&self.members);
-                    members
-                        .workers
-                        .entry(index)
-                        .or_default()
-                        .stderr
-                        .push(&bytes);
+                    let worker = members.workers.entry(index).or_default();
+                    match stream {
+                        Stream::Stderr => worker.stderr.push(&bytes),
+                        _ => worker.stdout.push(&bytes),
+                    }
                 }
                 self.relay.pass(index, stream, &bytes);
             }
@@ -288,6 +290,7 @@ impl Job {
         self.relay.finish(Some(index));
         let mut members = lock(&self.members);
         let worker = members.workers.entry(Some(index)).or_default();
+        worker.stderr.push(worker.stdout.mpich_report().as_bytes());
         let report = Report {
             program: self.program.clone(),
             how: crate::advice::complete(&super::stderr::describe_ending(ending)),

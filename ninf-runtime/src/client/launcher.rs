@@ -1,5 +1,6 @@
 //! One site's invoke server, and the jobs that it is asked for.
 
+use std::io::IsTerminal;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use ninf_invoke::{
 };
 
 use super::connection::Connection;
-use super::job::{Job, LaunchOptions};
+use super::job::{Job, LaunchOptions, StatusHook};
 use super::machine::Policy;
 use super::output::Relay;
 use super::site::{Choices, Program};
@@ -151,7 +152,8 @@ impl Launcher {
             is_remote: !site.is_local,
             is_batch: site.is_batch(),
             is_foreign: site.invoke_server.is_some(),
-            status: choices.status.clone(),
+            status: choices.status.clone().or_else(|| terminal_status(site)),
+            is_mpi: choices.ranks.is_some(),
         };
         let relay = Relay::new(&site.name, first_worker, choices.output.clone(), is_test);
         let job = Arc::new(Job::new(
@@ -266,7 +268,11 @@ impl Launcher {
             std::path::absolute(path)
                 .map_err(|error| Error::new(ErrorKind::Config, format!("{path:?}: {error}")))
         };
-        let mut request = JobRequest::new(relaunch.executable(), count as u32);
+        let own = match site.shares_files() {
+            true => relaunch.executable_here(),
+            false => relaunch.executable(),
+        };
+        let mut request = JobRequest::new(own, count as u32);
         if let Some(ranks) = choices.ranks {
             if !(1..=MAX_WORKERS).contains(&(ranks as usize)) {
                 let why = format!("an MPI job has 1 to {MAX_WORKERS} ranks, not {ranks}");
@@ -291,11 +297,25 @@ impl Launcher {
             .push(("GFORTRAN_UNBUFFERED_PRECONNECTED".into(), "y".into()));
         site.apply(&mut request);
         request.options.extend(resources);
-        if choices.program.is_some() && !choices.is_program_default {
-            request
-                .options
-                .retain(|(name, _)| name != options::BUILD.name);
+        let is_idl = request.executable.extension().is_some_and(|it| it == "idl");
+        if is_idl && !site.builds_on_site() {
+            let file = request.executable.display();
+            return Err(Error::new(
+                ErrorKind::Config,
+                format!(
+                    "{file} is no server executable; make one with `ninf build {file}`, or give \
+                     an ssh site the key `build = \"site\"`"
+                ),
+            ));
         }
+        if choices.program.is_some() && !choices.is_program_default {
+            let is_replacement = |name: &str| {
+                name == options::BUILD.name || (name == options::SITE_BUILD.name && !is_idl)
+            };
+            request.options.retain(|(name, _)| !is_replacement(name));
+        }
+        let module = module_of(choices, site).filter(|_| site.is_batch());
+        (request.options).extend(module.map(|name| options::JOB_NAME.line(name)));
         if let Some(planned_size) = choices.planned_size {
             request.options.extend([
                 options::SITE_WORKERS.line(planned_size.on_site as u32),
@@ -369,6 +389,27 @@ impl Drop for Launcher {
         drop(server);
         super::events::deliver();
     }
+}
+
+/// The module that the workers are for, where their executable is not named after it.
+fn module_of<'a>(choices: &'a Choices, site: &Settings) -> Option<&'a str> {
+    if let Some(entry) = &choices.entry {
+        return entry.rsplit_once('/').map(|(module, _)| module);
+    }
+    let (first, rest) = crate::worker::own_interface().entries.split_first()?;
+    let is_only = rest.iter().all(|it| it.module == first.module);
+    (is_only && matches!(choices.program(site), Program::Own)).then_some(&first.module)
+}
+
+/// On a terminal, says why a job waits in its queue.
+fn terminal_status(site: &Settings) -> Option<StatusHook> {
+    let name = (site.is_batch() && std::io::stderr().is_terminal()).then(|| site.name.clone())?;
+    Some(Arc::new(move |text| {
+        let reason = text.split_once(" is pending: ").map(|it| it.1);
+        if reason.is_some_and(|it| it != ninf_invoke::JUST_SUBMITTED) {
+            os::streams::write(true, format!("ninf: site `{name}`: {text}\n").as_bytes());
+        }
+    }))
 }
 
 fn check_count(count: usize) -> Result<()> {

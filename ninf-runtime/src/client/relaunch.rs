@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use ninf_invoke::Launched;
+
 use crate::{Error, ErrorKind, Result, lock, os};
 
 /// Counts the clients above a process, to stop a program that starts itself without end.
@@ -51,8 +53,8 @@ impl Relaunch {
     pub fn of_this_thread() -> Result<Self> {
         let (depth, host) = (Self::depth()?, None);
         let thread = std::thread::current();
-        let is_test = thread.name() != Some("main")
-            && std::env::current_exe().is_ok_and(|path| is_test_binary(&path));
+        let own = Launched::find().map_or_else(std::env::current_exe, |it| Ok(it.program));
+        let is_test = thread.name() != Some("main") && own.is_ok_and(|path| is_test_binary(&path));
         if !is_test {
             return Ok(Self {
                 test: None,
@@ -94,6 +96,12 @@ impl Relaunch {
         (self.host.and_then(|find| find())).unwrap_or_else(os::own_executable)
     }
 
+    /// As [`executable`](Self::executable), for a host that sees our files and may need our libraries.
+    pub fn executable_here(&self) -> PathBuf {
+        let launched = Launched::find().filter(|_| self.host.is_none());
+        launched.map_or_else(|| self.executable(), |it| it.launcher)
+    }
+
     pub fn arguments(&self) -> Vec<OsString> {
         // After `--`, what an invoke server adds is only a filter that matches no test.
         let only = |test| {
@@ -129,7 +137,7 @@ impl Relaunch {
                        folder that Ninf is installed in, or put its `bin` on the `PATH`";
         let mut command = Command::new(match self.host {
             Some(find) => find().ok_or_else(|| Error::new(ErrorKind::Launch, missing))?,
-            None => self.executable(),
+            None => self.executable_here(),
         });
         command.args(self.arguments()).envs(self.environment());
         Ok(command)

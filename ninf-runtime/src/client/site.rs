@@ -195,6 +195,7 @@ impl Site {
     }
 
     /// `receive` is told what starting workers wait for, such as a login, a copy or a queue.
+    /// Without it, a wait in a queue is shown on standard error, if that is a terminal.
     /// It runs as [`with_output`](Self::with_output)'s does.
     #[must_use]
     pub fn with_status(&self, receive: impl Fn(&str) + Send + Sync + 'static) -> Self {

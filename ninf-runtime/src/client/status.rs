@@ -418,7 +418,7 @@ fn start_advice(program: &Path, how: &str, stderr: &str) -> String {
             "the C library there is too old for it; build on an older system"
         }
         _ if stderr.contains("error while loading shared libraries") => {
-            "a shared library is missing there; provide it with `setup` or `environment`"
+            "a shared library is missing there; provide it with `setup`, `environment` or `stage`"
         }
         _ if how.contains("SIGSEGV") || stderr.contains("memory allocation") => {
             "a limit on memory may be too low for it even to start; see `memory` and `ulimit -v`"

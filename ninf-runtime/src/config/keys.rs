@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use ninf_invoke::options::{
-    BUILD, DRMAA_LIBRARY, JOB_DIRECTORY, LOGIN_TIMEOUT, MPI_COMMAND, RELAY_ADDRESS, SETUP,
-    SSH_ARGUMENT, SSH_COMMAND, STAGE, STATUS_INTERVAL, SiteOption,
+    BUILD, DRMAA_LIBRARY, HOLD_TIMEOUT, JOB_DIRECTORY, LOGIN_TIMEOUT, MAX_ARRAY_SIZE, MPI_COMMAND,
+    RELAY_ADDRESS, SETUP, SITE_BUILD, SSH_ARGUMENT, SSH_COMMAND, STAGE, STATUS_INTERVAL,
+    SiteOption,
 };
 
 use super::url::is_word;
@@ -104,10 +105,13 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("ssh_options", SSH, |s, v| send(s, SSH_ARGUMENT, v.list(Value::argument)?)),
     ("setup", SSH_OR_BATCH, |s, v| send(s, SETUP, v.list(Value::any_text)?)),
     ("stage", SSH, stage),
+    ("build", SSH, |s, v| send(s, SITE_BUILD, [v.choice(&[("site", true), ("client", false)])?])),
     ("builds", SSH, builds),
     ("login_timeout", SSH, |s, v| send(s, LOGIN_TIMEOUT, [v.duration()?])),
     ("options", OWN_SERVER, |s, v| v.list(option).map(|x| s.options.extend(x))),
     ("queue_timeout", QUEUED, |s, v| v.duration().map(|x| s.queue_timeout = Some(x))),
+    ("hold_timeout", BATCH, |s, v| send(s, HOLD_TIMEOUT, [allowance(v)?])),
+    ("max_array_size", BATCH, |s, v| send(s, MAX_ARRAY_SIZE, [v.count(1)?])),
     ("queue", BATCH, |s, v| v.line().map(|x| s.resources.queue = Some(x))),
     ("account", BATCH, |s, v| v.line().map(|x| s.resources.account = Some(x))),
     ("walltime", BATCH, |s, v| v.duration().map(|x| s.resources.walltime = Some(x))),
@@ -210,7 +214,7 @@ fn job_directory(site: &mut Settings, value: Value<'_>) -> Option<()> {
 }
 
 fn stage(site: &mut Settings, value: Value<'_>) -> Option<()> {
-    let files = value.list(Value::local_file)?;
+    let files = value.list(Value::local_file_or_folder)?;
     let mut names = HashSet::new();
     let mut all = files.iter().filter_map(|file| file.file_name());
     if let Some(name) = all.find(|name| !names.insert(*name)) {

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use ninf_invoke::{JobRequest, options};
 
-pub use self::resources::Resources;
+pub use self::resources::{Resources, parse_size};
 
 use self::file::File;
 use self::url::Url;
@@ -128,6 +128,10 @@ impl Settings {
             (node.path, node.resources) = (PathChoice::Relay, Resources::new());
             node
         })
+    }
+
+    pub fn builds_on_site(&self) -> bool {
+        options::SITE_BUILD.last(&self.options) == Ok(Some(true))
     }
 
     /// Whether a scheduler starts its workers.

@@ -115,8 +115,9 @@ fn read_site(table: Value<'_>) -> Option<Settings> {
             None => entry.refuse(unknown_key(entry.key)),
         };
     }
-    if let (Some(_), Some(builds)) = (get("executable"), get("builds")) {
-        return builds.refuse("with `executable` no build is copied; remove one of the two");
+    if let (Some(_), Some(builds)) = (get("executable"), get("builds").or(get("build"))) {
+        return builds
+            .refuse("with `executable` no build is copied or made; remove one of the two");
     }
     Some(site)
 }

@@ -177,7 +177,7 @@ pub(super) fn one_line(text: &str) -> Result<String, String> {
 }
 
 /// A size such as `4G` or `1.5 GiB`. Units are powers of 1024, as schedulers count them.
-pub(super) fn bytes(text: &str) -> Option<u64> {
+pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
     let unit = unit.to_ascii_uppercase();
     let is_unit = |letter: &str| matches!(unit.strip_prefix(letter), Some("" | "B" | "IB"));

@@ -91,7 +91,7 @@ impl<'a> Value<'a> {
         let Some(text) = self.raw.get_ref().as_str() else {
             return self.expected(form);
         };
-        resources::bytes(text).or_else(|| self.refuse(format_args!("{text:?} is not {form}")))
+        resources::parse_size(text).or_else(|| self.refuse(format_args!("{text:?} is not {form}")))
     }
 
     pub fn flag(self) -> Option<bool> {
@@ -159,8 +159,16 @@ impl<'a> Value<'a> {
         }
         match path.metadata() {
             Ok(found) if found.is_file() => Some(path),
-            Ok(_) => self.refuse(format_args!("{path:?} is not a file; name each file")),
+            Ok(_) => self.refuse(format_args!("{path:?} is not a file")),
             Err(why) => self.refuse(format_args!("{path:?}: {why}")),
+        }
+    }
+
+    pub fn local_file_or_folder(self) -> Option<PathBuf> {
+        let path = self.local_path()?;
+        match path.is_dir() {
+            true => Some(path),
+            false => self.local_file(),
         }
     }
 

@@ -33,6 +33,7 @@ const RETURN: u8 = 0xc3;
 
 /// What the child found.
 pub(crate) struct Crash {
+    pub signal: c_int,
     pub backtrace: Backtrace,
     /// The address in `backtrace` of the frame that crashed. Those before it are ours.
     pub first: usize,
@@ -250,6 +251,7 @@ extern "C" fn examine(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
             }
         }
         Crash {
+            signal: (*fault.info).si_signo,
             backtrace: Backtrace::force_capture(),
             first,
             is_overflow: is_access && address.is_some_and(is_near),

@@ -85,6 +85,9 @@ pub(crate) fn is_same_user(socket: impl AsFd) -> bool {
 
 /// A path to the running program, even if a rebuild has replaced its file.
 pub(crate) fn own_executable() -> PathBuf {
+    if let Some(launched) = ninf_invoke::Launched::find() {
+        return launched.program;
+    }
     // The name of a file that has been replaced ends in " (deleted)".
     let path = std::env::current_exe().ok().filter(|path| path.exists());
     path.unwrap_or_else(|| format!("/proc/{}/exe", std::process::id()).into())

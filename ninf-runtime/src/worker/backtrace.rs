@@ -55,14 +55,17 @@ fn describe(crash: &Crash) -> String {
             (line, _) => lines.push((line, 1)),
         }
     }
+    // Not every MPI launcher says which rank it was.
+    let ending = ninf_invoke::Ending::Signalled(crash.signal);
+    let rank = super::mpi::rank().map(|rank| format!("ninf: rank {rank} {ending}\n"));
     if lines.is_empty() {
-        return String::new();
+        return rank.unwrap_or_default();
     }
     let cause = match crash.is_overflow {
         true => " (the stack overflowed; see `ulimit -s`)",
         false => "",
     };
-    let mut text = format!("{HEADING}{cause}:\n");
+    let mut text = format!("{}{HEADING}{cause}:\n", rank.unwrap_or_default());
     for (line, count) in lines.iter().take(SHOWN) {
         text += &match count {
             1 => format!("  {line}\n"),

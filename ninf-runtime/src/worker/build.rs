@@ -25,7 +25,7 @@ pub(super) fn executable() -> Option<Part> {
     Some(Part {
         name: "the executable".into(),
         path: 0,
-        content: checksum(&File::open("/proc/self/exe").ok()?)?,
+        content: checksum(&File::open(ninf_invoke::own_program()).ok()?)?,
     })
 }
 

@@ -19,7 +19,7 @@ use crate::wire::{Digest, Hasher};
 /// Returns the digest of the code that this worker runs.
 pub(crate) fn of_this_process() -> Result<Vec<u8>> {
     let own = libraries(&crate::os::own_executable(), &[]).unwrap_or_default();
-    of_program("/proc/self/exe".as_ref(), &own).map(|digest| digest.0.into())
+    of_program(&ninf_invoke::own_program(), &own).map(|digest| digest.0.into())
 }
 
 /// The digest of an executable and then of its libraries.

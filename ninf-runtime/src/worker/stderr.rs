@@ -39,6 +39,26 @@ impl Tail {
         };
         shown.trim().to_owned()
     }
+
+    /// What MPICH's launcher has said of a rank that died, if this is a job's standard output.
+    pub fn mpich_report(&self) -> String {
+        let mut tail = lock(&self.0);
+        let text = String::from_utf8_lossy(tail.make_contiguous());
+        let report = text
+            .rfind("BAD TERMINATION OF")
+            .map_or("", |at| &text[at..]);
+        let lines = report.lines().map(|it| it.trim_start_matches(['=', ' ']));
+        let facts = [
+            "BAD TERMINATION",
+            "PID ",
+            "RANK ",
+            "EXIT CODE",
+            "KILLED BY",
+            "YOUR APPLICATION",
+        ];
+        let lines = lines.filter(|line| facts.iter().any(|it| line.starts_with(it)));
+        lines.map(|line| format!("{line}\n")).collect()
+    }
 }
 
 fn end(text: &str) -> &str {

@@ -38,7 +38,9 @@ impl Bed {
         if !lines.contains("status_interval") {
             site += "\nstatus_interval = '500ms'";
         }
-        format!("[sites.{name}]\n{site}\njob_directory = '$DIR/jobs'\n{lines}\n")
+        format!(
+            "[sites.{name}]\n{site}\njob_directory = '$DIR/jobs'\nhold_timeout = '2s'\n{lines}\n"
+        )
     }
 
     /// A site of a new client, with further lines.

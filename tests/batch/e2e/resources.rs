@@ -153,6 +153,20 @@ fn separate_steps_share_out_the_allocations_gpus_and_cores() {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
+fn a_client_that_is_a_step_is_refused_gpus_that_are_in_use() {
+    let bed = Bed::new();
+    let site = srun(&bed).with_resources(Resources::new().gpus(1));
+    if Folder::outer().is_none() {
+        return passes_under(&bed, &["srun", "--nodes=1", "--ntasks=1", "--gpus=2"]);
+    }
+    let first = worker(&site);
+    cannot_start(&site, &["the same GPUs", "without `srun`"]);
+    first.close().unwrap();
+    worker(&site);
+}
+
+#[test]
 #[ignore = "needs Globus"]
 fn a_resource_that_cannot_be_expressed_is_an_error() {
     let bed = Bed::new();

@@ -47,6 +47,26 @@ fn gets_its_resources(system: &System) {
     bed.all_leave(system, 1);
 }
 
+fn gets_all_its_workers(system: &System, lines: &str) {
+    let bed = Bed::new();
+    let handles = bed.site(system, lines).handles(3).unwrap();
+    let index = |handle| {
+        variable::remote(handle, "NINF_WORKER_INDEX")
+            .call()
+            .unwrap()
+    };
+    let mut indices = Vec::from_iter(handles.iter().filter_map(index));
+    indices.sort();
+    assert_eq!(indices, ["0", "1", "2"]);
+}
+
+fn takes_separate_jobs(system: &System, lines: &str) {
+    let lines = format!("max_array_size = 1\n{lines}");
+    let script = Bed::new().site(system, &lines).job_script(3).unwrap();
+    assert!(!script.contains("#PBS -J"), "{script}");
+    gets_all_its_workers(system, &lines);
+}
+
 macro_rules! cases {
     ($module:ident, $system:ident, $needs:literal: $($name:ident: $body:expr;)*) => {
         mod $module {
@@ -86,6 +106,7 @@ cases! { condor, HTCONDOR, "needs HTCondor":
     time_limit: runs_out_of_time(&HTCONDOR, &["time limit"]);
     cancelled: is_cancelled(&HTCONDOR, "condor_rm", CANCELLED);
     resources: gets_its_resources(&HTCONDOR);
+    few_idle: gets_all_its_workers(&HTCONDOR, "directives = ['max_idle = 1']");
 }
 
 cases! { pbs, PBS, "needs the stand-in for PBS":
@@ -95,4 +116,5 @@ cases! { pbs, PBS, "needs the stand-in for PBS":
     time_limit: runs_out_of_time(&PBS, &["time limit"]);
     cancelled: is_cancelled(&PBS, "qdel", CANCELLED);
     resources: gets_its_resources(&PBS);
+    without_select_or_arrays: takes_separate_jobs(&PBS, "memory = '1G'\ndirectives = ['-l ncpus=2']");
 }

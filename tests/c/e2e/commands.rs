@@ -178,13 +178,21 @@ fn a_description_compiles_to_the_same_interface() {
 
     kit.script("script", "touch ran");
     kit.fifo("pipe");
-    for program in ["script", "pipe", "bin", "kit.idl", "/bin/cat"] {
+    for program in ["script", "pipe", "bin", "/bin/cat"] {
         kit.refuses(
             &format!("ninf describe {program}"),
             &["is not a Ninf server executable"],
         );
     }
     assert!(!kit.has("ran"));
+}
+
+#[test]
+fn an_idl_file_is_a_program_only_for_a_site_that_builds() {
+    let project = Project::new();
+    project.write("m.idl", "Module m; Define f(OUT int *r) { *r = 1; }");
+    says(&project.run("ninf describe m.idl"), &["Define f(OUT int"]);
+    project.refuses("ninf call m.idl f", &["`ninf build", r#"build = "site""#]);
 }
 
 #[test]

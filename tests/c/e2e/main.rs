@@ -5,6 +5,7 @@ mod api;
 mod bindings;
 mod builds;
 mod callbacks;
+mod clusters;
 mod commands;
 mod configuration;
 mod crashes;

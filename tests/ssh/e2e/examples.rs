@@ -44,6 +44,17 @@ fn run_behind_a_talkative_login() {
 
 #[test]
 #[ignore = "needs sshd"]
+fn run_on_an_old_host_with_no_setting() {
+    let _bed = Bed::new();
+    let mut matmul = Command::new(example("matmul"));
+    says(
+        &succeed(matmul.env("NINF_SITE", "ssh://old")),
+        &["A x = λ x agrees"],
+    );
+}
+
+#[test]
+#[ignore = "needs sshd"]
 fn run_with_only_a_url() {
     let _bed = Bed::new();
     let mut pi = Command::new(example("pi"));

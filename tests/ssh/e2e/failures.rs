@@ -61,7 +61,7 @@ fn too_old_a_c_library_is_named() {
     let bed = Bed::new();
     let program = needing(&bed, "libm.so.6", "GLIBC_2.999");
     let site = bed.ssh("plain", "").with_program(program);
-    launch_fails(&site, &["plain", "GLIBC_2.999", "C library"]);
+    launch_fails(&site, &["plain", "GLIBC_2.999", "too old"]);
 }
 
 #[test]

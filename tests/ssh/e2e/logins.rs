@@ -13,7 +13,7 @@ use crate::common::{cannot_start, quoted, watched, worker};
 use crate::routines::{executable, machine, pid};
 
 /// Starts 64 workers in several requests, and gives the file that they run.
-fn start_64(site: &Site) -> String {
+pub fn start_64(site: &Site) -> String {
     let handles = [61, 1, 1, 1].map(|count| site.handles(count).unwrap());
     let submit = |handle| pid::remote(handle).submit().unwrap();
     let sessions: Vec<_> = handles.iter().flatten().map(submit).collect();

@@ -9,6 +9,7 @@ mod failures;
 mod logins;
 mod paths;
 mod processes;
+mod prompts;
 mod reconnection;
 mod routines;
 mod security;

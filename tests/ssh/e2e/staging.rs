@@ -87,3 +87,21 @@ fn setup_lines_run_first_and_may_print() {
     let value = variable::remote(&handle, "MODULE").call().unwrap();
     assert_eq!(value.unwrap(), b"walled/blas");
 }
+
+#[ninf_runtime::ninf_remote]
+fn own_workers_machine() -> ninf_runtime::Result<String> {
+    let handle = ninf_runtime::init()?.site("local")?.handle()?;
+    crate::routines::machine::remote(&handle).call()
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_worker_with_brought_libraries_starts_workers_of_its_own() {
+    let bed = Bed::new();
+    let handle = worker(&bed.ssh("old", ""));
+    says(
+        &executable::remote(&handle).call().unwrap(),
+        &["/lib/ld-linux"],
+    );
+    assert_eq!(own_workers_machine::remote(&handle).call().unwrap(), "open");
+}

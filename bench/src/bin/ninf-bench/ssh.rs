@@ -18,6 +18,8 @@ const SITES: &str = "
 sites.auto = { url = 'ssh://plain' }
 sites.direct = { url = 'ssh://plain', path = 'direct' }
 sites.relay = { url = 'ssh://plain', path = 'relay' }
+sites.old = { url = 'ssh://old' }
+sites.bare = { url = 'ssh://bare' }
 ";
 
 pub fn run(_: &Client, table: &mut Table) -> Result {
@@ -26,11 +28,12 @@ pub fn run(_: &Client, table: &mut Table) -> Result {
     let config = Path::new(&testbed).join("bench.toml");
     std::fs::write(&config, SITES)?;
     // A new client each time, so that each logs in.
-    let site = |name| ninf_runtime::init()?.with_config(&config).site(name);
+    let site = |name: &str| ninf_runtime::init()?.with_config(&config).site(name);
 
     let direct = site("direct")?.handle()?;
     bench::empty::remote(&direct).call()?; // Now the executable is staged.
     start(table, || site("auto")?.handles(WORKERS))?;
+    brought(table, |name| site(name)?.handle())?;
     tls(table, &direct)?;
     relay(table, &site("relay")?.handle()?)
 }
@@ -59,6 +62,22 @@ fn start(table: &mut Table, launch: impl Fn() -> ninf_runtime::Result<Vec<Handle
     let rounds: Result<Vec<_>> = (0..ROUNDS).map(|_| Ok((ninf()?, bare()?))).collect();
     let work = "64 first results, beside `ssh true` and 64 bare rustls processes";
     table.report(work, Target::Time(1.3), &rounds?);
+    Ok(())
+}
+
+/// The two hosts differ only in their libraries: `old` has glibc 2.17, and `bare` this machine's.
+fn brought(table: &mut Table, launch: impl Fn(&str) -> ninf_runtime::Result<Handle>) -> Result {
+    let start = |name| -> Result<f64> {
+        let before = Instant::now();
+        let handle = launch(name)?;
+        bench::empty::remote(&handle).call()?;
+        Ok(before.elapsed().as_secs_f64())
+    };
+    let rounds = (0..=ROUNDS).map(|_| Ok((start("old")?, start("bare")?)));
+    let rounds = rounds.collect::<Result<Vec<_>>>()?;
+    let work = "a first result with brought libraries, beside one with the site's own";
+    // The first round has staged them.
+    table.report(work, Target::Time(1.1), &rounds[1..]);
     Ok(())
 }
 

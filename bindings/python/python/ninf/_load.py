@@ -27,11 +27,13 @@ def load(
     include: Sequence[str | os.PathLike[str]] = (),
     define: Mapping[str, object] | None = None,
     dialect: str = "ninf-g",
+    build: bool = True,
 ) -> Program:
     """Builds an `.idl` file with its sources, or reads any server executable.
 
     A build is cached for as long as a new one would be the same. `include`, `define`
-    and `dialect` are the `-I`, `-D` and `--dialect` of `ninf build`.
+    and `dialect` are the `-I`, `-D` and `--dialect` of `ninf build`. With `build=False`
+    the file is only read, for sites that have `build = "site"`.
     """
     file = Path(path).expanduser().absolute()
     try:
@@ -39,7 +41,9 @@ def load(
             is_executable = opened.read(4).startswith((b"\x7fELF", b"#!"))
     except OSError as error:
         raise FileError(f"cannot read {file}: {error.strerror}") from None
-    if is_executable:
+    if not build and (include or define or dialect != "ninf-g"):
+        raise ArgumentError("with `build=False`, a file takes no other options")
+    if is_executable or not build:
         return Program(file, _describe(file))
     if isinstance(include, (str, os.PathLike)):
         raise ArgumentError("`include` must be a list of folders")

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-Seconds = float | timedelta
+Seconds = float | timedelta | str
+Bytes = int | str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,5 +41,5 @@ class CallOptions:
     cost: float | None = None
     tags: Sequence[str] = ()
     cores: int | None = None
-    memory: int | None = None
+    memory: Bytes | None = None
     load: float | None = None

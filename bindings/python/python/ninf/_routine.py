@@ -100,7 +100,7 @@ class Routine(_native.Caller):
         cost: float | None = None,
         tags: Sequence[str] | None = None,
         cores: int | None = None,
-        memory: int | None = None,
+        memory: int | str | None = None,
         load: float | None = None,
     ) -> "Routine":
         """The same routine, whose calls have these settings as well.

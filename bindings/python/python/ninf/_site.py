@@ -44,7 +44,7 @@ class Site:
         account: str | None = None,
         walltime: Seconds | None = None,
         cpus: int | None = None,
-        memory: int | None = None,
+        memory: int | str | None = None,
         gpus: int | None = None,
         nodes: int | None = None,
         workers_per_job: int | None = None,
@@ -53,14 +53,15 @@ class Site:
         env: Mapping[str, str] | None = None,
         work_directory: str | os.PathLike[str] | None = None,
         timeouts: Timeouts | None = None,
-        max_call_size: int | None = None,
+        max_call_size: int | str | None = None,
         tags: Sequence[str] = (),
         output: Callable[[str, bool, bytes], _Object] | None = None,
         status: Callable[[str], _Object] | None = None,
     ) -> "Site":
         """A copy whose workers start with these settings as well. The two close together.
 
-        queue ... directives: what a batch job asks for; `memory` is in bytes.
+        queue ... directives: what a batch job asks for, as in `walltime="2h"` or `memory="4G"`.
+            Numbers are seconds and bytes.
         ranks: each worker is an MPI job of this size.
         env, work_directory: the workers' environment variables and folder.
         max_call_size: the most bytes in one call's arguments or results.

@@ -10,10 +10,11 @@ if [ "$ninf_task" = any ]; then
     done
 else
     case $ninf_task in '' | *[!0-9]*) ninf_task=$ninf_base ;; esac
-    ninf_task=$((ninf_task - ninf_base))
+    ninf_task=$((ninf_task - ninf_base + ${NINF_FIRST_TASK:-0}))
     [ "$ninf_task" -lt "$ninf_tasks" ] || exit 1
     mkdir "$ninf_dir/started.$ninf_task" || exit 1
 fi
+unset NINF_FIRST_TASK
 [ -e "$ninf_dir/cancel" ] && exit 0
 exec </dev/null >>"$ninf_dir/task.$ninf_task" 2>&1
 uname -n >"$ninf_dir/host.$ninf_task"

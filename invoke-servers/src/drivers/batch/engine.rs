@@ -6,11 +6,12 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use super::arrays::Arrays;
 use super::job::Job;
 use super::notifier::JobNotifier;
 use super::plan::Plan;
 use super::rate_limit::RateLimit;
-use super::scheduler::{Scheduler, Submitted};
+use super::scheduler::Scheduler;
 use super::scheduler_threads::{Answer, SchedulerThreads};
 use crate::server::jobs::JobKey;
 
@@ -24,7 +25,7 @@ pub enum Instruction {
     Destroy(JobKey),
     Kill(JobKey, u32),
     ShutDown,
-    Submitted(JobKey, Result<Submitted, String>),
+    Submitted(JobKey, Result<Arrays, String>),
     Answered(Vec<JobKey>, Answer),
     Cancelled(Vec<JobKey>, Result<(), String>),
 }

@@ -137,7 +137,7 @@ impl Folder {
     }
 
     /// Opens a file, and gives its length too. Opening it anew makes NFS look at the server.
-    pub fn open(&self, name: &str) -> Option<(File, u64)> {
+    pub fn open(&self, name: impl AsRef<Path>) -> Option<(File, u64)> {
         let mut options = File::options();
         let file = options
             .read(true)
@@ -148,7 +148,7 @@ impl Folder {
         Some((file, metadata.len()))
     }
 
-    pub fn tail(&self, name: &str) -> String {
+    pub fn tail(&self, name: impl AsRef<Path>) -> String {
         let mut bytes = Vec::new();
         if let Some((mut file, length)) = self.open(name) {
             let _ = file.seek(SeekFrom::Start(length.saturating_sub(TAIL)));

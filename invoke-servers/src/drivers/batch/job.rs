@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::arrays::Arrays;
 use super::folder::Mark;
 use super::notifier::{JobNotifier, News};
 use super::plan::Plan;
-use super::scheduler::{Scheduler, State, Submitted, TaskIndex};
+use super::scheduler::{Scheduler, State, TaskIndex};
 use super::task::{Exit, NextStep, Task, Worker};
 use crate::{Ending, JobState, Stream};
 
@@ -32,7 +33,7 @@ pub struct Job {
     pub notifier: Arc<JobNotifier>,
     pub interval: Duration,
     /// `None` until the scheduler has accepted it.
-    pub submitted: Option<(Submitted, Instant)>,
+    pub submitted: Option<(Arrays, Instant)>,
     /// Whether an answer from the scheduler is awaited.
     pub eager: bool,
     per_task: usize,
@@ -68,7 +69,9 @@ impl Job {
             submitted: None,
             eager: false,
             per_task: plan.resources.workers_per_job as usize,
-            tasks: (0..plan.spec().tasks).map(|_| Task::default()).collect(),
+            tasks: (0..plan.spec().tasks)
+                .map(|_| Task::new(plan.hold_timeout))
+                .collect(),
             workers: (0..plan.request.workers())
                 .map(|_| Worker::default())
                 .collect(),
@@ -123,7 +126,7 @@ impl Job {
         }
     }
 
-    pub fn accept(&mut self, submitted: Submitted, now: Instant) {
+    pub fn accept(&mut self, submitted: Arrays, now: Instant) {
         self.submitted = Some((submitted, now));
         self.changed = now;
     }
@@ -149,7 +152,7 @@ impl Job {
             self.failure = Some(format!(
                 "job {} could not be cancelled: {why}; it will start no worker, but cancel it \
                  yourself; {}",
-                job.id,
+                Vec::from_iter(job.all().iter().map(|it| &*it.id)).join(", "),
                 self.notifier.folder.keep()
             ));
         }
@@ -191,7 +194,7 @@ impl Job {
         if !running.is_empty() {
             self.notifier.tell(News::Follow(running));
         }
-        self.tell_state(&job.id);
+        self.tell_state(&job);
     }
 
     fn scan(&mut self, now: Instant) {
@@ -232,7 +235,7 @@ impl Job {
     fn settle(
         &mut self,
         number: usize,
-        job: &Submitted,
+        arrays: &Arrays,
         scheduler: &dyn Scheduler,
         running: &mut Vec<u32>,
         now: Instant,
@@ -245,14 +248,16 @@ impl Job {
         }
         let folder = &self.notifier.folder;
         if task.started {
-            let beat = folder.open(&format!("beat.{number}"));
+            let beat = folder.open(format!("beat.{number}"));
             task.note_beat(beat.map_or(0, |(_, length)| length), now);
         }
         let base = match scheduler.task_index() {
             TaskIndex::Variable { base, .. } => base as usize,
             TaskIndex::Claimed => 0,
         };
-        let log = || folder.tail("log") + &folder.tail(&format!("log.{}", number + base));
+        let (job, place) = arrays.locate(number);
+        let logs = ["log".to_owned(), format!("log.{}", place + base)];
+        let log = || String::from_iter(logs.iter().map(|it| folder.tail(job.directory.join(it))));
         let alone = workers.iter().all(|worker| worker.exit.is_some());
         for (worker, index) in workers
             .iter_mut()
@@ -278,16 +283,16 @@ impl Job {
                 NextStep::Failed => {
                     let mut name = format!("job {}", job.id);
                     if job.tasks > 1 {
-                        name += &format!(", task {}", number + base);
+                        name += &format!(", task {}", place + base);
                     }
-                    if let Some(host) = folder.tail(&format!("host.{number}")).lines().next() {
+                    if let Some(host) = folder.tail(format!("host.{number}")).lines().next() {
                         name += &format!(" on {host}");
                     }
                     let ran =
-                        worker.exit.is_some() || folder.open(&format!("err.{index}")).is_some();
+                        worker.exit.is_some() || folder.open(format!("err.{index}")).is_some();
                     // After a worker's own failure, the job's logs would only bury its last words.
                     if worker.exit.is_none() || task.verdict.is_some() {
-                        let logs = folder.tail(&format!("task.{number}")) + &log();
+                        let logs = folder.tail(format!("task.{number}")) + &log();
                         self.notifier.tell(News::Say(index, Stream::Stderr, logs));
                     }
                     let ending = task.describe(worker, ran, &name, &folder.keep());
@@ -304,17 +309,22 @@ impl Job {
         }
     }
 
-    fn tell_state(&mut self, id: &str) {
+    fn tell_state(&mut self, arrays: &Arrays) {
         if !self.is_watched() || matches!(self.told, Some((JobState::Active, _))) {
             return;
         }
-        let news = match self.tasks.iter().find(|task| task.is_pending()) {
+        let pending = self.tasks.iter().position(Task::is_pending);
+        let id = &arrays.locate(pending.unwrap_or(0)).0.id;
+        let news = match pending.map(|at| &self.tasks[at]) {
             None => (JobState::Active, format!("job {id}")),
             Some(task) => {
                 let reason = match (&self.unknown, &task.state) {
                     (Some(why), _) => format!("its state is unknown, since {why}"),
                     (None, Some(State::Pending(reason))) if !reason.is_empty() => reason.clone(),
-                    _ => "submitted".to_owned(),
+                    (None, Some(State::Running)) => {
+                        "it has a node, which has yet to see its files in `job_directory`".into()
+                    }
+                    _ => crate::JUST_SUBMITTED.to_owned(),
                 };
                 (JobState::Pending, format!("job {id} is pending: {reason}"))
             }

@@ -1,9 +1,10 @@
 //! The driver for batch queues: one engine, and a [`Scheduler`] for each system.
 //!
-//! A job is one submission of some *tasks*, each of which runs some workers. Tasks report through
+//! A job is one submission, or a few, of some *tasks*, each of which runs some workers. Tasks report through
 //! files in the job's directory, which costs the scheduler nothing; it is asked, rarely and about
 //! all jobs at once, only for what they cannot tell.
 
+mod arrays;
 mod engine;
 mod folder;
 mod job;

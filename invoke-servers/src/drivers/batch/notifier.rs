@@ -98,7 +98,7 @@ impl JobNotifier {
         }
         let streams = [("out", Stream::Stdout), ("err", Stream::Stderr)];
         for ((name, stream), offset) in streams.into_iter().zip(offsets) {
-            let Some((mut file, length)) = self.folder.open(&format!("{name}.{index}")) else {
+            let Some((mut file, length)) = self.folder.open(format!("{name}.{index}")) else {
                 continue;
             };
             if length <= *offset || file.seek(SeekFrom::Start(*offset)).is_err() {

@@ -6,16 +6,21 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::arrays::Arrays;
 use super::folder::Folder;
 use super::resources::{Resources, positive};
 use super::runner::Runner;
-use super::scheduler::{Scheduler, Spec, Submitted};
+use super::scheduler::{Scheduler, Spec};
 use super::scripts;
 use crate::drivers::mpi::Launcher;
 use crate::ninfg::gram_contact;
 use crate::{JobRequest, options, random};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
+/// Slurm's backfill, which clears some reasons, runs every 30 s by default.
+const DEFAULT_HOLD_TIMEOUT: Duration = Duration::from_secs(90);
+/// Schedulers show only the start of a name, and some refuse a long one.
+const LONGEST_NAME: usize = 40;
 
 pub struct Plan {
     pub request: JobRequest,
@@ -26,6 +31,10 @@ pub struct Plan {
     pub auth_number: Option<OsString>,
     /// The time between status queries.
     pub interval: Duration,
+    /// How long a task may seem unable to run.
+    pub hold_timeout: Duration,
+    /// The most tasks in one submission, as far as the user has said.
+    largest_array: u32,
     pub dry_run: bool,
     /// The job's own directory, which does not exist yet.
     pub directory: PathBuf,
@@ -63,19 +72,21 @@ impl Plan {
         let polling = Some(request.status_polling.into()).filter(|time| *time > 0);
         let interval =
             positive(options::STATUS_INTERVAL, lines)?.or(polling.map(Duration::from_secs));
-        let name = format!("ninf-{:012x}", random() >> 16);
+        let own = format!("ninf-{:012x}", random() >> 16);
         let root = options::JOB_DIRECTORY.last(lines)?;
-        let directory = absolute(&root.unwrap_or("~/.ninf/jobs".into()))?.join(&name);
+        let directory = absolute(&root.unwrap_or("~/.ninf/jobs".into()))?.join(&own);
         let plan = Self {
             resources,
             launcher,
             setup: options::SETUP.all(lines)?,
             auth_number: options::AUTH_NUMBER.last(lines)?,
             interval: interval.unwrap_or(DEFAULT_INTERVAL),
+            hold_timeout: (options::HOLD_TIMEOUT.last(lines)?).unwrap_or(DEFAULT_HOLD_TIMEOUT),
+            largest_array: positive(options::MAX_ARRAY_SIZE, lines)?.unwrap_or(u32::MAX),
             dry_run: options::DRY_RUN.last(lines)? == Some(true),
             body: directory.join("body"),
             directory,
-            name,
+            name: job_name(&request, &own)?,
             request,
         };
         plan.check()?;
@@ -128,7 +139,9 @@ impl Plan {
 
     /// What a dry run prints: the submission, and in comments what its body would do.
     pub fn describe(&self, scheduler: &dyn Scheduler) -> Result<String, String> {
-        let submission = scheduler.submission(&self.spec())?;
+        let mut first = self.spec();
+        first.tasks = first.tasks.min(self.largest_array);
+        let submission = scheduler.submission(&first)?;
         let mut text = submission.text.trim_end().to_owned() + "\n\n";
         let mut note = |what: &str, words: &[&OsString]| {
             let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
@@ -151,20 +164,21 @@ impl Plan {
         Ok(text)
     }
 
+    /// `learnt` is the largest array that the scheduler may take, going by its refusals so far.
     pub fn submit(
         &self,
         scheduler: &dyn Scheduler,
         folder: &Folder,
         withdrawn: &AtomicBool,
+        learnt: &mut u32,
         runner: &Runner,
-    ) -> Result<Submitted, String> {
+    ) -> Result<Arrays, String> {
         let is_wanted = || match withdrawn.load(Ordering::Acquire) {
             true => Err("it was cancelled first".to_owned()),
             false => Ok(()),
         };
         is_wanted()?;
         let spec = self.spec();
-        let submission = scheduler.submission(&spec)?;
         folder.create()?;
         let mut program = self.request.executable.clone();
         if self.request.staging {
@@ -178,21 +192,39 @@ impl Plan {
         let worker = scripts::worker(self, &spec, scheduler, &program, awaited);
         folder.write("worker", &worker, 0o700)?;
         folder.write("body", &scripts::body(self, &spec, scheduler), 0o700)?;
-        folder.write("submission", submission.text.as_bytes(), 0o700)?;
-        // A withdrawal after this finds the files, and bars the job through them.
-        is_wanted()?;
-        match scheduler.submit(&spec, &submission, runner) {
-            Ok(id) => Ok(Submitted {
-                id,
-                tasks: spec.tasks,
-                directory: self.directory.clone(),
-            }),
+        let allowed = self.largest_array.min(*learnt);
+        let mut largest = allowed;
+        match Arrays::submit(scheduler, &spec, &mut largest, runner, &is_wanted) {
+            Ok(arrays) => {
+                *learnt = if largest < allowed { largest } else { *learnt };
+                Ok(arrays)
+            }
+            Err(why) if is_wanted() == Err(why.clone()) => Err(why),
             Err(why) => Err(format!(
                 "the job was not submitted: {why}; {}",
                 folder.keep()
             )),
         }
     }
+}
+
+/// The module's or else the program's name, and then the job's `own`.
+fn job_name(request: &JobRequest, own: &str) -> Result<String, String> {
+    let given = options::JOB_NAME.last(&request.options)?;
+    let program = crate::job::known_as(&request.executable);
+    let given = given.as_deref().or(program.file_stem()).unwrap_or_default();
+    let given = given.to_string_lossy();
+    let given = given.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
+    let plain = |c: char| match c.is_ascii_alphanumeric() {
+        true => c,
+        false => '_',
+    };
+    Ok(
+        match String::from_iter(given.chars().take(LONGEST_NAME).map(plain)) {
+            name if name.is_empty() || name == "ninf" => own.to_owned(),
+            name => format!("{name}-{own}"),
+        },
+    )
 }
 
 fn absolute(path: &Path) -> Result<PathBuf, String> {

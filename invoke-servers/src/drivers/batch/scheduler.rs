@@ -43,6 +43,11 @@ pub trait Scheduler: Send + Sync {
         Ok(())
     }
 
+    /// Whether it may make an array's tasks one by one, in order, as earlier ones leave the queue.
+    fn makes_tasks_late(&self) -> bool {
+        false
+    }
+
     /// How a task starts its workers across its nodes. With `None` it forks them all itself.
     fn spread(&self, _resources: &Resources) -> Option<Spread> {
         None
@@ -84,7 +89,7 @@ pub struct Spread {
 
 /// What to submit: `tasks` runs of `/bin/sh BODY`.
 pub struct Spec<'a> {
-    /// A job name of letters, digits and `-`, which starts with a letter.
+    /// A job name of letters, digits, `_` and `-`, which starts with a letter.
     pub name: &'a str,
     /// There is at least one task. Each has `resources.workers_per_job` workers, or the last fewer.
     pub tasks: u32,
@@ -110,12 +115,15 @@ impl Spec<'_> {
     }
 }
 
-/// Shell lines that wait for one of a job's scripts to show on this node, and become it.
+/// Each of a job's scripts ends with this line, since a node may at first see only its beginning.
+pub const LAST_LINE: &str = "ninf_is_whole=true";
+
+/// Shell lines that wait for all of one of a job's scripts to show on this node, and become it.
 pub fn await_and_run(script: &Path, arguments: &str) -> String {
     let script = script.display();
     format!(
         "tries=0\n\
-         until [ -r {script} ]; do\n    \
+         until tail -n 1 {script} 2>/dev/null | grep -qx {LAST_LINE}; do\n    \
              if [ $((tries += 1)) -gt 60 ]; then\n        \
                  echo \"ninf: $(uname -n) cannot see {script}; set job_directory to shared storage\" >&2\n        \
                  exit 1\n    \
@@ -165,10 +173,12 @@ pub struct Report {
 pub enum State {
     /// It is waiting, for this reason.
     Pending(String),
+    /// It is not listed, but may be yet to be made: see [`Scheduler::makes_tasks_late`].
+    Unmade,
     /// It is running, suspended or being cleared away.
     Running,
-    /// It will not run unless somebody steps in: held, in an error state, or impossible. The
-    /// engine cancels it.
+    /// It seems that it will not run unless somebody steps in: held, in an error state, or
+    /// impossible. The engine cancels it if that lasts.
     Stuck(String),
     Ended(End),
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
+use super::arrays::Arrays;
 use super::engine::Instruction;
 use super::job::Cancel;
 use super::notifier::JobNotifier;
@@ -39,10 +40,10 @@ const MAX_CANCELS: usize = 1000;
 /// A job to submit, with a flag that withdraws it.
 pub type Submit = (Box<Plan>, Arc<JobNotifier>, Arc<AtomicBool>);
 /// For each job, which of its tasks matter.
-pub type Query = Vec<(JobKey, Submitted, Vec<bool>)>;
+pub type Query = Vec<(JobKey, Arrays, Vec<bool>)>;
 /// For each job of the query, the state of each task.
 pub type Answer = Result<Vec<Vec<Option<State>>>, String>;
-pub type Cancels = Vec<(JobKey, Submitted, Cancel)>;
+pub type Cancels = Vec<(JobKey, Arrays, Cancel)>;
 
 pub struct SchedulerThreads {
     pub submit: Sender<Submit>,
@@ -71,33 +72,54 @@ impl SchedulerThreads {
 }
 
 fn submit(scheduler: &dyn Scheduler, inbox: &Receiver<Submit>, engine: &Sender<Instruction>) {
+    let mut largest = u32::MAX;
     for (plan, notifier, withdrawn) in inbox {
-        let result = plan.submit(scheduler, &notifier.folder, &withdrawn, &SUBMIT);
+        let folder = &notifier.folder;
+        let result = plan.submit(scheduler, folder, &withdrawn, &mut largest, &SUBMIT);
         let _ = engine.send(Instruction::Submitted(notifier.reporter.key(), result));
     }
 }
 
 fn ask(scheduler: &dyn Scheduler, inbox: &Receiver<Query>, engine: &Sender<Instruction>) {
     for query in inbox {
-        let jobs: Vec<_> = query.iter().map(|(_, job, _)| job.clone()).collect();
+        let (mut jobs, mut open) = (Vec::new(), Vec::new());
+        for (_, arrays, tasks) in &query {
+            jobs.extend_from_slice(arrays.all());
+            open.extend(tasks.chunks(arrays.all()[0].tasks as usize));
+        }
         let answer = scheduler.status(&jobs, &ASK).map(|reports| {
             let mut states = sort(&jobs, reports);
-            let lacking = query.iter().zip(&states).filter(|((_, _, open), states)| {
-                open.iter()
-                    .zip(*states)
-                    .any(|(open, state)| *open && state.is_none())
-            });
-            let lacking: Vec<_> = lacking.map(|((_, job, _), _)| job.clone()).collect();
+            let lacks = |at: &usize| {
+                let mut tasks = open[*at].iter().zip(&states[*at]);
+                tasks.any(|(open, state)| *open && state.is_none())
+            };
+            let lacking = Vec::from_iter((0..jobs.len()).filter(lacks).map(|at| jobs[at].clone()));
             if !lacking.is_empty() {
                 let found = sort(&jobs, scheduler.post_mortem(&lacking, &ASK));
                 for (state, found) in states.iter_mut().flatten().zip(found.into_iter().flatten()) {
                     *state = state.take().or(found);
                 }
             }
-            states
+            if scheduler.makes_tasks_late() {
+                states.iter_mut().for_each(|tasks| mark_unmade(tasks));
+            }
+            let mut states = states.into_iter();
+            let of_job = |(_, arrays, _): &(_, Arrays, _)| {
+                Vec::from_iter(states.by_ref().take(arrays.all().len()).flatten())
+            };
+            query.iter().map(of_job).collect()
         });
         let keys = query.into_iter().map(|(key, ..)| key).collect();
         let _ = engine.send(Instruction::Answered(keys, answer));
+    }
+}
+
+/// While some of an array is in the queue, the tasks after the last known one are still to come.
+fn mark_unmade(tasks: &mut [Option<State>]) {
+    let is_queued = |state: &State| !matches!(state, State::Ended(_));
+    if tasks.iter().flatten().any(is_queued) {
+        let unknown = tasks.iter_mut().rev().take_while(|state| state.is_none());
+        unknown.for_each(|state| *state = Some(State::Unmade));
     }
 }
 
@@ -126,22 +148,24 @@ fn sort(jobs: &[Submitted], reports: Vec<Report>) -> Vec<Vec<Option<State>>> {
 fn cancel(scheduler: &dyn Scheduler, inbox: &Receiver<Cancels>, engine: &Sender<Instruction>) {
     while let Ok(first) = inbox.recv() {
         let (mut keys, mut jobs) = (Vec::new(), Vec::new());
-        let mut parts: HashMap<JobKey, (Submitted, Vec<u32>)> = HashMap::new();
-        for (key, job, what) in first.into_iter().chain(inbox.try_iter().flatten()) {
+        let mut parts: HashMap<String, (Submitted, Vec<u32>)> = HashMap::new();
+        for (key, arrays, what) in first.into_iter().chain(inbox.try_iter().flatten()) {
             match what {
                 Cancel::Job => {
-                    parts.remove(&key);
                     keys.push(key);
-                    jobs.push(job);
+                    jobs.extend_from_slice(arrays.all());
                 }
-                Cancel::Tasks(tasks) => parts
-                    .entry(key)
-                    .or_insert((job, Vec::new()))
-                    .1
-                    .extend(tasks),
+                Cancel::Tasks(tasks) => {
+                    for (array, task) in tasks.iter().map(|&task| arrays.locate(task as usize)) {
+                        let part = parts.entry(array.id.clone());
+                        let (_, tasks) = part.or_insert_with(|| (array.clone(), Vec::new()));
+                        tasks.push(task as u32);
+                    }
+                }
             }
         }
-        for (keys, jobs) in keys.chunks(MAX_CANCELS).zip(jobs.chunks(MAX_CANCELS)) {
+        let mut outcome = Ok(());
+        for jobs in jobs.chunks(MAX_CANCELS) {
             let mut result = Ok(());
             for pause in PAUSES {
                 std::thread::sleep(pause);
@@ -150,8 +174,10 @@ fn cancel(scheduler: &dyn Scheduler, inbox: &Receiver<Cancels>, engine: &Sender<
                     break;
                 }
             }
-            let _ = engine.send(Instruction::Cancelled(keys.to_vec(), result));
+            outcome = outcome.and(result);
+            jobs.iter().for_each(|job| drop(parts.remove(&job.id)));
         }
+        let _ = engine.send(Instruction::Cancelled(keys, outcome));
         for (job, tasks) in parts.values() {
             for tasks in tasks.chunks(MAX_CANCELS) {
                 // The tasks find the order in their directory too, and the job's end cancels them.

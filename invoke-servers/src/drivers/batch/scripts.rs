@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::plan::Plan;
-use super::scheduler::{Scheduler, Spec, Spread, TaskIndex, await_and_run, quote};
+use super::scheduler::{LAST_LINE, Scheduler, Spec, Spread, TaskIndex, await_and_run, quote};
 use crate::ENV_SECRET;
 use crate::drivers::mpi::{self, Launcher};
 
@@ -70,6 +70,7 @@ pub fn body(plan: &Plan, spec: &Spec<'_>, scheduler: &dyn Scheduler) -> Vec<u8> 
         )),
     };
     script.code("}\n").code(include_str!("body.sh"));
+    script.code(LAST_LINE).code("\n");
     script.0
 }
 
@@ -119,6 +120,7 @@ pub fn worker(
         script.code(r#" "--authNumberFile=$ninf_dir/auth_number""#);
     }
     script.code("; }\n").code(include_str!("worker.sh"));
+    script.code(LAST_LINE).code("\n");
     script.0
 }
 

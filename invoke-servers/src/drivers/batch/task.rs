@@ -29,6 +29,9 @@ pub struct Task {
     gone: Option<Instant>,
     /// The first and the latest of the successive answers that lacked it.
     absent: Option<(Instant, Instant)>,
+    /// How long it may seem unable to run before that is believed, and since when it has.
+    hold_timeout: Duration,
+    stuck: Option<Instant>,
     pub started: bool,
     /// The length of its `beat` file, and when that last changed.
     beat: Option<(u64, Instant)>,
@@ -78,12 +81,19 @@ pub fn from_shell(status: i32) -> Ending {
 }
 
 impl Task {
+    pub fn new(hold_timeout: Duration) -> Self {
+        Self {
+            hold_timeout,
+            ..Self::default()
+        }
+    }
+
     /// Takes the scheduler's answer; `None` if that lacked the task.
     pub fn hear(&mut self, state: Option<State>, now: Instant) {
         if self.gone.is_some() {
             return;
         }
-        let Some(mut state) = state else {
+        let Some(mut state) = state.filter(|it| !(self.started && *it == State::Unmade)) else {
             let first = self.absent.map_or(now, |(first, _)| first);
             self.absent = Some((first, now));
             // A task whose `beat` file still grows is alive, even if the scheduler does not list it.
@@ -103,6 +113,19 @@ impl Task {
                 verdict: Some(Verdict::Preempted),
             });
         }
+        // Schedulers give some final-sounding reasons in passing, and sites hold jobs to check them.
+        match &state {
+            State::Stuck(why) if !self.started => {
+                if now - *self.stuck.get_or_insert(now) < self.hold_timeout {
+                    state = State::Pending(why.clone());
+                }
+            }
+            State::Unmade => {
+                self.stuck = None;
+                state = State::Pending("its array's earlier tasks go first".to_owned());
+            }
+            _ => self.stuck = None,
+        }
         self.useless |= matches!(state, State::Stuck(_));
         if let State::Ended(end) = &state {
             self.verdict = end.verdict.or(self.verdict);
@@ -119,11 +142,9 @@ impl Task {
         }
     }
 
+    /// One that has a node still waits until it has found its files.
     pub fn is_pending(&self) -> bool {
-        !self.started
-            && !self.cancelled
-            && self.gone.is_none()
-            && self.state != Some(State::Running)
+        !self.started && !self.cancelled && self.gone.is_none()
     }
 
     /// Whether it surely leaves the queue without our help. One that was evicted or held has
@@ -137,7 +158,8 @@ impl Task {
         let silent = self.beat.map(|(_, time)| time + SILENCE);
         let missing = self.absent.map(|(first, _)| first + ABSENCE);
         let is_due = |time: Instant| time <= now && asked.is_none_or(|asked| asked < time);
-        silent.into_iter().chain(missing).any(is_due)
+        let held = self.stuck.map(|since| since + self.hold_timeout);
+        silent.into_iter().chain(missing).chain(held).any(is_due)
     }
 
     /// Decides what to do about a worker. `alone` says that no other worker keeps the task running.
@@ -217,7 +239,7 @@ impl Task {
             Some(State::Stuck(why)) => {
                 return Ending::NotStarted(format!(
                     "{job} cannot run ({why}), so it was cancelled; check the site's resources \
-                     and directives; {kept}"
+                     and directives or, if this passes by itself, raise `hold_timeout`; {kept}"
                 ));
             }
             None if self.gone.is_some() => (" (the scheduler no longer lists it)".to_owned(), None),
@@ -247,7 +269,9 @@ impl Task {
             (None, Some(Ending::Exited(126 | 127))) if ran => {
                 ": check that the program and its libraries are on the node, and fit it"
             }
-            (None, _) if !self.started => ": check that the nodes can write to `job_directory`",
+            (None, _) if !self.started => {
+                ": check that the nodes see `job_directory`, and can write to it"
+            }
             _ => "",
         };
         let how = exit.map_or("ended".to_owned(), |exit| exit.to_string());
@@ -339,6 +363,24 @@ mod tests {
             task.next_step(&worker, false, Some(now), now + LATE_FILES),
             NextStep::Failed
         );
+    }
+
+    #[test]
+    fn a_reason_is_final_only_once_it_has_lasted() {
+        let (start, worker) = (Instant::now(), Worker::default());
+        let (mut task, stuck) = (Task::new(SECOND * 90), State::Stuck("held".into()));
+        let mut hear = |state: &State, second| {
+            let now = start + SECOND * second;
+            let before = task.next_step(&worker, true, Some(now - SECOND), now);
+            task.hear(Some(state.clone()), now);
+            (before, task.next_step(&worker, true, Some(now), now))
+        };
+        let waits = (NextStep::Wait, NextStep::Wait);
+        assert_eq!(hear(&stuck, 1), waits);
+        assert_eq!(hear(&stuck, 90), waits);
+        hear(&State::Pending("Priority".into()), 95);
+        assert_eq!(hear(&stuck, 100), waits);
+        assert_eq!(hear(&stuck, 190), (NextStep::Ask, NextStep::Failed));
     }
 
     #[test]

@@ -1,17 +1,19 @@
 //! Causes and remedies, recognised in the words of ssh, the shell and the dynamic loader.
 
 use super::options::Destination;
+use super::prompts::UNANSWERED;
 use crate::Ending;
 
-const PROMPTS: &str = "The server also offers a password or a second factor, but Ninf cannot show \
-    ssh's prompts: log in first in a terminal with \
-    `ControlMaster auto`, `ControlPath` and `ControlPersist` set in ~/.ssh/config, or set SSH_ASKPASS";
+const PROMPTS: &str = "A password or a second factor needs a terminal, with this program in its \
+    foreground. Without one, log in first with `ControlMaster auto`, `ControlPath` and \
+    `ControlPersist` set in ~/.ssh/config, use a key, or set SSH_ASKPASS";
 const DENIED: &str = "Permission denied (";
 pub const MOVE_CACHE: &str =
     "name another folder with the `setup` line `export XDG_CACHE_HOME=FOLDER`";
 
 /// Signs of a failure that trying again does not cure, even if a dropped connection follows.
-const LASTING: [(&[&str], &str); 6] = [
+const LASTING: [(&[&str], &str); 8] = [
+    (&[UNANSWERED], PROMPTS),
     (
         &["has changed and you have", "IDENTIFICATION HAS CHANGED"],
         "The host's key has changed: it was reinstalled, or another machine poses as it. Ask its \
@@ -32,6 +34,10 @@ const LASTING: [(&[&str], &str); 6] = [
         &["Too many authentication failures"],
         "Check the user name, and offer only the right key, with `-i` and `-o IdentitiesOnly=yes` \
          in `ssh_options`",
+    ),
+    (
+        &["Received disconnect from"],
+        "The host, or a jump host on the way, has refused the login; try it by hand",
     ),
     (
         &["Could not resolve"],
@@ -68,6 +74,7 @@ pub fn was_denied(said: &str) -> bool {
         said,
         &[
             DENIED,
+            UNANSWERED,
             "Too many authentication",
             "Host key verification failed",
         ],
@@ -84,7 +91,7 @@ pub fn last_words(said: &str) -> &str {
 }
 
 pub fn for_login(said: &str, destination: &Destination) -> String {
-    let mut advice = match lasting(said) {
+    let advice = match lasting(said) {
         Some(advice) => advice.to_owned(),
         None if was_dropped(said) => {
             "The server dropped every attempt; it may be limiting logins (MaxStartups), so try later"
@@ -95,10 +102,6 @@ pub fn for_login(said: &str, destination: &Destination) -> String {
             destination.host
         ),
     };
-    let offered = last_words(said).split_once(DENIED);
-    if offered.is_some_and(|(_, ways)| has_any(ways, &["password", "keyboard-interactive"])) {
-        advice = format!("{advice}. {PROMPTS}");
-    }
     let mut words = destination.arguments.iter();
     let joined = words.find_map(|word| match word.as_encoded_bytes() {
         [b'-', letter, b' ', ..] => Some(char::from(*letter)),
@@ -139,11 +142,12 @@ pub fn for_start(ending: Option<&Ending>, said: &str, staged: bool) -> String {
     };
     let old_library = ["GLIBC_", "GLIBCXX_", "CXXABI_", "GFORTRAN_"];
     let advice = if has_any(said, &old_library) && said.contains("not found") {
-        "The site's C library (or a compiler's runtime library) is too old for this build. Build on \
-         an older system or for a musl target and name that in `builds`, or set `executable`"
+        "A library on the site is too old for this build, and Ninf has none to bring in its place. \
+         Set `build = \"site\"`, or build on an older system and name that in `builds`"
     } else if has_any(said, &["loading shared librar"]) {
-        "A shared library is missing on the site. Load it in a `setup` line, set LD_LIBRARY_PATH \
-         in `environment`, or link it statically"
+        "A shared library is missing on the site. Ninf brings only those that the program finds on \
+         this machine, and never MPI or a driver. Load it in a `setup` line, name its file in \
+         `stage`, or set `build = \"site\"`"
     } else if has_any(said, &["Exec format error", "cannot execute binary"]) {
         "The program is built for another architecture. Name one for this processor in `builds` or \
          `executable`"

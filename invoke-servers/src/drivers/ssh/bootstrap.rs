@@ -11,13 +11,15 @@ use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 
-use super::advice;
-use super::files::{self, Hashes, OWN_EXECUTABLE, Source};
+use super::files::Hashes;
+use super::master::Master;
 use super::options::Plan;
 use super::process::Process;
+use super::program::{Program, Staged};
 use super::shell::{Script, Shell, StepError, unexpected};
 use super::site::Site;
 use super::staging::{self, Stager};
+use super::{advice, prompts};
 use crate::carrier::mux::Link;
 use crate::carrier::{BORROWED, RECONNECT, SAVED, VERSION};
 use crate::protocol::{number, printable};
@@ -38,8 +40,8 @@ pub struct Facts {
     cache: PathBuf,
     /// Why no folder would do as the cache.
     no_cache: String,
-    /// The far end's executable, if it is in the cache.
-    pub staged: Option<Source>,
+    /// The far end's program and the path that it runs as, if that is in the cache.
+    pub staged: Option<(Program, PathBuf)>,
     /// Where a new login finds the far end, if that outlasts this one. It holds a secret.
     pub reattach_point: Option<Vec<u8>>,
 }
@@ -83,9 +85,19 @@ pub fn log_in(
 ) -> Result<(Process, Link, Facts), String> {
     let host = &site.destination.host;
     progress(format!("logging in to {host}"));
-    let mut number = 1;
+    let ending = |_| "the invoke server is ending".to_owned();
+    let terminal = prompts::terminal().filter(|_| !prompts::has_own_askpass(true));
+    let claim = terminal
+        .as_ref()
+        .map(|_| Master::claim(&site.destination, &site.alarm));
+    let mut master = claim.transpose().map_err(ending)?.flatten();
+    let (mut number, mut is_master_due) = (1, master.is_some());
     loop {
-        let (mut process, link) = Process::start(&site.destination)?;
+        let (destination, terminal) = (&site.destination, terminal.as_deref());
+        let (mut process, link) = match master.as_ref().filter(|_| is_master_due) {
+            Some(master) => Process::start_master(destination, terminal, &master.socket())?,
+            None => Process::start(destination, terminal)?,
+        };
         let mut attempt = Attempt {
             site,
             key,
@@ -95,8 +107,27 @@ pub fn log_in(
             step: Step::Login,
             facts: Facts::default(),
         };
-        let Err(error) = attempt.run(hashes) else {
-            return Ok((process, attempt.shell.into_link(), attempt.facts));
+        attempt.shell.allow_for(process.prompts.clone());
+        let outcome = match is_master_due {
+            true => attempt.shell.outlast(|| process.outcome().is_some()),
+            false => attempt.run(hashes),
+        };
+        let has_prompted = process.has_prompted();
+        let error = match outcome {
+            Err(error) => error,
+            Ok(()) if !is_master_due => {
+                return Ok((process, attempt.shell.into_link(), attempt.facts));
+            }
+            Ok(()) if process.outcome() == Some(true) => {
+                // A login that needs no answer can be repeated, so its connection ends with this session.
+                master
+                    .take_if(|_| has_prompted)
+                    .into_iter()
+                    .for_each(Master::keep);
+                is_master_due = false;
+                continue;
+            }
+            Ok(()) => StepError::Closed,
         };
         let noise = attempt.shell.take_noise();
         drop(attempt.shell);
@@ -110,7 +141,8 @@ pub fn log_in(
             return Err("the invoke server is ending".to_owned());
         }
         let (ending, errors) = process.finish();
-        if !(logging_in && closed && advice::was_dropped(&errors)) || number == ATTEMPTS {
+        let may_repeat = logging_in && closed && !has_prompted && number < ATTEMPTS;
+        if !(may_repeat && advice::was_dropped(&errors)) {
             let failure = Failure {
                 ending,
                 errors,
@@ -147,27 +179,38 @@ impl Attempt<'_> {
         self.shell
             .run(script.code("ninf_unwatch; ninf_describe; }"))?;
 
-        let must_choose = plan.serves && plan.request.staging && !plan.builds.is_empty();
+        let is_staged = plan.serves && plan.request.staging;
+        let must_choose = is_staged && Program::needs_facts(plan);
         if must_choose {
             self.hear_facts()?;
         }
-        let source = match (plan.serves, plan.request.staging) {
-            (true, true) => Some(hashes.open(files::build_for(plan, &self.facts.machine))?),
-            (true, false) => None,
-            (false, _) => Some(hashes.open(OWN_EXECUTABLE.as_ref())?),
+        let destination = &self.site.destination;
+        let program = match plan.serves {
+            _ if is_staged => Some(Program::of(plan, destination, &self.facts, hashes)?),
+            true => None,
+            false => Some(Program::own(destination, hashes)?),
         };
-        let start = self.start_command(source.as_ref());
-        self.shell.run(&start)?;
+        let (mut test, mut size) = (Script::default(), 0);
+        match (&program, plan.request.executable.strip_prefix("~")) {
+            (Some(Program::Staged(staged)), _) => {
+                size = staged.source.size;
+                test_for(&mut test, staged)
+            }
+            (Some(Program::Built(_)), _) => test.code("false"),
+            (None, Ok(rest)) => test.code("ninf_program=\"$ninf_home\"/").quoted(rest),
+            (None, Err(_)) => test.code("ninf_program=").quoted(&plan.request.executable),
+        };
+        self.shell.run(&self.start_command(&test))?;
         if !must_choose {
             self.hear_facts()?;
         }
-        if let Some(source) = &source {
-            source.check_runs_on(&self.facts.system, &self.facts.machine)?;
+        if let Some(program) = &program {
+            program.check_runs_on(&self.facts)?;
             self.facts.cache()?;
         }
-        self.shell.allow(plan.timeout);
-        let (mut word, filter) = self.shell.answer()?;
-        if let Some(source) = source.as_ref().filter(|_| word == "missing") {
+        self.shell.allow(plan.timeout + staging::check_time(size));
+        let (mut word, mut path) = self.shell.answer()?;
+        if let Some(program) = program.as_ref().filter(|_| word == "missing") {
             // Only now can a cancel interrupt, since a login that is under way is of use to the
             // next job.
             self.shell.work_for(&self.site.jobs, self.key);
@@ -176,18 +219,21 @@ impl Attempt<'_> {
                 cache: self.facts.cache()?,
                 timeout: plan.timeout,
                 progress: self.progress,
+                print: &|bytes| self.site.print(self.key, bytes),
             };
-            stager.clean()?;
-            stager.copy(source, filter == b"gzip")?;
+            let prepared = program.prepare(&mut stager, hashes)?;
+            let start =
+                self.start_command(Script::default().code("ninf_program=").quoted(prepared));
             self.shell.allow(plan.timeout);
             self.shell.run(&start)?;
-            word = self.shell.answer()?.0;
+            (word, path) = self.shell.answer()?;
         }
         if word != "starting" {
             return Err(unexpected(&word));
         }
         self.step = Step::Start;
-        self.facts.staged = source;
+        self.shell.allow(plan.timeout);
+        self.facts.staged = program.map(|it| (it, OsString::from_vec(path).into()));
         let (word, rest) = self.shell.answer()?;
         let mut parts = rest.splitn(2, |byte| *byte == b' ');
         let version = parts.next().unwrap_or_default();
@@ -228,22 +274,12 @@ impl Attempt<'_> {
         }
     }
 
-    /// Starts the far end from `source` if that is staged and fits, or else from the job's path.
-    fn start_command(&self, source: Option<&Source>) -> Script {
+    /// Starts the far end if `test` succeeds, and so has set `$ninf_program`.
+    fn start_command(&self, test: &Script) -> Script {
         let request = &self.plan.request;
         let mut script = Script::default();
-        script.code("if ");
-        if let Some(names) = source.and_then(Source::machines) {
-            let names = names.join("|");
-            script.code(&format!(
-                "case ${{ninf_system#Linux }} in {names}) ;; *) false ;; esac && "
-            ));
-        }
-        match source {
-            Some(source) => staging::test_for(&mut script, source),
-            None => script.code("true"),
-        };
-        script.code("; then ninf_say starting; (\n");
+        script.code("if ").append(test);
+        script.code("; then ninf_say starting \"$ninf_program\"; (\n");
         if self.plan.serves {
             borrow_variables(&mut script, &request.environment);
         }
@@ -254,14 +290,10 @@ impl Attempt<'_> {
         let grace = self.site.destination.reconnect.as_millis();
         script.code(&format!("export {RECONNECT}={grace}\n"));
         let (marker, redirections) = role::far_end(self.shell.token(), &self.site.far_kind);
-        script.code("export").word(marker).code("\nexec ");
-        match (source, request.executable.strip_prefix("~")) {
-            (Some(source), _) => script
-                .code("\"$ninf_cache\"/")
-                .quoted(Path::new(&source.hash).join(&source.name)),
-            (None, Ok(rest)) => script.code("\"$ninf_home\"/").quoted(rest),
-            (None, Err(_)) => script.quoted(&request.executable),
-        };
+        script
+            .code("export")
+            .word(marker)
+            .code("\nexec \"$ninf_program\"");
         let own_arguments: Vec<_> = std::env::args_os().skip(1).collect();
         for argument in match self.plan.serves {
             true => &request.arguments,
@@ -273,6 +305,17 @@ impl Attempt<'_> {
         script.code(&format!(" {redirections}\n); exit; else ninf_missing; fi"));
         script
     }
+}
+
+/// Adds a command that succeeds if the program fits the site's processor, and all of it is there.
+fn test_for<'a>(script: &'a mut Script, staged: &Staged) -> &'a mut Script {
+    if let Some(names) = staged.source.machines() {
+        let names = names.join("|");
+        script.code(&format!(
+            "case ${{ninf_system#Linux }} in {names}) ;; *) false ;; esac && "
+        ));
+    }
+    staged.test_for(script)
 }
 
 /// Exports a job's variables, by built-in commands that no other user can see, with what the far

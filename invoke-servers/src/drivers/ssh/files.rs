@@ -1,20 +1,24 @@
 //! Local files that are to be staged: their hashes, their processors and their compressed forms.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian, ReadCache};
 use ring::digest::{Context, SHA256};
 use rustix::process::{Resource, getrlimit};
 
-use super::options::Plan;
 use crate::error::explain;
 
-pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+/// The most files and folders in one of `stage`. Each is checked on the site at every start.
+const MOST_FILES: usize = 10_000;
 
 /// For ELF's processor numbers, what `uname -m` says on machines that run such code.
 const MACHINES: [(u16, &[&str]); 8] = [
@@ -34,6 +38,10 @@ pub struct Source {
     pub name: OsString,
     pub hash: String,
     pub size: u64,
+    /// Its path in a folder that shows it on the site.
+    pub shown: PathBuf,
+    /// The path that it was opened by, which may be one in `/proc`.
+    opened: PathBuf,
     file: File,
 }
 
@@ -69,9 +77,12 @@ impl Hashes {
             _ => hash(&mut file)?,
         };
         self.0.insert(path.to_owned(), (version, hash.clone()));
-        let path = crate::job::known_as(path);
+        let (opened, path) = (path.to_owned(), crate::job::known_as(path));
+        let name = path.file_name().unwrap_or_default().to_owned();
         Ok(Source {
-            name: path.file_name().unwrap_or_default().to_owned(),
+            shown: name.clone().into(),
+            name,
+            opened,
             path,
             hash,
             size: metadata.len(),
@@ -85,8 +96,43 @@ fn version(of: &Metadata) -> [i64; 5] {
     [device, inode, size, of.ctime(), of.ctime_nsec()]
 }
 
+/// What tells that a file has changed, without reading it.
+pub fn version_of(path: &Path) -> Option<[i64; 3]> {
+    let of = path.metadata().ok()?;
+    Some([of.len().cast_signed(), of.mtime(), of.mtime_nsec()])
+}
+
+/// The files that a path in `stage` stands for: itself, or all in that folder. Links are followed.
+pub fn files_below(path: &Path) -> Result<Vec<PathBuf>, String> {
+    let (mut files, mut pending, mut seen) = (Vec::new(), vec![path.to_owned()], 0);
+    while let Some(next) = pending.pop() {
+        if !next.is_dir() {
+            files.push(next);
+            continue;
+        }
+        let unreadable = |error| format!("cannot list {}: {}", next.display(), explain(&error));
+        for entry in next.read_dir().map_err(unreadable)? {
+            pending.push(entry.map_err(unreadable)?.path());
+            seen += 1;
+            if seen > MOST_FILES {
+                return Err(format!(
+                    "{} has over {MOST_FILES} files and folders; stage an archive of it",
+                    path.display()
+                ));
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn hash_text(text: &str) -> String {
+    // Reading a slice cannot fail.
+    hash(text.as_bytes()).unwrap_or_default()
+}
+
 /// SHA-256, in hexadecimal.
-pub fn hash(mut input: impl Read) -> io::Result<String> {
+fn hash(mut input: impl Read) -> io::Result<String> {
     let mut context = Context::new(&SHA256);
     let mut buffer = vec![0; 256 << 10];
     while let count @ 1.. = input.read(&mut buffer)? {
@@ -96,13 +142,34 @@ pub fn hash(mut input: impl Read) -> io::Result<String> {
     Ok(digest.as_ref().iter().map(|b| format!("{b:02x}")).collect())
 }
 
-/// The local executable to stage for a job on `machine`.
-pub fn build_for<'a>(plan: &'a Plan, machine: &str) -> &'a Path {
-    let build = plan.builds.iter().rfind(|(name, _)| name == machine);
-    build.map_or(&plan.request.executable, |(_, path)| path)
-}
-
 impl Source {
+    pub fn shown_as(self, shown: PathBuf) -> Self {
+        Self { shown, ..self }
+    }
+
+    /// Its path in the cache.
+    pub fn place(&self) -> PathBuf {
+        Path::new(&self.hash).join(&self.name)
+    }
+
+    /// The path of its dynamic loader, if it has one.
+    pub fn loader(&self) -> Option<PathBuf> {
+        let cache = ReadCache::new(&self.file);
+        let header = FileHeader64::<LittleEndian>::parse(&cache).ok()?;
+        let mut segments = header.program_headers(LittleEndian, &cache).ok()?.iter();
+        let path = segments.find_map(|it| it.interpreter(LittleEndian, &cache).ok()?)?;
+        Some(OsStr::from_bytes(path).into())
+    }
+
+    /// A path for another process. Its own comes first, since it may find libraries beside itself.
+    pub fn runnable_path(&self) -> PathBuf {
+        match self.opened.strip_prefix("/proc/self") {
+            _ if self.path.is_file() => Path::new(".").join(&self.path),
+            Ok(rest) => Path::new(&format!("/proc/{}", std::process::id())).join(rest),
+            Err(_) => self.opened.clone(),
+        }
+    }
+
     /// What `uname -m` may say where this runs; `None` for a script or an unknown processor.
     pub fn machines(&self) -> Option<&'static [&'static str]> {
         let mut header = [0; 20];
@@ -125,8 +192,8 @@ impl Source {
             )),
             Some(names) if !names.contains(&machine) => Err(format!(
                 "wrong architecture: {path} is built for {}, but the site's processor is \
-                 {machine}; build the program for {machine} and name it in the site's `builds`, or \
-                 install it there and set `executable`",
+                 {machine}; set `build = \"site\"`, build the program for {machine} and name it in the \
+                 site's `builds`, or install it there and set `executable`",
                 names[0]
             )),
             _ => Ok(()),

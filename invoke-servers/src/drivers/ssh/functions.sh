@@ -118,10 +118,22 @@ ninf_use() {
     rmdir "$ninf_cache/$1/.doomed"
 }
 
-# HASH NAME SIZE
+# Hashes the input. On a site that has none of these tools, it prints nothing.
+ninf_hash() { sha256sum || shasum -a 256 || openssl dgst -sha256 -r; } 2>/dev/null
+
+# FILE HASH SIZE
+ninf_is_whole() {
+    case $(ninf_hash <"$1") in
+    "$2"*) ;;
+    '') [ $(($(wc -c <"$1"))) = "$3" ] ;;
+    *) false ;;
+    esac
+}
+
+# HASH NAME SIZE: a crash or a purge may have damaged a copy and left its size and date, so all is read.
 ninf_has() {
     [ -n "$ninf_cache" ] && ninf_use "$1" && [ -f "$ninf_cache/$1/$2" ] &&
-        [ $(($(wc -c <"$ninf_cache/$1/$2"))) = "$3" ]
+        [ -x "$ninf_cache/$1/$2" ] && ninf_is_whole "$ninf_cache/$1/$2" "$1" "$3"
 } 2>/dev/null
 
 ninf_missing() {
@@ -144,7 +156,7 @@ ninf_clean() (
         fi
     done
     rm -rf .old-*
-    find ./*/".part-ninf"* -mmin +180 -exec rm -f {} +
+    find ./*/".part-ninf"* -mmin +180 -prune -exec rm -rf {} +
 ) </dev/null >/dev/null 2>&1
 
 # HASH NAME SIZE SENT FILTER: takes SENT bytes from the input. After a failure the shell must
@@ -167,19 +179,99 @@ ninf_store() (
     ninf_say send
     # shellcheck disable=SC2086 # the filter has an argument
     head -c "$4" | $5 >"$part" || exit
-    sum=$({ sha256sum || shasum -a 256 || openssl dgst -sha256 -r; } <"$part" 2>/dev/null)
-    case $(($(wc -c <"$part"))):${sum:-$1} in
-    "$3:$1"*) chmod 500 "$part" && mv -f "$part" "$ninf_cache/$1/$2" ;;
-    *) echo 'the copy differs from the original' && exit 1 ;;
-    esac
+    ninf_is_whole "$part" "$1" "$3" || { echo 'the copy differs from the original' && exit 1; }
+    chmod 500 "$part" && mv -f "$part" "$ninf_cache/$1/$2"
 )
 
-# FOLDER HASH NAME: shows a stored file in a folder of staged files.
+# ENTRY HASH/NAME PATH: shows a stored file below another entry. A hard link outlasts its cleaning up.
+# shellcheck disable=SC3013 # every sh on Linux has -ef
 ninf_link() {
-    ninf_link=$ninf_cache/$1/files/$3
-    [ -h "$ninf_link" ] && return
-    (umask 077 && mkdir -p "$ninf_cache/$1/files") &&
-        { ln -s "../../$2/$3" "$ninf_link" || [ -h "$ninf_link" ]; }
+    ninf_file=$ninf_cache/$2 ninf_link=$ninf_cache/$1/$3 ninf_new=$ninf_cache/$1/.part-$ninf_token
+    [ "$ninf_link" -ef "$ninf_file" ] && return
+    [ -d "${ninf_link%/*}" ] || (umask 077 && mkdir -p "${ninf_link%/*}") || return
+    ln "$ninf_file" "$ninf_new" 2>/dev/null || ln -s "$ninf_file" "$ninf_new" || return
+    mv -f "$ninf_new" "$ninf_link" || [ "$ninf_link" -ef "$ninf_file" ]
+}
+
+# Passes its input on, line by line.
+ninf_tell() {
+    while IFS= read -r ninf_line || [ -n "$ninf_line" ]; do ninf_say line "$ninf_line"; done
+    ninf_say end
+}
+
+# FOLDER
+ninf_names() { { [ ! -d "$1" ] || ls "$1"; } | ninf_tell; }
+
+# LOADER PROGRAM FOLDER: lists what would be loaded, and runs nothing of the program. The search
+# goes through the folder, if there is one, and then through $ninf_libraries.
+ninf_trace() {
+    LD_LIBRARY_PATH=$3${3:+${ninf_libraries:+:}}$ninf_libraries LD_TRACE_LOADED_OBJECTS=1 "$1" "$2"
+} </dev/null 2>&1
+
+ninf_list() { ninf_trace "$@" | ninf_tell; }
+
+ninf_loads() {
+    case $(ninf_trace "$@") in *'not found'*) false ;; *' => '*) ;; *) false ;; esac
+}
+
+# ENTRY: the hash of a launcher and its libraries.
+ninf_hash_launcher() { cat "$ninf_cache/$1"/bin/* "$ninf_cache/$1"/lib/* | ninf_hash; } 2>/dev/null
+
+# LOADER ENTRY MAY_RUN_ALONE: whether $ninf_program loads as it is, or else through the entry's
+# launcher, which then takes its place.
+ninf_can_load() {
+    "$3" && ninf_loads "$1" "$ninf_program" '' && return
+    ninf_entry=$ninf_cache/$2 ninf_loader=$ninf_cache/$2/lib/${1##*/}
+    [ -f "$ninf_entry/.hash" ] && ninf_use "$2" || return
+    [ -f "$ninf_loader" ] || ninf_loader=$1
+    IFS= read -r ninf_line <"$ninf_entry/.hash"
+    [ "$ninf_line" = "$(ninf_hash_launcher "$2")" ] &&
+        ninf_loads "$ninf_loader" "$ninf_program" "$ninf_entry/lib" &&
+        ninf_program=$ninf_entry/bin/${ninf_program##*/}
+} 2>/dev/null
+
+# ENTRY NAME TEXT
+ninf_write_launcher() (
+    umask 077
+    part=$ninf_cache/$1/.part-$ninf_token
+    mkdir -p "$ninf_cache/$1/bin" && printf %s "$3" >"$part" && chmod 500 "$part" &&
+        mv -f "$part" "$ninf_cache/$1/bin/$2" || exit
+    ninf_hash_launcher "$1" >"$part"
+    mv -f "$part" "$ninf_cache/$1/.hash"
+)
+
+# ENTRY NAME: sets ninf_program to where a build with the present tools goes, and says whether a
+# whole one is there.
+ninf_find_build() {
+    ninf_use "$1"
+    ninf_tools=$(
+        echo "$PATH $LD_LIBRARY_PATH $LIBRARY_PATH $CPATH $CC $CXX $FC $MPICC $MPICXX $MPIFC"
+        echo "$CPPFLAGS $CFLAGS $CXXFLAGS $FFLAGS $LDFLAGS $LIBS"
+        for ninf_tool in "${CC:-cc}" "${CXX:-c++}" "${FC:-gfortran}" "${MPICC:-mpicc}"; do
+            ninf_tool=$(command -v "${ninf_tool%% *}") && readlink -f "$ninf_tool" && cksum <"$ninf_tool"
+        done
+    )
+    ninf_tools=$(printf %s "$ninf_tools" | cksum)
+    ninf_program=$ninf_cache/$1/built-${ninf_tools%% *}/$2
+    [ -x "$ninf_program" ] && [ "$(cat "$ninf_program.hash")" = "$(ninf_hash <"$ninf_program")" ] &&
+        case $(ldd "$ninf_program" 2>&1) in *'=> not found'*) false ;; esac
+} </dev/null 2>/dev/null
+
+# TREE COMMAND...: builds $ninf_program from the sources in the tree.
+ninf_build() {
+    ninf_watch
+    (
+        umask 077
+        export NG_DIR="$1" NO_COLOR=1
+        part=$1/.part-$ninf_token built=$1/.part-$ninf_token/${ninf_program##*/}
+        trap 'rm -rf "$part"' EXIT
+        trap 'exit 1' HUP INT PIPE TERM
+        shift
+        cd "$NG_DIR/src" && "$@" -o "$part" >/dev/null && mkdir -p "${ninf_program%/*}" || exit
+        ninf_hash <"$built" >"$built.hash"
+        mv -f "$built" "$built.hash" "${ninf_program%/*}" && ldd "$ninf_program" | grep 'not found'
+    ) </dev/null 2>&1 | ninf_tell
+    ninf_unwatch
 }
 
 # PID SECRET HOST FOLDER: joins this login's streams to a far end that has lost its own.

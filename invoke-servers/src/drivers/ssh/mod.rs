@@ -7,13 +7,18 @@ mod advice;
 mod bootstrap;
 mod files;
 mod jobs;
+mod libraries;
+mod master;
 mod ninfg;
 mod options;
 mod process;
+mod program;
+mod prompts;
 mod reattach;
 mod session;
 mod shell;
 mod site;
+mod site_build;
 mod staging;
 
 use std::collections::HashMap;
@@ -26,6 +31,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+pub use self::files::files_below;
 use self::jobs::Table;
 use self::options::{Destination, Plan};
 use self::site::Site;

@@ -38,6 +38,7 @@ pub struct Plan {
     pub stage: Vec<PathBuf>,
     /// Other executables, by `uname -m`.
     pub builds: Vec<(String, PathBuf)>,
+    pub builds_on_site: bool,
     pub relay: Option<SocketAddr>,
     /// The time allowed for the login, and for each later step.
     pub timeout: Duration,
@@ -73,6 +74,7 @@ pub fn read(job: Job, far_kind: &str) -> Result<(Destination, Plan), String> {
         serves: options::SERVES.take(lines)?.pop() == Some(true),
         stage,
         builds: options::BUILD.take(lines)?,
+        builds_on_site: options::SITE_BUILD.take(lines)?.pop() == Some(true),
         relay: relay.transpose().map_err(not_a_socket)?,
         timeout: (options::LOGIN_TIMEOUT.take(lines)?.pop()).unwrap_or(DEFAULT_TIMEOUT),
         request,
@@ -106,6 +108,12 @@ fn shell(text: &OsStr) -> Result<String, String> {
 fn check_stage(paths: &[PathBuf]) -> Result<(), String> {
     let mut names = std::collections::HashMap::new();
     for path in paths {
+        if path.file_name().is_none() {
+            let path = path.display();
+            return Err(format!(
+                "{path} has no name to be staged under; end it with the folder's name"
+            ));
+        }
         if let Some(other) = names.insert(path.file_name(), path).filter(|p| *p != path) {
             return Err(format!(
                 "{} and {} would be staged under one name; rename one of them",

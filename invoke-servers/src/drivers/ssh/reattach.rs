@@ -107,8 +107,9 @@ impl Reattach {
     }
 
     fn attempt(&self, limit: Duration) -> Result<(Process, Link), LoginFailure> {
+        // Nobody may be there to answer a prompt, and each attempt could send a code to a phone.
         let (mut process, link) =
-            Process::start(&self.destination).map_err(LoginFailure::Temporary)?;
+            Process::start(&self.destination, None).map_err(LoginFailure::Temporary)?;
         let mut shell = Shell::new(link, self.alarm.clone(), limit);
         let mut script = shell.prelude();
         script.code("ninf_attach");

@@ -15,6 +15,7 @@ use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionbio};
 
 use super::jobs::Table;
+use super::prompts::Prompts;
 use crate::carrier::mux::Link;
 use crate::os::wait_ready;
 use crate::protocol::line::Splitter;
@@ -25,6 +26,8 @@ const FUNCTIONS: &str = include_str!("functions.sh");
 /// A message quotes this many bytes of a stream. A status has room for two of these and the advice.
 const TAIL: usize = 1200;
 
+/// What is added to a login's time limit once it has asked its user something.
+const TYPING_TIME: Duration = Duration::from_secs(300);
 /// How often a wait asks whether its work is still wanted.
 const CANCEL_CHECK: Duration = Duration::from_millis(100);
 
@@ -83,6 +86,15 @@ impl Script {
     pub fn word(&mut self, text: impl AsRef<OsStr>) -> &mut Self {
         self.code(" ").quoted(text)
     }
+
+    pub fn append(&mut self, other: &Self) -> &mut Self {
+        self.0.extend(&other.0);
+        self
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 pub struct Shell {
@@ -96,6 +108,8 @@ pub struct Shell {
     deadline: Instant,
     /// The job whose cancellation interrupts the dialogue.
     job: Option<(Arc<Table>, JobKey)>,
+    /// The askpass of a login that is under way.
+    prompts: Option<Arc<Prompts>>,
 }
 
 impl Shell {
@@ -112,6 +126,7 @@ impl Shell {
             closed: false,
             deadline: Instant::now() + timeout,
             job: None,
+            prompts: None,
         }
     }
 
@@ -129,6 +144,11 @@ impl Shell {
     /// Sets the deadline of all steps from now on.
     pub fn allow(&mut self, time: Duration) {
         self.deadline = Instant::now() + time;
+    }
+
+    /// Gives the user time to answer, if these prompts are shown.
+    pub fn allow_for(&mut self, prompts: Option<Arc<Prompts>>) {
+        self.prompts = prompts;
     }
 
     /// From now on, gives up when this job is cancelled.
@@ -191,6 +211,17 @@ impl Shell {
         }
     }
 
+    /// Waits until the process on the other side `has_ended`. It need not answer.
+    pub fn outlast(&mut self, mut has_ended: impl FnMut() -> bool) -> Result<(), StepError> {
+        while !has_ended() {
+            self.wait(false)?;
+            if self.closed {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        Ok(())
+    }
+
     /// Waits for the shell. It reads meanwhile, since a login that prints much takes no input until
     /// then.
     fn wait(&mut self, for_room: bool) -> Result<(), StepError> {
@@ -205,6 +236,9 @@ impl Shell {
             return Err(StepError::Interrupted);
         }
         self.check_wanted()?;
+        if self.prompts.take_if(|it| it.were_shown()).is_some() {
+            self.deadline += TYPING_TIME;
+        }
         if Instant::now() >= self.deadline {
             return Err(StepError::TimedOut);
         }

@@ -1,6 +1,6 @@
 //! The thread that takes one destination's jobs, in order, as far as the far end.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::PipeReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use super::bootstrap::{self, Facts};
 use super::files::{self, Hashes, Source};
 use super::jobs::Table;
 use super::options::{Destination, Plan};
+use super::program::Program;
 use super::reattach::Reattach;
 use super::session::Session;
 use super::shell::{Shell, StepError};
@@ -19,10 +20,12 @@ use super::staging::{self, Stager};
 use crate::error::explain;
 use crate::protocol::job_create::{self, Extensions, Output};
 use crate::server::jobs::JobKey;
-use crate::{ENV_STAGED, JobState};
+use crate::{ENV_STAGED, JobRequest, JobState, Stream};
 
 /// How often a login marks its files as used: well within the three hours of `ninf_clean`.
 const REFRESH: Duration = Duration::from_secs(1800);
+/// The folder, in an entry of the cache, that shows the files of `stage`.
+const FILES: &str = "files";
 const REFRESH_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Site {
@@ -35,8 +38,21 @@ pub struct Site {
 struct Login {
     session: Arc<Session>,
     facts: Facts,
-    /// What this login has found in the cache, or put there: `HASH/NAME`.
-    present: BTreeSet<PathBuf>,
+    /// The cache's entries that this login has found whole, or made.
+    present: BTreeSet<String>,
+    /// The path that each program runs as, by its key.
+    programs: HashMap<String, PathBuf>,
+}
+
+impl Login {
+    fn remember(&mut self, program: &Program, path: PathBuf) {
+        let entries = self
+            .facts
+            .cache()
+            .map(|cache| program.entries(&path, cache));
+        self.present.extend(entries.unwrap_or_default());
+        self.programs.insert(program.key().to_owned(), path);
+    }
 }
 
 impl Site {
@@ -103,38 +119,17 @@ impl Site {
                 .options
                 .extend(lines.map(|line| crate::options::SETUP.line(line)));
         }
-        let mut program = None;
-        if std::mem::take(&mut request.staging) {
-            let facts = &login.facts;
-            let source = hashes.open(files::build_for(plan, &facts.machine))?;
-            source.check_runs_on(&facts.system, &facts.machine)?;
-            request.executable = facts.cache()?.join(place(&source));
-            program = Some(source);
-        }
-        let extras = plan.stage.iter().map(|path| hashes.open(path));
-        let extras = extras.collect::<Result<Vec<_>, _>>()?;
-        if !extras.is_empty() {
-            let folder = login.facts.cache()?.join(folder_place(&extras));
-            request.environment.push((ENV_STAGED.into(), folder.into()));
-        }
-        self.stage(
-            key,
-            login,
-            program.as_ref(),
-            &extras,
-            plan.timeout,
-            &progress,
-        )
-        .map_err(|failure| match failure {
-            StepError::Other(why) => why,
-            StepError::Closed => "the login was lost during staging; try again".to_owned(),
-            StepError::Interrupted => "the invoke server is ending".to_owned(),
-            StepError::TimedOut => format!(
-                "staging timed out after {:?}. Check the network and the site's disks, or \
+        self.stage(key, plan, &mut request, login, hashes, &progress)
+            .map_err(|failure| match failure {
+                StepError::Other(why) => why,
+                StepError::Closed => "the login was lost during staging; try again".to_owned(),
+                StepError::Interrupted => "the invoke server is ending".to_owned(),
+                StepError::TimedOut => format!(
+                    "staging timed out after {:?}. Check the network and the site's disks, or \
                      raise `login_timeout`",
-                plan.timeout
-            ),
-        })?;
+                    plan.timeout
+                ),
+            })?;
 
         let output = match plan.output {
             Output::Discard => Output::Discard,
@@ -168,43 +163,72 @@ impl Site {
         });
         let host = &self.destination.host;
         let session = Session::start(host, self.jobs.clone(), process, link, reattach);
-        Ok(Login {
+        let staged = facts.staged.take();
+        let mut login = Login {
             session: session.map_err(|error| explain(&error))?,
-            present: facts.staged.take().iter().map(place).collect(),
+            present: BTreeSet::new(),
+            programs: HashMap::new(),
             facts,
-        })
+        };
+        if let Some((program, path)) = staged {
+            login.remember(&program, path);
+        }
+        Ok(login)
     }
 
+    /// Gives the site what it lacks of a job's program and files, and puts their paths in `request`.
     fn stage(
         &self,
         key: JobKey,
+        plan: &Plan,
+        request: &mut JobRequest,
         login: &mut Login,
-        program: Option<&Source>,
-        extras: &[Source],
-        timeout: Duration,
+        hashes: &mut Hashes,
         progress: &dyn Fn(String),
     ) -> Result<(), StepError> {
-        let is_new = |place: &PathBuf| !login.present.contains(place);
-        let sources = program.into_iter().chain(extras);
-        let sources: Vec<_> = sources.filter(|source| is_new(&place(source))).collect();
-        let folder = Some(folder_place(extras)).filter(|it| !extras.is_empty() && is_new(it));
-        if sources.is_empty() && folder.is_none() {
-            return Ok(());
+        let is_staged = std::mem::take(&mut request.staging);
+        let program = is_staged.then(|| Program::of(plan, &self.destination, &login.facts, hashes));
+        let (program, extras) = (program.transpose()?, open_all(&plan.stage, hashes)?);
+        let folder = (!plan.stage.is_empty()).then(|| staging::folder_of(&extras));
+        let new_program = program
+            .as_ref()
+            .filter(|it| !login.programs.contains_key(it.key()));
+        let new_folder = folder.as_ref().filter(|it| !login.present.contains(*it));
+        if new_program.is_some() || new_folder.is_some() {
+            let mut stager = Stager {
+                shell: &mut self.shell(login, plan.timeout)?,
+                cache: &login.facts.cache()?.to_owned(),
+                timeout: plan.timeout,
+                progress,
+                print: &|bytes| self.print(key, bytes),
+            };
+            stager.shell.work_for(&self.jobs, key);
+            if let Some(program) = new_program {
+                program.check_runs_on(&login.facts)?;
+                login.remember(program, program.prepare(&mut stager, hashes)?);
+            }
+            if let Some(folder) = new_folder {
+                stager.provide(&Vec::from_iter(&extras))?;
+                stager.link(folder, &extras)?;
+                let entries = extras.into_iter().map(|source| source.hash);
+                login.present.extend(entries.chain([folder.clone()]));
+            }
         }
-        let mut stager = Stager {
-            shell: &mut self.shell(login, timeout)?,
-            cache: login.facts.cache()?,
-            timeout,
-            progress,
-        };
-        stager.shell.work_for(&self.jobs, key);
-        stager.provide(&sources)?;
-        if folder.is_some() {
-            stager.link(&staging::folder_of(extras), extras)?;
+        if let Some(program) = program {
+            request
+                .executable
+                .clone_from(&login.programs[program.key()]);
         }
-        let places = sources.into_iter().map(place).chain(folder);
-        login.present.extend(places);
+        if let Some(folder) = folder {
+            let folder = login.facts.cache()?.join(folder).join(FILES);
+            request.environment.push((ENV_STAGED.into(), folder.into()));
+        }
         Ok(())
+    }
+
+    /// Passes text on as the error output of a job's first worker.
+    pub fn print(&self, key: JobKey, bytes: &[u8]) {
+        self.jobs.output(key, 0, Stream::Stderr, bytes);
     }
 
     fn shell(&self, login: &Login, timeout: Duration) -> Result<Shell, StepError> {
@@ -221,7 +245,7 @@ impl Site {
             return;
         };
         let mut script = super::shell::Script::default();
-        for entry in login.present.iter().filter_map(|place| place.parent()) {
+        for entry in &login.present {
             script.code("ninf_use").word(entry).code("\n");
         }
         // A lost login is noticed elsewhere.
@@ -229,10 +253,15 @@ impl Site {
     }
 }
 
-fn place(source: &Source) -> PathBuf {
-    Path::new(&source.hash).join(&source.name)
-}
-
-fn folder_place(sources: &[Source]) -> PathBuf {
-    Path::new(&staging::folder_of(sources)).join("files")
+/// The files of `stage`, and those in its folders.
+fn open_all(stage: &[PathBuf], hashes: &mut Hashes) -> Result<Vec<Source>, String> {
+    let mut sources = Vec::new();
+    for path in stage {
+        let above = path.parent().unwrap_or(Path::new(""));
+        for file in files::files_below(path)? {
+            let shown = Path::new(FILES).join(file.strip_prefix(above).unwrap_or(&file));
+            sources.push(hashes.open(&file)?.shown_as(shown));
+        }
+    }
+    Ok(sources)
 }

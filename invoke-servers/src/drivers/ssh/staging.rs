@@ -1,10 +1,12 @@
 //! Brings files into the site's cache, through a shell that has `functions.sh`.
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::files::{self, Source};
@@ -15,6 +17,10 @@ use crate::protocol::printable;
 const SLOWEST_CHECK: u64 = 1 << 20;
 /// On a slow link, ssh has this long to send what it still holds after our last byte.
 const DRAIN_TIME: Duration = Duration::from_secs(120);
+/// The time allowed for the site's commands on each of many files.
+const TIME_PER_FILE: Duration = Duration::from_millis(200);
+/// A command's further lines are dropped.
+const MOST_LINES: usize = 10_000;
 const GZIP_CHECK: Duration = Duration::from_millis(2);
 
 pub struct Stager<'a> {
@@ -22,6 +28,8 @@ pub struct Stager<'a> {
     pub cache: &'a Path,
     pub timeout: Duration,
     pub progress: &'a dyn Fn(String),
+    /// Passes text on as the job's error output.
+    pub print: &'a dyn Fn(&[u8]),
 }
 
 /// Adds a command that succeeds if the cache holds `source`.
@@ -34,24 +42,80 @@ fn describe<'a>(script: &'a mut Script, source: &Source) -> &'a mut Script {
     script.word(&source.hash).word(&source.name).word(size)
 }
 
+/// Makes the command so far say whether it has succeeded, for [`Stager::succeed`].
+pub fn reported(script: &mut Script) -> &mut Script {
+    script.code(" 2>&1 && ninf_say done || ninf_say failed")
+}
+
+/// How long the site may take to hash so many bytes.
+pub fn check_time(bytes: u64) -> Duration {
+    Duration::from_secs(bytes / SLOWEST_CHECK)
+}
+
 /// The cache's entry for the folder that shows `sources`.
 pub fn folder_of(sources: &[Source]) -> String {
-    let mut listing = b"folder".to_vec();
-    for source in sources {
-        listing.extend([source.hash.as_bytes(), source.name.as_bytes(), b"/"].concat());
-    }
-    // Reading a slice cannot fail.
-    files::hash(&listing[..]).unwrap_or_default()
+    let listing = Vec::from_iter(sources.iter().map(|it| (&it.hash, &it.shown)));
+    files::hash_text(&format!("folder {listing:?}"))
 }
 
 impl Stager<'_> {
+    /// Runs a test that checks about `size` bytes, and gives its `$ninf_program` if it succeeds.
+    pub fn find_program(&mut self, test: &Script, size: u64) -> Result<Option<PathBuf>, StepError> {
+        let mut script = Script::default();
+        script.append(test);
+        script.code(" && ninf_say found \"$ninf_program\" || ninf_say absent");
+        self.shell.allow(self.timeout + check_time(size));
+        self.shell.run(&script)?;
+        match self.shell.answer()? {
+            (word, path) if word == "found" => Ok(Some(OsString::from_vec(path).into())),
+            (word, _) if word == "absent" => Ok(None),
+            (word, _) => Err(unexpected(&word)),
+        }
+    }
+
+    /// What a function that ends in `ninf_tell` prints.
+    pub fn lines(&mut self, script: &Script) -> Result<Vec<OsString>, StepError> {
+        self.lines_within(script, self.timeout)
+    }
+
+    pub fn lines_within(
+        &mut self,
+        script: &Script,
+        limit: Duration,
+    ) -> Result<Vec<OsString>, StepError> {
+        self.shell.allow(limit);
+        self.shell.run(script)?;
+        let mut lines = Vec::new();
+        loop {
+            match self.shell.answer()? {
+                (word, _) if word == "end" => return Ok(lines),
+                (word, _) if word != "line" => return Err(unexpected(&word)),
+                (_, line) => {
+                    lines.extend((lines.len() < MOST_LINES).then(|| OsString::from_vec(line)))
+                }
+            }
+        }
+    }
+
+    /// Runs a [`reported`] command, which stores something for the file `about`.
+    pub fn succeed(&mut self, script: &Script, about: &Path) -> Result<(), StepError> {
+        self.shell.take_noise();
+        self.shell.allow(self.timeout + DRAIN_TIME);
+        self.shell.run(script)?;
+        self.expect("done", about)
+    }
+
     /// Copies those of `sources` that the cache lacks. One round trip finds them all.
     pub fn provide(&mut self, sources: &[&Source]) -> Result<(), StepError> {
+        let mut seen = HashSet::new();
+        let sources = Vec::from_iter(sources.iter().filter(|it| seen.insert(it.place())));
         let mut script = Script::default();
-        for source in sources {
+        for source in &sources {
             test_for(&mut script, source).code(" && ninf_say present || ninf_missing\n");
         }
-        self.shell.allow(self.timeout);
+        let checks = check_time(sources.iter().map(|it| it.size).sum());
+        self.shell
+            .allow(self.timeout + checks + TIME_PER_FILE * sources.len() as u32);
         self.shell.run(&script)?;
         let mut missing = Vec::new();
         for source in sources {
@@ -70,11 +134,11 @@ impl Stager<'_> {
     }
 
     /// Removes old files. Only a copy needs the room, so a start without any skips this.
-    pub fn clean(&mut self) -> Result<(), StepError> {
+    fn clean(&mut self) -> Result<(), StepError> {
         self.shell.run(Script::default().code("ninf_clean"))
     }
 
-    pub fn copy(&mut self, source: &Source, has_gzip: bool) -> Result<(), StepError> {
+    fn copy(&mut self, source: &Source, has_gzip: bool) -> Result<(), StepError> {
         let unreadable = |error| format!("cannot read {}: {error}", source.path.display());
         let megabytes = source.size as f64 / 1e6;
         let name = source.name.display();
@@ -90,7 +154,7 @@ impl Stager<'_> {
         self.shell.take_noise();
         self.shell.allow(self.timeout);
         self.shell.run(script.word(left.to_string()).word(filter))?;
-        self.expect("send", source)?;
+        self.expect("send", &source.path)?;
         let mut buffer = vec![0; 64 << 10];
         while left > 0 {
             let piece = &mut buffer[..left.min(64 << 10) as usize];
@@ -99,35 +163,37 @@ impl Stager<'_> {
             self.shell.send(piece)?;
             left -= piece.len() as u64;
         }
-        let check = Duration::from_secs(source.size / SLOWEST_CHECK);
-        self.shell.allow(self.timeout + DRAIN_TIME + check);
-        self.expect("stored", source)
-    }
-
-    /// Makes the folder of [`folder_of`], whose files must be in the cache.
-    pub fn link(&mut self, folder: &str, sources: &[Source]) -> Result<(), StepError> {
-        let mut script = Script::default();
-        script.code("ninf_use").word(folder);
-        for source in sources {
-            script.code(" &&\nninf_link").word(folder);
-            script.word(&source.hash).word(&source.name);
-        }
-        self.shell.allow(self.timeout);
         self.shell
-            .run(script.code(" && ninf_say linked || ninf_say failed"))?;
-        sources
-            .first()
-            .map_or(Ok(()), |first| self.expect("linked", first))
+            .allow(self.timeout + DRAIN_TIME + check_time(source.size));
+        self.expect("stored", &source.path)
     }
 
-    fn expect(&mut self, wanted: &str, source: &Source) -> Result<(), StepError> {
+    /// Shows files that are in the cache below another of its entries.
+    pub fn link(&mut self, entry: &str, sources: &[Source]) -> Result<(), StepError> {
+        // A shell may run out of stack on one long list of commands.
+        for sources in sources.chunks(100) {
+            let mut script = Script::default();
+            script.code("{ ninf_use").word(entry);
+            for source in sources {
+                script
+                    .code(" &&\nninf_link")
+                    .word(entry)
+                    .word(source.place());
+                script.word(&source.shown);
+            }
+            self.succeed(reported(script.code("; }")), &sources[0].path)?;
+        }
+        Ok(())
+    }
+
+    fn expect(&mut self, wanted: &str, about: &Path) -> Result<(), StepError> {
         match self.shell.answer()?.0.as_str() {
             word if word == wanted => Ok(()),
             "failed" => {
                 let said = self.shell.take_noise();
                 Err(StepError::Other(format!(
                     "cannot store {} in {}: {}. The site said: {}",
-                    source.path.display(),
+                    about.display(),
                     self.cache.display(),
                     super::advice::for_copy(&said),
                     printable(said.as_bytes())

@@ -29,12 +29,17 @@ const LOOK_FOR_LAUNCHER: Duration = Duration::from_millis(250);
 /// A rank that exits prints this. Rank 0 is then killed, so only this stops a repeat.
 pub(crate) const RANK_STOPPED: &str = "ninf: the routine has ended a rank, as by `STOP` or `exit`";
 
-static IS_FOLLOWER: AtomicBool = AtomicBool::new(false);
+static RANK: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
 static IS_IN_ROUTINE: AtomicBool = AtomicBool::new(false);
 
 /// Whether this process is a rank other than 0.
 pub(super) fn is_follower() -> bool {
-    IS_FOLLOWER.load(Ordering::Relaxed)
+    rank().is_some_and(|rank| rank > 0)
+}
+
+/// This process's rank, if it is one of an MPI job.
+pub(super) fn rank() -> Option<usize> {
+    RANK.get().copied()
 }
 
 pub(super) struct Ranks {
@@ -58,7 +63,7 @@ impl Ranks {
             );
             os::exit_at_once(1);
         }
-        IS_FOLLOWER.store(rank > 0, Ordering::Relaxed);
+        RANK.get_or_init(|| rank as usize);
         let blacs = Vec::new();
         Some(Self { mpi, rank, blacs })
     }

@@ -7,6 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
@@ -18,10 +19,35 @@ use crate::drivers::batch::scheduler::{
 use crate::error::explain;
 use crate::{Ending, lock, os};
 
+/// How long a step may take to end after its workers.
+const STEP_END: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct Srun {
     steps: Mutex<HashMap<String, Child>>,
     started: AtomicU64,
+    /// The last step that got GPUs while it overlapped the client's own.
+    gpu_holder: Mutex<String>,
+}
+
+impl Srun {
+    /// Refuses a second such step, which would get the same GPUs. One that is ending is waited for.
+    fn claim_gpus(&self, id: &str) -> Result<(), String> {
+        let (mut holder, start) = (lock(&self.gpu_holder), Instant::now());
+        let is_running = |step: &mut Child| matches!(step.try_wait(), Ok(None));
+        while lock(&self.steps).get_mut(&*holder).is_some_and(is_running) {
+            if start.elapsed() > STEP_END {
+                return Err(
+                    "these workers would get the same GPUs as earlier ones, since the client \
+                    is itself a step; run the client without `srun`, or start all at once"
+                        .to_owned(),
+                );
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        id.clone_into(&mut holder);
+        Ok(())
+    }
 }
 
 impl Scheduler for Srun {
@@ -106,10 +132,13 @@ impl Scheduler for Srun {
                 .env_remove("SLURM_GPUS")
                 .env_remove("SLURM_GPUS_PER_NODE");
         }
-        let child = command.stdout(stdout).stderr(stderr).spawn();
-        let child = child.map_err(|error| invocation.cannot_run(&error))?;
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
         let id = format!("{allocation}/srun{number}");
+        if spec.resources.gpus.is_some() && !has_own_gpus(spec) {
+            self.claim_gpus(&id)?;
+        }
+        let child = command.stdout(stdout).stderr(stderr).spawn();
+        let child = child.map_err(|error| invocation.cannot_run(&error))?;
         let mut steps = lock(&self.steps);
         // Reaps the steps of jobs that are over.
         steps.values_mut().for_each(|step| drop(step.try_wait()));
@@ -208,6 +237,8 @@ fn beside_the_client(spec: &Spec<'_>) -> Result<Submission, String> {
         ("SLURM_PROCID".into(), None),
         ("SLURM_OVERLAP".into(), Some("1".into())),
     ];
+    let cpus = resources.cpus.map(|cpus| Some(cpus.to_string().into()));
+    (command.environment).extend(cpus.map(|cpus| ("SRUN_CPUS_PER_TASK".into(), cpus)));
     Ok(Submission {
         text: format!("#!/bin/sh\n{}", spec.run_body()),
         command: Some(command),

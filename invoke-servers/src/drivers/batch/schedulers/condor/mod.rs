@@ -95,6 +95,11 @@ impl Scheduler for Condor {
         listing.map(|listing| listing.reports).unwrap_or_default()
     }
 
+    fn makes_tasks_late(&self) -> bool {
+        // With `max_idle` or `max_materialize`, from a directive or from the pool's settings.
+        true
+    }
+
     fn cancel(&self, jobs: &[Submitted], runner: &Runner) -> Result<(), String> {
         remove(jobs.iter().map(|job| job.id.clone()).collect(), runner)
     }

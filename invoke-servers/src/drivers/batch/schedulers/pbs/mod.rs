@@ -101,6 +101,10 @@ impl Scheduler for Pbs {
         reports
     }
 
+    fn makes_tasks_late(&self) -> bool {
+        self.dialect() == Ok(Dialect::Torque)
+    }
+
     fn cancel(&self, jobs: &[Submitted], runner: &Runner) -> Result<(), String> {
         delete(jobs.iter().map(|job| job.id.clone()), runner)
     }
@@ -154,12 +158,14 @@ fn script(dialect: Dialect, spec: &Spec<'_>) -> Result<String, String> {
     options.extend(resources.queue.iter().map(|queue| format!("-q {queue}")));
     options.extend(resources.account.iter().map(|name| format!("-A {name}")));
     options.extend((resources.walltime).map(|limit| format!("-l walltime={}", clock(limit))));
-    options.extend(sizes(dialect, spec));
+    options.extend(sizes(dialect, spec)?);
     options.extend(directives(spec, "#PBS").map(str::to_owned));
 
     let options: String = options.iter().map(|o| format!("#PBS {o}\n")).collect();
     // OpenPBS sets it to the chunk's `ncpus`, which is then not a worker's share.
-    let shares = resources.workers_per_job > 1 || resources.nodes.is_some();
+    let has_own_size =
+        own_request(spec, &["select", "ncpus"]).is_some() && resources.cpus.is_some();
+    let shares = resources.workers_per_job > 1 || resources.nodes.is_some() || has_own_size;
     let unset = if shares && dialect == Dialect::OpenPbs {
         "unset OMP_NUM_THREADS\n"
     } else {
@@ -181,26 +187,57 @@ fn script(dialect: Dialect, spec: &Spec<'_>) -> Result<String, String> {
     ))
 }
 
-fn sizes(dialect: Dialect, spec: &Spec<'_>) -> Vec<String> {
+/// The first of these resources that the user's own directives ask for.
+fn own_request<'a>(spec: &Spec<'_>, names: &[&'a str]) -> Option<&'a str> {
+    let lists = directives(spec, "#PBS").flat_map(|line| {
+        let options = line.match_indices("-l").map(move |(at, _)| &line[at + 2..]);
+        options.filter_map(|rest| rest.split_whitespace().next())
+    });
+    let asked = lists.flat_map(|list| list.trim_matches(['"', '\'']).split(','));
+    let mut asked = asked.filter_map(|request| request.split('=').next());
+    asked.find_map(|name| names.iter().copied().find(|it| *it == name))
+}
+
+fn sizes(dialect: Dialect, spec: &Spec<'_>) -> Result<Vec<String>, String> {
     let resources = spec.resources;
     let cpus = per_task(spec, resources.cpus.unwrap_or(1));
     let memory =
         (resources.memory).map(|each| format!("mem={}mb", mebibytes(per_task(spec, each))));
     let gpus = resources.gpus.map(|each| per_task(spec, each));
     let whole = resources.nodes.is_some();
-    // With nothing to ask for, the queue's defaults and the user's own `select` stay in force.
+    // With nothing to ask for, the queue's defaults stay in force.
     let asks = cpus > 1 || resources.cpus.is_some() || memory.is_some() || gpus.is_some();
+    // PBS takes one way of asking for CPUs, and some sites allow only one, so the user's wins.
+    let own = own_request(spec, &["select", "ncpus", "nodes", "procs"]);
+    let refuse = |keys| resources.refuse(&format!("with `-l {}`, PBS", own.unwrap_or("")), keys);
     let mut options = Vec::new();
-    if dialect == Dialect::OpenPbs {
-        let mut chunk = vec![format!("-l select=1:ncpus={cpus}")];
-        chunk.extend(memory.into_iter().chain(gpus.map(|n| format!("ngpus={n}"))));
-        options.extend((asks || whole).then(|| chunk.join(":")));
-        options.extend(whole.then(|| "-l place=exclhost".into()));
-    } else {
-        let gpus = gpus.map(|n| format!(":gpus={n}")).unwrap_or_default();
-        options.extend(asks.then(|| format!("-l nodes=1:ppn={cpus}{gpus}")));
-        options.extend(memory.map(|memory| format!("-l {memory}")));
-        options.extend(whole.then(|| "-n".into()));
+    match (dialect, own) {
+        (Dialect::OpenPbs, None) => {
+            let mut chunk = vec![format!("-l select=1:ncpus={cpus}")];
+            // The launcher finds a line in the node file for each of these.
+            let ranks = resources.is_mpi.then_some(resources.workers_per_job);
+            chunk.extend(ranks.map(|ranks| format!("mpiprocs={ranks}")));
+            chunk.extend(memory.into_iter().chain(gpus.map(|n| format!("ngpus={n}"))));
+            options.extend((asks || whole).then(|| chunk.join(":")));
+            options.extend(whole.then(|| "-l place=exclhost".into()));
+        }
+        (Dialect::OpenPbs, Some("select")) => {
+            refuse(&["memory", "gpus"])?;
+            options.extend(whole.then(|| "-l place=exclhost".into()));
+        }
+        (Dialect::OpenPbs, Some(_)) => {
+            refuse(&["nodes"])?;
+            options.extend(memory.map(|memory| format!("-l {memory}")));
+            options.extend(gpus.map(|n| format!("-l ngpus={n}")));
+        }
+        (Dialect::Torque, _) => {
+            own.map_or(Ok(()), |_| refuse(&["gpus"]))?;
+            let gpus = gpus.map(|n| format!(":gpus={n}")).unwrap_or_default();
+            let nodes = format!("-l nodes=1:ppn={cpus}{gpus}");
+            options.extend((asks && own.is_none()).then_some(nodes));
+            options.extend(memory.map(|memory| format!("-l {memory}")));
+            options.extend(whole.then(|| "-n".into()));
+        }
     }
-    options
+    Ok(options)
 }

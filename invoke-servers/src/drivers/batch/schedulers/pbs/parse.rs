@@ -84,9 +84,12 @@ fn state(dialect: Dialect, record: &Record) -> Option<State> {
         "" => format!("{what} (state {letter})"),
         _ => format!("{what} (state {letter}): {comment}"),
     };
+    // Torque itself lifts the holds of a slot limit (`l`) and of an array that is being made (`a`).
+    let holds = record.get("hold_types");
+    let is_passing = !holds.is_empty() && holds.chars().all(|hold| "al".contains(hold));
     Some(match letter {
         "Q" if comment.starts_with("Can Never Run") => State::Stuck(explained("queued")),
-        "H" if record.get("depend").is_empty() => State::Stuck(explained("held")),
+        "H" if record.get("depend").is_empty() && !is_passing => State::Stuck(explained("held")),
         "Q" | "H" | "W" | "T" | "M" => State::Pending(explained("waiting")),
         "C" | "F" | "X" => {
             let status = record.get("exit_status").parse::<i32>().ok();

@@ -115,3 +115,41 @@ fn ends_are_told_apart() {
     assert_eq!(end.unwrap().verdict, Some(Verdict::Memory));
     assert_eq!(parse::last_words("Terminated\n"), None);
 }
+
+#[test]
+fn the_users_way_of_asking_for_cpus_replaces_ours() {
+    let sizes = |dialect, directive: &str, resources: Resources| {
+        let directives = vec![directive.to_owned()];
+        let resources = Resources {
+            directives,
+            ..resources
+        };
+        sizes(dialect, &spec(1, &resources)).map(|it| it.join(" "))
+    };
+    let mpi = Resources {
+        is_mpi: true,
+        ..sized()
+    };
+    let chunk = "-l select=1:ncpus=6:mpiprocs=2:mem=6144mb";
+    assert_eq!(sizes(Dialect::OpenPbs, "-l storage=a", mpi).unwrap(), chunk);
+    for (dialect, directive) in [
+        (Dialect::OpenPbs, "#PBS -l jobfs=1gb,ncpus=48"),
+        (Dialect::OpenPbs, "-lnodes=1:ppn=8"),
+        (Dialect::Torque, "-l procs=8"),
+    ] {
+        assert_eq!(sizes(dialect, directive, sized()).unwrap(), "-l mem=6144mb");
+    }
+    let (select, without_memory) = (
+        "-l select=2:ncpus=4",
+        Resources {
+            memory: None,
+            ..sized()
+        },
+    );
+    assert_eq!(sizes(Dialect::OpenPbs, select, without_memory).unwrap(), "");
+    assert!(
+        sizes(Dialect::OpenPbs, select, sized())
+            .unwrap_err()
+            .contains("`memory`")
+    );
+}

@@ -89,13 +89,18 @@ impl Scheduler for GridEngine {
 
     fn post_mortem(&self, jobs: &[Submitted], runner: &Runner) -> Vec<Report> {
         // `qacct` takes one job. It reads a file, and does not trouble the master.
-        let ask = |job: &Submitted| runner.run(&Invocation::new("qacct", ["-j", &job.id])).ok();
+        let ask = |job: &Submitted| {
+            let answer = runner
+                .run(&Invocation::new("qacct", ["-j", &job.id]))
+                .ok()?;
+            let script = std::fs::read_to_string(job.directory.join("submission"));
+            Some(parse::accounts(&answer.stdout, &script.unwrap_or_default()))
+        };
         // The file may be huge. Rounds begin at different jobs, so that each has its chance.
         let (head, tail) = jobs.split_at(crate::random() as usize % jobs.len().max(1));
         let start = Instant::now();
         let in_time = (tail.iter().chain(head)).take_while(|_| start.elapsed() < ACCOUNTS_TIME);
-        let answers = in_time.map_while(ask);
-        answers.flat_map(|a| parse::accounts(&a.stdout)).collect()
+        in_time.map_while(ask).flatten().collect()
     }
 
     fn cancel(&self, jobs: &[Submitted], runner: &Runner) -> Result<(), String> {

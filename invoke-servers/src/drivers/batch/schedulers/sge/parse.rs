@@ -95,8 +95,8 @@ fn field<'a>(record: &Record<'a>, key: &str) -> &'a str {
     }
 }
 
-/// Reads the tasks' ends from `qacct -j`.
-pub fn accounts(text: &str) -> Vec<Report> {
+/// Reads the tasks' ends from `qacct -j`. `script` is what was submitted.
+pub fn accounts(text: &str, script: &str) -> Vec<Report> {
     let report = |record: &Vec<&str>| {
         let status: i32 = field(record, "exit_status")
             .split(' ')
@@ -106,7 +106,7 @@ pub fn accounts(text: &str) -> Vec<Report> {
         let failed: Vec<_> = field(record, "failed").split_whitespace().collect();
         let failed = failed.join(" ").replace(" :", ":");
         let end = End {
-            verdict: verdict(&failed, status, record),
+            verdict: verdict(&failed, status, record, script),
             exit: Some(match status {
                 129..=192 => Ending::Signalled(status - 128),
                 _ => Ending::Exited(status),
@@ -126,9 +126,12 @@ pub fn accounts(text: &str) -> Vec<Report> {
     records(text).iter().filter_map(report).collect()
 }
 
-fn verdict(failed: &str, status: i32, record: &Record<'_>) -> Option<Verdict> {
+fn verdict(failed: &str, status: i32, record: &Record<'_>, script: &str) -> Option<Verdict> {
+    // Grid Engine 9 prints no `category`, so the script's last request stands in for it.
     let limit = |name| {
-        let mut requests = field(record, "category").split([' ', ',']);
+        let asked = script.lines().rev().filter(|line| line.starts_with("#$"));
+        let lists = [field(record, "category")].into_iter().chain(asked);
+        let mut requests = lists.flat_map(|list| list.split([' ', ',']));
         requests.find_map(|request| request.strip_prefix(name))
     };
     // One code stands for several limits, so compare what was used with what was asked for.

@@ -67,7 +67,14 @@ fn waiting_tasks_have_reasons() {
 
 #[test]
 fn the_accounts_tell_limits_from_a_cancel() {
-    let reports = parse::accounts(include_str!("qacct.txt"));
+    let lines = include_str!("qacct.txt").lines();
+    let of_version_9 = Vec::from_iter(lines.filter(|it| !it.starts_with("category"))).join("\n");
+    let reports = parse::accounts(&of_version_9, "#$ -l h_rt=9:00:00\n#$ -l h_rt=0:00:01\n");
+    assert_eq!(verdict_of(&reports, "5", 0), Some(Verdict::TimeLimit));
+    let reports = parse::accounts(&of_version_9, "#$ -l h_rt=9:00:00\n");
+    assert_eq!(verdict_of(&reports, "2", 1), Some(Verdict::Cancelled));
+
+    let reports = parse::accounts(include_str!("qacct.txt"), "");
     assert_eq!(verdict_of(&reports, "5", 0), Some(Verdict::TimeLimit));
     assert_eq!(verdict_of(&reports, "2", 1), Some(Verdict::Cancelled));
     assert_eq!(verdict_of(&reports, "8", 0), None);

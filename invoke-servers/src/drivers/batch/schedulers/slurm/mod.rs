@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 
 use crate::Ending;
@@ -13,7 +13,7 @@ use crate::drivers::batch::scheduler::{
     End, Report, Scheduler, Spec, Spread, State, Submission, Submitted, TaskIndex, Verdict,
 };
 
-/// Above this many jobs, ask for all the user's rather than list them.
+/// The most jobs that the accounts are asked about at once.
 const MAX_LISTED: usize = 1000;
 /// The columns have widths, since versions before 20.11 have no separators.
 const COLUMNS: &str =
@@ -22,19 +22,16 @@ const COLUMNS: &str =
 const PARTITION_COLUMN: usize = 24 + 72 + 24 + 16 + 200;
 
 /// Options that would make a job other than the one we follow.
-const RESERVED: [&str; 8] = [
-    "--array",
-    "-a",
-    "--clusters",
-    "-M",
-    "--wrap",
-    "--wait",
-    "-W",
-    "--test-only",
-];
+const RESERVED: [&str; 6] = ["--array", "-a", "--wrap", "--wait", "-W", "--test-only"];
+
+/// Slurm 22.05 and 23.02 do not pass a job's `--cpus-per-task` on to `srun`.
+const PASS_ON_CPUS: &str = "[ -z \"$SLURM_CPUS_PER_TASK\" ] || \
+    export SRUN_CPUS_PER_TASK=\"$SLURM_CPUS_PER_TASK\"\n";
 
 /// The variables of `sbatch` that would override a line of the script.
-const OVERRIDES: [(&str, &str); 9] = [
+const OVERRIDES: [(&str, &str); 11] = [
+    ("--clusters", "SBATCH_CLUSTERS"),
+    ("#SBATCH -M", "SBATCH_CLUSTERS"),
     ("--job-name", "SBATCH_JOB_NAME"),
     ("--output", "SBATCH_OUTPUT"),
     ("--output", "SBATCH_ERROR"),
@@ -46,7 +43,7 @@ const OVERRIDES: [(&str, &str); 9] = [
     ("--gpus-per-task", "SBATCH_GPUS_PER_TASK"),
 ];
 
-/// Reasons for waiting that time does not cure.
+/// Reasons for waiting that a long wait does not cure. Some show for a moment in healthy jobs.
 const HOPELESS: [&str; 8] = [
     "DependencyNeverSatisfied",
     "InvalidAccount",
@@ -85,21 +82,19 @@ impl Scheduler for Slurm {
         }
         let mut command = Invocation::new("sbatch", ["--parsable".into(), spec.file()]);
         let overriding = OVERRIDES.iter().filter(|(option, _)| text.contains(option));
-        let names = overriding.map(|(_, name)| *name).chain([
-            "SBATCH_ARRAY_INX",
-            "SBATCH_CLUSTERS",
-            "SBATCH_WAIT",
-        ]);
+        let names = overriding
+            .map(|(_, name)| *name)
+            .chain(["SBATCH_ARRAY_INX", "SBATCH_WAIT"]);
         command.environment = names.map(|name| (name.into(), None)).collect();
         Ok(Submission {
-            text: text + &spec.run_body(),
+            text: text + PASS_ON_CPUS + &spec.run_body(),
             command: Some(command),
         })
     }
 
     fn submit(
         &self,
-        spec: &Spec<'_>,
+        _: &Spec<'_>,
         submission: &Submission,
         runner: &Runner,
     ) -> Result<String, String> {
@@ -117,72 +112,56 @@ impl Scheduler for Slurm {
             let inherited = unset("SLURM_").filter(|(name, _)| !settings.iter().any(|s| name == s));
             command.environment.extend(inherited);
         }
-        let output = submission.run(runner).map_err(|why| {
-            if spec.tasks > 1 && why.contains("job array") {
-                why + "; the site may limit arrays (MaxArraySize), so raise `workers_per_job`"
-            } else {
-                why
-            }
-        })?;
-        parse_id(&output)
+        parse_id(&submission.run(runner)?)
     }
 
     fn status(&self, jobs: &[Submitted], runner: &Runner) -> Result<Vec<Report>, String> {
-        let which = match jobs.len() {
-            ..=MAX_LISTED => format!("--jobs={}", ids(jobs).join(",")),
-            _ => format!("--user={}", rustix::process::getuid().as_raw()),
-        };
-        let arguments = [
-            "--noheader",
-            "--all",
-            "--array",
-            "--states=all",
-            COLUMNS,
-            &which,
-        ];
-        let mut command = Invocation::new("squeue", arguments);
-        command.environment = unset("SQUEUE_").collect();
-        // A longer list of tasks would run into the next column.
-        (command.environment).push(("SLURM_BITSTR_LEN".into(), Some("64".into())));
-        let finished = runner.run(&command)?;
-        if finished.stderr.contains("Invalid job id specified") {
-            return Ok(Vec::new());
+        let mut all = Vec::new();
+        for cluster in by_cluster(jobs) {
+            // The server filters by one job or by one user. For a list, squeue fetches every job.
+            let which = match &cluster.numbers()[..] {
+                [one] => format!("--jobs={one}"),
+                _ => format!("--user={}", rustix::process::getuid().as_raw()),
+            };
+            let options = ["--noheader", "--all", "--array", "--states=all", COLUMNS];
+            let mut command = cluster.command("squeue", options.into_iter().chain([&*which]));
+            command.environment = unset("SQUEUE_").collect();
+            // A longer list of tasks would run into the next column.
+            (command.environment).push(("SLURM_BITSTR_LEN".into(), Some("64".into())));
+            let finished = runner.run(&command)?;
+            if !finished.stderr.contains("Invalid job id specified") {
+                let listing = finished.success()?;
+                let rows = listing.lines().filter_map(parse_queued);
+                all.extend(reports(rows, &cluster.jobs));
+            }
         }
-        Ok(reports(
-            finished.success()?.lines().filter_map(parse_queued),
-            jobs,
-        ))
+        Ok(all)
     }
 
     fn post_mortem(&self, jobs: &[Submitted], runner: &Runner) -> Vec<Report> {
-        let which = format!(
-            "--jobs={}",
-            ids(&jobs[..jobs.len().min(MAX_LISTED)]).join(",")
-        );
-        let format = "--format=JobID,State,ExitCode";
-        let arguments = ["--noheader", "--parsable2", "--allocations", format, &which];
-        // Many sites keep no accounts.
-        let output = runner
-            .run(&Invocation::new("sacct", arguments))
-            .and_then(|f| f.success());
-        reports(
-            output.unwrap_or_default().lines().filter_map(parse_account),
-            jobs,
-        )
+        let ask = |cluster: Cluster<'_>| {
+            let which = format!("--jobs={}", cluster.numbers().join(","));
+            let format = "--format=JobID,State,ExitCode";
+            let options = ["--noheader", "--parsable2", "--allocations", format, &which];
+            // Many sites keep no accounts.
+            let finished = runner.run(&cluster.command("sacct", options));
+            let listing = finished.and_then(|it| it.success()).unwrap_or_default();
+            reports(listing.lines().filter_map(parse_account), &cluster.jobs)
+        };
+        let asked = by_cluster(&jobs[..jobs.len().min(MAX_LISTED)]);
+        asked.flat_map(ask).collect()
     }
 
     fn cancel(&self, jobs: &[Submitted], runner: &Runner) -> Result<(), String> {
-        scancel(ids(jobs), runner)
+        let results = by_cluster(jobs).map(|cluster| cluster.cancel(cluster.numbers(), runner));
+        results.fold(Ok(()), Result::and)
     }
 
     fn cancel_tasks(&self, job: &Submitted, tasks: &[u32], runner: &Runner) -> Result<(), String> {
-        scancel(
-            tasks
-                .iter()
-                .map(|task| format!("{}_{task}", job.id))
-                .collect(),
-            runner,
-        )
+        let number = split_id(&job.id).0;
+        let ids = Vec::from_iter(tasks.iter().map(|task| format!("{number}_{task}")));
+        by_cluster(std::slice::from_ref(job))
+            .try_for_each(|it| it.cancel(ids.iter().map(String::as_str).collect(), runner))
     }
 
     fn spread(&self, resources: &Resources) -> Option<Spread> {
@@ -310,8 +289,42 @@ fn is_reserved(word: &str) -> bool {
     })
 }
 
-fn ids(jobs: &[Submitted]) -> Vec<String> {
-    jobs.iter().map(|job| job.id.clone()).collect()
+/// Our id for a job is its number, or `NUMBER@CLUSTER` if it went to a cluster that was named.
+fn split_id(id: &str) -> (&str, Option<&str>) {
+    (id.split_once('@')).map_or((id, None), |(number, cluster)| (number, Some(cluster)))
+}
+
+/// The jobs on one cluster. Each cluster numbers its own.
+struct Cluster<'a> {
+    name: Option<&'a str>,
+    jobs: Vec<Submitted>,
+}
+
+fn by_cluster(jobs: &[Submitted]) -> impl Iterator<Item = Cluster<'_>> {
+    let mut clusters = BTreeMap::<_, Vec<_>>::new();
+    for job in jobs {
+        let own = clusters.entry(split_id(&job.id).1).or_default();
+        own.push(job.clone());
+    }
+    (clusters.into_iter()).map(|(name, jobs)| Cluster { name, jobs })
+}
+
+impl Cluster<'_> {
+    fn numbers(&self) -> Vec<&str> {
+        self.jobs.iter().map(|job| split_id(&job.id).0).collect()
+    }
+
+    fn command<'a>(&self, program: &str, words: impl IntoIterator<Item = &'a str>) -> Invocation {
+        let own = self.name.map(|name| format!("--clusters={name}"));
+        let words = words.into_iter().map(str::to_owned);
+        Invocation::new(program, own.into_iter().chain(words))
+    }
+
+    fn cancel(&self, ids: Vec<&str>, runner: &Runner) -> Result<(), String> {
+        let mut command = self.command("scancel", ["--quiet"].into_iter().chain(ids));
+        command.environment = unset("SCANCEL_").collect();
+        runner.run(&command)?.success().map(drop)
+    }
 }
 
 /// Removes the user's defaults for a command, which could filter out our jobs.
@@ -320,20 +333,11 @@ fn unset(prefix: &str) -> impl Iterator<Item = (OsString, Option<OsString>)> {
     names.filter(move |(name, _)| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
-fn scancel(ids: Vec<String>, runner: &Runner) -> Result<(), String> {
-    let mut command = Invocation::new("scancel", ["--quiet".to_owned()].into_iter().chain(ids));
-    command.environment = unset("SCANCEL_").collect();
-    runner.run(&command)?.success().map(drop)
-}
-
-/// A site's wrapper may print other lines. The id may be followed by `;CLUSTER`.
+/// A site's wrapper may print other lines. The number may be followed by `;CLUSTER`.
 fn parse_id(output: &str) -> Result<String, String> {
-    let ids = output
-        .lines()
-        .filter_map(|line| line.trim().split(';').next());
-    let id = ids.rev().find(|id| id.parse::<u64>().is_ok());
-    id.map(str::to_owned)
-        .ok_or_else(|| format!("`sbatch` gave no job id, but {:?}", output.trim()))
+    let mut ids = output.lines().map(|it| it.trim().replacen(';', "@", 1));
+    let id = ids.rfind(|id| !id.contains(' ') && split_id(id).0.parse::<u64>().is_ok());
+    id.ok_or_else(|| format!("`sbatch` gave no job id, but {:?}", output.trim()))
 }
 
 /// A job's id, some of its tasks, and their state.
@@ -351,7 +355,7 @@ fn parse_queued(line: &str) -> Option<Row<'_>> {
         || reason.contains("PerJob")
         || (is_among(&HOPELESS_IN_PARTITION) && !partitions.contains(','));
     let state = match state {
-        "PENDING" if is_hopeless => State::Stuck(format!("PENDING, reason {reason}")),
+        "PENDING" if is_hopeless => State::Stuck(format!("reason {reason}")),
         _ => parse_state(state, exit, &reason),
     };
     Some((id, tasks, state))
@@ -367,22 +371,21 @@ fn parse_account(line: &str) -> Option<Row<'_>> {
 }
 
 fn reports<'a>(rows: impl Iterator<Item = Row<'a>>, jobs: &[Submitted]) -> Vec<Report> {
-    let sizes: HashMap<_, _> = jobs
-        .iter()
-        .map(|job| (job.id.as_str(), job.tasks))
-        .collect();
+    let ours: HashMap<_, _> = jobs.iter().map(|job| (split_id(&job.id).0, job)).collect();
     let mut reports = Vec::new();
-    for (id, tasks, state) in rows {
+    for (number, tasks, state) in rows {
+        let Some(job) = ours.get(number) else {
+            continue;
+        };
         let report = |task| Report {
-            id: id.to_owned(),
+            id: job.id.clone(),
             task,
             state: state.clone(),
         };
-        match sizes.get(id) {
-            None => {}
+        match tasks {
             // The job is not an array.
-            Some(_) if tasks == "N/A" => reports.push(report(None)),
-            Some(size) => reports.extend(expand(tasks, *size).map(Some).map(report)),
+            "N/A" => reports.push(report(None)),
+            _ => reports.extend(expand(tasks, job.tasks).map(Some).map(report)),
         }
     }
     reports

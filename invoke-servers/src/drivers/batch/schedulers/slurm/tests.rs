@@ -33,11 +33,11 @@ fn a_job_that_may_yet_run_is_left_to_wait() {
 
 #[test]
 fn every_word_of_a_directive_is_checked() {
-    for line in ["--qos=a --clusters=b", "-p a\t-Mb", "--cluster b"] {
+    for line in ["--qos=a --array=1", "-p a\t-a1", "--arr 1"] {
         assert!(directive(line).is_err(), "{line}");
     }
     for line in [
-        "--comment='a -Mb'",
+        "--comment='a -a1'",
         "--wait-all-nodes=1",
         "--cluster-constraint=a",
     ] {
@@ -80,7 +80,7 @@ fn resources_become_options() {
 fn ids_are_found_among_other_lines() {
     assert_eq!(
         parse_id("Welcome\n13;cluster\nCharged to lab\n").unwrap(),
-        "13"
+        "13@cluster"
     );
     assert!(
         parse_id("quota exceeded")

@@ -1,0 +1,39 @@
+# shellcheck shell=sh disable=SC2154 # prompts.rs puts the definitions in front
+# What ssh runs in place of a prompt, also for a jump host. $1 is the question.
+
+if [ -z "$ninf_terminal" ]; then
+    case $SSH_ASKPASS_PROMPT:$1 in
+    none:*) exit ;;
+    confirm:* | *'(yes/no'*) echo no && exit ;;
+    # ssh then goes on to the next key.
+    :'Enter passphrase for'*) exit 1 ;;
+    esac
+    # ssh would take any other refusal for an empty password, and send it.
+    printf '%s: %s\n' "$ninf_unanswered" "$1" >&2
+    kill -s KILL "$PPID"
+    exit 1
+fi
+
+# This is not our controlling terminal, so it can be read from the background.
+exec 3<>"$ninf_terminal"
+if [ "$SSH_ASKPASS_PROMPT" = none ]; then
+    printf '%s\n' "$1" >&3
+    exit
+fi
+echo >>"$ninf_asked"
+# Logins to several sites take turns.
+if command -v flock >/dev/null; then flock 3; fi
+case $SSH_ASKPASS_PROMPT:$1 in
+confirm:* | *'(yes/no'*) ;;
+*)
+    trap 'stty echo <&3; echo >&3' EXIT
+    trap 'exit 1' HUP INT TERM
+    stty -echo <&3
+    ;;
+esac
+printf '%s' "$1" >&3
+IFS= read -r ninf_answer <&3 || {
+    kill -s KILL "$PPID"
+    exit 1
+}
+printf '%s\n' "$ninf_answer"
