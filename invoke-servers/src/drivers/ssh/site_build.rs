@@ -107,7 +107,9 @@ impl Recipe {
         stager.link(&self.entry, &self.files)?;
         (stager.progress)(format!("building {} on the site", self.module.display()));
         let tree = stager.cache.join(&self.entry);
+        // Finding the command has changed `$ninf_program`.
         let mut script = Script::default();
+        script.append(&find).code("; ");
         script
             .code("ninf_build")
             .word(&tree)
