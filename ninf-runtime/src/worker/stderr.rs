@@ -79,7 +79,7 @@ fn from_backtrace(text: &str) -> String {
         }
         kept.extend(is_wanted.then_some(line));
     }
-    let is_mpi_frame = |line: &str| line.starts_with('[') && line.contains("[0x");
+    let is_mpi_frame = |line: &str| line.contains("[0x") && line.trim_end().ends_with(']');
     kept + end(&String::from_iter(lines.filter(|line| !is_mpi_frame(line))))
 }
 

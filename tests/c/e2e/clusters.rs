@@ -173,7 +173,7 @@ fn an_mpi_routine_is_built_against_the_sites_mpich() {
     let idl = r#"Module m;
 #include <mpi.h>
         Globals { #include <signal.h> }
-        Define sum(IN broadcast int fatal, OUT int *total, OUT string *library) Backend "MPI" {
+        Define sum(IN broadcast int fatal, OUT allocate int *total, OUT allocate string *library) Backend "MPI" {
             static char version[MPI_MAX_LIBRARY_VERSION_STRING];
             int rank, length;
             MPI_Comm_rank(MPI_COMM_WORLD, &rank);
