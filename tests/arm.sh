@@ -19,15 +19,15 @@ export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 
 # These commands make a shell look like one on an ARM machine.
 mkdir -p "$work/bin"
-for tool in gcc ld as ar nm objcopy strip; do ln -sf "/usr/bin/aarch64-linux-gnu-$tool" "$work/bin/$tool"; done
+for tool in gcc ar nm objcopy strip; do ln -sf "/usr/bin/aarch64-linux-gnu-$tool" "$work/bin/$tool"; done
 ln -sf gcc "$work/bin/cc"
 printf '#!/bin/sh\n/bin/uname "$@" | sed s/x86_64/aarch64/\n' >"$work/bin/uname"
 chmod +x "$work/bin/uname"
 
+# There is no compiler for C++ or Fortran here, so those tests stay ignored.
 on_arm() {
     CARGO_TARGET_DIR=$work/build CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=/usr/bin/gcc \
-        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="env PATH=$work/bin:$PWD/target/toolchain/bin:$PATH" \
-        scripts/toolchain.sh aarch64 "$@"
+        CXX=no-c++ FC=no-fortran PATH=$work/bin:$PATH scripts/toolchain.sh aarch64 "$@"
 }
 on_arm cargo test --workspace --exclude ninf-python --test e2e --test installed --no-fail-fast -- "$@"
 on_arm scripts/install.sh --debug "$work/client/targets/aarch64"

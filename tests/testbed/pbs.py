@@ -29,7 +29,9 @@ SERVER = "head.testbed"
 CPUS = 32
 KILL_DELAY = 5
 OPTIONS = "a:A:C:hj:l:m:N:o:q:r:S:" + ("nt:" if TORQUE else "J:")
-RESOURCES = {"walltime", "mem"} | ({"nodes"} if TORQUE else {"select", "place", "ncpus", "nodes"})
+RESOURCES = {"walltime", "mem"} | (
+    {"nodes"} if TORQUE else {"select", "place", "ncpus", "nodes"}
+)
 
 
 def fail(words: str, status: int = 1) -> NoReturn:

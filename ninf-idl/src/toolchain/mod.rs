@@ -296,6 +296,9 @@ impl<'a> Compilation<'a> {
             .args(&self.include)
             .args(["-g2", "-gz=none"])
             .arg(renamed);
+        // The IDL's `char` is signed, and a plain `char` on ARM is not.
+        let is_chosen = |flag: &OsString| flag.to_string_lossy().ends_with("signed-char");
+        command.args((!tool.flags.iter().any(is_chosen)).then_some("-fsigned-char"));
         // `__FILE__` goes into the code, which a journal expects to be the same in any folder.
         for home in [&self.home, &self.home.canonicalize()?] {
             let parts = [

@@ -105,6 +105,16 @@ fn a_library_is_brought_unless_setup_provides_it_and_a_staged_one_is_found() {
     );
     let results = ["linked", "opened", "read_table"].map(|name| call(name)["r"].clone());
     assert_eq!(results, [2, 3, 0]);
+
+    // A staged library goes by its soname too, and a site's that lacks a function is passed over.
+    project.run(
+        "echo 'int answer(void) { return 4; }' | cc -shared -fPIC -xc - -Wl,-soname,libanswer.so -o libanswer.so.1.2
+        echo 'int other;' | cc -shared -fPIC -xc - -o theirs/libanswer.so",
+    );
+    aim(&project, "plain", &setup, "stage = ['libanswer.so.1.2']");
+    assert_eq!(call("linked"), json!({"r": 4}));
+    aim(&project, "plain", &setup, "");
+    assert_eq!(call("linked"), json!({"r": 1}));
 }
 
 #[test]
@@ -141,10 +151,11 @@ fn a_site_builds_once_and_its_errors_name_our_lines() {
     );
     project.write("code/src/r.inc", "r = 2.5\n");
     project.run("CFLAGS=-DTHEIRS=0 ninf build -I headers -D OURS=100 code/m.idl");
+    project.write("site.sh", "export CFLAGS=-DTHEIRS=1000");
     aim(
         &project,
         "plain",
-        "export CFLAGS=-DTHEIRS=1000",
+        &format!(". {}", project.at("site.sh")),
         "build = 'site'",
     );
     says(&shown(&project, "./m g"), &["building m", r#"{"r": 1111}"#]);
@@ -159,7 +170,7 @@ fn a_site_builds_once_and_its_errors_name_our_lines() {
         &shown(&project, "./m f"),
         &["copying r.inc", "building m", "3.5"],
     );
-    aim(&project, "plain", "true", "build = 'site'");
+    project.write("site.sh", "");
     let place = format!("{}:4:", project.at("code/m.idl"));
     project.refuses(
         "ninf call ./m g --on far",

@@ -293,7 +293,7 @@ fn nested_values_arrive_as_they_were_sent() {
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::default()));
     let round_trip = |(tree, nested): (Tree, _)| {
-        let (back, seen, again) = echo::remote(&handle, &tree, &nested).call().unwrap();
+        let (back, seen, again) = echo::remote(&handle, &tree, nested).call().unwrap();
         // `Debug` tells `-0.0` from `0.0`, and finds one NaN equal to another.
         let sent = format!("{tree:?}");
         prop_assert_eq!((&seen, &format!("{back:?}"), again), (&sent, &sent, nested));

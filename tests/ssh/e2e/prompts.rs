@@ -107,6 +107,22 @@ fn without_a_terminal_no_password_is_tried_even_at_a_jump_host() {
 
 #[test]
 #[ignore = "needs sshd"]
+fn the_users_askpass_is_used_and_its_failure_sends_no_password() {
+    let bed = Bed::new();
+    let pi = |lines| {
+        let mut pi = std::process::Command::new(example("pi"));
+        pi.env("SSH_ASKPASS", bed.script("askpass", lines));
+        pi.env("SSH_ASKPASS_REQUIRE", "force")
+            .env("NINF_SITE", "ssh://asking-gateway");
+        pi
+    };
+    succeed(&mut pi("echo open sesame"));
+    says(&fail(&mut pi("exit 1")), &["Password", "SSH_ASKPASS"]);
+    assert_eq!(bed.logged("asking-gateway", "failure"), 0);
+}
+
+#[test]
+#[ignore = "needs sshd"]
 fn a_second_factor_that_asks_nothing_works() {
     let bed = Bed::new();
     worker(&bed.ssh("pushing", ""));

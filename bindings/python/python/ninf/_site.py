@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace, TracebackType
+from typing import Any
 
 from . import _native
 from ._command import COMMAND

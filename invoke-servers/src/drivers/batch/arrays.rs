@@ -30,7 +30,7 @@ impl Arrays {
                     accepted.push(array);
                     first += tasks;
                 }
-                Err(why) if first == 0 && tasks > 1 && is_too_large(&why) => {
+                Err(why) if first == 0 && tasks > 1 && is_too_large(&why, whole) => {
                     *largest = tasks.div_ceil(2);
                 }
                 Err(why) => {
@@ -56,8 +56,9 @@ impl Arrays {
     }
 }
 
-fn is_too_large(why: &str) -> bool {
-    let why = why.to_lowercase();
+fn is_too_large(why: &str, spec: &Spec<'_>) -> bool {
+    let why = why.replace(&*spec.directory.to_string_lossy(), "");
+    let why = why.replace(spec.name, "").to_lowercase();
     TOO_LARGE.iter().any(|words| why.contains(words))
 }
 

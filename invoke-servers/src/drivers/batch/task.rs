@@ -32,6 +32,7 @@ pub struct Task {
     /// How long it may seem unable to run before that is believed, and since when it has.
     hold_timeout: Duration,
     stuck: Option<Instant>,
+    was_listed: bool,
     pub started: bool,
     /// The length of its `beat` file, and when that last changed.
     beat: Option<(u64, Instant)>,
@@ -93,7 +94,9 @@ impl Task {
         if self.gone.is_some() {
             return;
         }
-        let Some(mut state) = state.filter(|it| !(self.started && *it == State::Unmade)) else {
+        let was_made = self.started || self.was_listed;
+        self.was_listed |= state.as_ref().is_some_and(|it| *it != State::Unmade);
+        let Some(mut state) = state.filter(|it| !(was_made && *it == State::Unmade)) else {
             let first = self.absent.map_or(now, |(first, _)| first);
             self.absent = Some((first, now));
             // A task whose `beat` file still grows is alive, even if the scheduler does not list it.

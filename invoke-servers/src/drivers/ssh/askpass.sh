@@ -1,6 +1,12 @@
 # shellcheck shell=sh disable=SC2154 # prompts.rs puts the definitions in front
 # What ssh runs in place of a prompt, also for a jump host. $1 is the question.
 
+if [ -n "$ninf_theirs" ]; then
+    [ "$DISPLAY" != none ] || unset DISPLAY
+    [ -z "$SSH_ASKPASS_PROMPT" ] || exec "$ninf_theirs" "$1"
+    "$ninf_theirs" "$1" && exit
+fi
+
 if [ -z "$ninf_terminal" ]; then
     case $SSH_ASKPASS_PROMPT:$1 in
     none:*) exit ;;
@@ -32,8 +38,14 @@ confirm:* | *'(yes/no'*) ;;
     ;;
 esac
 printf '%s' "$1" >&3
-IFS= read -r ninf_answer <&3 || {
+# What is typed once the client has been stopped is meant for the shell.
+ninf_is_in_front() {
+    # shellcheck disable=SC2046 # a list of numbers
+    set -- $(sed 's/.*) //' "/proc/$ninf_client/stat")
+    [ "$1" != T ] && [ "${3:-gone}" = "$6" ]
+}
+if ! IFS= read -r ninf_answer <&3 || ! ninf_is_in_front; then
     kill -s KILL "$PPID"
     exit 1
-}
+fi
 printf '%s\n' "$ninf_answer"

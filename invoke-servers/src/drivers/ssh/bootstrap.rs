@@ -107,7 +107,9 @@ pub fn log_in(
             step: Step::Login,
             facts: Facts::default(),
         };
-        attempt.shell.allow_for(process.prompts.clone());
+        attempt
+            .shell
+            .allow_for(process.prompts.clone(), &site.jobs, key);
         let outcome = match is_master_due {
             true => attempt.shell.outlast(|| process.outcome().is_some()),
             false => attempt.run(hashes),

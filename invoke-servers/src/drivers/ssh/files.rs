@@ -97,9 +97,8 @@ fn version(of: &Metadata) -> [i64; 5] {
 }
 
 /// What tells that a file has changed, without reading it.
-pub fn version_of(path: &Path) -> Option<[i64; 3]> {
-    let of = path.metadata().ok()?;
-    Some([of.len().cast_signed(), of.mtime(), of.mtime_nsec()])
+pub fn version_of(path: &Path) -> Option<[i64; 5]> {
+    path.metadata().ok().as_ref().map(version)
 }
 
 /// The files that a path in `stage` stands for: itself, or all in that folder. Links are followed.

@@ -183,7 +183,7 @@ ninf_store() (
     chmod 500 "$part" && mv -f "$part" "$ninf_cache/$1/$2"
 )
 
-# ENTRY HASH/NAME PATH: shows a stored file below another entry. A hard link outlasts its cleaning up.
+# ENTRY HASH/NAME PATH: shows a stored file below another entry. It stays there when its own is cleaned up.
 # shellcheck disable=SC3013 # every sh on Linux has -ef
 ninf_link() {
     ninf_file=$ninf_cache/$2 ninf_link=$ninf_cache/$1/$3 ninf_new=$ninf_cache/$1/.part-$ninf_token
@@ -205,13 +205,14 @@ ninf_names() { { [ ! -d "$1" ] || ls "$1"; } | ninf_tell; }
 # LOADER PROGRAM FOLDER: lists what would be loaded, and runs nothing of the program. The search
 # goes through the folder, if there is one, and then through $ninf_libraries.
 ninf_trace() {
-    LD_LIBRARY_PATH=$3${3:+${ninf_libraries:+:}}$ninf_libraries LD_TRACE_LOADED_OBJECTS=1 "$1" "$2"
+    LD_LIBRARY_PATH=$3${3:+${ninf_libraries:+:}}$ninf_libraries \
+        LD_TRACE_LOADED_OBJECTS=1 LD_BIND_NOW=1 LD_WARN=1 "$1" "$2"
 } </dev/null 2>&1
 
 ninf_list() { ninf_trace "$@" | ninf_tell; }
 
 ninf_loads() {
-    case $(ninf_trace "$@") in *'not found'*) false ;; *' => '*) ;; *) false ;; esac
+    case $(ninf_trace "$@") in *'not found'* | *'undefined symbol'*) false ;; *' => '*) ;; *) false ;; esac
 }
 
 # ENTRY: the hash of a launcher and its libraries.
@@ -240,36 +241,42 @@ ninf_write_launcher() (
     mv -f "$part" "$ninf_cache/$1/.hash"
 )
 
-# ENTRY NAME: sets ninf_program to where a build with the present tools goes, and says whether a
-# whole one is there.
+# PROGRAM: hashes it, with the present state of the files and variables that its build has read.
+ninf_hash_build() {
+    {
+        cat "$1"
+        grep ^/ "$1.inputs" | tr '\n' '\0' | xargs -0 stat -L -c '%n %s %y'
+        grep -v ^/ "$1.inputs" | while read -r ninf_name; do printenv "$ninf_name" || echo; done
+        env | grep -E '^(OMPI|MPICH|I_MPI)_(CC|CXX|FC|F90)=' | sort
+    } | ninf_hash
+} 2>/dev/null
+
+# ENTRY NAME: sets ninf_program to where a build with the present tools goes, and says whether one
+# is there that is whole, up to date and can be loaded.
 ninf_find_build() {
     ninf_use "$1"
-    ninf_tools=$(
-        echo "$PATH $LD_LIBRARY_PATH $LIBRARY_PATH $CPATH $CC $CXX $FC $MPICC $MPICXX $MPIFC"
-        echo "$CPPFLAGS $CFLAGS $CXXFLAGS $FFLAGS $LDFLAGS $LIBS"
-        for ninf_tool in "${CC:-cc}" "${CXX:-c++}" "${FC:-gfortran}" "${MPICC:-mpicc}"; do
-            ninf_tool=$(command -v "${ninf_tool%% *}") && readlink -f "$ninf_tool" && cksum <"$ninf_tool"
-        done
-    )
-    ninf_tools=$(printf %s "$ninf_tools" | cksum)
+    ninf_tools=$(echo "$PATH $LD_LIBRARY_PATH $CC $CXX $FC $MPICC" | cksum)
     ninf_program=$ninf_cache/$1/built-${ninf_tools%% *}/$2
-    [ -x "$ninf_program" ] && [ "$(cat "$ninf_program.hash")" = "$(ninf_hash <"$ninf_program")" ] &&
+    [ -x "$ninf_program" ] && ninf_line=$(cat "$ninf_program.hash") && [ -n "$ninf_line" ] &&
+        [ "$ninf_line" = "$(ninf_hash_build "$ninf_program")" ] &&
         case $(ldd "$ninf_program" 2>&1) in *'=> not found'*) false ;; esac
 } </dev/null 2>/dev/null
 
-# TREE COMMAND...: builds $ninf_program from the sources in the tree.
+# TREE COMMAND...: builds $ninf_program from the sources in the tree. Its last line is then `built`.
 ninf_build() {
     ninf_watch
     (
         umask 077
-        export NG_DIR="$1" NO_COLOR=1
-        part=$1/.part-$ninf_token built=$1/.part-$ninf_token/${ninf_program##*/}
+        tree=$1 part=$1/.part-$ninf_token built=$1/.part-$ninf_token/${ninf_program##*/}
         trap 'rm -rf "$part"' EXIT
         trap 'exit 1' HUP INT PIPE TERM
         shift
-        cd "$NG_DIR/src" && "$@" -o "$part" >/dev/null && mkdir -p "${ninf_program%/*}" || exit
-        ninf_hash <"$built" >"$built.hash"
-        mv -f "$built" "$built.hash" "${ninf_program%/*}" && ldd "$ninf_program" | grep 'not found'
+        cd "$tree/src" && mkdir -p "$part" "${ninf_program%/*}" || exit
+        NG_DIR=$tree NO_COLOR=1 "$@" -o "$part" --inputs-into "$part/.inputs" >/dev/null || exit
+        ! ldd "$built" | grep '=> not found' || exit
+        tr '\0' '\n' <"$part/.inputs" >"$built.inputs"
+        ninf_hash_build "$built" >"$built.hash"
+        mv -f "$built" "$built.inputs" "$built.hash" "${ninf_program%/*}" && echo built
     ) </dev/null 2>&1 | ninf_tell
     ninf_unwatch
 }

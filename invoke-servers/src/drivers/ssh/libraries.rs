@@ -6,11 +6,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use object::elf::{DT_SONAME, FileHeader64};
+use object::read::elf::ElfFile;
+use object::{LittleEndian, Object, ObjectSymbol, ReadCache};
+
 use super::files::{self, Hashes, Source};
+use super::options::Plan;
 use super::shell::{Script, StepError};
 use super::staging::{self, Stager};
 use crate::launched::{ENV_LAUNCHER, is_glibc_loader};
@@ -59,6 +65,42 @@ const SITES_OWN: [&str; 22] = [
     "libOpenCL",
 ];
 
+/// What a job adds to the site's libraries.
+#[derive(Default)]
+pub struct Added {
+    /// The shared libraries among the paths of `stage`, and directly in its folders.
+    staged: BTreeSet<PathBuf>,
+    /// The workers' `LD_LIBRARY_PATH`, if the job sets one.
+    search_path: Option<OsString>,
+}
+
+impl Added {
+    pub fn of(plan: &Plan) -> Self {
+        let within = |path: &PathBuf| path.read_dir().into_iter().flatten().flatten();
+        let all = plan.stage.iter().flat_map(within).map(|entry| entry.path());
+        let is_library = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            (name.ends_with(".so") || name.contains(".so.")) && path.is_file()
+        };
+        let mut variables = plan.request.environment.iter();
+        let search_path = variables.rfind(|(name, _)| name == "LD_LIBRARY_PATH");
+        Self {
+            staged: all.chain(plan.stage.clone()).filter(is_library).collect(),
+            search_path: search_path.map(|(_, value)| value.clone()),
+        }
+    }
+
+    pub fn has_libraries(&self) -> bool {
+        !self.staged.is_empty()
+    }
+
+    /// A hash of these and of `rest`.
+    pub fn key(&self, rest: &str) -> String {
+        let versions = Vec::from_iter(self.staged.iter().map(|it| (it, files::version_of(it))));
+        files::hash_text(&format!("{rest} {versions:?} {:?}", self.search_path))
+    }
+}
+
 /// What a program loads on this machine.
 pub struct Libraries {
     /// The path of its dynamic loader.
@@ -76,29 +118,28 @@ pub struct Libraries {
 impl Libraries {
     /// `None` for a program that is not linked with glibc's shared libraries. `setting` stands for
     /// all else that decides what the site lacks.
-    pub fn of(
-        program: &Source,
-        staged: &[PathBuf],
-        search_path: Option<&OsStr>,
-        setting: &str,
-    ) -> Option<Self> {
+    pub fn of(program: &Source, added: &Added, setting: &str) -> Option<Self> {
         let loader = program.loader()?;
         is_glibc_loader(&loader.file_name()?.to_string_lossy()).then_some(())?;
         let named = |path: &PathBuf| Some((path.file_name()?.to_owned(), path.clone()));
-        let mut here = list_here(&loader, program, staged);
+        let mut here = list_here(&loader, program, &added.staged);
         if let Some(libc) = here.get(OsStr::new(GLIBC[0])).cloned() {
             let parts = GLIBC.map(|name| libc.with_file_name(name));
             let parts = parts.iter().chain([&loader]).filter(|it| it.is_file());
             here.extend(parts.filter_map(named));
         }
-        here.extend(staged.iter().filter_map(named));
+        // A program asks for a library by its soname, and `dlopen` may by its file's name.
+        let by_soname = |path: &PathBuf| Some((soname(path)?, path.clone()));
+        let mut staged = BTreeMap::from_iter(added.staged.iter().filter_map(by_soname));
+        staged.extend(added.staged.iter().filter_map(named));
+        here.extend(staged.clone());
         let versions = here.values().map(|path| files::version_of(path));
         let identity = format!("{setting} {here:?} {:?}", Vec::from_iter(versions));
         Some(Self {
             loader,
             here,
-            staged: staged.iter().filter_map(named).map(|it| it.0).collect(),
-            search_path: search_path.map(OsStr::to_owned),
+            staged: staged.into_keys().collect(),
+            search_path: added.search_path.clone(),
             entry: files::hash_text(&identity),
         })
     }
@@ -163,7 +204,7 @@ impl Libraries {
                 .word(&loader)
                 .word(program)
                 .word(&folder);
-            let mut lacking = lacking(&stager.lines(&script)?);
+            let mut lacking = self.lacking(&stager.lines(&script)?);
             if lacking.iter().any(|name| is_sites_own(name)) {
                 break;
             }
@@ -207,18 +248,52 @@ impl Libraries {
         stager.succeed(staging::reported(&mut script), program)?;
         Ok(launcher)
     }
+
+    /// The libraries that a loader's listing finds missing or too old. With no listing, that is glibc.
+    fn lacking(&self, listing: &[OsString]) -> BTreeSet<OsString> {
+        let lines = Vec::from_iter(listing.iter().map(|line| line.to_string_lossy()));
+        if !lines.iter().any(|line| line.contains(" => ")) {
+            return BTreeSet::from([GLIBC[0].into()]);
+        }
+        let name = |line: &str| {
+            // The other form is "PROGRAM: PATH: version `NAME' not found (required by FILE)".
+            let old = line.split_once(": version `").map(|it| it.0);
+            let path = old.or(line.strip_suffix(" => not found"))?;
+            Some(OsString::from(path.rsplit(['/', ' ', '\t']).next()?))
+        };
+        let named = BTreeSet::from_iter(lines.iter().filter_map(|line| name(line)));
+        // A library without versions shows its age only in lines such as "undefined symbol: NAME\t(FILE)".
+        let symbols = lines
+            .iter()
+            .filter_map(|it| it.strip_prefix("undefined symbol: "));
+        let symbols = BTreeSet::from_iter(symbols.filter_map(|it| it.split([',', '\t']).next()));
+        if !named.is_empty() || symbols.is_empty() {
+            return named;
+        }
+        let owners = self
+            .here
+            .iter()
+            .filter(|(_, path)| defines(path, &symbols) == Some(true));
+        owners.map(|(name, _)| name.clone()).collect()
+    }
 }
 
-/// The shared libraries among the paths of `stage`, and directly in its folders.
-pub fn among(stage: &[PathBuf]) -> Vec<PathBuf> {
-    let within = |path: &PathBuf| path.read_dir().into_iter().flatten().flatten();
-    let all = stage.iter().flat_map(within).map(|entry| entry.path());
-    let is_library = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        (name.ends_with(".so") || name.contains(".so.")) && path.is_file()
-    };
-    let found = BTreeSet::from_iter(all.chain(stage.iter().cloned()).filter(is_library));
-    found.into_iter().collect()
+type Elf<'a> = ElfFile<'a, FileHeader64<LittleEndian>, &'a ReadCache<File>>;
+
+fn soname(library: &Path) -> Option<OsString> {
+    let cache = ReadCache::new(File::open(library).ok()?);
+    let table = Elf::parse(&cache).ok()?.elf_dynamic_table().ok()?;
+    let entry = table.iter().find(|it| it.tag == DT_SONAME)?;
+    let name = table.string(entry).ok().filter(|it| !it.contains(&b'/'))?;
+    Some(OsStr::from_bytes(name).to_owned())
+}
+
+/// Whether a library defines any of these symbols.
+fn defines(library: &Path, symbols: &BTreeSet<&str>) -> Option<bool> {
+    let cache = ReadCache::new(File::open(library).ok()?);
+    let elf = Elf::parse(&cache).ok()?;
+    let mut defined = elf.dynamic_symbols().filter(|it| !it.is_undefined());
+    Some(defined.any(|it| it.name().is_ok_and(|name| symbols.contains(name))))
 }
 
 fn is_sites_own(name: &OsStr) -> bool {
@@ -226,7 +301,11 @@ fn is_sites_own(name: &OsStr) -> bool {
 }
 
 /// Asks this machine's loader. It knows nothing of a program for another processor.
-fn list_here(loader: &Path, program: &Source, staged: &[PathBuf]) -> BTreeMap<OsString, PathBuf> {
+fn list_here(
+    loader: &Path,
+    program: &Source,
+    staged: &BTreeSet<PathBuf>,
+) -> BTreeMap<OsString, PathBuf> {
     let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let folders = staged
         .iter()
@@ -248,19 +327,4 @@ fn list_here(loader: &Path, program: &Source, staged: &[PathBuf]) -> BTreeMap<Os
         (!name.contains('/')).then(|| (name.into(), path.into()))
     });
     found.collect()
-}
-
-/// The libraries that a loader's listing finds missing or too old. With no listing, that is glibc.
-fn lacking(listing: &[OsString]) -> BTreeSet<OsString> {
-    let lines = Vec::from_iter(listing.iter().map(|line| line.to_string_lossy()));
-    if !lines.iter().any(|line| line.contains(" => ")) {
-        return BTreeSet::from([GLIBC[0].into()]);
-    }
-    let name = |line: &str| {
-        // The other form is "PROGRAM: PATH: version `NAME' not found (required by FILE)".
-        let old = line.split_once(": version `").map(|it| it.0);
-        let path = old.or(line.strip_suffix(" => not found"))?;
-        Some(path.rsplit(['/', ' ', '\t']).next()?.into())
-    };
-    lines.iter().filter_map(|line| name(line)).collect()
 }

@@ -10,7 +10,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,8 @@ const WATCHER: &str = r#"folder=$1; shift
 while kill -s 0 "$0"; do sleep 1; done
 "$@"; rm -rf "$folder""#;
 
-/// The right to make the shared connection. Dropping it ends the connection with its last session.
+/// The right to make the shared connection. After a drop, the connection takes no new session, and ends
+/// when its present ones have.
 pub struct Master {
     destination: Destination,
     folder: PathBuf,
@@ -49,11 +50,13 @@ fn folder_for(destination: &Destination) -> PathBuf {
     (getppid(), geteuid(), host, port, user, command, arguments).hash(&mut name);
     // `$TMPDIR` may be too long for a socket's path.
     let base = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
-    let base = base.filter(is_private).unwrap_or_else(|| "/tmp".into());
+    let base = base
+        .filter(|it| is_private(it))
+        .unwrap_or_else(|| "/tmp".into());
     base.join(format!("ninf-ssh-{:016x}", name.finish()))
 }
 
-fn is_private(folder: &PathBuf) -> bool {
+fn is_private(folder: &Path) -> bool {
     let is_ours = |it: fs::Metadata| it.uid() == geteuid().as_raw() && it.mode() & 0o077 == 0;
     folder.symlink_metadata().is_ok_and(is_ours)
 }
@@ -61,15 +64,15 @@ fn is_private(folder: &PathBuf) -> bool {
 /// The socket of the client's shared connection to this destination, if it has one.
 pub fn live_socket(destination: &Destination) -> Option<PathBuf> {
     let socket = Some(folder_for(destination))
-        .filter(is_private)?
+        .filter(|it| is_private(it))?
         .join("socket");
     UnixStream::connect(&socket).ok().map(|_| socket)
 }
 
-/// Whether the command is OpenSSH, and the user has not set up sharing.
+/// Whether the command is OpenSSH, and the user has neither set up sharing nor forbidden it.
 fn is_left_to_us(destination: &Destination) -> bool {
     let mut ask = process::ssh(destination);
-    ask.args(["-G", "--", &destination.host]);
+    ask.args(["-o", "ControlMaster=yes", "-G", "--", &destination.host]);
     let settings = ask.stdin(Stdio::null()).output();
     let settings = settings.map(|it| it.stdout).unwrap_or_default();
     let has = |name: &[u8]| {
@@ -77,7 +80,7 @@ fn is_left_to_us(destination: &Destination) -> bool {
             .split(|it| *it == b'\n')
             .any(|it| it.starts_with(name))
     };
-    has(b"controlmaster ") && !has(b"controlpath ")
+    has(b"controlmaster true") && !has(b"controlpath ")
 }
 
 impl Master {
@@ -95,6 +98,9 @@ impl Master {
             // The last holder may have removed the folder.
             if lock.try_lock().is_ok() && lock.metadata().is_ok_and(|it| it.nlink() > 0) {
                 break lock;
+            }
+            if live_socket(destination).is_some() {
+                return Ok(None);
             }
             let alarm = [(alarm.as_fd(), PollFlags::IN)];
             if !matches!(

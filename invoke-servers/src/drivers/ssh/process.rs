@@ -79,13 +79,11 @@ impl Process {
     ) -> Result<(Self, Link), String> {
         let mut command = ssh(destination);
         add_options(&mut command, destination);
-        let mut prompts = None;
-        if !prompts::has_own_askpass(terminal.is_some()) {
-            prompts = Prompts::new(terminal).map(Arc::new);
-            match &prompts {
-                Some(prompts) => prompts.apply(&mut command),
-                None => _ = command.args(["-o", "BatchMode=yes"]),
-            }
+        let prompts = Prompts::new(terminal).map(Arc::new);
+        match &prompts {
+            Some(prompts) => prompts.apply(&mut command),
+            None if prompts::has_own_askpass(false) => {}
+            None => _ = command.args(["-o", "BatchMode=yes"]),
         }
         finish(&mut command);
         Self::spawn(command, prompts).map_err(|error| {

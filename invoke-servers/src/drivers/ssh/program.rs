@@ -1,11 +1,10 @@
 //! From a job's executable on this machine to a path that runs on the site.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::bootstrap::Facts;
-use super::files::{self, Hashes, Source};
-use super::libraries::{self, Libraries};
+use super::files::{Hashes, Source};
+use super::libraries::{Added, Libraries};
 use super::options::{Destination, Plan};
 use super::shell::{Script, StepError};
 use super::site_build::Recipe;
@@ -13,16 +12,22 @@ use super::staging::{self, Stager};
 
 pub enum Program {
     Staged(Box<Staged>),
-    Built(Box<Recipe>),
+    Built(Box<Built>),
 }
 
 /// An executable that is copied, with whatever libraries the site lacks.
 pub struct Staged {
     pub source: Source,
-    staged_libraries: Vec<PathBuf>,
-    search_path: Option<OsString>,
+    added: Added,
     /// Jobs with the same key run the same path on the site.
     pub key: String,
+}
+
+/// An executable that the site compiles.
+pub struct Built {
+    recipe: Recipe,
+    added: Added,
+    key: String,
 }
 
 impl Program {
@@ -39,32 +44,29 @@ impl Program {
     ) -> Result<Self, String> {
         let build = plan.builds.iter().rfind(|(name, _)| *name == facts.machine);
         let (executable, setting) = (&plan.request.executable, setting(destination));
+        let added = Added::of(plan);
         if plan.builds_on_site
             && build.is_none()
             && let Some(recipe) = Recipe::of(executable, &facts.machine, &setting, hashes)?
         {
-            return Ok(Self::Built(recipe.into()));
+            let key = added.key(&recipe.entry);
+            return Ok(Self::Built(Built { recipe, added, key }.into()));
         }
         let source = hashes.open(build.map_or(executable, |(_, path)| path))?;
-        let mut variables = plan.request.environment.iter();
-        let search_path = variables.rfind(|(name, _)| name == "LD_LIBRARY_PATH");
-        let (staged, search_path) = (libraries::among(&plan.stage), search_path.map(|it| &*it.1));
-        Ok(Self::Staged(
-            Staged::new(source, staged, search_path, &setting).into(),
-        ))
+        Ok(Self::Staged(Staged::new(source, added, &setting).into()))
     }
 
     /// This invoke server's own.
     pub fn own(destination: &Destination, hashes: &mut Hashes) -> Result<Self, String> {
         let source = hashes.open(&crate::own_program())?;
-        let staged = Staged::new(source, Vec::new(), None, &setting(destination));
+        let staged = Staged::new(source, Added::default(), &setting(destination));
         Ok(Self::Staged(staged.into()))
     }
 
     pub fn key(&self) -> &str {
         match self {
             Self::Staged(staged) => &staged.key,
-            Self::Built(recipe) => &recipe.entry,
+            Self::Built(built) => &built.key,
         }
     }
 
@@ -84,7 +86,7 @@ impl Program {
     ) -> Result<PathBuf, StepError> {
         match self {
             Self::Staged(staged) => staged.prepare(stager, hashes),
-            Self::Built(recipe) => recipe.build(stager, hashes),
+            Self::Built(built) => built.prepare(stager, hashes),
         }
     }
 
@@ -94,13 +96,28 @@ impl Program {
             .strip_prefix(cache)
             .ok()
             .and_then(|it| it.iter().next());
-        let copy = match self {
-            Self::Staged(staged) => Some(staged.source.hash.clone()),
-            Self::Built(_) => None,
+        let first = match self {
+            Self::Staged(staged) => &staged.source.hash,
+            Self::Built(built) => &built.recipe.entry,
         };
-        copy.into_iter()
-            .chain(own.map(|it| it.to_string_lossy().into()))
-            .collect()
+        let own = own.map(|it| it.to_string_lossy().into());
+        own.into_iter().chain([first.clone()]).collect()
+    }
+}
+
+impl Built {
+    fn prepare(&self, stager: &mut Stager<'_>, hashes: &mut Hashes) -> Result<PathBuf, StepError> {
+        let path = self.recipe.build(stager, hashes)?;
+        // The command has the same loader as what it builds.
+        let (like, setting) = (&self.recipe.command.source, path.to_string_lossy());
+        let libraries = self
+            .added
+            .has_libraries()
+            .then(|| Libraries::of(like, &self.added, &setting));
+        match libraries.flatten() {
+            Some(libraries) => libraries.bring(&path, stager, hashes),
+            None => Ok(path),
+        }
     }
 }
 
@@ -110,25 +127,13 @@ fn setting(destination: &Destination) -> String {
 }
 
 impl Staged {
-    pub fn new(
-        source: Source,
-        staged_libraries: Vec<PathBuf>,
-        search_path: Option<&OsStr>,
-        setting: &str,
-    ) -> Self {
-        let versions = Vec::from_iter(staged_libraries.iter().map(|it| files::version_of(it)));
-        let identity = (&source.hash, &source.name, versions, search_path, setting);
-        Self {
-            key: files::hash_text(&format!("{identity:?}")),
-            search_path: search_path.map(OsStr::to_owned),
-            source,
-            staged_libraries,
-        }
+    pub fn new(source: Source, added: Added, setting: &str) -> Self {
+        let key = added.key(&format!("{} {:?} {setting}", source.hash, source.name));
+        Self { source, added, key }
     }
 
     fn libraries(&self) -> Option<Libraries> {
-        let search_path = self.search_path.as_deref();
-        Libraries::of(&self.source, &self.staged_libraries, search_path, &self.key)
+        Libraries::of(&self.source, &self.added, &self.key)
     }
 
     /// Adds a command that succeeds, with the path to run in `$ninf_program`, if all is there.

@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::fs::{Access, MemfdFlags};
+use rustix::process::{Pid, getppid};
 
 use super::shell::Script;
 
 /// What the error output says of a question that nobody could see.
 pub const UNANSWERED: &str = "ssh asked, with no terminal to answer on";
 
-/// Our askpass. It is in memory, since the temporary folder may be mounted `noexec`.
+/// Our askpass, which also stands in front of the user's own. It is in memory, since the temporary folder may be mounted `noexec`.
 pub struct Prompts {
     askpass: File,
     /// The askpass adds a line for each question that it shows.
@@ -32,6 +33,12 @@ impl Prompts {
         let mut script = Script::default();
         script.code("#!/bin/sh\nninf_terminal=");
         script.quoted(terminal.unwrap_or(Path::new("")));
+        let theirs = std::env::var_os("SSH_ASKPASS").unwrap_or("ssh-askpass".into());
+        let theirs = (terminal.is_none() && has_own_askpass(false)).then_some(theirs);
+        script
+            .code(" ninf_theirs=")
+            .quoted(theirs.unwrap_or_default());
+        script.code(&format!(" ninf_client={}", Pid::as_raw(getppid())));
         script.code(" ninf_asked=").quoted(path_of(&asked));
         script.code(" ninf_unanswered=").quoted(UNANSWERED);
         script.code("\n").code(include_str!("askpass.sh"));
@@ -75,7 +82,7 @@ pub fn has_own_askpass(has_terminal: bool) -> bool {
 
 /// The terminal of our client, if that is in the foreground there.
 pub fn terminal() -> Option<PathBuf> {
-    let client = rustix::process::getppid()?.as_raw_pid();
+    let client = getppid()?.as_raw_pid();
     let status = std::fs::read_to_string(format!("/proc/{client}/stat")).ok()?;
     let fields = Vec::from_iter(status.rsplit(')').next()?.split_whitespace());
     let [_, _, group, _, device, foreground, ..] = fields[..] else {

@@ -108,8 +108,9 @@ pub struct Shell {
     deadline: Instant,
     /// The job whose cancellation interrupts the dialogue.
     job: Option<(Arc<Table>, JobKey)>,
-    /// The askpass of a login that is under way.
-    prompts: Option<Arc<Prompts>>,
+    /// The askpass of a login that is under way, and the job that the login is for.
+    prompts: Option<(Arc<Prompts>, Arc<Table>, JobKey)>,
+    has_prompted: bool,
 }
 
 impl Shell {
@@ -127,6 +128,7 @@ impl Shell {
             deadline: Instant::now() + timeout,
             job: None,
             prompts: None,
+            has_prompted: false,
         }
     }
 
@@ -146,9 +148,27 @@ impl Shell {
         self.deadline = Instant::now() + time;
     }
 
-    /// Gives the user time to answer, if these prompts are shown.
-    pub fn allow_for(&mut self, prompts: Option<Arc<Prompts>>) {
-        self.prompts = prompts;
+    /// Once these prompts are shown, the user gets time to answer, and the login is given up as soon
+    /// as the job or the terminal is. Otherwise the askpass would read what is typed for others.
+    pub fn allow_for(&mut self, prompts: Option<Arc<Prompts>>, jobs: &Arc<Table>, key: JobKey) {
+        self.prompts = prompts.map(|it| (it, jobs.clone(), key));
+    }
+
+    fn check_prompts(&mut self) -> Result<(), StepError> {
+        let Some((_, jobs, key)) = self.prompts.as_ref().filter(|it| it.0.were_shown()) else {
+            return Ok(());
+        };
+        if !jobs.contains(*key) {
+            return Err(StepError::Interrupted);
+        }
+        if super::prompts::terminal().is_none() {
+            let why = "the program left the terminal's foreground at ssh's prompt; try again";
+            return Err(why.to_owned().into());
+        }
+        if !std::mem::replace(&mut self.has_prompted, true) {
+            self.deadline += TYPING_TIME;
+        }
+        Ok(())
     }
 
     /// From now on, gives up when this job is cancelled.
@@ -200,6 +220,7 @@ impl Shell {
     pub fn answer(&mut self) -> Result<(String, Vec<u8>), StepError> {
         loop {
             if let Some(answer) = self.answers.pop_front() {
+                self.prompts = None;
                 let mut parts = answer.splitn(2, |byte| *byte == b' ');
                 let word = String::from_utf8_lossy(parts.next().unwrap_or_default());
                 return Ok((word.into_owned(), parts.next().unwrap_or_default().to_vec()));
@@ -236,9 +257,7 @@ impl Shell {
             return Err(StepError::Interrupted);
         }
         self.check_wanted()?;
-        if self.prompts.take_if(|it| it.were_shown()).is_some() {
-            self.deadline += TYPING_TIME;
-        }
+        self.check_prompts()?;
         if Instant::now() >= self.deadline {
             return Err(StepError::TimedOut);
         }

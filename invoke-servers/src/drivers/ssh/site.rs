@@ -195,9 +195,10 @@ impl Site {
             .filter(|it| !login.programs.contains_key(it.key()));
         let new_folder = folder.as_ref().filter(|it| !login.present.contains(*it));
         if new_program.is_some() || new_folder.is_some() {
+            let cache = login.facts.cache()?.to_owned();
             let mut stager = Stager {
                 shell: &mut self.shell(login, plan.timeout)?,
-                cache: &login.facts.cache()?.to_owned(),
+                cache: &cache,
                 timeout: plan.timeout,
                 progress,
                 print: &|bytes| self.print(key, bytes),

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::files::{self, Hashes, Source};
+use super::libraries::Added;
 use super::program::Staged;
 use super::shell::{Script, StepError, Tail};
 use super::staging::{self, Stager};
@@ -21,7 +22,7 @@ const SOURCES: &str = "src";
 /// All that a build takes.
 pub struct Recipe {
     module: OsString,
-    command: Staged,
+    pub command: Staged,
     /// The library, and then the sources.
     files: Vec<Source>,
     /// The folder on this machine that has all the sources.
@@ -67,7 +68,7 @@ impl Recipe {
         else {
             return Ok(None);
         };
-        let command = Staged::new(hashes.open(command)?, Vec::new(), None, setting);
+        let command = Staged::new(hashes.open(command)?, Added::default(), setting);
         let mut files = vec![hashes.open(library)?.shown_as("lib/libninf.a".into())];
         for file in all("file=") {
             let source = hashes.open(&root.join(file))?;
@@ -107,7 +108,7 @@ impl Recipe {
         stager.link(&self.entry, &self.files)?;
         (stager.progress)(format!("building {} on the site", self.module.display()));
         let tree = stager.cache.join(&self.entry);
-        // Finding the command has changed `$ninf_program`.
+        // `find` runs again to set `$ninf_program`, which now names the command.
         let mut script = Script::default();
         script.append(&find).code("; ");
         script
@@ -119,7 +120,9 @@ impl Recipe {
             script.word(argument);
         }
         let log = stager.lines_within(&script, BUILD_LIMIT.max(stager.timeout))?;
-        if let Some(program) = stager.find_program(&find, 0)? {
+        if log.last().is_some_and(|it| it == "built")
+            && let Some(program) = stager.find_program(Script::default().code("true"), 0)?
+        {
             return Ok(program);
         }
         // The messages then name the user's own files.
