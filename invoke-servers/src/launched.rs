@@ -1,5 +1,6 @@
 //! This process's own program, even when a launcher has started it through a dynamic loader.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// The variable in which a launcher leaves its own path.
@@ -23,6 +24,20 @@ impl Launched {
         let executable = std::env::current_exe().ok()?;
         let is_loader = is_glibc_loader(&executable.file_name()?.to_string_lossy());
         is_loader.then_some(Self { launcher, program })
+    }
+
+    /// The folders in which the launcher has the loader look for libraries.
+    pub fn search_path(&self) -> OsString {
+        let mut path = (self.launcher.parent().unwrap_or(&self.launcher))
+            .with_file_name("lib")
+            .into_os_string();
+        for inherited in std::env::var_os("LD_LIBRARY_PATH")
+            .iter()
+            .filter(|it| !it.is_empty())
+        {
+            path.extend([":".as_ref(), &**inherited]);
+        }
+        path
     }
 }
 

@@ -26,6 +26,9 @@ pub struct Args {
     /// For a site with this processor: print what it needs to build the file, or an executable
     #[arg(long, hide = true, value_name = "MACHINE")]
     list_sources: Option<String>,
+    /// For a build on a site: the client's flags, which go before the site's own
+    #[arg(long, hide = true, value_name = "VARIABLE=FLAGS")]
+    first_flags: Vec<String>,
     #[command(flatten)]
     idl: IdlOptions,
 }
@@ -33,6 +36,10 @@ pub struct Args {
 pub fn run(args: Args) -> ExitCode {
     if let Some(machine) = &args.list_sources {
         return list_sources(&args.file, machine).map_or_else(crate::fail, |()| ExitCode::SUCCESS);
+    }
+    for (name, flags) in args.first_flags.iter().filter_map(|it| it.split_once('=')) {
+        let own = std::env::var(name).unwrap_or_default();
+        ninf_invoke::set_variable(name, format!("{flags} {own}").as_ref());
     }
     let library = match Installation::find() {
         Ok(installation) => installation.lib.join("libninf.a"),

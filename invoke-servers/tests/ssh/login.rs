@@ -75,6 +75,10 @@ fn a_refused_login_is_not_repeated_and_comes_with_advice() {
     let site = Site::new("echo 'me@host: Permission denied (password).' >&2; exit 255");
     let why = site.failure(installed());
     says(&why, &["Permission denied (password)", "ssh-add"]);
+    says(
+        &site.failure(installed()),
+        &["tried again only", "Permission denied"],
+    );
     assert_eq!(site.logins().len(), 1);
 }
 

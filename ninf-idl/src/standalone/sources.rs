@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-use crate::toolchain::{self, origin};
-use crate::{Build, Dialect, preprocess};
+use crate::toolchain;
+use crate::toolchain::origin::{self, Origin};
+use crate::{Dialect, preprocess};
 
 /// Headers below these folders belong to installed libraries, of which a site has its own.
 const INSTALLED: [&str; 2] = ["/usr", "/opt"];
@@ -26,25 +27,28 @@ pub struct Sources {
 /// `None` for any other executable.
 pub fn sources(program: &Path) -> Result<Option<Sources>, String> {
     let mut origins = match program.extension() == Some("idl".as_ref()) {
-        true => vec![(program.to_owned(), Build::new())],
+        true => vec![Origin::of(program)],
         false => origin::read(program)?,
     };
     if origins.len() > 1 {
-        let files = Vec::from_iter(origins.iter().map(|it| it.0.display().to_string()));
+        let files = Vec::from_iter(origins.iter().map(|it| it.file.display().to_string()));
         return Err(format!(
             "a site builds one IDL file, and the program has several: {}; name one with \
              `Site::with_program`",
             files.join(", ")
         ));
     }
-    origins
-        .pop()
-        .map(|(file, options)| of_file(&file, options))
-        .transpose()
+    origins.pop().map(of_origin).transpose()
 }
 
-fn of_file(file: &Path, mut options: Build) -> Result<Sources, String> {
-    let file = plain(file);
+fn of_origin(
+    Origin {
+        file,
+        mut options,
+        flags: variables,
+    }: Origin,
+) -> Result<Sources, String> {
+    let file = plain(&file);
     let analysis = options.client_only(true).analyze_alone(&file);
     let Some(program) = &analysis.program else {
         let report = crate::Report::new(&analysis.source, &analysis.diagnostics, None);
@@ -58,7 +62,11 @@ fn of_file(file: &Path, mut options: Build) -> Result<Sources, String> {
     let words = |text: &crate::diagnostics::Spanned<String>| shlex::split(&text.value);
     let is_ours = |word: &str| !word.contains('$') && !word.starts_with('/');
     let flags = program.compile_options.iter().chain(&program.libraries);
-    let flags = Vec::from_iter(flags.filter_map(words).flatten().map(OsString::from));
+    let of_variables = variables
+        .iter()
+        .filter_map(|it| shlex::split(it.split_once('=')?.1));
+    let flags = flags.filter_map(words).chain(of_variables);
+    let flags = Vec::from_iter(flags.flatten().map(OsString::from));
     let values = |option| {
         toolchain::values_of(option, &flags)
             .into_iter()
@@ -111,6 +119,11 @@ fn of_file(file: &Path, mut options: Build) -> Result<Sources, String> {
     let define = |(name, value): &(String, String)| format!("-D{name}={value}").into();
     arguments.extend(options.defines.iter().map(define));
     arguments.extend((options.dialect == Dialect::OmniRpc).then(|| "--dialect=omnirpc".into()));
+    arguments.extend(
+        variables
+            .iter()
+            .map(|it| format!("--first-flags={it}").into()),
+    );
     arguments.push(within(&file).into());
     Ok(Sources {
         module: program.module.clone(),
@@ -140,10 +153,10 @@ fn with_headers(mut pending: Vec<PathBuf>, folders: &[PathBuf]) -> BTreeSet<Path
         let lines = text
             .lines()
             .map(|line| line.rsplit('{').next().unwrap_or(line));
-        for name in lines
-            .filter_map(toolchain::included)
-            .filter(|it| !it.starts_with('/'))
-        {
+        let tested = text.split("__has_include").skip(1);
+        let tested = tested.filter_map(|rest| rest.split(['"', '<', '>']).nth(1));
+        let names = lines.filter_map(toolchain::included).chain(tested);
+        for name in names.filter(|it| !it.starts_with('/')) {
             let places = file
                 .parent()
                 .into_iter()

@@ -1,7 +1,8 @@
 //! An executable's record of the IDL files that it was built from, so that a site can build them too.
 //!
 //! It is in a section that is never loaded, so the program's code is the same in any folder. Each of
-//! its fields is a letter, a value and a NUL: `F` is a file, and `I`, `D` and `O` are that file's options.
+//! its fields is a letter, a value and a NUL: `F` is a file, `I`, `D` and `O` are that file's options,
+//! and `V` is a variable with compilers' flags.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -16,6 +17,26 @@ use super::absolute;
 use crate::{Build, Dialect};
 
 const SECTION: &str = ".ninf.origin";
+/// These can change a routine's results, so a site's build must have them too.
+const FLAGS: [&str; 4] = ["CPPFLAGS", "CFLAGS", "CXXFLAGS", "FFLAGS"];
+
+/// How one IDL file was built.
+#[derive(Default)]
+pub(crate) struct Origin {
+    pub file: PathBuf,
+    pub options: Build,
+    /// Each is `VARIABLE=FLAGS`.
+    pub flags: Vec<String>,
+}
+
+impl Origin {
+    pub fn of(file: impl Into<PathBuf>) -> Self {
+        Self {
+            file: file.into(),
+            ..Self::default()
+        }
+    }
+}
 
 /// The C that makes one file's record.
 pub(super) fn record(file: &Path, options: &Build) -> String {
@@ -29,6 +50,8 @@ pub(super) fn record(file: &Path, options: &Build) -> String {
             .map(|(name, value)| format!("D{name}={value}").into()),
     );
     fields.extend((options.dialect == Dialect::OmniRpc).then(|| b"O".into()));
+    let flags = FLAGS.map(|name| Some(format!("V{name}={}", std::env::var(name).ok()?).into()));
+    fields.extend(flags.into_iter().flatten());
     let bytes = fields.iter().flat_map(|field| field.iter().chain(&[0]));
     let bytes = String::from_iter(bytes.map(|byte| format!("\n    \".byte {byte}\\n\"")));
     format!(
@@ -37,7 +60,7 @@ pub(super) fn record(file: &Path, options: &Build) -> String {
 }
 
 /// Each IDL file of an executable, with its options.
-pub(crate) fn read(program: &Path) -> Result<Vec<(PathBuf, Build)>, String> {
+pub(crate) fn read(program: &Path) -> Result<Vec<Origin>, String> {
     let file =
         File::open(program).map_err(|it| format!("cannot read {}: {it}", program.display()))?;
     let cache = ReadCache::new(file);
@@ -45,19 +68,22 @@ pub(crate) fn read(program: &Path) -> Result<Vec<(PathBuf, Build)>, String> {
     let section = elf
         .as_ref()
         .and_then(|it| it.section_by_name(SECTION)?.data().ok());
-    let mut origins: Vec<(PathBuf, Build)> = Vec::new();
+    let mut origins: Vec<Origin> = Vec::new();
     for field in section.unwrap_or_default().split(|byte| *byte == 0) {
         match (field, origins.last_mut()) {
-            ([b'F', path @ ..], _) => origins.push((OsStr::from_bytes(path).into(), Build::new())),
-            ([b'I', path @ ..], Some((_, options))) => {
+            ([b'F', path @ ..], _) => origins.push(Origin::of(OsStr::from_bytes(path))),
+            ([b'I', path @ ..], Some(Origin { options, .. })) => {
                 options.includes.push(OsStr::from_bytes(path).into())
             }
-            ([b'D', text @ ..], Some((_, options))) => {
+            ([b'D', text @ ..], Some(Origin { options, .. })) => {
                 let text = String::from_utf8_lossy(text);
                 let (name, value) = text.split_once('=').unwrap_or((&text, "1"));
                 options.define(name, value);
             }
-            ([b'O'], Some((_, options))) => options.dialect = Dialect::OmniRpc,
+            ([b'O'], Some(Origin { options, .. })) => options.dialect = Dialect::OmniRpc,
+            ([b'V', text @ ..], Some(origin)) => {
+                origin.flags.push(String::from_utf8_lossy(text).into())
+            }
             _ => {}
         }
     }

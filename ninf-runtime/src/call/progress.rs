@@ -3,6 +3,8 @@
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use rustix::fs::FlockOperation;
+
 const WIDTH: u64 = 30;
 
 pub(super) struct Progress {
@@ -60,6 +62,9 @@ impl Progress {
     }
 
     fn draw(&self, more: &str, is_last: bool) {
+        if self.is_terminal && !is_last && is_prompting() {
+            return;
+        }
         let mut line = match self.total {
             Some(total) => {
                 let filled = (self.done * WIDTH / total.max(1)).min(WIDTH) as usize;
@@ -79,6 +84,14 @@ impl Progress {
         let clear = if self.is_terminal { "\r\x1b[K" } else { "" };
         let _ = std::io::stderr().write_all(format!("{clear}{line}{more}{end}").as_bytes());
     }
+}
+
+/// Whether ssh's prompt is on the terminal, where a bar would erase it. The prompt locks the terminal.
+fn is_prompting() -> bool {
+    let lock = |operation| rustix::fs::flock(std::io::stderr(), operation);
+    let tried = lock(FlockOperation::NonBlockingLockShared);
+    let _ = lock(FlockOperation::Unlock);
+    tried == Err(rustix::io::Errno::WOULDBLOCK)
 }
 
 impl Drop for Progress {

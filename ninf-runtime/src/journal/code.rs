@@ -41,7 +41,7 @@ impl Code {
 fn of_site(site: &Site) -> Result<Option<Digest>> {
     if let Some(program) = site.program_here() {
         let listed = libraries(&program, &site.environment());
-        // Libraries are not staged, so those on another machine may differ from ours.
+        // Another machine may use its own libraries in place of ours.
         if let Some(own) = listed.filter(|own| own.is_empty() || site.settings().shares_files()) {
             let digest = of_program(&program, &own);
             // The file may have been replaced while it was read.

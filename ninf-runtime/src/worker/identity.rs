@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use ninf_invoke::Launched;
 use object::elf::{FileHeader64, PT_LOAD, PT_NOTE};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
@@ -18,7 +19,14 @@ use crate::wire::{Digest, Hasher};
 
 /// Returns the digest of the code that this worker runs.
 pub(crate) fn of_this_process() -> Result<Vec<u8>> {
-    let own = libraries(&crate::os::own_executable(), &[]).unwrap_or_default();
+    let own = match (Launched::find(), std::env::current_exe()) {
+        (Some(launched), Ok(loader)) => {
+            let search_path = ("LD_LIBRARY_PATH".into(), launched.search_path());
+            listed_by(&loader, &launched.program, &[search_path])
+        }
+        _ => libraries(&crate::os::own_executable(), &[]),
+    };
+    let own = own.unwrap_or_default();
     of_program(&ninf_invoke::own_program(), &own).map(|digest| digest.0.into())
 }
 
@@ -68,7 +76,15 @@ pub(crate) fn libraries(
     let Some(loader) = segments.find_map(|it| it.interpreter(LittleEndian, &cache).ok()?) else {
         return Some(Vec::new());
     };
-    let listing = Command::new(OsStr::from_bytes(loader))
+    listed_by(Path::new(OsStr::from_bytes(loader)), program, environment)
+}
+
+fn listed_by(
+    loader: &Path,
+    program: &Path,
+    environment: &[(OsString, OsString)],
+) -> Option<Vec<PathBuf>> {
+    let listing = Command::new(loader)
         .arg("--list")
         .arg(program)
         .envs(environment.iter().cloned())
@@ -81,7 +97,7 @@ pub(crate) fn libraries(
         let arrow = line.windows(4).position(|it| it == b" => ");
         let path = Path::new(OsStr::from_bytes(&line[arrow.map_or(0, |at| at + 4)..]));
         let is_own = path.as_os_str().as_bytes().contains(&b'/')
-            && path != OsStr::from_bytes(loader)
+            && path != loader
             && !is_of_the_system(path);
         is_own.then(|| path.to_owned())
     };

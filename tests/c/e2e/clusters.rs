@@ -118,6 +118,29 @@ fn a_library_is_brought_unless_setup_provides_it_and_a_staged_one_is_found() {
 }
 
 #[test]
+#[ignore = "needs sshd"]
+fn a_brought_library_that_changes_is_brought_again_and_stops_a_resume() {
+    let project = Project::new();
+    project.write("m.idl", ANSWER).write("in.csv", "row\n1\n");
+    let make = |answer| {
+        let source = format!("int answer(void) {{ return {answer}; }}");
+        let build = "cc -shared -fPIC -xc - -o libanswer.so; touch -d @1 libanswer.so";
+        project.run(&format!("echo '{source}' | {build}"));
+    };
+    make(1);
+    project.run("LIB=$PWD ninf build m.idl");
+    aim(&project, "old", "true", "");
+    let map = "ninf map ./m linked --params in.csv --out out.csv --journal journal -n 1 --on far";
+    project.run(map);
+    make(2);
+    assert_eq!(
+        project.json("ninf call ./m linked --on far"),
+        json!({"r": 2})
+    );
+    project.refuses(map, &["--old-results"]);
+}
+
+#[test]
 #[ignore = "needs sshd and Open MPI"]
 fn mpi_is_never_brought() {
     let project = Project::copy_of("tests/c/mpi");
@@ -139,18 +162,21 @@ fn a_site_builds_once_and_its_errors_name_our_lines() {
         );
         project.write("code/m.idl", text);
     };
-    idl("*r = SIZE + OURS + THEIRS;");
+    idl("*r = SIZE + OURS + MORE + THEIRS;");
     project.write(
         "shared/size.h",
         "#include <base.h>\n#define SIZE (BASE + 1)\n",
     );
-    project.write("headers/base.h", "#define BASE 10\n");
+    let base = "#if __has_include(\"tuned.h\")\n#define BASE 10\n#else\n#define BASE 0\n#endif\n";
+    project
+        .write("headers/base.h", base)
+        .write("headers/tuned.h", "");
     project.write(
         "code/src/f.f90",
         "subroutine f(r)\nreal(8) r\ninclude 'r.inc'\nend\n",
     );
     project.write("code/src/r.inc", "r = 2.5\n");
-    project.run("CFLAGS=-DTHEIRS=0 ninf build -I headers -D OURS=100 code/m.idl");
+    project.run("CC='cc -DTHEIRS=0' CFLAGS=-DMORE=50 ninf build -I headers -D OURS=50 code/m.idl");
     project.write("site.sh", "export CFLAGS=-DTHEIRS=1000");
     aim(
         &project,

@@ -27,7 +27,7 @@ if [ "$SSH_ASKPASS_PROMPT" = none ]; then
     exit
 fi
 echo >>"$ninf_asked"
-# Logins to several sites take turns.
+# Logins to several sites take turns, and a progress bar pauses.
 if command -v flock >/dev/null; then flock 3; fi
 case $SSH_ASKPASS_PROMPT:$1 in
 confirm:* | *'(yes/no'*) ;;
@@ -37,7 +37,8 @@ confirm:* | *'(yes/no'*) ;;
     stty -echo <&3
     ;;
 esac
-printf '%s' "$1" >&3
+# A progress bar may be on the line.
+printf '\r\033[K%s' "$1" >&3
 # What is typed once the client has been stopped is meant for the shell.
 ninf_is_in_front() {
     # shellcheck disable=SC2046 # a list of numbers

@@ -29,6 +29,8 @@ use crate::{ENV_SECRET, Ending, os, random, role};
 const ATTEMPTS: u32 = 6;
 /// The pause doubles with each attempt, and is stretched at random by up to a half.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// For this long after a refusal no login is tried, since a pool would try until the account is locked.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(15);
 /// This variable would make the program a worker.
 const ENV_WORKER: &str = "NINF_WORKER";
 
@@ -83,6 +85,16 @@ pub fn log_in(
     hashes: &mut Hashes,
     progress: &dyn Fn(String),
 ) -> Result<(Process, Link, Facts), String> {
+    if let Some((at, why)) = site
+        .refusal
+        .take()
+        .filter(|it| it.0.elapsed() < REFUSAL_PAUSE)
+    {
+        site.refusal.set(Some((at, why.clone())));
+        return Err(format!(
+            "a login is tried again only {REFUSAL_PAUSE:?} after this: {why}"
+        ));
+    }
     let host = &site.destination.host;
     progress(format!("logging in to {host}"));
     let ending = |_| "the invoke server is ending".to_owned();
@@ -145,12 +157,17 @@ pub fn log_in(
         let (ending, errors) = process.finish();
         let may_repeat = logging_in && closed && !has_prompted && number < ATTEMPTS;
         if !(may_repeat && advice::was_dropped(&errors)) {
+            let is_refusal = logging_in && closed && (has_prompted || advice::was_denied(&errors));
             let failure = Failure {
+                has_prompted,
                 ending,
                 errors,
                 noise,
             };
-            return Err(failure.explain(error, &attempt.step, site, plan));
+            let why = failure.explain(error, &attempt.step, site, plan);
+            site.refusal
+                .set(is_refusal.then(|| (Instant::now(), why.clone())));
+            return Err(why);
         }
         let pause = FIRST_PAUSE * (1 << (number - 1));
         let resume = Instant::now() + pause.mul_f64(1.0 + (random() % 50) as f64 / 100.0);
@@ -346,6 +363,7 @@ fn borrow_variables(script: &mut Script, variables: &[(OsString, OsString)]) {
 
 /// What is left of a failed login.
 struct Failure {
+    has_prompted: bool,
     ending: Option<Ending>,
     errors: String,
     noise: String,
@@ -389,7 +407,10 @@ impl Failure {
                 format!("{what} timed out after {limit:?}. Check {check}, or raise `login_timeout`")
             }
             (StepError::Closed, Step::Login) => {
-                let advice = advice::for_login(&self.errors, &site.destination);
+                let advice = match self.has_prompted && advice::was_denied(&self.errors) {
+                    true => "Check the user name, and what you typed".to_owned(),
+                    false => advice::for_login(&self.errors, &site.destination),
+                };
                 let cause = advice::last_words(&self.errors);
                 if cause == self.errors {
                     errors = "";

@@ -75,7 +75,7 @@ pub struct Added {
 }
 
 impl Added {
-    pub fn of(plan: &Plan) -> Self {
+    pub fn of(plan: &Plan) -> Result<Self, String> {
         let within = |path: &PathBuf| path.read_dir().into_iter().flatten().flatten();
         let all = plan.stage.iter().flat_map(within).map(|entry| entry.path());
         let is_library = |path: &PathBuf| {
@@ -84,10 +84,21 @@ impl Added {
         };
         let mut variables = plan.request.environment.iter();
         let search_path = variables.rfind(|(name, _)| name == "LD_LIBRARY_PATH");
-        Self {
-            staged: all.chain(plan.stage.clone()).filter(is_library).collect(),
-            search_path: search_path.map(|(_, value)| value.clone()),
+        let staged = BTreeSet::from_iter(all.chain(plan.stage.clone()).filter(is_library));
+        let mut names = BTreeMap::new();
+        for path in &staged {
+            if let Some(other) = names.insert(path.file_name(), path) {
+                let (other, path) = (other.display(), path.display());
+                return Err(format!(
+                    "only one of {other} and {path} could be loaded; stage only that"
+                ));
+            }
         }
+        let search_path = search_path.map(|(_, value)| value.clone());
+        Ok(Self {
+            staged,
+            search_path,
+        })
     }
 
     pub fn has_libraries(&self) -> bool {

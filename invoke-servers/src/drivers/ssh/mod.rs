@@ -91,6 +91,7 @@ impl Ssh {
                     far_kind: entry.key().far_kind.clone(),
                     jobs: self.jobs.clone(),
                     alarm: self.alarm.clone(),
+                    refusal: None.into(),
                 };
                 let (queue, inbox) = mpsc::channel();
                 entry.insert((queue, spawn_thread("ninf-site", move || site.run(&inbox))?))

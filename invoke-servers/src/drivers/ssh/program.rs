@@ -44,7 +44,7 @@ impl Program {
     ) -> Result<Self, String> {
         let build = plan.builds.iter().rfind(|(name, _)| *name == facts.machine);
         let (executable, setting) = (&plan.request.executable, setting(destination));
-        let added = Added::of(plan);
+        let added = Added::of(plan)?;
         if plan.builds_on_site
             && build.is_none()
             && let Some(recipe) = Recipe::of(executable, &facts.machine, &setting, hashes)?

@@ -1,5 +1,6 @@
 //! The thread that takes one destination's jobs, in order, as far as the far end.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::PipeReader;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ pub struct Site {
     pub far_kind: String,
     pub jobs: Arc<Table>,
     pub alarm: Arc<PipeReader>,
+    /// When a login was last refused, and why.
+    pub refusal: Cell<Option<(Instant, String)>>,
 }
 
 struct Login {

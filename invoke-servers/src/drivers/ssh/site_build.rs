@@ -16,6 +16,8 @@ use crate::job::known_as;
 
 /// A compiler may be silent for long, so only the whole build has a limit.
 const BUILD_LIMIT: Duration = Duration::from_secs(3600);
+/// The message has so many lines of a failed build. All of them go to the error output.
+const SHOWN_ERRORS: usize = 4;
 /// The folder of the sources, beside `lib`, so that the two make a tree for `ninf build`.
 const SOURCES: &str = "src";
 
@@ -130,13 +132,16 @@ impl Recipe {
         let log = log.join(OsStr::new("\n")).to_string_lossy().into_owned() + "\n";
         let log = log.replace(&*there.to_string_lossy(), &here.to_string_lossy());
         (stager.print)(log.as_bytes());
-        let mut end = Tail::default();
-        end.add(log.as_bytes());
+        // Fortran compilers put an error's place on a line of its own.
+        let is_of_error = |line: &&str| {
+            let signs = ["rror", "not found", "cannot find", "undefined reference"];
+            signs.iter().any(|it| line.contains(it)) || line.ends_with(':')
+        };
+        let errors = Vec::from_iter(log.lines().filter(is_of_error).take(SHOWN_ERRORS));
         Err(StepError::Other(format!(
-            "{} did not build there; if a compiler or a library is missing, load it in `setup`. The \
-             build's output ends: {}",
+            "{} did not build there, with the tools that `setup` provides: {:.2000}",
             self.module.display(),
-            end.text()
+            errors.join(" | ")
         )))
     }
 }
