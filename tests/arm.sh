@@ -29,7 +29,9 @@ on_arm() {
     CARGO_TARGET_DIR=$work/build CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=/usr/bin/gcc \
         CXX=no-c++ FC=no-fortran PATH=$work/bin:$PATH scripts/toolchain.sh aarch64 "$@"
 }
-on_arm cargo test --workspace --exclude ninf-python --test e2e --test installed --no-fail-fast -- "$@"
+# That test resets its PATH, and so would find this machine's compiler.
+on_arm cargo test --workspace --exclude ninf-python --test e2e --test installed --no-fail-fast -- \
+    --skip the_tree_works_after_a_move "$@"
 on_arm scripts/install.sh --debug "$work/client/targets/aarch64"
 
 # A command stands in for ssh, since qemu runs only in this namespace.

@@ -67,6 +67,14 @@ impl Value {
         T::from_value(self)
     }
 
+    /// The CBOR of a serde value, or else nothing.
+    pub(crate) fn serde_bytes(&self) -> &[u8] {
+        match &self.0 {
+            Repr::Encoded(buffer) => buffer.bytes(),
+            _ => &[],
+        }
+    }
+
     /// Whether there is nothing here, as for an IN parameter among a call's results.
     pub fn is_none(&self) -> bool {
         matches!(self.0, Repr::Empty)

@@ -52,7 +52,7 @@ pub use crate::data::AnyNumber;
 pub fn check_fits_json(value: &crate::Value) -> crate::Result<()> {
     let why = "it holds `Some(None)` or `Some(())`, which only Rust can tell from `None`; have the \
                routine use an enum";
-    match crate::stub::plain::nested::may_have_tag(value.as_bytes()) {
+    match crate::stub::plain::nested::may_have_tag(value.serde_bytes()) {
         true => Err(crate::Error::argument(why)),
         false => Ok(()),
     }

@@ -232,7 +232,12 @@ extern "C" fn examine(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
         let Some(top) = frames.first() else {
             super::exit_at_once(1)
         };
-        let is_near = |address: usize| address.abs_diff(top.stack) < NEAR_STACK;
+        // On ARM, the unwinder gives the signal's own frame as the top of the stack.
+        #[cfg(target_arch = "aarch64")]
+        let stack = (*registers).sp as usize;
+        #[cfg(not(target_arch = "aarch64"))]
+        let stack = top.stack;
+        let is_near = |address: usize| address.abs_diff(stack) < NEAR_STACK;
         let first = match frames.get(1) {
             _ if has_left => top.address,
             _ if step_inside(registers) => top.address + 1,
