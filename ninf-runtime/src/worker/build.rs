@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::elf::FileHeader64;
 use object::read::elf::ElfFile;
@@ -29,20 +29,27 @@ pub(super) fn executable() -> Option<Part> {
     })
 }
 
-/// The user's own shared libraries that this process has loaded.
 pub(super) fn libraries() -> Vec<Part> {
+    let paths = loaded_libraries();
+    let parts = paths.iter().filter_map(|path| library(path));
+    parts.take(MOST_LIBRARIES).collect()
+}
+
+/// The user's own shared libraries that this process has loaded.
+pub(super) fn loaded_libraries() -> Vec<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
     let lines = maps.split(|&byte| byte == b'\n');
     let paths = lines.filter_map(|line| Some(&line[line.iter().position(|&it| it == b'/')?..]));
     let mut paths = Vec::from_iter(paths.map(|path| Path::new(OsStr::from_bytes(path))));
     paths.dedup();
-    let own = paths.into_iter().filter(|path| !is_of_the_system(path));
-    own.filter_map(library).take(MOST_LIBRARIES).collect()
+    let is_library = |name: &OsStr| name.to_string_lossy().contains(".so");
+    paths.retain(|path| !is_of_the_system(path) && path.file_name().is_some_and(is_library));
+    paths.into_iter().map(Path::to_owned).collect()
 }
 
 fn library(path: &Path) -> Option<Part> {
     let name = path.file_name()?.to_string_lossy();
-    let file = name.contains(".so").then(|| File::open(path))?.ok()?;
+    let file = File::open(path).ok()?;
     let cache = ReadCache::new(&file);
     // The linker's id saves reading a library that may have hundreds of megabytes.
     let parsed = ElfFile::<FileHeader64<LittleEndian>, _>::parse(&cache).ok();

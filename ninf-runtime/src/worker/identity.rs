@@ -12,7 +12,7 @@ use object::elf::{FileHeader64, PT_LOAD, PT_NOTE};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
 
-use super::build::is_of_the_system;
+use super::build::{is_of_the_system, loaded_libraries};
 use crate::Result;
 use crate::os::files::file_error;
 use crate::wire::{Digest, Hasher};
@@ -26,7 +26,12 @@ pub(crate) fn of_this_process() -> Result<Vec<u8>> {
         }
         _ => libraries(&crate::os::own_executable(), &[]),
     };
-    let own = own.unwrap_or_default();
+    // The loader fails under an emulator, or when a library has changed the search path.
+    let own = own.unwrap_or_else(|| {
+        let mut loaded = loaded_libraries();
+        loaded.sort_unstable();
+        loaded
+    });
     of_program(&ninf_invoke::own_program(), &own).map(|digest| digest.0.into())
 }
 

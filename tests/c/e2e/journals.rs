@@ -118,6 +118,31 @@ fn the_code_that_really_runs_counts() {
 }
 
 #[test]
+fn a_library_counts_when_the_loader_cannot_find_it_again() {
+    let project = Project::new();
+    let idl = r#"Module m; Library "-Llib -lown"; Globals { int g(int); }
+Define f(IN int k, OUT int *y) { *y = g(k); }"#;
+    let source = r#"#include <stdlib.h>
+__attribute__((constructor)) static void forget(void) { unsetenv("LD_LIBRARY_PATH"); }
+int g(int k) { return k + STEP; }"#;
+    project.write("m.idl", idl).write("own.c", source);
+    project.run("mkdir lib && cc -shared -fPIC -DSTEP=10 own.c -o lib/libown.so");
+    project.run("mkdir theirs && cp -r m.idl lib theirs && ninf build m.idl");
+    project.run("cd theirs && ninf build m.idl && mv lib moved");
+    let script = "#!/bin/sh\nLD_LIBRARY_PATH=${0%/*}/moved exec \"${0%/*}/m\" \"$@\"\n";
+    project
+        .write("theirs/run", script)
+        .run("chmod +x theirs/run");
+    let program = project.path("theirs/run");
+    let site = format!("[sites.theirs]\nurl = 'local'\nexecutable = {program:?}");
+    project.write("ninf.toml", site);
+    assert_eq!(sweep(&project, "k 1", "--on theirs"), ("11".into(), 1));
+    assert_eq!(sweep(&project, "k 1", "--on theirs"), ("11".into(), 0));
+    project.run("cc -shared -fPIC -DSTEP=20 own.c -o theirs/moved/libown.so");
+    is_refused_as_old(&project, "--on theirs");
+}
+
+#[test]
 #[ignore = "needs sshd: tests/testbed/run"]
 fn the_code_that_runs_over_ssh_counts() {
     follows_the_library_and_executable_of("url = 'ssh://plain'");
