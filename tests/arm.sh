@@ -29,9 +29,11 @@ on_arm() {
     CARGO_TARGET_DIR=$work/build CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=/usr/bin/gcc \
         CXX=no-c++ FC=no-fortran PATH=$work/bin:$PATH scripts/toolchain.sh aarch64 "$@"
 }
-# That test resets its PATH, and so would find this machine's compiler.
+# The first skipped test resets its PATH, and so would find this machine's compiler.
+# The second installs a seccomp filter, which qemu refuses. The third takes over ten minutes here.
 on_arm cargo test --workspace --exclude ninf-python --test e2e --test installed --no-fail-fast -- \
-    --skip the_tree_works_after_a_move "$@"
+    --skip the_tree_works_after_a_move --skip where_system_calls_cannot_be_trapped \
+    --skip a_killed_sweep_resumes_from_its_journal "$@" || failed=1
 on_arm scripts/install.sh --debug "$work/client/targets/aarch64"
 
 # A command stands in for ssh, since qemu runs only in this namespace.
@@ -60,3 +62,4 @@ PATH=$work/bin:$PATH "$work/client/targets/aarch64/bin/ninf" build m.idl -o arm
 for site in copied built; do
     "$work/client/bin/ninf" call ./m machine x='[1,2]' --on $site | grep -Fx '{"sum": 3.0, "name": "aarch64"}'
 done
+exit "${failed-0}"
