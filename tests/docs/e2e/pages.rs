@@ -73,6 +73,7 @@ pages! {
     htcondor: "docs/htcondor.md";
     pbs: "docs/pbs.md";
     slurm: "docs/slurm.md";
+    ssh: "docs/ssh.md";
 }
 
 #[test]
