@@ -299,7 +299,8 @@ fn a_reason_that_passes_does_not_end_the_job() {
         ("ninf_status_interval", "20"),
         ("ninf_hold_timeout", "60000"),
     ];
-    let events = run_job(&server, &site.job("echo ran", 1, &options));
+    // The worker outlasts some answers, which still give the old reason.
+    let events = run_job(&server, &site.job("sleep 1; echo ran", 1, &options));
     assert_eq!(stdout(&events, 0), "ran\n", "{events:?}");
 }
 

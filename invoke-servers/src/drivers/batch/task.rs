@@ -118,7 +118,8 @@ impl Task {
         }
         // Schedulers give some final-sounding reasons in passing, and sites hold jobs to check them.
         match &state {
-            State::Stuck(why) if !self.started => {
+            // An answer may be older than the start, so a reason from before it keeps its time.
+            State::Stuck(why) if !self.started || self.stuck.is_some() => {
                 if now - *self.stuck.get_or_insert(now) < self.hold_timeout {
                     state = State::Pending(why.clone());
                 }
