@@ -86,7 +86,7 @@ fn over_ssh() {
     two_jobs(&project, "SSH", options, "ssh|");
     let log = project.read("spy.log");
     assert!(
-        log.starts_with("-x -a ") && log.ends_with("-l root -- plain exec /bin/bash\n"),
+        log.starts_with("-x -a -l root ") && log.ends_with(" -- plain exec /bin/bash\n"),
         "{log}"
     );
 }
