@@ -187,6 +187,8 @@ fn no_command_line_status_log_or_file_holds_the_secret() {
     // The far side's home, with all that was staged, and the servers' logs.
     let files_with = |text: &str| {
         let mut grep = Command::new("grep");
+        // Hosts with a root of their own mount the kernel's folders, whose files can be endless.
+        grep.args(["--exclude-dir=proc", "--exclude-dir=dev"]);
         grep.args(["-rlsFf", "-"]).arg(bed.sshd());
         let grep = grep.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut grep = grep.unwrap();
