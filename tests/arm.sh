@@ -29,11 +29,20 @@ on_arm() {
     CARGO_TARGET_DIR=$work/build CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=/usr/bin/gcc \
         CXX=no-c++ FC=no-fortran PATH=$work/bin:$PATH scripts/toolchain.sh aarch64 "$@"
 }
-# The first skipped test resets its PATH, and so would find this machine's compiler.
-# The second installs a seccomp filter, which qemu refuses. The third takes over ten minutes here.
+skipped=(
+    # These reset their PATH, and so would find this machine's compiler.
+    the_tree_works_after_a_move
+    a_users_makefile_includes_ours_and_compiles_with_ng_cc
+    # These need a seccomp filter, which qemu refuses.
+    where_system_calls_cannot_be_trapped
+    copies_and_links_of_the_users_files_are_private_too
+    # Under qemu, starting a program that is not there seems to succeed.
+    a_build_without_mpi_says_what_to_install
+    # This takes over ten minutes here.
+    a_killed_sweep_resumes_from_its_journal
+)
 on_arm cargo test --workspace --exclude ninf-python --test e2e --test installed --no-fail-fast -- \
-    --skip the_tree_works_after_a_move --skip where_system_calls_cannot_be_trapped \
-    --skip a_killed_sweep_resumes_from_its_journal "$@" || failed=1
+    "${skipped[@]/#/--skip=}" "$@" || failed=1
 on_arm scripts/install.sh --debug "$work/client/targets/aarch64"
 
 # A command stands in for ssh, since qemu runs only in this namespace.

@@ -49,9 +49,9 @@ const IN_USE: &str = "in-use";
 
 type Shared = Arc<Mutex<Directory>>;
 
-/// Whether the worker itself is running a task that may call `exit`, and that task's directory.
+/// Whether the worker itself is running a task that may call `exit`, and that task's files.
 static IS_IN_TASK: AtomicBool = AtomicBool::new(false);
-static LAST_TASK: Mutex<Option<(Shared, Option<Guard>)>> = Mutex::new(None);
+static LAST_TASK: Mutex<Option<(Shared, Arguments, Option<Guard>)>> = Mutex::new(None);
 
 /// Where a call runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -349,7 +349,9 @@ impl Isolation {
         let folder = lock(directory).start();
         runner.enter(&folder)?;
         runner.start(compiled, start.after_setups(compiled, self.is_set_up));
-        *lock(&LAST_TASK) = Some((directory.clone(), self.guard.get().cloned().flatten()));
+        let arguments = Arguments::of(compiled.routine.method(), values, &self.scratch);
+        let guard = self.guard.get().cloned().flatten();
+        *lock(&LAST_TASK) = Some((directory.clone(), arguments, guard));
         self.watch(Some(directory));
         let served = runner.invoke(compiled, values);
         lock(&LAST_TASK).take();
@@ -498,9 +500,11 @@ fn report_exit(status: i32) {
         return;
     }
     os::flush_all();
-    if let Some((directory, guard)) = lock(&LAST_TASK).take() {
+    if let Some((directory, arguments, guard)) = lock(&LAST_TASK).take() {
         guard.inspect(|guard| guard.watch(None));
-        if let Err(error) = lock(&directory).close() {
+        let mut directory = lock(&directory);
+        let kept = arguments.keep(&mut directory.keeper, true);
+        if let Err(error) = directory.close().and(kept) {
             eprintln!("ninf: {error}");
         }
     }

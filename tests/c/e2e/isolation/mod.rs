@@ -224,6 +224,22 @@ fn files_at_and_beside_an_out_file_are_kept() {
 }
 
 #[test]
+fn an_out_file_is_kept_when_a_task_ends_a_worker_that_cannot_fork() {
+    let project = project(
+        r#"Globals {
+            #include <pthread.h>
+            #include <unistd.h>
+            static void *idle(void *nothing) { for (;;) pause(); }
+            __attribute__((constructor)) static void begin(void) { pthread_t it; pthread_create(&it, 0, idle, 0); }
+        }
+        Define f(IN int k, OUT filename table) { fputs("half", fopen(table, "w")); exit(0); }"#,
+    );
+    project.write("in.csv", "k,table\n1,a.dat\n");
+    project.refuse("ninf build m.idl; ninf map ./m f --params in.csv --out out.csv");
+    assert_eq!(project.run("cat ninf-files/m.f/*/*/table.dat"), "half");
+}
+
+#[test]
 fn a_header_that_is_repeated_drops_no_row() {
     let project = project("Define f(IN int k, OUT int *y) { *y = k; }");
     let sweep = "ninf map ./m f --params in.txt --out out.csv";
