@@ -1,10 +1,11 @@
-"""The peers in Python: python_peer.py ninf-py|ray|dask WORKLOAD...
+"""The peers in Python: python_peer.py NAME WORKLOAD...
 
 Start it only through `run`, which makes the namespace and turns their probes off.
 """
 
 import logging
 import os
+import resource
 import socket
 import statistics
 import sys
@@ -12,7 +13,8 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
@@ -22,13 +24,17 @@ WINDOW = 64
 TASKS = 1000
 WARM_UP = 200
 # Ray's and Dask's calls are slower than the other peers', so they get longer.
-BUDGET = (1 if "ninf-py" in sys.argv else 3) * float(
+BUDGET = (3 if {"ray", "dask"} & set(sys.argv) else 1) * float(
     os.environ.get("PEERS_SECS", "0.2")
 )
 
 
 def ends(a: Any) -> float:
     return float(a[0] + a[-1])
+
+
+def empty() -> None:
+    return None
 
 
 def successor(x: int) -> int:
@@ -83,6 +89,7 @@ class Peer:
     batch: Callable[[int], list[None]]
     map_successor: Callable[[range], list[int]]
     flow: Flow | None = None
+    executor: Executor | None = None
 
 
 @contextmanager
@@ -100,6 +107,21 @@ def start_ninf(count: int, scratch: str) -> Iterator[Peer]:
                 it.result() for it in [handles[i % 2].empty.submit() for i in range(n)]
             ],
             lambda xs: list(pool().successor.map(xs)),
+        )
+
+
+@contextmanager
+def start_executor(make: Callable[..., Executor], count: int, _: str) -> Iterator[Peer]:
+    with make(max_workers=count) as executor:
+        assert executor.submit(empty).result() is None
+        yield Peer(
+            lambda: executor.submit(empty).result(),
+            [lambda a: executor.submit(ends, a).result()],
+            lambda n: [
+                it.result() for it in [executor.submit(empty) for _ in range(n)]
+            ],
+            lambda xs: list(executor.map(successor, xs)),
+            executor=executor,
         )
 
 
@@ -208,6 +230,12 @@ def measure(peer: Peer, workload: str) -> tuple[float, str]:
         start = time.perf_counter()
         graph(int(tasks))
         return (time.perf_counter() - start) / int(tasks) * 1e6, "µs/task"
+    if workload.startswith("memory_") and peer.executor:
+        count = int(workload.removeprefix("memory_"))
+        assert (
+            sum(peer.executor.map(successor, range(count))) == count * (count + 1) // 2
+        )
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, "MiB"
     if workload.startswith("start_"):
         return (time.time() - float(os.environ["PEERS_STARTED"])) * 1e3, "ms"
     length = int(workload.removeprefix("in_").removesuffix("MiB")) << 17
@@ -223,11 +251,19 @@ def main() -> None:
     name, *workloads = sys.argv[1:]
     first = workloads[0]
     count = int(first.removeprefix("start_")) if first.startswith("start_") else 2
-    start = {"ninf-py": start_ninf, "ray": start_ray, "dask": start_dask}[name]
+    starts: dict[str, Callable[[int, str], AbstractContextManager[Peer]]] = {
+        "ninf-py": start_ninf,
+        "ninf-executor": lambda *it: start_executor(
+            import_module("ninf").Executor, *it
+        ),
+        "process-pool": partial(start_executor, ProcessPoolExecutor),
+        "ray": start_ray,
+        "dask": start_dask,
+    }
     # Ray prints notices on stdout, which is for results only.
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as results:
         os.dup2(2, 1)
-        with start(count, os.environ["PEERS_SCRATCH"]) as peer:
+        with starts[name](count, os.environ["PEERS_SCRATCH"]) as peer:
             for workload in workloads:
                 value, unit = measure(peer, workload)
                 print(name, workload, value, unit, sep="\t", file=results, flush=True)

@@ -17,6 +17,11 @@ pub const ENV_SCRATCH: &str = "NINF_SCRATCH";
 pub const ENV_RELAY: &str = "NINF_RELAY";
 /// The variable that names the folder with the files of a job's `ninf_stage` options.
 pub const ENV_STAGED: &str = "NINF_STAGED";
+/// The variable that names the folder below which a job's `ninf_bring` paths are.
+pub const ENV_BROUGHT: &str = "NINF_BROUGHT";
+/// The variable with the words that start a job's ranks, quoted as for a shell. It is set for jobs
+/// with the option `ninf_starts_ranks`.
+pub const ENV_MPI_COMMAND: &str = "NINF_MPI_COMMAND";
 
 /// The file that a path in `/proc` stands for: a running program, or a client's copy of one.
 pub(crate) fn known_as(path: &Path) -> PathBuf {

@@ -26,7 +26,8 @@ pub use drivers::files_below;
 pub use error::Error;
 pub use event::{Ending, Event, JobState, Stream};
 pub use job::{
-    Backend, ENV_RELAY, ENV_SCRATCH, ENV_SECRET, ENV_STAGED, ENV_WORKER_INDEX, JobId, JobRequest,
+    Backend, ENV_BROUGHT, ENV_MPI_COMMAND, ENV_RELAY, ENV_SCRATCH, ENV_SECRET, ENV_STAGED,
+    ENV_WORKER_INDEX, JobId, JobRequest,
 };
 pub use launched::{Launched, own_program};
 pub use os::{clear_variable, set_variable};

@@ -46,6 +46,10 @@ options! {
     RECONNECT: Duration = milliseconds("ninf_reconnect");
     /// A local file or folder to copy to the site.
     STAGE: PathBuf = path("ninf_stage");
+    /// A local file or folder that workers find at its own path, below `$NINF_BROUGHT`.
+    BRING: PathBuf = path("ninf_bring");
+    /// The same for a program, which comes with the libraries that the site lacks.
+    BRING_PROGRAM: PathBuf = path("ninf_bring_program");
     /// A processor as `uname -m` names it, and what to stage for that in place of the executable.
     BUILD: (String, PathBuf) = build("ninf_build");
     /// Whether the program is compiled on the site, from its IDL file and that file's sources.
@@ -58,6 +62,8 @@ options! {
     RELAY_ADDRESS: OsString = text("ninf_relay_address");
     /// One word of the command that starts an MPI job.
     MPI_COMMAND: OsString = text("ninf_mpi_command");
+    /// Whether an MPI job's executable runs once, and starts ranks itself by `$NINF_MPI_COMMAND`.
+    STARTS_RANKS: bool = flag("ninf_starts_ranks");
     /// How many workers the job's pool will have on the site.
     SITE_WORKERS: u32 = count("ninf_site_workers");
     /// How many workers the job's pool will have on the host.

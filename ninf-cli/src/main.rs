@@ -18,8 +18,10 @@ mod new;
 mod ninfg;
 mod origin;
 mod prefix;
+mod python;
 mod remote;
 mod report;
+mod run;
 mod script;
 mod server_executable;
 mod values;
@@ -62,6 +64,8 @@ enum Command {
     Call(call::Args),
     /// Call a routine for each row of a table, on many workers
     Map(map::Args),
+    /// Run any program for each row of a table, on many workers
+    Run(run::Args),
     /// Try a site step by step, and say what to change where it fails
     Doctor(doctor::Args),
     /// Run one command on several sites at once
@@ -80,6 +84,9 @@ enum Command {
 
 fn main() -> ExitCode {
     // First, since this program is also its own worker, whose arguments are not for us.
+    ninf_invoke::serve_if_asked();
+    run::service::serve_if_asked();
+    python::start_if_asked();
     let client = ninf_runtime::init();
     set_language(Language::Shell);
     if let Some(status) = ninfg::run_if_named() {
@@ -96,6 +103,7 @@ fn main() -> ExitCode {
         (Command::Report(args), _) => report::run(args),
         (Command::Call(args), Ok(client)) => call::run(&client, args),
         (Command::Map(args), Ok(client)) => map::run(&client, args),
+        (Command::Run(args), Ok(client)) => run::run(&client, args),
         (Command::InvokeServer(args), _) => invoke_server::run(args),
         (Command::Doctor(args), Ok(client)) => doctor::run(&client, args),
         (Command::Exec(args), Ok(client)) => exec::run(&client, args),

@@ -79,10 +79,15 @@ pub fn is_ours(handle: &Handle) -> Result<bool> {
     Ok(handle.interface()?.entry("ninf/execute").is_some())
 }
 
+/// What starts this program again.
+pub fn own_program() -> std::path::PathBuf {
+    let launcher = ninf_invoke::Launched::find().map(|it| it.launcher);
+    (launcher.or_else(|| std::env::current_exe().ok())).unwrap_or_else(|| "/proc/self/exe".into())
+}
+
 /// A worker that runs this program, whichever the site names.
 pub fn own_worker(site: &Site) -> Result<Handle> {
-    let program = std::env::current_exe().unwrap_or_else(|_| "/proc/self/exe".into());
-    let handle = site.with_program(program).handle()?;
+    let handle = site.with_program(own_program()).handle()?;
     handle.wait_ready()?;
     handle.routine("ninf/execute")?;
     Ok(handle)

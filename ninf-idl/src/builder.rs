@@ -157,7 +157,15 @@ impl Build {
         let program =
             preprocess::preprocess(file, self, cc, &mut source, &mut diagnostics).then(|| {
                 let statements = parse::parse(&source.text, self.dialect, &mut diagnostics);
-                check::check(&statements, &source.text, self.dialect, &mut diagnostics)
+                let home = std::path::absolute(file)
+                    .unwrap_or_default()
+                    .with_file_name("");
+                check::check(
+                    &statements,
+                    (&source.text, &home),
+                    self.dialect,
+                    &mut diagnostics,
+                )
             });
         Analysis {
             program: program.filter(|_| diagnostics.errors() == 0),

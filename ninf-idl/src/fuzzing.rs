@@ -16,7 +16,12 @@ pub fn compile(text: &[u8]) {
     for dialect in [Dialect::NinfG, Dialect::OmniRpc] {
         let (source, mut diagnostics) = (Source::of(text), Diagnostics::default());
         let statements = parse::parse(&source.text, dialect, &mut diagnostics);
-        let program = check::check(&statements, &source.text, dialect, &mut diagnostics);
+        let program = check::check(
+            &statements,
+            (&source.text, "/".as_ref()),
+            dialect,
+            &mut diagnostics,
+        );
         let report = Report::new(&source, &diagnostics, None);
         if report.errors() > 0 {
             assert!(!report.to_string().is_empty());

@@ -1,5 +1,7 @@
 //! A checked IDL file: its interface, and beside each part of that the code which implements it.
 
+use std::path::Path;
+
 use ninf_model::{Entry, Expr, Interface, Method, Mode, Param, Shape};
 
 use crate::Dialect;
@@ -22,6 +24,17 @@ pub(crate) struct Program {
 impl Program {
     pub fn entries(&self) -> impl Iterator<Item = (&Entry, &EntryCode)> {
         self.interface.entries.iter().zip(&self.code)
+    }
+
+    /// The files that its `Runs` entries bring along, each with its entry's place and whether it
+    /// is the program.
+    pub fn brought(&self) -> impl Iterator<Item = (&Path, Span, bool)> {
+        let commands = (self.methods()).filter_map(|it| Some((it.0.command.as_ref()?, it.1.span)));
+        commands.flat_map(|(command, span)| {
+            let program = (command.is_brought).then_some((&*command.program, span, true));
+            let files = command.files.iter().map(move |it| (&*it.0, span, false));
+            program.into_iter().chain(files)
+        })
     }
 
     /// The first entry with an MPI or BLACS back end.
@@ -69,6 +82,11 @@ impl MethodCode {
     pub fn is_rust(&self) -> bool {
         matches!(self.body, Body::Rust { .. })
     }
+
+    /// Whether it gets glue in C.
+    pub fn has_c(&self) -> bool {
+        matches!(self.body, Body::Block(_) | Body::Call(_))
+    }
 }
 
 /// What the model leaves out about a parameter.
@@ -107,6 +125,8 @@ impl ParamCode {
 pub(crate) enum Body {
     Block(Span),
     Call(Call),
+    /// The place of the command line. The model's method has the rest.
+    Runs(Span),
     /// A path, and the positions of the parameters that are passed to it.
     Rust {
         path: Vec<String>,

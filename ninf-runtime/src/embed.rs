@@ -9,6 +9,7 @@ use std::task::Waker;
 pub use crate::advice::{Language, set_language};
 pub use crate::client::interrupt::with_interrupts;
 pub use crate::config::parse_size;
+use crate::pool::PoolCall;
 pub use crate::worker::{NativeModule, register_native};
 use crate::{Client, Handle, Result, Session};
 
@@ -38,6 +39,26 @@ pub fn downgrade(handle: &Handle) -> impl Fn() -> Option<Handle> + Send + Sync +
 /// Whether the call has ended. If not, `waker` is woken when it may have.
 pub fn has_ended<R>(session: &Session<'_, R>, waker: &Waker) -> bool {
     (session.started_call()).is_none_or(|started_call| started_call.has_ended(Some(waker)))
+}
+
+/// Reads a pool's reply on this thread if it comes within microseconds, and returns whether the call
+/// has ended. A waiting thread asks this first, since other threads are slow to wake.
+pub fn poll_briefly<R>(session: &Session<'_, R>) -> bool {
+    pool_call(session).is_some_and(PoolCall::poll_briefly)
+}
+
+/// Cancels a pool's call if no worker can have begun it, and returns whether that is so.
+pub fn withdraw<R>(session: &Session<'_, R>) -> bool {
+    pool_call(session).is_some_and(PoolCall::recall)
+}
+
+/// Whether a worker of a pool has the call now.
+pub fn is_sent<R>(session: &Session<'_, R>) -> bool {
+    pool_call(session).is_some_and(|it| it.watch().is_sent())
+}
+
+fn pool_call<'s, 'o, R>(session: &'s Session<'o, R>) -> Option<&'s PoolCall<'o>> {
+    session.started_call()?.pooled()
 }
 
 /// For a session that a binding collects before its user asks for the result. If it fails as

@@ -39,6 +39,8 @@ struct Details {
     is_collected: Option<Arc<AtomicBool>>,
     /// A callback's own error, encoded, on its way to the routine.
     raised: Option<Vec<u8>>,
+    /// The routine's own error in its language's encoding, if the caller has no type for it.
+    encoded: Option<Arc<[u8]>>,
     /// The kind of the `io::Error` that this stands for, if it does.
     io_kind: Option<io::ErrorKind>,
 }
@@ -138,6 +140,7 @@ impl Error {
             cause: None,
             is_collected: None,
             raised: None,
+            encoded: None,
             io_kind: None,
         })
     }
@@ -147,6 +150,17 @@ impl Error {
         let mut error = Self::new(ErrorKind::Callback, "the callback returned an error");
         error.0.details.raised = Some(raised);
         error
+    }
+
+    /// The routine's own error, as it has travelled, for a caller that lacks its type.
+    pub(crate) fn of_routine(bytes: &[u8], text: &str) -> Self {
+        let mut error = Self::new(ErrorKind::Routine, format!("the routine failed: {text}"));
+        error.0.details.encoded = Some(bytes.into());
+        error
+    }
+
+    pub(crate) fn encoded(&self) -> Option<&[u8]> {
+        self.0.details.encoded.as_deref()
     }
 
     pub(crate) fn take_raised(&mut self) -> Option<Vec<u8>> {

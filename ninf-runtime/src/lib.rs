@@ -39,6 +39,7 @@ mod marshal;
 mod os;
 mod pool;
 mod routine;
+pub mod service;
 mod store;
 mod stub;
 mod timeouts;

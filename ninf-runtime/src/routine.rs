@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ninf_model::{Backend, Entry, EntryKind, Interface, Method, Type};
+use ninf_model::{Backend, Entry, EntryKind, Interface, Isolation, Method, Type};
 
 use crate::advice::{self, Language};
 use crate::wire::{DESCRIBE, STORE};
@@ -33,11 +33,15 @@ const LISTED: usize = 20;
 #[derive(Clone)]
 pub struct Routine(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     entry: String,
     kind: EntryKind,
     backend: Backend,
-    method: Method,
+    declines_isolation: bool,
+    method: Arc<Method>,
+    /// What messages and traces call it, in place of its own name.
+    shown: Option<String>,
     fingerprint: u64,
 }
 
@@ -49,7 +53,9 @@ impl Routine {
             entry: entry.path(),
             kind,
             backend,
-            method: method.clone(),
+            declines_isolation: entry.isolation == Some(Isolation::Declined),
+            method: method.clone().into(),
+            shown: None,
             fingerprint,
         }))
     }
@@ -61,9 +67,17 @@ impl Routine {
             return self;
         }
         Self(Arc::new(Inner {
-            entry: self.0.entry.clone(),
-            method: self.method().clone().for_flat_memory(),
-            ..*self.0
+            method: self.method().clone().for_flat_memory().into(),
+            ..Inner::clone(&self.0)
+        }))
+    }
+
+    /// The same routine under another name in messages and traces, for one that runs what it is sent.
+    #[must_use]
+    pub fn shown_as(&self, name: String) -> Self {
+        Self(Arc::new(Inner {
+            shown: Some(name),
+            ..Inner::clone(&self.0)
         }))
     }
 
@@ -78,7 +92,9 @@ impl Routine {
             entry: name.to_owned(),
             kind: EntryKind::Function,
             backend: Backend::Normal,
-            method: Method::new(Method::DEFAULT, Vec::new()),
+            declines_isolation: false,
+            method: Method::new(Method::DEFAULT, Vec::new()).into(),
+            shown: None,
             fingerprint,
         }))
     }
@@ -126,6 +142,10 @@ impl Routine {
 
     pub(crate) fn backend(&self) -> Backend {
         self.0.backend
+    }
+
+    pub(crate) fn declines_isolation(&self) -> bool {
+        self.0.declines_isolation
     }
 
     pub(crate) fn fingerprint(&self) -> u64 {
@@ -204,9 +224,10 @@ pub(crate) fn no_such_entry(interface: &Interface, path: &str) -> Error {
 /// `module/function`, or `module/class.method`.
 impl fmt::Display for Routine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.kind() {
-            EntryKind::Function => f.write_str(self.entry()),
-            EntryKind::Class => write!(f, "{}.{}", self.entry(), self.method().name),
+        match (&self.0.shown, self.kind()) {
+            (Some(name), _) => f.write_str(name),
+            (_, EntryKind::Function) => f.write_str(self.entry()),
+            (_, EntryKind::Class) => write!(f, "{}.{}", self.entry(), self.method().name),
         }
     }
 }

@@ -4,12 +4,19 @@
 source "$(dirname "$0")/common.sh"
 
 OLD=${TESTBED_OLD_GLIBC_PREFIX:-/opt/ninf-testbed/glibc-2.17}
+OLD_PYTHON=${TESTBED_OLD_PYTHON_PREFIX:-/opt/ninf-testbed/python-3.9}
 
 do_install() {
     apt_install openssh-server openssh-client nftables tcpdump busybox-static
-    [[ ! -e $OLD/conda-meta/history ]] || return 0
-    command -v micromamba >/dev/null || die "the host \`old\` needs micromamba, to install glibc 2.17"
-    micromamba create --yes --quiet --prefix "$OLD" --channel conda-forge sysroot_linux-64=2.17
+    conda_install "$OLD" sysroot_linux-64=2.17
+    conda_install "$OLD_PYTHON" python=3.9
+}
+
+# conda_install PREFIX PACKAGE
+conda_install() {
+    [[ ! -e $1/conda-meta/history ]] || return 0
+    command -v micromamba >/dev/null || die "installing $2 needs micromamba"
+    micromamba create --yes --quiet --prefix "$1" --channel conda-forge "$2"
 }
 
 # add_root ALIAS PORT: a host whose files are those in the folder ALIAS, and BusyBox.
@@ -140,7 +147,7 @@ Host *
 CONFIG
     # Only inside the testbed, so that a bare `ssh plain` or `ssh://plain` works.
     mount --bind ssh_config /etc/ssh/ssh_config
-    publish TESTBED_SSH_DIR="$DIR" TESTBED_SSH_CONFIG="$DIR/ssh_config"
+    publish TESTBED_SSH_DIR="$DIR" TESTBED_SSH_CONFIG="$DIR/ssh_config" TESTBED_OLD_PYTHON="$OLD_PYTHON/bin/python"
 }
 
 main "$@"

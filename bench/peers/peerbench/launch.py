@@ -87,6 +87,28 @@ def wheel(job: Job) -> str:
     return execute([*program, job.peer, job.workload], {"XDG_CACHE_HOME": str(OUT)})
 
 
+def command(job: Job) -> str:
+    """Runs of `true`, two at a time, from the command's start to its end."""
+    count = 300 if job.peer == "parallel" else 5000
+    [ninf] = OUT.glob("wheel-venv/lib/*/site-packages/ninf/_tree/bin/ninf")
+    line = {
+        "ninf-run": '"$0" run --params in.csv --out out.csv -n 2 -- true {k} 2>log',
+        "xargs": "xargs -a in -P 2 -n 1 true",
+        "parallel": "parallel -a in -j 2 true",
+    }[job.peer]
+    with tempfile.TemporaryDirectory(dir=os.environ["PEERS_SCRATCH"]) as folder:
+        rows = "".join(f"{it}\n" for it in range(count))
+        Path(folder, "in").write_text(rows)
+        Path(folder, "in.csv").write_text(f"k\n{rows}")
+        start = time.perf_counter()
+        execute(
+            ["sh", "-c", f"{line} && echo done", str(ninf)],
+            {"HOME": folder},
+            Path(folder),
+        )
+        return f"{job.peer}\ttrue\t{count / (time.perf_counter() - start)}\ttasks/s\n"
+
+
 def build(job: Job) -> str:
     """A cold `cargo build` of one package, from dependencies that are already here."""
     workspace, package = {

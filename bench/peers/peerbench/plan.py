@@ -13,20 +13,21 @@ TCP = "tcp tcp-spin"
 TLS = "tls tls-spin"
 NETWORK = f"ninf-tcp {TCP} mpi-tcp ninf-tls {TLS}"
 PYTHON = "ray dask"
+EXECUTORS = "ninf-executor process-pool"
 CONTENDERS = "ninf unix ninf-tcp tcp"
 ARRAYS = f"{SHM} mpi-shm {UNIX} {NETWORK} {TARPC_TCP} tarpc-unix tonic {PYTHON}"
 
 # For each group, its workloads and their peers. Those to be compared run close together.
 GROUPS = {
     "calls": {
-        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} {PYTHON}",
+        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} {EXECUTORS} {PYTHON}",
         "method": "ninf",
         "callback": "ninf",
     },
     "contention": {"one_core": CONTENDERS, "threads_8": CONTENDERS, "busy": CONTENDERS},
     "arrays": {
         "in_1MiB": f"ninf-c ninf ninf-py {ARRAYS}",
-        "in_64MiB": f"ninf-py ninf {ARRAYS}",
+        "in_64MiB": f"ninf-py ninf {EXECUTORS} {ARRAYS}",
     },
     "pipelined": {
         "pipelined": f"ninf ninf-tcp {TARPC} {TONIC} shm-spin tcp mpi-shm mpi-tcp {PYTHON}"
@@ -39,7 +40,12 @@ GROUPS = {
         "workers_1000": "ninf",
     },
     "idle": {"idle": "ninf"},
-    "pool": {"tasks": f"ninf ninf-py {PYTHON}"},
+    "pool": {"tasks": f"ninf ninf-py {EXECUTORS} {PYTHON}"},
+    "programs": {
+        "true": "ninf-run xargs parallel",
+        "memory_100000": "ninf-executor",
+        "memory_1000000": "ninf-executor",
+    },
     "dataflow": {
         f"{shape}_{tasks}": f"ninf {PYTHON}" if tasks == 10_000 else "ninf"
         for shape in ("chain", "fan_in")
@@ -73,7 +79,9 @@ class Job:
             return "cholesky"
         if self.peer == "ninf-c":
             return "c"
-        if self.peer == "ninf-py":
+        if self.workload == "true":
+            return "command"
+        if self.peer in ("ninf-py", *EXECUTORS.split()):
             return "wheel"
         if self.peer.startswith("mpi-"):
             return "mpi"
@@ -92,6 +100,7 @@ class Job:
         return {
             self.program if self.part == "rust" else self.part,
             *["delay"] * has_link,
+            *["wheel"] * (self.part == "command"),
         }
 
     @property
@@ -99,6 +108,8 @@ class Job:
         """Slow jobs take part only in the first rounds."""
         rounds = int(os.environ.get("PEERS_ROUNDS", "5"))
         if self.group == "idle" or (self.part, self.group) == ("python", "start"):
+            return 1
+        if self.workload.startswith("memory_"):
             return 1
         if self.part == "python" or self.group in ("build", "delay"):
             return (rounds + 1) // 3 or 1

@@ -20,6 +20,7 @@ def steps(jobs: list[Job], env: dict[str, str]) -> Iterator[Step]:
         "rust": partial(launch.rust, env=env),
         "c": launch.c,
         "wheel": launch.wheel,
+        "command": launch.command,
         "cholesky": prediction.run,
         "mpi": launch.mpi,
         "build": launch.build,

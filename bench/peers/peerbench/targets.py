@@ -138,6 +138,27 @@ def python() -> Iterator[Target]:
         yield Target(*ours, Faster(0.9), "the Rust stub", "ninf")
 
 
+def routines() -> Iterator[Target]:
+    ours = "`ninf run` of `true`", "ninf-run", "true"
+    yield Target(*ours, Faster(0.7), "`xargs -P`", "xargs")
+    yield Target(*ours, Faster(3), "GNU parallel", "parallel")
+    for name, peer, bound in (
+        ("`ProcessPoolExecutor`", "process-pool", 5),
+        ("Ray's actor", "ray", 20),
+        ("Dask's actor", "dask", 20),
+    ):
+        ours = "an empty Python function", "ninf-executor", "empty"
+        yield Target(*ours, Faster(bound), name, peer)
+        ours = "64 MiB to a Python function", "ninf-executor", "in_64MiB"
+        yield Target(*ours, Faster(1), name, peer)
+    ours = (
+        "an executor's client over a million tasks",
+        "ninf-executor",
+        "memory_1000000",
+    )
+    yield Target(*ours, Within(1.1), "over 100,000", "ninf-executor", "memory_100000")
+
+
 def delay() -> Iterator[Target]:
     trip = "a bare round trip", "tcp", "delay_empty"
     for peer, path in ("ninf-tcp", "TCP"), ("ninf-tls", "TLS"):
@@ -152,4 +173,13 @@ def delay() -> Iterator[Target]:
     yield Target(*ours, Within(1.15), "of one", "ninf-tls", "delay_start_1")
 
 
-TARGETS = [*calls(), *arrays(), *many(), *dataflow(), *costs(), *python(), *delay()]
+TARGETS = [
+    *calls(),
+    *arrays(),
+    *many(),
+    *dataflow(),
+    *costs(),
+    *python(),
+    *routines(),
+    *delay(),
+]

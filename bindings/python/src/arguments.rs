@@ -3,7 +3,7 @@
 
 use ninf_runtime::dynamic::Arguments;
 use ninf_runtime::model::{Mode, Param, Type};
-use ninf_runtime::{Arg, ErrorKind};
+use ninf_runtime::{Arg, ErrorKind, Routine};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -15,6 +15,8 @@ use crate::{errors, interpreter};
 
 /// A call's arguments. They refer to the arrays in its [`Loans`].
 pub struct Packed {
+    /// A call of Python code has a routine of its own.
+    pub routine: Option<Routine>,
     pub args: Vec<Arg<'static, 'static>>,
     pub callbacks: Option<Callbacks>,
 }
@@ -67,7 +69,15 @@ pub fn pack(
         ErrorKind::Argument => errors::argument(format_args!("{}: {error}", described.routine)),
         _ => errors::raise(error),
     })?;
-    Ok((Packed { args, callbacks }, packer.loans))
+    let routine = None;
+    Ok((
+        Packed {
+            routine,
+            args,
+            callbacks,
+        },
+        packer.loans,
+    ))
 }
 
 impl Packer<'_> {

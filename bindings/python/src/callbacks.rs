@@ -6,7 +6,7 @@ use ninf_runtime::dynamic::takes_value;
 use ninf_runtime::model::{Mode, Param, Type};
 use ninf_runtime::{Error, ErrorKind, Value};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyBytes, PyList, PyTuple};
 
 use crate::signature::{Signature, is_array, is_result};
 use crate::{convert, errors, interpreter, lock};
@@ -15,7 +15,8 @@ use crate::{convert, errors, interpreter, lock};
 pub type Raised = Arc<Mutex<Option<PyErr>>>;
 
 pub struct Callbacks {
-    signature: Py<Signature>,
+    /// A call of Python code has none: its one callable takes a pickle and gives another.
+    signature: Option<Py<Signature>>,
     /// By parameter.
     callables: Vec<(usize, Py<PyAny>)>,
     raised: Raised,
@@ -24,10 +25,22 @@ pub struct Callbacks {
 impl Callbacks {
     pub fn new(signature: Py<Signature>) -> Self {
         Self {
-            signature,
+            signature: Some(signature),
             callables: Vec::new(),
             raised: Raised::default(),
         }
+    }
+
+    pub fn pickled(callable: Py<PyAny>) -> Self {
+        Self {
+            signature: None,
+            callables: vec![(0, callable)],
+            raised: Raised::default(),
+        }
+    }
+
+    pub fn raised(&self) -> Raised {
+        self.raised.clone()
     }
 
     pub fn add(&mut self, at: usize, callable: &Bound<'_, PyAny>) -> PyResult<Raised> {
@@ -60,8 +73,14 @@ impl Callbacks {
     }
 
     fn call(&self, py: Python<'_>, position: usize, values: &mut [Value]) -> PyResult<()> {
+        let Some(signature) = &self.signature else {
+            let question = PyBytes::new(py, values[0].as_bytes());
+            let answer = interpreter::call(self.callables[0].1.bind(py), (question,))?;
+            values[1] = answer.extract::<&[u8]>()?.to_vec().into();
+            return Ok(());
+        };
         let (signature, found) = (
-            self.signature.get(),
+            signature.get(),
             self.callables.iter().find(|it| it.0 == position),
         );
         let callback = &signature.params()[position];

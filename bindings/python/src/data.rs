@@ -162,6 +162,11 @@ impl Data {
         })
     }
 
+    #[getter]
+    fn _is_single(&self) -> bool {
+        self.is_single.load(Relaxed)
+    }
+
     fn _copy(&self, py: Python<'_>) -> PyResult<Self> {
         let copy = self.with(py, |it| Ok(it.clone()))?;
         Ok(Self::of(copy, self.is_single.load(Relaxed)))

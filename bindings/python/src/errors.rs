@@ -5,11 +5,21 @@ use std::fmt::Display;
 use ninf_runtime::{Error, ErrorKind};
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use crate::interpreter;
+use crate::pickled::MARK;
 
 pub fn raise(error: Error) -> PyErr {
-    of_kind(error.kind(), error)
+    let pickle = ninf_runtime::service::raised(&error).and_then(|it| it.strip_prefix(MARK));
+    let Some(pickle) = pickle else {
+        return of_kind(error.kind(), error);
+    };
+    Python::attach(|py| {
+        let args = (PyBytes::new(py, pickle), error.to_string());
+        let exception = interpreter::call_own(py, ("ninf._pickling", "exception"), args);
+        exception.map_or_else(|error| error, PyErr::from_value)
+    })
 }
 
 pub fn argument(message: impl Display) -> PyErr {

@@ -6,7 +6,6 @@ use ninf_runtime::{Group, Handle};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::arguments::pack;
 use crate::caller::Caller;
 use crate::workers::Workers;
 use crate::{errors, interpreter, results};
@@ -19,8 +18,7 @@ pub fn call_each<'py>(py: Python<'py>, calls: Vec<Asked<'py>>) -> PyResult<Vec<B
     let (mut handles, mut items, mut all_loans) = (Vec::new(), Vec::new(), Vec::new());
     for (caller, args, kwargs) in &calls {
         let caller = caller.get();
-        let given = caller.signature.get().bind(args, Some(kwargs))?;
-        let (packed, loans) = pack(py, &caller.signature, &given)?;
+        let (packed, loans) = caller.pack(args, Some(kwargs), false)?;
         handles.push(caller.workers.get().handle()?);
         items.push((caller, packed));
         all_loans.push(loans);

@@ -11,6 +11,7 @@ mod group;
 mod interpreter;
 mod options;
 mod pending;
+mod pickled;
 mod results;
 mod signature;
 mod site;
@@ -28,6 +29,8 @@ mod _native {
         group::{Checkpoint, call_each, checkpoint, rollback},
         interpreter::note_fork,
         pending::{Pending, next_ended, wake_collector},
+        pickled::journal::{Journal, Record, digest_of_program},
+        pickled::worker::{brought_path, call_back, is_cancelled, serve},
         signature::{Signature, read_interface},
         site::Site,
         sweep::Sweep,

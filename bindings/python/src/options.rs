@@ -98,7 +98,7 @@ pub struct CallOptions {
     timeout: Option<Seconds>,
     timeouts: Option<Timeouts>,
     repeatable: bool,
-    on_every_worker: bool,
+    pub on_every_worker: bool,
     cost: Option<f64>,
     needs: Needs,
 }
@@ -132,6 +132,7 @@ impl CallOptions {
             Some(callbacks) => Box::new(move |position, values| callbacks.run(position, values)),
             None => Box::new(|_, _| Ok(())),
         };
+        let routine = packed.routine.as_ref().unwrap_or(routine);
         let mut call = routine.remote_with(handle, packed.args, answer);
         if let Some(Seconds(limit)) = self.timeout {
             call = call.timeout(limit);

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 
 use crate::arguments::Loans;
 use crate::interpreter::{self, Held};
+use crate::pickled::journal::Record;
 use crate::signature::Signature;
 use crate::workers::Workers;
 use crate::{errors, lock, results};
@@ -56,13 +57,14 @@ type Flight = (Session<'static, Vec<Value>>, Loans, Py<Workers>);
 pub struct Pending {
     flight: Held<Flight>,
     signature: Py<Signature>,
+    record: Option<Py<Record>>,
     tell_of_loss: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Pending {
     pub fn new(
         mut session: Session<'static, Vec<Value>>,
-        signature: Py<Signature>,
+        (signature, record): (Py<Signature>, Option<Py<Record>>),
         loans: Loans,
         workers: Py<Workers>,
     ) -> Self {
@@ -71,6 +73,7 @@ impl Pending {
         Self {
             flight,
             signature,
+            record,
             tell_of_loss,
         }
     }
@@ -94,11 +97,44 @@ impl Pending {
         let waker = Waker::from(Arc::new(Announce(key)));
         let ended = interpreter::finish(py, || {
             let flight = lock(&self.flight.0).take_if(|it| embed::has_ended(&it.0, &waker));
-            flight.map(|(session, loans, _)| (session.wait(), loans))
+            let record = |values| match &self.record {
+                Some(record) => record.get().write(values),
+                None => Ok(values),
+            };
+            flight.map(|(session, loans, _)| (session.wait().and_then(record), loans))
         });
         let unpack =
             |(outcome, loans)| Ok((results::unpack(py, self.signature.get(), outcome, loans)?,));
         ended.map(unpack).transpose()
+    }
+
+    /// Whether the call has ended, after a wait of microseconds on this thread. If not, `key` is
+    /// announced when it does; and if so, the caller must collect it.
+    fn poll_briefly(&self, py: Python<'_>, key: u64) -> bool {
+        interpreter::finish(py, || {
+            let flight = lock(&self.flight.0);
+            flight.as_ref().is_some_and(|(session, ..)| {
+                embed::has_ended(session, Waker::noop())
+                    || embed::poll_briefly(session)
+                    || embed::has_ended(session, &Waker::from(Arc::new(Announce(key))))
+            })
+        })
+    }
+
+    fn is_collected(&self, py: Python<'_>) -> bool {
+        interpreter::finish(py, || lock(&self.flight.0).is_none())
+    }
+
+    /// Whether a pool has given it to a worker.
+    fn is_sent(&self, py: Python<'_>) -> bool {
+        let is_sent = || (lock(&self.flight.0).as_ref()).is_some_and(|it| embed::is_sent(&it.0));
+        interpreter::finish(py, is_sent)
+    }
+
+    /// Cancels a pool's call, unless a worker may have begun it.
+    fn withdraw(&self, py: Python<'_>) -> bool {
+        let withdraw = || lock(&self.flight.0).take_if(|it| embed::withdraw(&it.0));
+        !interpreter::is_forked() && interpreter::finish(py, || withdraw().is_some())
     }
 
     /// Notes that the user has seen the call's `RestoredError`.

@@ -8,7 +8,7 @@ use pyo3::types::{PySlice, PyTuple};
 use crate::arguments::Loans;
 use crate::data::Data;
 use crate::signature::Signature;
-use crate::{convert, errors, interpreter, lock};
+use crate::{convert, errors, interpreter, lock, pickled};
 
 pub type Outcome = ninf_runtime::Result<Vec<Value>>;
 
@@ -23,6 +23,9 @@ pub fn unpack<'py>(
         return Err(raised);
     }
     let mut values = outcome.map_err(errors::raise)?;
+    if signature.is_pickled {
+        return pickled::client::unpack(py, values);
+    }
     let written = |at| loans.written.iter().find(|(position, _)| *position == at);
     let mut parts = Vec::new();
     for (at, array) in &loans.written {
@@ -67,6 +70,14 @@ pub fn unpack_handles<'py>(
     handles: Vec<Option<DataHandle<Value>>>,
     loans: &Loans,
 ) -> PyResult<Bound<'py, PyAny>> {
+    if signature.is_pickled {
+        let handle = handles
+            .into_iter()
+            .flatten()
+            .map(|it| Data::of(it, false))
+            .next();
+        return interpreter::call_own(py, ("ninf._data", "adopt"), (handle,));
+    }
     let wrap = |(handle, param): (Option<_>, &Param)| Some(Data::of(handle?, param.is_single()));
     let mut made: Vec<_> = handles
         .into_iter()

@@ -1,7 +1,9 @@
 //! How a routine's parameters appear in Python.
 
 use ninf_runtime::dynamic::{is_implied_size, takes_value};
-use ninf_runtime::model::{Entry, EntryKind, Interface, Method, Mode, Param, Role, Shape, Type};
+use ninf_runtime::model::{
+    Entry, EntryKind, Interface, Isolation, Method, Mode, Param, Role, Shape, Type,
+};
 use ninf_runtime::{ErrorKind, Routine};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
@@ -15,6 +17,10 @@ pub type Given<'py> = Vec<Option<Bound<'py, PyAny>>>;
 #[pyclass(frozen, module = "ninf._native")]
 pub struct Signature {
     pub routine: Routine,
+    /// It stands for any Python code, and its calls bring their own routines.
+    pub is_pickled: bool,
+    /// A call may leave something in its worker that later calls see.
+    pub has_state: bool,
     #[pyo3(get)]
     name: String,
     #[pyo3(get)]
@@ -73,6 +79,8 @@ impl Signature {
         let fields: Vec<_> = results.iter().map(|&at| &names[at]).collect();
         Ok(Self {
             routine: Routine::new(entry, method),
+            is_pickled: false,
+            has_state: entry.isolation != Some(Isolation::Stateless),
             name: method.name.clone(),
             is_constructor: method.role == Role::Constructor,
             required: those(&|at, param| is_passed(param) && !is_size(at)),
@@ -147,6 +155,15 @@ impl Signature {
 
 #[pymethods]
 impl Signature {
+    /// The signature of calls of Python code.
+    #[staticmethod]
+    fn pickled(py: Python<'_>) -> PyResult<Self> {
+        let method = Method::new(Method::DEFAULT, Vec::new());
+        let entry = Entry::new("python", "function", EntryKind::Function, Vec::new());
+        let is_pickled = true;
+        Self::new(py, &entry, &method).map(|it| Self { is_pickled, ..it })
+    }
+
     #[getter]
     fn description(&self) -> &str {
         &self.routine.method().description

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use ninf_runtime::embed;
+use ninf_runtime::service::{self, SiteFacts};
 use ninf_runtime::{Client, PoolOptions, Resources};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -34,8 +35,14 @@ impl Site {
         self.0.get("site")
     }
 
-    fn running(&self, program: PathBuf, entry: Option<&str>) -> PyResult<ninf_runtime::Site> {
-        let site = self.get()?.with_default_program(program);
+    /// Python code has no `program`, since its site is [served](Self::served_by) already.
+    fn running(
+        &self,
+        program: Option<PathBuf>,
+        entry: Option<&str>,
+    ) -> PyResult<ninf_runtime::Site> {
+        let site =
+            (program.into_iter()).fold(self.get()?, |site, it| site.with_default_program(it));
         Ok(entry.map_or_else(|| site.clone(), |entry| site.with_entry(entry)))
     }
 }
@@ -118,10 +125,42 @@ impl Site {
         Ok(Self(Held::new(site)))
     }
 
+    /// Whether it is this machine, whether it sees our files, and its `python` and `requirements`.
+    fn facts(&self) -> PyResult<(bool, bool, Option<OsString>, Vec<String>)> {
+        let facts = SiteFacts::of(&self.get()?);
+        Ok((
+            facts.is_local,
+            facts.shares_files,
+            facts.python,
+            facts.requirements,
+        ))
+    }
+
+    fn login_node(&self) -> PyResult<Option<Self>> {
+        Ok(SiteFacts::of(&self.get()?)
+            .login_node
+            .map(Held::new)
+            .map(Self))
+    }
+
+    /// A copy whose workers run a program with its arguments, and are brought files and programs.
+    fn served_by(
+        &self,
+        command: (PathBuf, Vec<OsString>),
+        brought: (Vec<PathBuf>, Vec<PathBuf>),
+        environment: Vec<(OsString, OsString)>,
+    ) -> PyResult<Self> {
+        let ((command, arguments), (files, programs)) = (command, brought);
+        let site = service::bring(&service::served_by(&self.get()?, command, arguments), files);
+        let site = (programs.into_iter()).fold(site, |site, it| service::bring_program(&site, it));
+        let site = (environment.into_iter()).fold(site, |site, it| site.with_env(it.0, it.1));
+        Ok(Self(Held::new(site)))
+    }
+
     fn handles(
         &self,
         py: Python<'_>,
-        program: PathBuf,
+        program: Option<PathBuf>,
         entry: Option<&str>,
         count: usize,
     ) -> PyResult<Vec<Workers>> {
@@ -137,7 +176,7 @@ impl Site {
     fn restore(
         &self,
         py: Python<'_>,
-        program: PathBuf,
+        program: Option<PathBuf>,
         saved: &Checkpoint,
     ) -> PyResult<Vec<Workers>> {
         let (site, saved) = (self.running(program, None)?, saved.0.clone());
@@ -149,7 +188,7 @@ impl Site {
     /// `others` are further sites, each with the most workers that it gets.
     fn pool(
         &self,
-        program: PathBuf,
+        program: Option<PathBuf>,
         entry: Option<&str>,
         options: &Bound<'_, PyAny>,
         others: Vec<(Py<Self>, Option<usize>)>,

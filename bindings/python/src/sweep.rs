@@ -77,25 +77,30 @@ struct Rows {
 }
 
 impl Rows {
+    fn pack(&self, row: Bound<'_, PyAny>) -> PyResult<(Packed, Loans)> {
+        let py = row.py();
+        if self.signature.get().is_pickled {
+            return crate::pickled::client::pack(row.extract()?, false);
+        }
+        let mut given = vec![None; self.signature.get().params().len()];
+        let fixed = (self.fixed.iter()).map(|(at, arg)| (*at, arg.bind(py).clone()));
+        let varying = self
+            .varying
+            .iter()
+            .copied()
+            .zip(row.cast_into::<PyTuple>()?);
+        for (at, arg) in fixed.chain(varying) {
+            given[at] = Some(arg);
+        }
+        pack(py, &self.signature, &given)
+    }
+
     fn pack_next(&mut self, py: Python<'_>) -> PyResult<Option<Row>> {
         let row = interpreter::call(self.next_row.bind(py), ())?;
         if row.is_none() {
             return Ok(None);
         }
-        let mut given = vec![None; self.signature.get().params().len()];
-        let fixed = self
-            .fixed
-            .iter()
-            .map(|(at, arg)| (*at, arg.bind(py).clone()));
-        for (at, arg) in fixed.chain(
-            self.varying
-                .iter()
-                .copied()
-                .zip(row.cast_into::<PyTuple>()?),
-        ) {
-            given[at] = Some(arg);
-        }
-        let (packed, entry) = match pack(py, &self.signature, &given) {
+        let (packed, entry) = match self.pack(row) {
             Ok((packed, mut loans)) => {
                 self.last.read = std::mem::take(&mut loans.read);
                 let is_needed =

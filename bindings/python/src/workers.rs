@@ -1,6 +1,7 @@
 //! The hold on one worker, or on a pool of them.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ninf_runtime::embed;
 use ninf_runtime::{Handle, Pool};
@@ -29,6 +30,8 @@ impl Backing {
 pub struct Workers {
     backing: Held<Backing>,
     noun: &'static str,
+    is_pool: bool,
+    has_state: AtomicBool,
 }
 
 /// The fields of `ninf.SiteSummary`.
@@ -36,13 +39,20 @@ type Summary = (String, usize, u64, u64, u64, u64, f64, Option<String>);
 
 impl Workers {
     pub fn new(backing: Backing) -> Self {
-        let noun = if let Backing::One(_) = backing {
-            "handle"
-        } else {
-            "pool"
-        };
-        let backing = Held::new(backing);
-        Self { backing, noun }
+        let is_pool = matches!(backing, Backing::Pool(_));
+        Self {
+            backing: Held::new(backing),
+            noun: if is_pool { "pool" } else { "handle" },
+            is_pool,
+            has_state: false.into(),
+        }
+    }
+
+    /// Notes a call of a routine that has state. A pool's tasks leave none.
+    pub fn note_call(&self, is_on_every_worker: bool) {
+        if is_on_every_worker || !self.is_pool {
+            self.has_state.store(true, Relaxed);
+        }
     }
 
     pub fn handle(&self) -> PyResult<Handle> {
@@ -64,6 +74,17 @@ impl Workers {
 
 #[pymethods]
 impl Workers {
+    #[getter]
+    fn is_pool(&self) -> bool {
+        self.is_pool
+    }
+
+    /// Whether a call may have left something that later calls see.
+    #[getter]
+    fn has_state(&self) -> bool {
+        self.has_state.load(Relaxed)
+    }
+
     fn wait_ready(&self, py: Python<'_>) -> PyResult<()> {
         let handle = self.handle()?;
         interpreter::wait(py, move || handle.wait_ready())?.map_err(errors::raise)

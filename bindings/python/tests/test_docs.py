@@ -24,7 +24,7 @@ def run(folder, *args):
     ).stdout
 
 
-@pytest.mark.parametrize("page", ["docs/python.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/python-functions.md"])
 def test_a_pages_code_runs(page, tmp_path):
     code = blocks(ROOT / page)
     assert code

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use crate::{Backend, ENV_SCRATCH, ENV_SECRET, ENV_WORKER_INDEX, JobRequest, options};
+use crate::{
+    Backend, ENV_MPI_COMMAND, ENV_SCRATCH, ENV_SECRET, ENV_WORKER_INDEX, JobRequest, options,
+};
 
 /// What to do about a launcher that is not there.
 pub const ADVICE: &str =
@@ -71,11 +73,26 @@ impl Launcher {
         let mut defaults: Vec<_> = DEFAULTS.map(|(name, value)| (name, value.into())).into();
         // Open MPI alone must be told what to pass to other nodes. It takes one of two ways, not
         // both. Either has only names, so that no secret is in a command line.
-        let names = variables(request);
+        let starts_ranks = options::STARTS_RANKS.last(&request.options)? == Some(true);
+        let mut names = variables(request);
+        // The worker will have removed Ninf's own, and Open MPI complains of those that are not set.
+        names.retain(|name| !(starts_ranks && name.as_bytes().starts_with(b"NINF_")));
         if words.iter().any(|word| word == "-x") {
             words.extend(names.iter().flat_map(|name| ["-x".into(), name.into()]));
-        } else {
+        } else if !names.is_empty() {
             defaults.push((EXPORTED, names.join(OsStr::new(";"))));
+        }
+        if starts_ranks {
+            let line = shlex::bytes::try_join(words.iter().map(|it| it.as_bytes()));
+            let mut variable = OsString::from(format!("{ENV_MPI_COMMAND}="));
+            variable.push(OsStr::from_bytes(&line.map_err(|it| it.to_string())?));
+            // This is not `env`, which would take a program whose path has `=` in it for a variable.
+            let once = ["/bin/sh", "-c", r#"export "$0" && exec "$@""#];
+            words = once
+                .map(OsString::from)
+                .into_iter()
+                .chain([variable])
+                .collect();
         }
         Ok(Some(Self { words, defaults }))
     }

@@ -66,9 +66,9 @@ impl<'a> Binder<'a> {
         })
     }
 
-    /// Whether a parameter has this column.
-    pub fn takes(&self, column: usize) -> bool {
-        self.columns.iter().any(|&(_, at)| at == column)
+    /// The columns that parameters have.
+    pub fn columns(&self) -> Vec<usize> {
+        self.columns.iter().map(|it| it.1).collect()
     }
 
     pub fn bind(&mut self, row: &Row) -> Result<Bound<'a>, String> {

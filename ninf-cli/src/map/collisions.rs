@@ -20,6 +20,7 @@ enum Identity {
 pub enum User {
     Table,
     Executable,
+    Input,
     Output,
     Journal,
     Row(u64),
@@ -86,6 +87,7 @@ impl Files {
         let describe = |user| match user {
             User::Table => "the table".to_owned(),
             User::Executable => "the executable".to_owned(),
+            User::Input => "an input".to_owned(),
             User::Output => "the output".to_owned(),
             User::Journal => "the journal".to_owned(),
             User::Row(number) => format!("{} {number}", self.row_word),

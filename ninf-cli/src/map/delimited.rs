@@ -3,9 +3,6 @@
 use std::cmp::Reverse;
 use std::io::BufReader;
 
-use ninf_runtime::dynamic::takes_value;
-use ninf_runtime::model::Method;
-
 use super::records::{BLANKS, Splitter, read_line};
 use super::table::{Row, Rows, check_text};
 use super::text::Text;
@@ -76,11 +73,10 @@ impl Candidate {
 
     /// The best has the most parameters' names. After that a line beats a comment, and a separator
     /// beats blanks, since a title's words are between blanks too.
-    fn score(&self, method: &Method) -> impl Ord + use<> {
+    fn score(&self, wanted: &[&str]) -> impl Ord + use<> {
         let names = || self.names.iter().map(|name| name.trim_ascii());
-        let params = method.params.iter().filter(|param| takes_value(param));
-        let known =
-            params.filter(|it| names().any(|name| name.eq_ignore_ascii_case(it.name.as_bytes())));
+        let is_known = |it: &&&str| names().any(|name| name.eq_ignore_ascii_case(it.as_bytes()));
+        let known = wanted.iter().filter(is_known);
         let is_comment = self.comment_mark.is_some();
         (
             known.count(),
@@ -99,7 +95,7 @@ impl Candidate {
 pub fn header(
     text: &Text,
     start: &[u8],
-    method: &Method,
+    wanted: &[&str],
 ) -> Result<(Vec<Vec<u8>>, Dialect), String> {
     let lines = start.split_inclusive(|&byte| byte == b'\n');
     let first = lines.clone().next().unwrap_or_default();
@@ -142,7 +138,7 @@ pub fn header(
         offset += line.len();
     }
     let has_text_at = candidates.first().map(|first| first.start);
-    let best = (candidates.into_iter()).min_by_key(|one| Reverse(one.score(method)));
+    let best = (candidates.into_iter()).min_by_key(|one| Reverse(one.score(wanted)));
     let best = best.ok_or("it has no header row")?;
     let header_row = 1 + count_rows(&start[top..best.start], best.splitter);
     check_text(text, &start[..best.end]).map_err(|why| format!("its top {why}"))?;

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
+use super::table::has_extension;
 use crate::call::results::beside;
 
 pub struct Destination {
@@ -19,6 +20,10 @@ impl Destination {
     pub fn new(path: &Path) -> io::Result<Self> {
         if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(io::Error::other("it names a folder"));
+        }
+        if has_extension(path, &["xlsx", "xls", "ods"]) {
+            let why = "workbooks are not written; name a .csv file, which a spreadsheet opens";
+            return Err(io::Error::other(why));
         }
         let earlier = path.metadata().ok();
         if earlier.as_ref().is_some_and(|found| !found.is_file()) {

@@ -1,6 +1,7 @@
 //! Writes the results beside their rows, as CSV or JSON Lines.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -19,6 +20,8 @@ pub struct Output<'a> {
     table: &'a Table,
     /// The input's columns, the results' and the error's.
     names: Vec<Vec<u8>>,
+    /// How many of the results come before the error.
+    before_error: usize,
     sink: Sink<'a>,
 }
 
@@ -29,6 +32,11 @@ enum Sink<'a> {
 
 fn is_shown(param: &Param) -> bool {
     param.mode.is_returned() && param.ty != Type::File
+}
+
+pub fn result_names(method: &Method) -> Vec<&str> {
+    let shown = method.params.iter().filter(|param| is_shown(param));
+    shown.map(|param| &*param.name).collect()
 }
 
 /// A call's results as JSON, one for each column of results.
@@ -68,25 +76,21 @@ pub fn separator(path: &Path, table: &Table) -> Option<u8> {
 }
 
 impl<'a> Output<'a> {
-    /// Writes to `file` in the format that `path` suggests, or else in the input's.
+    /// Writes to `file` in the format that `path` suggests, or else in the input's. The results
+    /// have the names that come `before` the error and `after` it.
     pub fn new(
         mut file: &'a File,
         path: &Path,
         table: &'a Table,
-        method: &Method,
+        [before, after]: [&[&str]; 2],
         mark: Mark,
     ) -> io::Result<Self> {
         let mut names = table.columns.clone();
-        let results = method.params.iter().filter(|param| is_shown(param));
-        for name in results.map(|param| &*param.name).chain(["error"]) {
+        let inputs: HashSet<_> = names.iter().map(|it| it.to_ascii_lowercase()).collect();
+        let mut results = HashSet::new();
+        for name in before.iter().chain(&["error"]).chain(after) {
             let mut name = name.as_bytes().to_vec();
-            let is_input = |name: &[u8]| {
-                table
-                    .columns
-                    .iter()
-                    .any(|one| one.eq_ignore_ascii_case(name))
-            };
-            while is_input(&name) || names.contains(&name) {
+            while inputs.contains(&name.to_ascii_lowercase()) || !results.insert(name.clone()) {
                 name.extend(b"_out");
             }
             names.push(name);
@@ -107,15 +111,28 @@ impl<'a> Output<'a> {
                 Sink::Delimited(writer.into(), mark)
             }
         };
-        Ok(Self { table, names, sink })
+        Ok(Self {
+            table,
+            names,
+            before_error: before.len(),
+            sink,
+        })
     }
 
-    pub fn write(&mut self, row: &Row, outcome: &Result<Vec<String>, String>) -> io::Result<()> {
+    /// Each of the `results` is JSON. Those that are missing at the end are empty.
+    pub fn write(&mut self, row: &Row, results: &[String], error: Option<&str>) -> io::Result<()> {
         let is_json = self.table.dialect.is_none();
-        let results = outcome.as_deref().unwrap_or_default();
-        let count = self.names.len() - row.cells.len() - 1;
-        let results = (0..count).map(|at| results.get(at).map_or("null", String::as_str));
-        let error = outcome.as_ref().err().map(String::as_str);
+        let error = match self.sink {
+            Sink::Lines(_) => Json::from(error),
+            Sink::Delimited(..) => {
+                let lines = error.unwrap_or_default().lines().map(str::trim);
+                Vec::from_iter(lines).join(" ").into()
+            }
+        };
+        let (error, before) = (error.to_string(), self.before_error);
+        let result = |at: usize| results.get(at).map_or("null", String::as_str);
+        let after = before..self.names.len() - row.cells.len() - 1;
+        let results = ((0..before).map(result).chain([&*error])).chain(after.map(result));
         match &mut self.sink {
             Sink::Delimited(writer, mark) => {
                 for cell in &row.cells {
@@ -133,7 +150,6 @@ impl<'a> Output<'a> {
                         false => put(&as_cell(result))?,
                     }
                 }
-                put(&Vec::from_iter(error.unwrap_or_default().lines().map(str::trim)).join(" "))?;
                 Ok(writer.write_record(None::<&str>)?)
             }
             Sink::Lines(out) => {
@@ -141,7 +157,7 @@ impl<'a> Output<'a> {
                 // The first pass has checked that all of it is text.
                 let cells = row.cells.iter().map(|cell| String::from_utf8_lossy(cell));
                 let cells = cells.map(|cell| if is_json { cell } else { quoted(Some(&cell)) });
-                let values = cells.chain(results.map(Cow::from)).chain([quoted(error)]);
+                let values = cells.chain(results.map(Cow::from));
                 let fields = self
                     .names
                     .iter()

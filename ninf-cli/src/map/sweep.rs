@@ -1,30 +1,20 @@
 //! Runs the checked rows on a pool.
 
-use std::io::{IsTerminal, Write};
 use std::sync::mpsc::channel;
 
 use ninf_runtime::model::{Backend, Entry};
-use ninf_runtime::{
-    Client, Error, ErrorKind, JournalOptions, OldResults, Pool, PoolOptions, Routine, Site, Value,
-};
+use ninf_runtime::{Client, Error, ErrorKind, Pool, Routine, Site, Value};
 
 use super::binding::Binder;
 use super::output::{self, Output};
 use super::table::{Rows, Table};
-use super::{Args, LISTED, Old};
+use super::{Args, LISTED, Tally};
 use crate::call::results::{show_callback, unwritable};
 
 pub struct Sweep<'a> {
     args: &'a Args,
     routine: &'a Routine,
     sites: Vec<Site>,
-}
-
-/// The rows that have no results.
-#[derive(Default)]
-pub struct Tally {
-    pub failed: usize,
-    pub unfinished: usize,
 }
 
 impl<'a> Sweep<'a> {
@@ -35,31 +25,18 @@ impl<'a> Sweep<'a> {
         entry: &Entry,
         routine: &'a Routine,
     ) -> Result<Self, String> {
-        let mut sites = Vec::from_iter(args.on.iter().map(|name| client.site(name)));
-        if sites.is_empty() {
-            sites.push(client.default_site());
-        }
-        let prepare = |site: Result<Site, Error>| {
-            let mut site = (site.map_err(|error| error.to_string())?)
-                .with_default_program(&args.program)
-                .with_output(|output| drop(std::io::stderr().write_all(output.bytes)));
-            if std::io::stderr().is_terminal() {
-                site = site.with_status(|status| eprintln!("{status}"));
-            }
+        let prepare = |site: Site| {
+            let mut site = site.with_default_program(&args.program);
             if entry.backend != Backend::Normal {
                 site = site.with_entry(&entry.path());
             }
-            Ok(args
-                .ranks
-                .map_or(site.clone(), |ranks| site.with_ranks(ranks)))
+            (args.options.ranks).map_or(site.clone(), |ranks| site.with_ranks(ranks))
         };
+        let sites = args.options.sites(client).map_err(|it| it.to_string())?;
         Ok(Self {
             args,
             routine,
-            sites: sites
-                .into_iter()
-                .map(prepare)
-                .collect::<Result<_, String>>()?,
+            sites: sites.into_iter().map(prepare).collect(),
         })
     }
 
@@ -74,22 +51,8 @@ impl<'a> Sweep<'a> {
         if count == 0 {
             return Ok(Tally::default());
         }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = self.args.workers.map_or_else(cores, |most| most as usize);
-        // With no least size, rows from the journal start no worker and idle ones are given back.
-        let options = PoolOptions::new(workers.min(count))
-            .least(0)
-            .retries(self.args.retries);
-        let options = self.sites[1..]
-            .iter()
-            .fold(options, |options, site| options.also(site));
-        let pool = self.sites[0].pool_with(options);
-        let pool = pool.map_err(|error| error.to_string())?;
-        let tally = self.farm(&pool, table, count, binder, output);
-        summarise(&pool);
-        if let Err(error) = pool.close() {
-            eprintln!("warning: {error}");
-        }
+        let farm = |pool: &Pool| self.farm(pool, table, count, binder, output);
+        let tally = self.args.options.on_pool((&self.sites, count), farm);
         tally.map_err(|why| format!("{why}\n{} was not written", self.args.out.display()))
     }
 
@@ -116,14 +79,13 @@ impl<'a> Sweep<'a> {
                 Ok(())
             };
             let call = self.routine.remote_with(pool, bound.args, show);
-            Ok(if self.args.retries > 0 {
-                call.repeatable()
-            } else {
-                call
-            })
+            Ok(self.args.options.apply(call))
         };
         let mut results = pool.try_map(0..count, call).progress();
-        if let Some(options) = journal_options(self.args) {
+        if let Some(mut options) = self.args.options.journal_options() {
+            if self.args.skip_callbacks {
+                options = options.skip_callbacks();
+            }
             results = results
                 .journal_with(options)
                 .map_err(|error| error.to_string())?;
@@ -135,7 +97,7 @@ impl<'a> Sweep<'a> {
                 return Err(result.err().map(|it| it.to_string()).unwrap_or_default());
             }
             let scalars = waiting.try_recv().unwrap_or_default();
-            let is_unfinished = self.args.partial
+            let is_unfinished = self.args.options.partial
                 && result
                     .as_ref()
                     .is_err_and(|it| it.kind() == ErrorKind::Cancelled);
@@ -145,7 +107,8 @@ impl<'a> Sweep<'a> {
                     output::results(method, values, &scalars).map_err(|error| error.to_string())
                 });
             let row = next(&mut behind)?;
-            let put = output.write(&row, &outcome);
+            let error = outcome.as_ref().err().map(String::as_str);
+            let put = output.write(&row, outcome.as_deref().unwrap_or_default(), error);
             put.map_err(|error| unwritable(&self.args.out, error))?;
             written += 1;
             if is_unfinished {
@@ -162,45 +125,6 @@ impl<'a> Sweep<'a> {
         match written == count {
             true => Ok(tally),
             false => Err(format!("the sweep stopped after {written} of {count} rows")),
-        }
-    }
-}
-
-fn journal_options(args: &Args) -> Option<JournalOptions> {
-    let mut options = JournalOptions::new(args.journal.as_ref()?);
-    options = match args.old_results {
-        Some(Old::Keep) => options.old_results(OldResults::Keep),
-        Some(Old::Rerun) => options.old_results(OldResults::Rerun),
-        None => options,
-    };
-    if args.skip_callbacks {
-        options = options.skip_callbacks();
-    }
-    Some(if args.partial {
-        options.partial()
-    } else {
-        options
-    })
-}
-
-fn summarise(pool: &Pool) {
-    let sites = pool.sites();
-    if sites
-        .iter()
-        .all(|site| site.started == 0 && site.last_error.is_none())
-    {
-        return;
-    }
-    let width = sites.iter().map(|site| site.name.len()).fold(4, usize::max);
-    eprintln!("{:width$}  workers  lost      calls       busy", "site");
-    for site in &sites {
-        let (name, busy) = (&site.name, site.busy.as_secs_f64());
-        let (started, lost, calls) = (site.started, site.lost, site.calls);
-        eprintln!("{name:width$}  {started:7}  {lost:4}  {calls:9}  {busy:7.1} s");
-    }
-    for site in &sites {
-        if let Some(error) = &site.last_error {
-            eprintln!("last error on {}: {error}", site.name);
         }
     }
 }

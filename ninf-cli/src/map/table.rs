@@ -4,7 +4,6 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use ninf_runtime::model::Method;
 
 use super::text::{MALFORMED, Text};
 use super::{delimited, lines};
@@ -33,7 +32,8 @@ pub struct Row {
 pub type Rows<'t> = Box<dyn Iterator<Item = Result<Row, String>> + Send + 't>;
 
 impl Table {
-    pub fn new(text: Text, path: &Path, method: &Method) -> Result<Self, String> {
+    /// The header is the line that has the most of the `wanted` names.
+    pub fn new(text: Text, path: &Path, wanted: &[&str]) -> Result<Self, String> {
         let mut start = Vec::new();
         let read = text.from(0).take(START).read_to_end(&mut start);
         read.map_err(|error| error.to_string())?;
@@ -42,7 +42,7 @@ impl Table {
             Some(b'{') => (lines::keys(&text)?, None),
             _ if has_extension(path, &lines::EXTENSIONS) => (lines::keys(&text)?, None),
             _ => {
-                let (columns, dialect) = delimited::header(&text, &start, method)?;
+                let (columns, dialect) = delimited::header(&text, &start, wanted)?;
                 if dialect.has_title {
                     let (path, row) = (path.display(), dialect.header_row);
                     eprintln!(

@@ -42,6 +42,15 @@ impl Text {
         Ok(Self { file, encoding })
     }
 
+    /// A table whose one column counts from 0.
+    pub fn counting(column: &str, count: u32, folder: &Path) -> io::Result<Self> {
+        let mut out = io::BufWriter::new(tempfile::tempfile_in(folder)?);
+        writeln!(out, "{column}")?;
+        (0..count).try_for_each(|number| writeln!(out, "{number}"))?;
+        let (file, encoding) = (out.into_inner()?, None);
+        Ok(Self { file, encoding })
+    }
+
     pub fn from(&self, offset: u64) -> Cursor<'_> {
         Cursor(&self.file, offset)
     }

@@ -1,8 +1,10 @@
 //! Entries, methods and parameters.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Expr;
+use crate::{Expr, Template};
 
 /// Everything that one server executable serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -127,6 +129,27 @@ pub struct Method {
     pub calc_order: Option<Expr>,
     /// In declaration order.
     pub params: Vec<Param>,
+    /// The program that is its body, if it says `Runs`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Option<Box<Command>>,
+}
+
+/// A command line that is a method's body. Its templates take the method's parameters by position.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Command {
+    /// A name to look up on the site, or else a path.
+    pub program: PathBuf,
+    /// Whether `program` is a file of the machine that built the executable, to be brought along.
+    pub is_brought: bool,
+    /// The words after the program.
+    pub arguments: Vec<Template>,
+    /// The `filename` parameter that is the program's standard input.
+    pub stdin: Option<usize>,
+    /// The one that is its standard output.
+    pub stdout: Option<usize>,
+    /// The files and folders to bring along, each with its path in a run's directory.
+    pub files: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Method {
@@ -142,6 +165,7 @@ impl Method {
             shrink: false,
             calc_order: None,
             params,
+            command: None,
         }
     }
 }
@@ -269,6 +293,8 @@ pub enum Type {
     File,
     /// A Rust value that travels through serde.
     Serde,
+    /// Bytes, or a data handle to anything. No IDL has it: it is for routines without types.
+    Any,
     /// A function in the client. Its sizes name the parameters of the *outer* method.
     Callback(Vec<Param>),
     /// A number.

@@ -11,18 +11,20 @@ mod letter;
 mod order;
 mod signature;
 mod sizes;
+mod template;
 mod xml;
 
 pub use description::{DESCRIPTION_VERSION, DescriptionError};
 pub use expr::{BinaryOp, EvalError, Expr};
 pub use interface::{
-    Backend, Dim, Distribution, Entry, EntryKind, Interface, Isolation, Method, Mode, Number,
-    Order, Param, Range, Role, Shape, Type,
+    Backend, Command, Dim, Distribution, Entry, EntryKind, Interface, Isolation, Method, Mode,
+    Number, Order, Param, Range, Role, Shape, Type,
 };
 pub use layout::{Layout, LayoutError, Span};
 pub use letter::{LetterError, letter};
 pub use order::OrderError;
 pub use sizes::SizeError;
+pub use template::{Template, TemplateError};
 pub use xml::escape_xml;
 
 /// The most parameters of one method or callback.

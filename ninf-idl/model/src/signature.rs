@@ -167,6 +167,7 @@ impl fmt::Display for Type {
             Self::String => f.write_str("string"),
             Self::File => f.write_str("filename"),
             Self::Serde => f.write_str("serde"),
+            Self::Any => f.write_str("any"),
             Self::Callback(_) => f.write_str("callback"),
         }
     }

@@ -15,7 +15,7 @@ pub(super) struct Options {
     pub language: Option<Spanned<Language>>,
     /// Whether a `DefState` may declare names.
     pub has_state: bool,
-    required: Vec<Text>,
+    pub required: Vec<Text>,
     declines_isolation: bool,
 }
 
@@ -88,6 +88,11 @@ impl Checker<'_> {
                 "this option belongs to the class, not to a method",
             );
             let (mut method, code) = self.method(written, &options);
+            if let Body::Runs(line) = code.body {
+                self.diagnostics
+                    .error(line, "a program keeps no state, so it cannot be a method")
+                    .help("make it a `Define`");
+            }
             // In C each callback is a function at file scope, which the whole class shares.
             for param in written.params.iter().filter(|_| !code.is_rust()) {
                 if let ast::Param::Callback(_, name, _) = param {
@@ -168,7 +173,11 @@ impl Checker<'_> {
         let calls_cpp = |method: &MethodCode| matches!(&method.body, Body::Call(call) if call.language == Language::Cpp);
         let code = EntryCode {
             span: name.span,
-            required: options.required,
+            // A program's files are in its command, and are not compiled.
+            required: match code.iter().any(|it| matches!(it.body, Body::Runs(_))) {
+                true => Vec::new(),
+                false => options.required,
+            },
             declines_isolation: options.declines_isolation,
             is_cpp: options
                 .language
@@ -205,6 +214,21 @@ impl Checker<'_> {
         let body = match &written.body {
             ast::Body::Block(block) => Body::Block(*block),
             ast::Body::Calls(call) => self.call(call, (&method.params, &code), is_whole, options),
+            ast::Body::Runs(line) => {
+                let command = is_whole.then(|| self.runs(line, &method.params, options));
+                method.command = command.flatten();
+                let command = method.command.as_deref();
+                if let Some(param) = command.and_then(|it| super::runs::unused(it, &method.params))
+                {
+                    self.diagnostics
+                        .error(
+                            line.span,
+                            format!("the program would not get `{}`", param.name),
+                        )
+                        .help(format!("put `{{{}}}` in the line", param.name));
+                }
+                Body::Runs(line.span)
+            }
         };
         let is_fortran = matches!(&body, Body::Call(call) if call.language == Language::Fortran);
         for (at, param) in method.params.iter().enumerate() {
@@ -230,7 +254,7 @@ impl Checker<'_> {
                 })
                 .unwrap_or(true),
         };
-        if !code.is_rust() {
+        if code.has_c() {
             self.c_names(&written.params);
         }
         (method, code)

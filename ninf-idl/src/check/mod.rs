@@ -4,10 +4,12 @@ mod arrays;
 mod calls;
 mod entry;
 mod params;
+mod runs;
 mod sizes;
 mod words;
 
 use std::collections::HashMap;
+use std::path::Path;
 
 pub(crate) use self::calls::keep_result;
 pub(crate) use self::params::C_KEYWORDS;
@@ -21,12 +23,13 @@ use crate::program::Program;
 /// The program is complete only if no error has been reported.
 pub(crate) fn check(
     statements: &[Spanned<Statement>],
-    text: &[u8],
+    (text, home): (&[u8], &Path),
     dialect: Dialect,
     diagnostics: &mut Diagnostics,
 ) -> Program {
     let mut checker = Checker {
         text,
+        home,
         diagnostics,
         program: Program {
             dialect,
@@ -50,6 +53,8 @@ pub(crate) fn check(
 
 struct Checker<'a> {
     text: &'a [u8],
+    /// The IDL file's folder, as an absolute path.
+    home: &'a Path,
     diagnostics: &'a mut Diagnostics,
     program: Program,
     fortran_format: Option<&'a Text>,
@@ -68,7 +73,7 @@ impl Ending {
     fn of(body: &Body) -> Self {
         match body {
             Body::Block(_) => Self::Brace,
-            Body::Calls(_) => Self::NeedsSemicolon,
+            Body::Calls(_) | Body::Runs(_) => Self::NeedsSemicolon,
         }
     }
 }

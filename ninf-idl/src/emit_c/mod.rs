@@ -61,7 +61,7 @@ pub(crate) fn units<'a>(
             .zip(&entry_code.methods)
             .zip(&mut numbers);
         let routines: Vec<_> = methods
-            .filter(|((_, code), _)| !code.is_rust())
+            .filter(|((_, code), _)| code.has_c())
             .map(|((method, code), number)| Routine {
                 symbol: method_symbol(symbol, number),
                 unit,
@@ -141,7 +141,7 @@ pub(crate) fn table(
     out.line("#include \"ninf_abi.h\"\n");
     let methods = program.methods().enumerate();
     let slots: Vec<_> = methods
-        .map(|(at, (_, code))| (!code.is_rust()).then(|| method_symbol(symbol, at)))
+        .map(|(at, (_, code))| code.has_c().then(|| method_symbol(symbol, at)))
         .collect();
     for method in slots.iter().flatten() {
         out.line(format!(

@@ -55,6 +55,7 @@ pub(crate) enum Opt {
 pub(crate) enum Body {
     Block(Span),
     Calls(Call),
+    Runs(Text),
 }
 
 pub(crate) struct Call {

@@ -332,6 +332,7 @@ impl Lexer<'_> {
             match name.as_str() {
                 "Check" => last.value = Token::Keyword(Keyword::Check),
                 "Isolate" => last.value = Token::Keyword(Keyword::Isolate),
+                "Runs" => last.value = Token::Keyword(Keyword::Runs),
                 _ => {}
             }
         }

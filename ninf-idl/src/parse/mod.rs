@@ -193,6 +193,7 @@ fn rest_of_entry(text: &[u8], at: usize) -> Option<usize> {
     let starts = [
         "{",
         "Calls",
+        "Runs",
         "Required",
         "Backend",
         "Shrink",

@@ -46,9 +46,10 @@ pub(crate) enum Keyword {
     Shrink,
     Language,
     CalcOrder,
-    /// These two are keywords only where an option can stand, since Ninf-G does not reserve them.
+    /// These three are keywords only before a string, since Ninf-G does not reserve them.
     Check,
     Isolate,
+    Runs,
     /// Reserved, but valid nowhere.
     Callback,
 }

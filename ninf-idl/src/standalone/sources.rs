@@ -94,6 +94,12 @@ fn of_origin(
         pending.extend(["a", "so"].map(|kind| folder.join(format!("lib{name}.{kind}"))));
     }
     pending.push(file.clone());
+    let mut brought = Vec::from_iter(program.brought().map(|it| it.0.to_owned()));
+    while let Some(path) = brought.pop() {
+        let within = path.read_dir().into_iter().flatten().flatten();
+        brought.extend(within.map(|it| it.path()));
+        pending.push(path);
+    }
 
     let includes = Vec::from_iter(options.includes.iter().map(|it| plain(it)));
     let is_sent = |folder: &&PathBuf| {

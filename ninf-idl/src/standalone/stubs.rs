@@ -47,6 +47,10 @@ pub fn stubs(
         includes.push(format!("-iquote{}", home.display()));
     }
     let (report, files) = after_checks(&options, file, &cc, |mut program, analysis| {
+        if let Some((_, code)) = program.methods().find(|it| it.0.command.is_some()) {
+            let failure = Failure::new(code.span, "Ninf-G's makefiles cannot build `Runs`");
+            return Err(failure.help("use `ninf build`"));
+        }
         let probe = Probe::new(&program, &cc, &includes)?;
         let entries = std::mem::take(&mut program.interface.entries);
         let codes = std::mem::take(&mut program.code);

@@ -170,6 +170,9 @@ pub(crate) fn compile(
     for text in &program.compile_options {
         compile_options.extend(job.words(text)?.into_iter().map(OsString::from));
     }
+    if let Some(missing) = required::missing_brought(program).next() {
+        return Err(missing);
+    }
     job.find_mpi(program)?;
     let archives = job.libraries(program)?;
     job.find_blacs(program)?;
@@ -207,7 +210,7 @@ pub(crate) fn compile(
     let table = out.join("module.c");
     let effects = effects::of_entries(&job.objects.all, &units, &linked)?;
     let mut text = emit_c::table(program, source, (symbol, &table), &effects);
-    text.extend(origin::record(source.path(0), options).bytes());
+    text.extend(origin::record(source.path(0), options, program).bytes());
     write_if_changed(&table, &text)?;
     job.result.object = job.link_module((symbol, &table), &units, linked, &archives)?;
     job.note_libraries();

@@ -2,7 +2,8 @@
 //!
 //! It is in a section that is never loaded, so the program's code is the same in any folder. Each of
 //! its fields is a letter, a value and a NUL: `F` is a file, `I`, `D` and `O` are that file's options,
-//! and `V` is a variable with compilers' flags.
+//! and `V` is a variable with compilers' flags. `P` and `R` are the programs and the `Required` files of
+//! `Runs` entries, which the runtime brings to a site.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -14,6 +15,7 @@ use object::read::elf::ElfFile;
 use object::{LittleEndian, Object, ObjectSection, ReadCache};
 
 use super::absolute;
+use crate::program::Program;
 use crate::{Build, Dialect};
 
 const SECTION: &str = ".ninf.origin";
@@ -39,7 +41,7 @@ impl Origin {
 }
 
 /// The C that makes one file's record.
-pub(super) fn record(file: &Path, options: &Build) -> String {
+pub(super) fn record(file: &Path, options: &Build, program: &Program) -> String {
     let path = |letter, path: &Path| [&[letter], absolute(path).as_os_str().as_bytes()].concat();
     let mut fields = vec![path(b'F', file)];
     fields.extend(options.includes.iter().map(|folder| path(b'I', folder)));
@@ -52,6 +54,8 @@ pub(super) fn record(file: &Path, options: &Build) -> String {
     fields.extend((options.dialect == Dialect::OmniRpc).then(|| b"O".into()));
     let flags = FLAGS.map(|name| Some(format!("V{name}={}", std::env::var(name).ok()?).into()));
     fields.extend(flags.into_iter().flatten());
+    let letter = |is_program| if is_program { b'P' } else { b'R' };
+    fields.extend(program.brought().map(|it| path(letter(it.2), it.0)));
     let bytes = fields.iter().flat_map(|field| field.iter().chain(&[0]));
     let bytes = String::from_iter(bytes.map(|byte| format!("\n    \".byte {byte}\\n\"")));
     format!(

@@ -73,7 +73,19 @@ pub(crate) fn missing_files(program: &Program, home: &Path) -> Vec<Failure> {
         })
         .filter(|name| !candidates(&home.join(&name.value)).any(|file| file.is_file()))
         .map(|name| missing(home, &name.value, name.span))
+        .chain(missing_brought(program))
         .collect()
+}
+
+/// The programs and files of `Runs` entries that are not there.
+pub(super) fn missing_brought(program: &Program) -> impl Iterator<Item = Failure> {
+    let missing = program.brought().filter(|it| !it.0.exists());
+    missing.map(|(path, span, _)| {
+        Failure::new(span, format!("there is no {}", path.display())).help(
+            "paths start at the IDL file's folder; a program of the site's needs its bare name, \
+             or a path that starts with `/`",
+        )
+    })
 }
 
 impl Compilation<'_> {

@@ -114,10 +114,8 @@ impl<'i, 'o, R> Call<'i, 'o, R> {
         extract: fn(&mut [Value]) -> Result<R>,
     ) -> Self {
         let raise = |bytes: &[u8]| {
-            Error::new(
-                ErrorKind::Routine,
-                format!("the routine failed: {}", split_raised(bytes).0),
-            )
+            let (text, encoded) = split_raised(bytes);
+            Error::of_routine(encoded, &text)
         };
         let handle = target.handle();
         let options = Options {

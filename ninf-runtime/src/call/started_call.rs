@@ -211,7 +211,14 @@ impl<'o> StartedCall<'o> {
     }
 
     pub fn recall(&self) {
-        either!(&self.call, it => it.recall())
+        either!(&self.call, it => _ = it.recall())
+    }
+
+    pub fn pooled(&self) -> Option<&PoolCall<'o>> {
+        match &self.call {
+            Direct(_) => None,
+            Pooled(pool_call) => Some(pool_call),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use ninf_invoke::JobRequest;
 use ninf_invoke::options::{BUILD, STAGE};
 use rustix::fs::MemfdFlags;
 
-use super::site::Program;
+use super::site::{Choices, Program};
 use crate::config::Settings;
 use crate::error::Cause;
 use crate::{Error, ErrorKind, Result, os};
@@ -36,7 +36,7 @@ pub(super) struct Build {
     is_rebuilt: bool,
     /// The site's `builds`.
     others: Vec<Arc<Original>>,
-    /// The files of the site's `stage`, which may be too big to hold in memory.
+    /// The files of the site's `stage` and those that are brought, which may be too big to hold in memory.
     extras: Vec<Arc<Original>>,
 }
 
@@ -124,7 +124,8 @@ pub(crate) fn is_change(error: &Error) -> bool {
 
 impl Build {
     /// Notes what the files are now. It shares those that `known` has noted already.
-    pub fn note(site: &Settings, program: Program<'_>, known: Option<&Self>) -> Self {
+    pub fn note(site: &Settings, choices: &Choices, known: Option<&Self>) -> Self {
+        let program = choices.program(site);
         let note = |path: &Path| {
             let path = std::path::absolute(path).ok()?;
             let known = known.and_then(|it| it.program.as_ref());
@@ -133,7 +134,8 @@ impl Build {
         };
         // The invoke server explains a value that is malformed.
         let builds = BUILD.all(&site.options).unwrap_or_default();
-        let staged = STAGE.all(&site.options).unwrap_or_default();
+        let mut staged = STAGE.all(&site.options).unwrap_or_default();
+        staged.extend(choices.all_brought(site).into_iter().map(|it| it.path));
         let staged = staged
             .iter()
             .flat_map(|it| ninf_invoke::files_below(it))

@@ -22,6 +22,7 @@ use crate::error::Origin;
 use crate::trace::{self, Track};
 use crate::wire::MAX_MESSAGE;
 use crate::worker::CONTACT_VARIABLE;
+use crate::worker::brought::Brought;
 use crate::{Error, ErrorKind, Resources, Result, lock, os};
 
 /// The most workers in one request.
@@ -142,7 +143,7 @@ impl Launcher {
             let state = &mut *connection.lock();
             (state.status.trace, state.machine.trace) = (Some(track.clone()), Some(track.clone()));
         }
-        let is_test = !request.arguments.is_empty();
+        let is_test = !request.arguments.is_empty() && choices.arguments.is_empty();
         let launch_options = LaunchOptions {
             entry: choices.entry.clone(),
             encrypt: site.encrypt,
@@ -282,7 +283,10 @@ impl Launcher {
         }
         request.staging = !site.is_local;
         match choices.program(site) {
-            Program::Named(path) => request.executable = absolute(path)?,
+            Program::Named(path) => {
+                (request.executable, request.arguments) =
+                    (absolute(path)?, choices.arguments.clone())
+            }
             Program::Installed(path) => {
                 (request.executable, request.staging) = (path.into(), false)
             }
@@ -323,8 +327,10 @@ impl Launcher {
             ]);
         }
         request.environment.extend_from_slice(&choices.environment);
+        bring(&mut request, site, choices)?;
+        (request.options).extend((choices.starts_ranks).then(|| options::STARTS_RANKS.line(true)));
         let mut contact = rendezvous.contact(job, site)?;
-        contact.ranks = choices.ranks;
+        contact.ranks = choices.ranks.filter(|_| !choices.starts_ranks);
         contact.asks_build = choices.build.as_ref().is_some_and(|it| it.is_unseen());
         request
             .environment
@@ -389,6 +395,28 @@ impl Drop for Launcher {
         drop(server);
         super::events::deliver();
     }
+}
+
+/// Asks for the files that the workers' routines need, unless the site sees ours.
+fn bring(request: &mut JobRequest, site: &Settings, choices: &Choices) -> Result<()> {
+    if site.shares_files() {
+        return Ok(());
+    }
+    for Brought { path, is_program } in choices.all_brought(site) {
+        if !site.stages_files() {
+            let why = format!(
+                "{} is needed there, and only Ninf's own ssh sites can be sent files; use a URL \
+                 such as `ssh://host` or `slurm+ssh://login`",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::Config, why));
+        }
+        request.options.push(match is_program {
+            true => options::BRING_PROGRAM.line(path),
+            false => options::BRING.line(path),
+        });
+    }
+    Ok(())
 }
 
 /// The module that the workers are for, where their executable is not named after it.

@@ -12,6 +12,7 @@ use super::output::OutputHook;
 use super::{Output, Worker};
 use crate::config::Settings;
 use crate::wire::MAX_MESSAGE;
+use crate::worker::brought::Brought;
 use crate::{Resources, Result, Timeouts};
 
 /// Where and how workers start.
@@ -34,6 +35,8 @@ pub(super) struct Choices {
     pub installed: Option<PathBuf>,
     /// Whether the start timeout also covers logins and queues.
     pub starts_at_once: bool,
+    /// The words after a named program, which tell it what to serve.
+    pub arguments: Vec<OsString>,
     pub entry: Option<String>,
     pub environment: Vec<(OsString, OsString)>,
     pub work_directory: Option<PathBuf>,
@@ -41,6 +44,9 @@ pub(super) struct Choices {
     pub max_call_size: Option<u64>,
     pub resources: Resources,
     pub ranks: Option<u32>,
+    /// Each worker is one process, which starts the ranks itself.
+    pub starts_ranks: bool,
+    pub brought: Vec<Brought>,
     pub output: Option<OutputHook>,
     pub status: Option<StatusHook>,
     pub tags: Vec<String>,
@@ -79,6 +85,16 @@ impl Choices {
             (Some(path), None) => Program::Named(path),
             (None, None) => Program::Own,
         }
+    }
+
+    /// What the workers' routines need from this machine, besides their executable.
+    pub fn all_brought(&self, site: &Settings) -> Vec<Brought> {
+        let listed = match self.program(site) {
+            Program::Own => Brought::listed_in(&crate::os::own_executable()),
+            Program::Named(path) => Brought::listed_in(path),
+            Program::Installed(_) => Vec::new(),
+        };
+        [listed, self.brought.clone()].concat()
     }
 }
 
@@ -243,6 +259,18 @@ impl Site {
         self.choices.owner.clone()
     }
 
+    pub(crate) fn with_arguments(&self, arguments: Vec<OsString>) -> Self {
+        self.with(|choices| choices.arguments = arguments)
+    }
+
+    pub(crate) fn starting_ranks(&self, ranks: u32) -> Self {
+        self.with(|choices| (choices.ranks, choices.starts_ranks) = (Some(ranks), true))
+    }
+
+    pub(crate) fn bringing(&self, brought: impl IntoIterator<Item = Brought>) -> Self {
+        self.with(|choices| choices.brought.extend(brought))
+    }
+
     pub(crate) fn with_owner(&self, owner: Option<Arc<dyn Any + Send + Sync>>) -> Self {
         self.with(|choices| choices.owner = owner)
     }
@@ -270,7 +298,7 @@ impl Site {
             self.settings(),
             first.and_then(|it| it.choices.build.as_deref()),
         );
-        let note = || Arc::new(Build::note(site, self.choices.program(site), known));
+        let note = || Arc::new(Build::note(site, &self.choices, known));
         self.with(|choices| _ = choices.build.get_or_insert_with(note))
     }
 

@@ -414,6 +414,8 @@ fn start_advice(program: &Path, how: &str, stderr: &str) -> String {
     let advice = match stderr {
         _ if stderr.contains(crate::worker::UNREACHABLE) => return String::new(),
         _ if stderr.contains(advice::SETUP_FAILED) => return String::new(),
+        // A Python worker gives its own advice.
+        _ if stderr.contains("ninf: the site's Python") => return String::new(),
         _ if stderr.contains("GLIBC_") => {
             "the C library there is too old for it; build on an older system"
         }

@@ -83,6 +83,8 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("environment", ALL, environment),
     ("work_directory", ALL, |s, v| v.site_path(s.shares_files()).map(|x| s.work_directory = Some(x))),
     ("executable", ALL, |s, v| v.site_path(s.shares_files()).map(|x| s.executable = Some(x))),
+    ("python", ALL, python),
+    ("requirements", ALL, |s, v| v.list(requirement).map(|x| s.requirements = x)),
     ("start_timeout", ALL, |s, v| limit(v).map(|x| s.timeouts.start = Some(x))),
     ("execution_timeout", ALL, |s, v| limit(v).map(|x| s.timeouts.execution = Some(x))),
     ("heartbeat_timeout", ALL, |s, v| limit(v).map(|x| s.timeouts.heartbeat = Some(x))),
@@ -197,6 +199,25 @@ fn mpi_command(site: &mut Settings, value: Value<'_>) -> Option<()> {
         return value.refuse(r#"name a program, such as "mpirun""#);
     }
     send(site, MPI_COMMAND, words)
+}
+
+fn python(site: &mut Settings, value: Value<'_>) -> Option<()> {
+    // A bare name is searched for.
+    site.python = Some(match value.text()? {
+        name if !name.contains('/') => name.into(),
+        _ => value.site_path(site.shares_files())?.into(),
+    });
+    Some(())
+}
+
+fn requirement(value: Value<'_>) -> Option<String> {
+    let line = value.line()?;
+    match line.trim_start().starts_with('-') {
+        true => value.refuse(
+            r#"name a package, such as "scipy==1.17.1"; give pip its options in `environment`"#,
+        ),
+        false => Some(line),
+    }
 }
 
 fn drmaa_library(site: &mut Settings, value: Value<'_>) -> Option<()> {

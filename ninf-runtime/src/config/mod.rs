@@ -56,6 +56,9 @@ pub(crate) struct Settings {
     pub queue_timeout: Option<Duration>,
     /// A server executable that is already on the site.
     pub executable: Option<PathBuf>,
+    /// The Python that runs a client's Python functions, and the packages that they need.
+    pub python: Option<OsString>,
+    pub requirements: Vec<String>,
     pub resources: Resources,
     url: Url,
     pub environment: Vec<(OsString, OsString)>,
@@ -91,6 +94,8 @@ impl Settings {
             peer_transfers: true,
             queue_timeout: None,
             executable: None,
+            python: None,
+            requirements: Vec::new(),
             resources: Resources::new(),
             environment: Vec::new(),
             work_directory: None,
@@ -147,6 +152,11 @@ impl Settings {
     /// Whether a path here means the same to its workers.
     pub fn shares_files(&self) -> bool {
         self.is_local || (self.is_batch() && !self.url.uses_ssh() && self.kind != "globus")
+    }
+
+    /// Whether its invoke server can copy files to it.
+    pub fn stages_files(&self) -> bool {
+        self.url.uses_ssh() && self.invoke_server.is_none()
     }
 
     /// Puts into a job what the invoke server needs to know of the site.

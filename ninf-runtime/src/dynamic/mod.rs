@@ -33,10 +33,12 @@
 //! | Look a routine up | [`find`] |
 //! | Bind arguments, and infer sizes | [`Arguments`] |
 //! | Convert without loss | [`convert`], [`Value::convert`](crate::Value::convert), [`Value::from_numbers`](crate::Value::from_numbers) |
+//! | Read a value from JSON | [`json`] |
 //! | Read and write NumPy's files | [`npy`] |
 
 mod arguments;
 mod call;
+pub mod json;
 mod lookup;
 pub mod npy;
 mod values;

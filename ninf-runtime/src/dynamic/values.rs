@@ -110,6 +110,16 @@ impl Value {
         self.numbers().map(|(number, _)| number)
     }
 
+    /// The type of its elements, unless it is empty.
+    pub fn ty(&self) -> Option<Type> {
+        match &self.0 {
+            Repr::Strings(_) => Some(Type::String),
+            Repr::Files(_) => Some(Type::File),
+            Repr::Encoded(_) => Some(Type::Serde),
+            _ => self.number().map(Type::Number),
+        }
+    }
+
     /// The bytes of its numbers, as they lie in memory. They are empty for anything else.
     pub fn as_bytes(&self) -> &[u8] {
         self.numbers().map_or(&[], |(_, bytes)| bytes)

@@ -241,7 +241,7 @@ impl PendingDependencies {
                     _ if param.has_length() => None,
                     (Type::Number(_), _, Some(_)) if bound.is_read => shape,
                     (Type::Number(_), _, Some(layout)) => Some(layout.shape),
-                    (Type::Number(_), Shape::Dynamic(_), _) => None,
+                    (Type::Number(_) | Type::Any, Shape::Dynamic(_), _) => None,
                     _ => Some(Vec::new()),
                 })
             });

@@ -16,16 +16,19 @@ impl Code {
         Self(vec![Digest::of(version.as_bytes())])
     }
 
+    pub fn of(mut programs: Vec<Digest>) -> Self {
+        programs.sort_unstable();
+        programs.dedup();
+        Self(programs)
+    }
+
     pub fn of_sites(sites: &[Site]) -> Result<Self> {
         let of_site = |site: &Site| {
             let doing = format_args!("finding out for the journal what `{}` runs", site.name());
             of_site(site).map_err(|error| error.within(doing))
         };
         let found: Option<Vec<_>> = sites.iter().map(of_site).collect::<Result<_>>()?;
-        let mut programs = found.unwrap_or_default();
-        programs.sort_unstable();
-        programs.dedup();
-        Ok(Self(programs))
+        Ok(Self::of(found.unwrap_or_default()))
     }
 
     pub(super) fn is_known(&self) -> bool {

@@ -4,6 +4,7 @@ pub(crate) mod code;
 mod digest;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
+mod keyed;
 mod lock;
 mod options;
 mod outcome;
@@ -22,6 +23,7 @@ use ninf_model::{Mode, Type};
 
 pub(crate) use self::code::Code;
 pub(crate) use self::digest::Digest;
+pub use self::keyed::{KeyedJournal, TaskKey};
 use self::lock::Lock;
 pub use self::options::{JournalOptions, OldResults};
 use self::record::{Head, Window};

@@ -1,6 +1,6 @@
 //! The callee's half: a request into the values that a routine sees, and those into the reply.
 
-use ninf_model::{Dim, Layout, Mode, Param, Shape, Type};
+use ninf_model::{Dim, Layout, Mode, Number, Param, Shape, Type};
 use tempfile::TempPath;
 
 use super::reader::{FileSlot, Reader, malformed};
@@ -72,15 +72,17 @@ impl Activation {
         layout: Option<&Layout>,
         workspace: &Workspace,
     ) -> Result<Value> {
+        let array = |reader: &mut Reader<'_>, number| {
+            let (layout, block) = reader.array(param, number, layout)?;
+            reader.own_array(number, layout, block, &workspace.cache)
+        };
         match param.ty {
             _ if reader.is_absent(param)? => Ok(Value::default()),
             Type::Number(number) if param.shape == Shape::Scalar => {
                 Ok(Value(Repr::Scalar(reader.scalar(number)?)))
             }
-            Type::Number(number) => {
-                let (layout, block) = reader.array(param, number, layout)?;
-                reader.own_array(number, layout, block, &workspace.cache)
-            }
+            Type::Number(number) => array(reader, number),
+            Type::Any => array(reader, Number::U8),
             Type::String => reader.encoded(),
             Type::Serde => reader.serde(),
             Type::File => {

@@ -89,6 +89,7 @@ impl<'a> Writer<'a> {
                 self.scalar(*number, data).map(drop)
             }
             (Type::Number(number), data) => self.array(param, *number, layout, data),
+            (Type::Any, data) => self.array(param, Number::U8, layout, data),
             (Type::String, Data::Value(Value(Repr::Strings(texts)))) => {
                 check_count(param, layout, texts.len())?;
                 self.buffer(pack_strings(texts));

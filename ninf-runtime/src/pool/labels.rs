@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use ninf_model::{Interface, Isolation};
 
+use crate::Routine;
 use crate::marshal::caller::Plan;
 use crate::wire::{Label, Outgoing, Role, Source};
 
@@ -50,12 +51,13 @@ impl Labels {
 
     /// The label of the next task. `message` must own its bytes.
     #[inline]
-    pub fn task(&mut self, message: &Outgoing, plan: &Plan) -> Label {
+    pub fn task(&mut self, routine: &Routine, message: &Outgoing, plan: &Plan) -> Label {
         let (number, known) = (self.submitted, self.find(message.tag).map(|it| *it));
         self.submitted += 1;
         // A method that is not isolated gets no seed, and its tasks may be too many to count.
         let seed = match known {
             Some(known) if !known.is_isolated => number,
+            None if routine.declines_isolation() => number,
             _ => self.seed(message, plan),
         };
         Label {

@@ -123,7 +123,7 @@ impl MarshalledCall {
             || (engine.keeps_plain_calls && !hints.is_repeatable);
         let label = (!is_plain).then(|| match hints.is_setup {
             true => crate::lock(&engine.labels).setup(),
-            false => crate::lock(&engine.labels).task(&message, &plan),
+            false => crate::lock(&engine.labels).task(&routine, &message, &plan),
         });
         let marshalled = Arc::new(Self {
             label,

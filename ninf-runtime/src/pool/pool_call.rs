@@ -87,8 +87,13 @@ impl<'o> PoolCall<'o> {
             true => engine.lock_with_room(marshalled.deadline)?,
             false => engine.lock(),
         };
+        let is_alone = state.tasks.is_empty();
         let id = state.submit(marshalled, Owner::PoolCall(mailbox.clone()));
-        state.drive();
+        // A caller that polled for its last result will do so again. If not, a tick collects it.
+        match std::mem::take(&mut state.is_polled) && is_alone {
+            true => state.drive_unwatched(),
+            false => state.drive(),
+        }
         drop(state);
         Ok(Self {
             watch: Watch {
@@ -115,6 +120,9 @@ impl<'o> PoolCall<'o> {
 
     /// As `wait`, but leaves the outcome to be collected.
     pub fn wait_end(&self, callbacks: Callbacks<'_>) -> Result<()> {
+        if self.poll_briefly() {
+            return Ok(());
+        }
         let waker = thread_waker().1;
         loop {
             match self.poll_end(&mut Context::from_waker(&waker), callbacks) {
@@ -126,6 +134,27 @@ impl<'o> PoolCall<'o> {
             }
             interrupt::park().inspect_err(|_| self.cancel(true))?;
         }
+    }
+
+    /// Reads the reply on this thread if it comes very soon, which saves waking three threads.
+    /// Returns whether the call has ended.
+    pub fn poll_briefly(&self) -> bool {
+        if self.watch.has_ended() {
+            return true;
+        }
+        let mut state = self.watch.engine.lock();
+        if state.tasks.len() != 1 {
+            return false;
+        }
+        state.is_polled = true;
+        let has_ended = crate::os::spin(1, || {
+            state.drive_unwatched();
+            self.watch.has_ended()
+        });
+        if !has_ended {
+            state.drive();
+        }
+        has_ended
     }
 
     pub fn poll(
@@ -183,12 +212,15 @@ impl<'o> PoolCall<'o> {
         self.watch.cancel(forced);
     }
 
-    pub fn recall(&self) {
+    /// Cancels the call if no worker can have begun it, and returns whether that is so.
+    pub fn recall(&self) -> bool {
         let mut state = self.watch.engine.lock();
-        if state.schedule.is_untried(self.watch.id) {
+        let is_untried = !self.watch.has_ended() && state.schedule.is_untried(self.watch.id);
+        if is_untried {
             state.schedule.cancel(self.watch.id, false);
             state.drive();
         }
+        is_untried
     }
 }
 

@@ -59,6 +59,8 @@ pub(super) struct State {
     /// The threads that sleep in a `map`, and whether one has results.
     pub sleepers: Vec<Thread>,
     pub has_results: bool,
+    /// The caller of the last call polled for its result.
+    pub is_polled: bool,
 
     /// These three are handled after unlocking. `to_drop` holds users' closures and other pools.
     pub wakers: Vec<Waker>,
@@ -94,6 +96,7 @@ impl State {
             waiting_for_room: 0,
             sleepers: Vec::new(),
             has_results: false,
+            is_polled: false,
             wakers: Vec::new(),
             launches: Vec::new(),
             to_drop: Vec::new(),

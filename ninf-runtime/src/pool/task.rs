@@ -178,8 +178,8 @@ impl State {
             failure = match &outcome {
                 Ok(Outcome::Returned(_)) => None,
                 Ok(Outcome::Bytes(raised, origin)) => {
-                    let why = format!("the routine failed: {}", split_raised(raised.bytes()).0);
-                    let error = Error::new(ErrorKind::Routine, why).at(origin.clone());
+                    let (text, encoded) = split_raised(raised.bytes());
+                    let error = Error::of_routine(encoded, &text).at(origin.clone());
                     Some(blame(&task.marshalled.routine, error))
                 }
                 Err(error) => Some(error.clone()),

@@ -219,6 +219,9 @@ pub(crate) fn fit(
         let why = format!("expected {expected}, but the data handle has {actual}");
         Err(Error::argument(why))
     };
+    if param.ty == Type::Any {
+        return Ok(());
+    }
     let Some(expected) = Kind::of(&param.ty) else {
         return Err(Error::argument("a data handle cannot be a callback"));
     };

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ninf_model::{Layout, Mode, Number, Order, Param, Shape};
+use ninf_model::{Layout, Mode, Number, Order, Param, Shape, Type};
 
 use super::body::{Body, Item};
 use super::request::{self, Binding, Keep, Read, SMALL};
@@ -95,7 +95,10 @@ impl Store {
             signature.check_order(&param, Some(item.form.shape.len()))?;
         }
         fit(Some(item.form.kind), Some(&item.form.shape), param, layout)?;
-        let item = item.in_order(param.order)?;
+        let item = match param.ty {
+            Type::Any => item,
+            _ => item.in_order(param.order)?,
+        };
         let form = item.form.clone();
         let (mut value, lent) = match (form.kind, layout) {
             (Kind::File, _) => {
@@ -121,7 +124,7 @@ impl Store {
             number,
             mut shape,
             buffer,
-            ..
+            order,
         } = value.0
         {
             match (&param.shape, layout) {
@@ -131,6 +134,7 @@ impl Store {
             }
             value = match param.shape {
                 Shape::Scalar => Value(Repr::Scalar(Scalar::from_bytes(number, buffer.bytes()))),
+                _ if param.ty == Type::Any => Value::array(number, shape, order, buffer),
                 _ => Value::array(number, shape, param.order, buffer),
             };
         }

@@ -5,13 +5,13 @@ use crate::{Error, Result};
 
 /// Marks a call as a pool's.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Label {
-    pub role: Role,
+pub struct Label {
+    pub(crate) role: Role,
     /// When the pool started, in seconds since the epoch, with 16 random bits below.
-    pub run: u64,
-    pub number: u64,
+    pub(crate) run: u64,
+    pub(crate) number: u64,
     /// What the task's random streams are made from.
-    pub seed: u64,
+    pub(crate) seed: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,11 +26,11 @@ pub(crate) enum Role {
 
 impl Label {
     /// The call's own tag, the three numbers and the role.
-    pub const LEN: usize = 33;
+    pub(crate) const LEN: usize = 33;
 
     /// The same message with this label. The message must own its bytes.
     #[inline]
-    pub fn put_on(self, message: &Outgoing) -> Outgoing {
+    pub(crate) fn put_on(self, message: &Outgoing) -> Outgoing {
         let words = [message.tag, self.run, self.number, self.seed].map(u64::to_le_bytes);
         let head = [words.as_flattened(), &[self.role as u8], &message.head].concat();
         message.share_as(LABELLED, head)
@@ -38,7 +38,7 @@ impl Label {
 
     /// The label, and the tag and the head of the call behind it.
     #[inline]
-    pub fn take_off(head: &[u8]) -> Result<(Self, u64, &[u8])> {
+    pub(crate) fn take_off(head: &[u8]) -> Result<(Self, u64, &[u8])> {
         let malformed = || Error::protocol("a task's label is malformed");
         let (label, rest) = head.split_at_checked(Self::LEN).ok_or_else(malformed)?;
         let (&[tag, run, number, seed], &[role]) = label.as_chunks::<8>() else {

@@ -21,7 +21,8 @@ pub(crate) use frame::{Envelope, Kind, Status, WorkerTimes};
 pub(crate) use greeting::{Challenge, Greeting, Hello, Part, Proof, Terms, Welcome};
 pub(crate) use heartbeats::{Heartbeat, interval_for};
 pub(crate) use inbox::{Event, Inbox};
-pub(crate) use label::{Label, Role};
+pub use label::Label;
+pub(crate) use label::Role;
 pub(crate) use outbox::Outbox;
 pub(crate) use payload::{Outgoing, Sink, Source};
 

@@ -1,4 +1,5 @@
-//! The [`Service`] of the Rust, C, C++ and Fortran routines that are linked into this program.
+//! The [`Service`] of the Rust, C, C++ and Fortran routines that are linked into this program, and
+//! of the programs that its IDL files run.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -6,6 +7,7 @@ use std::sync::Mutex;
 
 use ninf_model::{Backend, Interface};
 
+use super::command::Commands;
 use super::isolation::{Isolation, Place, Runner};
 use super::join::Invitation;
 use super::mpi::Ranks;
@@ -50,6 +52,7 @@ pub(super) fn start(invitation: Invitation, run: Option<u64>, life: Life) -> ! {
     super::serve(joined, catalog, life, |scratch| Compiled {
         methods: &registry.methods,
         runner: Runner { state, ranks },
+        commands: Commands::new(scratch.clone()),
         isolation: Isolation::new(run, scratch),
     })
 }
@@ -57,6 +60,7 @@ pub(super) fn start(invitation: Invitation, run: Option<u64>, life: Life) -> ! {
 struct Compiled {
     methods: &'static [CompiledMethod],
     runner: Runner,
+    commands: Commands,
     isolation: Isolation,
 }
 
@@ -72,13 +76,21 @@ impl Service for Compiled {
                        `site.options(ranks=...)`, in a shell `--ranks`, and in Rust `Site::with_ranks`";
             return Err(Error::new(ErrorKind::UnknownEntry, why));
         }
-        let place = self.isolation.place(compiled, label, has_ranks)?;
+        let place = match compiled.code {
+            Code::Command(_) => Place::Worker,
+            _ => self.isolation.place(compiled, label, has_ranks)?,
+        };
         Ok((compiled, (place, label)))
     }
 
     #[inline]
     fn run(&mut self, (compiled, how): Self::Admission, values: &mut [Value]) -> Served {
-        self.isolation.run(how, compiled, &mut self.runner, values)
+        match compiled.code {
+            Code::Command(command) => {
+                Ok((self.commands).run((compiled.routine, command), how.1, values)?)
+            }
+            _ => self.isolation.run(how, compiled, &mut self.runner, values),
+        }
     }
 
     fn takes_pointers(&self, method: &Offered) -> bool {
@@ -132,6 +144,7 @@ pub(super) fn invoke(compiled: &CompiledMethod, state: &mut State, values: &mut 
         }
         Code::Rust(glue) => catch_unwind(AssertUnwindSafe(|| glue(state, values)))
             .unwrap_or_else(|panic| Err(caught(panic))),
+        Code::Command(_) => unreachable!("a program needs no isolation, and is run before this"),
         Code::Unusable(why) => Err(Error::new(ErrorKind::UnknownEntry, why).into()),
     };
     os::flush_c_output();

@@ -12,6 +12,7 @@ use object::elf::{FileHeader64, PT_LOAD, PT_NOTE};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
 
+use super::brought::{Brought, brought_path};
 use super::build::{is_of_the_system, loaded_libraries};
 use crate::Result;
 use crate::os::files::file_error;
@@ -35,10 +36,21 @@ pub(crate) fn of_this_process() -> Result<Vec<u8>> {
     of_program(&ninf_invoke::own_program(), &own).map(|digest| digest.0.into())
 }
 
-/// The digest of an executable and then of its libraries.
+/// The digest of an executable, then of its libraries, and then of what its `Runs` entries bring.
 pub(crate) fn of_program(program: &Path, libraries: &[PathBuf]) -> Result<Digest> {
     let of = |path: &Path| loaded(path).map_err(|error| file_error("read", path, &error));
-    (libraries.iter()).try_fold(of(program)?, |all, library| Ok(all.then(of(library)?)))
+    let mut all = of(program)?;
+    let listed = Brought::listed_in(program).into_iter();
+    let brought = listed.flat_map(|it| ninf_invoke::files_below(&brought_path(&it.path)));
+    for file in libraries.iter().cloned().chain(brought.flatten()) {
+        all = all.then(of(&file)?);
+    }
+    Ok(all)
+}
+
+/// The digest of any program or script, with the user's own libraries that it loads here.
+pub(crate) fn of_command(program: &Path) -> Result<Digest> {
+    of_program(program, &libraries(program, &[]).unwrap_or_default())
 }
 
 /// Hashes what an ELF file puts in memory. The rest, and its notes, differ between builds of one
@@ -48,7 +60,10 @@ fn loaded(path: &Path) -> io::Result<Digest> {
     let cache = ReadCache::new(&file);
     let header = FileHeader64::<LittleEndian>::parse(&cache);
     let segments = header.and_then(|it| it.program_headers(LittleEndian, &cache));
-    let segments = segments.map_err(io::Error::other)?;
+    let Some(segments) = segments.ok().filter(|it| !it.is_empty()) else {
+        // It is a script, or a file that one reads.
+        return hash.add(File::open(path)?).map(|()| hash.finish());
+    };
     let ranges = |kind| {
         let of_kind = segments.iter().filter(|it| it.p_type(LittleEndian) == kind);
         let range = |(start, len): (u64, u64)| start..start.saturating_add(len);

@@ -1,10 +1,12 @@
 //! The worker: one thread that reads a call, runs it and replies.
 //!
 //! This module serves any [`Service`]. The routines that are linked into the program are one, which
-//! is in [`compiled`] with its [`registry`], [`native`], [`isolation`] and [`mpi`].
+//! is in [`compiled`] with its [`registry`], [`native`], [`command`], [`isolation`] and [`mpi`].
 
 mod backtrace;
+pub(crate) mod brought;
 mod build;
+pub(crate) mod command;
 mod compiled;
 mod contact;
 pub(crate) mod debugger;
@@ -19,6 +21,7 @@ mod module;
 mod mpi;
 mod native;
 mod object;
+pub(crate) mod process;
 mod registry;
 mod rejoin;
 mod service;
@@ -26,6 +29,7 @@ pub(crate) mod stderr;
 mod stubrc;
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
@@ -44,14 +48,13 @@ pub(crate) use object::{RESTORE, RESTORE_VARIABLE, SAVE};
 pub(crate) use registry::Registry;
 pub use registry::{Glue, Offer, register};
 pub(crate) use service::Catalog;
-pub use service::{Fault, Served};
+pub use service::{Fault, Offered, Served, Service};
 pub(crate) use stubrc::CORE_VARIABLE;
 
 use self::driver::Driver;
 use self::join::{Invitation, Joined};
 use self::machine::{Next, Task};
 use self::object::Life;
-use self::service::{Offered, Service};
 use crate::marshal::{self, Signature};
 use crate::os::files::Scratch;
 use crate::store::Store;
@@ -59,6 +62,8 @@ use crate::wire::Status;
 use crate::{Arg, Error, ErrorKind, Result, Value, os};
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
+/// Runs as the running call is cancelled, under the connection's lock.
+pub(crate) static ON_CANCEL: OnceLock<fn()> = OnceLock::new();
 
 /// Whether the call that this worker is running has been cancelled or has timed out.
 ///
@@ -88,11 +93,31 @@ pub(crate) fn serve_if_asked() {
 }
 
 fn start(contact: &OsStr) -> ! {
-    // A service may start threads, so the environment is changed first.
+    let (invitation, run, life) = take_terms(contact);
+    compiled::start(invitation, run, life)
+}
+
+/// Reads what the client has left in the environment. A service may start threads, so this comes first.
+fn take_terms(contact: &OsStr) -> (Invitation, Option<u64>, Life) {
     let invitation = Invitation::take(contact).unwrap_or_else(|error| unreachable(error));
     let run = os::take_variable(POOL_VARIABLE).and_then(|it| it.to_str()?.parse().ok());
     let life = Life::new(os::take_variable(RESTORE_VARIABLE).is_some());
-    compiled::start(invitation, run, life)
+    (invitation, run, life)
+}
+
+/// Serves another service than the linked routines, if this process was started as a worker.
+pub(crate) fn serve_instead<S: Service>(catalog: Catalog, open: impl FnOnce(PathBuf) -> S) {
+    let Some(contact) = os::take_variable(CONTACT_VARIABLE) else {
+        return;
+    };
+    let (invitation, _, life) = take_terms(&contact);
+    os::watch_for_forks();
+    // A service of this kind loads its libraries as it goes, so they do not identify its build.
+    let Some(joined) = connect(invitation, false) else {
+        std::process::exit(0)
+    };
+    let catalog = Box::leak(Box::new(catalog));
+    serve(joined, catalog, life, |scratch| open(scratch.folder()))
 }
 
 /// Connects to the client. It gives `None` if the client no longer needs this worker.

@@ -4,7 +4,7 @@ use std::env::args_os;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use ninf_model::Isolation;
+use ninf_model::{Command, Isolation};
 
 use super::mpi::Table;
 use super::native::{Effects, NativeMethod, NativeModule, SeedFortran};
@@ -54,6 +54,8 @@ pub(crate) struct CompiledMethod {
 pub(crate) enum Code {
     Native(NativeMethod),
     Rust(Glue),
+    /// The method runs a program.
+    Command(&'static Command),
     /// The method cannot be run, for this reason.
     Unusable(&'static str),
 }
@@ -75,6 +77,9 @@ impl Registry {
                     _ if effects.is_declined() => Isolation::Declined,
                     _ => Isolation::Stateless,
                 });
+                if entry.methods.iter().any(|it| it.command.is_some()) {
+                    entry.isolation = Some(Isolation::Isolated("it runs a program".into()));
+                }
                 first += entry.methods.len();
                 registry.catalog.interface.entries.push(entry);
             }
@@ -84,7 +89,8 @@ impl Registry {
                     .iter()
                     .find(|(at, _)| *at == index)
                     .map(|(_, glue)| Code::Rust(*glue));
-                let code = rust.or_else(|| offer.native?.method(index).map(Code::Native));
+                let code = rust.or(routine.method().command.as_deref().map(Code::Command));
+                let code = code.or_else(|| offer.native?.method(index).map(Code::Native));
                 let code = code.unwrap_or(Code::Unusable(
                     "its code was built by another release of Ninf; rebuild it",
                 ));

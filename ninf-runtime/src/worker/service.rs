@@ -25,17 +25,24 @@ pub enum Fault {
     Raised(Vec<u8>),
 }
 
+impl Fault {
+    /// The routine's own error: a `text` for any caller, and the error in its language's encoding.
+    pub fn raised(text: &str, encoded: &[u8]) -> Self {
+        Self::Raised([&text.len().to_le_bytes(), text.as_bytes(), encoded].concat())
+    }
+}
+
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-/// Runs the methods of a [`Catalog`], one at a time, on the worker's main thread.
+/// Runs a worker's methods, one at a time, on its main thread.
 ///
-/// A running method may ask [`is_cancelled`](super::is_cancelled), and reaches its client through
-/// [`call_back`](super::call_back).
-pub(crate) trait Service {
+/// A running method may ask [`is_cancelled`](crate::is_cancelled), and reaches its client through
+/// [`call_back`](crate::service::call_back).
+pub trait Service {
     /// What [`admit`](Self::admit) has decided about a call.
     type Admission;
 
@@ -69,13 +76,24 @@ pub(crate) struct Catalog {
 
 /// One of a service's methods.
 #[derive(Clone, Copy)]
-pub(crate) struct Offered {
+#[non_exhaustive]
+pub struct Offered {
+    /// Its signature.
     pub routine: &'static Routine,
     /// The service's own number for it.
     pub index: usize,
 }
 
 impl Catalog {
+    /// These methods, by their positions. `interface` is what the client is told of them.
+    pub fn of(interface: Interface, routines: &'static [Routine]) -> Self {
+        let offer = |(index, routine): (_, &'static Routine)| {
+            (routine.fingerprint(), Offered { routine, index })
+        };
+        let methods = routines.iter().enumerate().map(offer).collect();
+        Self { interface, methods }
+    }
+
     pub fn find(&self, fingerprint: u64) -> Option<&Offered> {
         self.methods.get(&fingerprint)
     }

@@ -103,6 +103,18 @@ fn advice(ending: &Ending) -> &'static str {
     }
 }
 
+/// Adds the ends of a task's standard output and standard error to the message about its failure.
+pub(crate) fn describe_output(mut why: String, tails: &[Tail; 2]) -> String {
+    for (name, tail) in ["output", "error output"].iter().zip(tails) {
+        let text = tail.text().replace('\n', "\n    ");
+        if !text.is_empty() {
+            let gap = if why.contains('\n') { "\n  " } else { "; " };
+            why += &format!("{gap}its {name} ends:\n    {text}");
+        }
+    }
+    why
+}
+
 /// The last clause of a message about a worker's end.
 pub(crate) fn describe_stderr(text: &str) -> String {
     match text.replace('\n', "\n    ") {

@@ -19,4 +19,6 @@ mod mpi;
 mod ninfg_programs;
 mod ninfg_tools;
 mod omnirpc;
+mod programs;
+mod runs;
 mod templates;

@@ -8,9 +8,9 @@ use crate::markdown::{self, Page};
 use crate::reader::{Reader, commands};
 
 /// Their commands build or measure the checkout, or need the wheel. Only the syntax is checked.
-const NOT_FOLLOWED: [&str; 3] = ["docs/install.md", "docs/performance.md", PYTHON];
-/// The Python package's tests run its Python blocks. Other pages may only repeat those.
-const PYTHON: &str = "docs/python.md";
+const NOT_FOLLOWED: [&str; 3] = ["docs/install.md", "docs/performance.md", PYTHON[0]];
+/// The Python package's tests run their Python blocks. Other pages may only repeat those.
+const PYTHON: [&str; 2] = ["docs/python.md", "docs/python-functions.md"];
 
 const LINALG: &str = r#"cp "$REPOSITORY"/tests/docs/given/linalg.idl ."#;
 
@@ -42,6 +42,8 @@ pages! {
     #[ignore = "needs gfortran and Slurm"]
     c_api: "docs/c-api.md", beside(&["slurm"]), given(LINALG);
     idl: "docs/idl.md";
+    programs: "docs/programs.md";
+    python_functions: "docs/python-functions.md";
     #[ignore = "needs gfortran"]
     fortran: "docs/fortran.md";
     #[ignore = "needs gfortran"]
@@ -81,7 +83,7 @@ fn no_block_is_forgotten() {
     let read = |path| fs::read_to_string(repository().join(path)).unwrap();
     let doctests = read("tests/plain/src/lib.rs") + &read("tests/docs/rust/src/lib.rs");
     let excerpts = read("tests/docs/rust/src/excerpts.rs");
-    let python = Page::read(&repository().join(PYTHON)).blocks;
+    let python = PYTHON.map(|it| Page::read(&repository().join(it)).blocks);
     let mut files = markdown::files(&repository().join("docs"), "md");
     files.push(repository().join("README.md"));
     for file in files {
@@ -90,7 +92,7 @@ fn no_block_is_forgotten() {
         for block in Page::read(&file).blocks {
             let is_known = match block.language.as_str() {
                 "text" => true,
-                "python" => python.iter().any(|it| it.text == block.text),
+                "python" => python.iter().flatten().any(|it| it.text == block.text),
                 "rust" if block.words.iter().any(|it| it == "ignore") => {
                     block.words.len() == 1 && excerpts.contains(&format!("excerpts!({name:?})"))
                 }

@@ -7,9 +7,10 @@
 `load` gives a `Program`, and `site` gives a `Site`. That starts workers, and gives a
 `Handle` for each or a `Pool` for many. Their attributes are the program's routines.
 A `DataHandle` keeps an array or a file on the workers between calls.
+An `Executor` runs Python functions on a site, and `Site.object` keeps any Python object there.
 """
 
-from . import _native
+from . import _joblib, _native
 from ._data import DataHandle, DataInfo
 from ._errors import (
     ArgumentError,
@@ -37,13 +38,15 @@ from ._errors import (
     UnknownEntryError,
     WorkerLostError,
 )
+from ._executor import Executor
 from ._future import Future
 from ._group import Group, GroupRoutine
 from ._handle import Handle, Pool, SiteSummary, Traffic
 from ._load import load
 from ._map import Map
-from ._native import Checkpoint
+from ._native import Checkpoint, is_cancelled
 from ._options import Timeouts
+from ._pickling import by_value, callback
 from ._program import Class, Construction, Function, Program
 from ._routine import Routine
 from ._site import Site, site
@@ -65,6 +68,7 @@ __all__ = [
     "DataInfo",
     "DataLostError",
     "Error",
+    "Executor",
     "FileError",
     "Function",
     "Future",
@@ -93,6 +97,9 @@ __all__ = [
     "TransferTimeoutError",
     "UnknownEntryError",
     "WorkerLostError",
+    "by_value",
+    "callback",
+    "is_cancelled",
     "load",
     "site",
 ]
@@ -101,3 +108,5 @@ __all__ = [
 for _name in __all__:
     if globals()[_name].__module__ != __name__:
         globals()[_name].__module__ = __name__
+
+_joblib.register_when_imported()

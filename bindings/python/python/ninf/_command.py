@@ -1,11 +1,16 @@
 """The `ninf` command that the package carries."""
 
+import os
 import subprocess
 from pathlib import Path
 
 from ._errors import Error
 
-COMMAND = Path(__file__).absolute().parent / "_tree" / "bin" / "ninf"
+# A worker's copy of the package has no tree, and is told where the command is.
+COMMAND = Path(
+    os.environ.pop("NINF_PYTHON_COMMAND", None)
+    or Path(__file__).absolute().parent / "_tree" / "bin" / "ninf"
+)
 
 
 def run(failure: type[Error], *args: str | Path) -> tuple[str, str]:

@@ -1,19 +1,23 @@
 """Data handles: arrays and files that stay where they are used."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NoReturn
-
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import _native
 from ._command import COMMAND
 from ._errors import ArgumentError, Error
 from ._handle import Traffic
 from ._site import Site
+
+# NumPy is imported where it is used, since a site's Python may lack it.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, DTypeLike
 
 Mode = Literal["volatile", "sticky", "persistent"]
 _Path = str | os.PathLike[str]
@@ -58,13 +62,15 @@ class DataHandle(_native.Data):
         dtype: DTypeLike | None = None,
         *,
         mode: Mode = "persistent",
-    ) -> "DataHandle":
+    ) -> DataHandle:
         if isinstance(array, (str, bytes, os.PathLike)):
             raise ArgumentError(
                 "expected an array; for a file, use `DataHandle.from_file` or `DataHandle.file`"
             )
         if isinstance(array, DataHandle):
             raise ArgumentError("expected an array; for another handle, use its `copy`")
+        import numpy as np
+
         wanted = np.asarray(array).dtype if dtype is None else np.dtype(dtype)
         return adopt(cls._of_array(array, wanted.newbyteorder("=")), mode, cls)
 
@@ -76,12 +82,14 @@ class DataHandle(_native.Data):
         *,
         site: Site | None = None,
         mode: Mode = "persistent",
-    ) -> "DataHandle":
+    ) -> DataHandle:
         """The numbers in a `.npy` file, or in a raw one, which needs its `dtype`.
 
         With `site`, the file is there, and its workers read it there. It must not change while
         the handle stands for it.
         """
+        import numpy as np
+
         wanted = None if dtype is None else np.dtype(dtype)
         made = _native.Data._of_file(_behind(site), path, True, wanted, shape)
         return adopt(made, mode)
@@ -89,21 +97,21 @@ class DataHandle(_native.Data):
     @staticmethod
     def file(
         path: _Path, *, site: Site | None = None, mode: Mode = "persistent"
-    ) -> "DataHandle":
+    ) -> DataHandle:
         """A file as it is, for a `filename` parameter. A routine changes only a copy of it."""
         return adopt(
             _native.Data._of_file(_behind(site), path, False, None, None), mode
         )
 
     @staticmethod
-    def empty(*, mode: Mode = "persistent") -> "DataHandle":
+    def empty(*, mode: Mode = "persistent") -> DataHandle:
         """For a call to fill: pass it for an OUT file, or by name for an OUT array."""
         return adopt(_native.Data._empty(), mode)
 
     @staticmethod
     def load(
         path: _Path, *, site: Site | None = None, mode: Mode = "persistent"
-    ) -> "DataHandle":
+    ) -> DataHandle:
         """Reads what `save` wrote. `site` takes the place of the one that is named there."""
         return adopt(_native.Data._load(COMMAND, path, _behind(site)), mode)
 
@@ -133,7 +141,7 @@ class DataHandle(_native.Data):
         """Waits, and writes a file here: as `numpy.save` if it ends in `.npy`, and else raw."""
         self._fetch_to(path)
 
-    def store(self, site: Site, path: _Path) -> "DataHandle":
+    def store(self, site: Site, path: _Path) -> DataHandle:
         """As `fetch_to`, into a file on a site. Gives a handle to that, which can be saved."""
         if not isinstance(site, Site):
             raise _no_site(site)
@@ -151,7 +159,7 @@ class DataHandle(_native.Data):
         fields["traffic"] = Traffic(*fields["traffic"])
         return DataInfo(**fields)
 
-    def copy(self) -> "DataHandle":
+    def copy(self) -> DataHandle:
         """A handle that keeps the value that this one has now. No data is copied."""
         return adopt(self._copy())
 
@@ -166,16 +174,18 @@ class DataHandle(_native.Data):
     __array__ = __bool__ = __float__ = __int__ = _refuse
 
     def __eq__(self, other: object) -> bool:
+        import numpy as np
+
         if isinstance(other, (np.ndarray, np.generic, int, float, complex)):
             self._refuse()
         return self is other
 
     __hash__ = object.__hash__
 
-    def __copy__(self) -> "DataHandle":
+    def __copy__(self) -> DataHandle:
         return self.copy()
 
-    def __deepcopy__(self, memo: object) -> "DataHandle":
+    def __deepcopy__(self, memo: object) -> DataHandle:
         return self.copy()
 
     def __repr__(self) -> str:

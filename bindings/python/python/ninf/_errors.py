@@ -76,7 +76,7 @@ class StoppedError(WorkerLostError):
 
 
 class RoutineError(Error):
-    """A Rust routine returned an error. The handle stays usable."""
+    """A Rust routine returned an error, or Python raised one that cannot be pickled."""
 
 
 class PanicError(Error):

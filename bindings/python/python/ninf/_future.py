@@ -16,6 +16,8 @@ from ._errors import CallbackError, CancelledError, RestoredError
 class Future(concurrent.futures.Future[Any]):
     """A submitted call. It can also be awaited. The call goes on if the future is dropped."""
 
+    _done_callbacks: list[object]
+
     def __init__(self, pending: _native.Pending) -> None:
         super().__init__()
         self._pending = pending
@@ -29,8 +31,9 @@ class Future(concurrent.futures.Future[Any]):
         A running routine stops only if it asks whether it is cancelled. With `force`, one
         that outlasts the grace is killed with its worker.
         """
-        if not self._pending.abandon(force):
-            return self.cancelled()
+        return self._drop() if self._pending.abandon(force) else self.cancelled()
+
+    def _drop(self) -> bool:
         del _collector.futures[self._key]
         super().cancel()
         # `concurrent.futures.wait` hears of a cancellation only through this.
@@ -71,6 +74,11 @@ class Future(concurrent.futures.Future[Any]):
                 "it; use another handle"
             )
         try:
+            # Done callbacks are left to the collector, so that they all run on one thread.
+            if not self._done_callbacks and self._pending.poll_briefly(self._key):
+                self._collect_here()
+            if self.done():
+                return
             if threading.current_thread() is _collector.thread:
                 _collector.work_until(self, timeout)
             else:
@@ -83,6 +91,18 @@ class Future(concurrent.futures.Future[Any]):
             pass
         except KeyboardInterrupt:
             self.cancel(force=True)
+            raise
+
+    def _collect_here(self) -> None:
+        try:
+            self._collect()
+        except BaseException as error:
+            # Ctrl-C has come between the call's end and the future's.
+            if not self.done():
+                self._pending.watch(self._key)
+                if self._pending.is_collected():
+                    _collector.futures.pop(self._key, None)
+                    self.set_exception(error)
             raise
 
     def _collect(self) -> None:

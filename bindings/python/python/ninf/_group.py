@@ -25,27 +25,20 @@ class GroupRoutine:
     def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
         first = self._routines[0]
         if len(self._routines) > 1:
-            for at, arg in first._signature.positions(args, kwargs):
-                first._refuse_shared(at, arg)
+            first._refuse_any_shared(args, kwargs)
         return _native.call_each([(it, args, kwargs) for it in self._routines])
 
     def each(self, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Gives each member its own item of the arguments that are iterable, as `map` does."""
         first, members = self._routines[0], len(self._routines)
-        fixed, varying, count = first._split(args, kwargs)
-        rows = list(itertools.islice(zip(*varying.values()), members))
+        items, count = first._each(args, kwargs)
+        rows = list(itertools.islice(items, members))
         if len(rows) != members or count not in (None, members):
             raise ArgumentError(
-                f"{first._signature}: the group has {members} members, so it needs as "
+                f"{first._title}: the group has {members} members, so it needs as "
                 f"many items, but got {len(rows) if count is None else count}"
             )
-        names = first._signature.names
-        given = (
-            {names[at]: it for at, it in [*fixed, *zip(varying, row)]} for row in rows
-        )
-        return _native.call_each(
-            [(it, (), own) for it, own in zip(self._routines, given)]
-        )
+        return _native.call_each([(it, *own) for it, own in zip(self._routines, rows)])
 
     def options(self, **options: Any) -> "GroupRoutine":
         """The same routine, whose calls have the settings of `Routine.options` as well."""

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,27 @@ from ._program import Program
 _FORMAT = 1
 # Outdated builds stay this long, since a running client may still start workers from one.
 _KEPT_SECONDS = 30 * 24 * 3600
+
+# What this process has loaded, by its paths and options. Python workers are sent these.
+LOADED: dict[tuple[str, ...], Program] = {}
+
+
+class _Brought:
+    """On a Python worker, what its client had loaded. The site may have no sources or compiler."""
+
+    def __init__(self) -> None:
+        self.programs: dict[tuple[str, ...], Callable[[], Program]] = {}
+        self.locate: Callable[[Path], Path] = Path.absolute
+        self.advice = ""
+
+    def find(
+        self, name: Callable[[Callable[[Path], Path]], tuple[str, ...]]
+    ) -> Program | None:
+        found = self.programs.get(name(self.locate)) if self.programs else None
+        return found() if found else None
+
+
+BROUGHT = _Brought()
 
 
 def load(
@@ -35,23 +56,38 @@ def load(
     and `dialect` are the `-I`, `-D` and `--dialect` of `ninf build`. With `build=False`
     the file is only read, for sites that have `build = "site"`.
     """
-    file = Path(path).expanduser().absolute()
+    if isinstance(include, (str, os.PathLike)):
+        raise ArgumentError("`include` must be a list of folders")
+    definitions = [_definition(*it) for it in (define or {}).items()]
+    if not build and (include or define or dialect != "ninf-g"):
+        raise ArgumentError("with `build=False`, a file takes no other options")
+    file, *folders = (Path(it).expanduser() for it in (path, *include))
+
+    def name(locate: Callable[[Path], Path]) -> tuple[str, ...]:
+        paths = (os.path.normpath(locate(it)) for it in (file, *folders))
+        return (*paths, dialect, *definitions)
+
+    if brought := BROUGHT.find(name):
+        return brought
+    options = [f"--dialect={dialect}", *(f"-I{it.absolute()}" for it in folders)]
+    program = _load(file.absolute(), options + definitions, build)
+    if build:
+        LOADED[name(Path.absolute)] = program
+    return program
+
+
+def _load(file: Path, options: list[str], build: bool) -> Program:
     try:
         with file.open("rb") as opened:
             is_executable = opened.read(4).startswith((b"\x7fELF", b"#!"))
     except OSError as error:
-        raise FileError(f"cannot read {file}: {error.strerror}") from None
-    if not build and (include or define or dialect != "ninf-g"):
-        raise ArgumentError("with `build=False`, a file takes no other options")
+        raise FileError(
+            f"cannot read {file}: {error.strerror}{BROUGHT.advice}"
+        ) from None
     if is_executable or not build:
         return Program(file, _describe(file))
-    if isinstance(include, (str, os.PathLike)):
-        raise ArgumentError("`include` must be a list of folders")
-    options = [f"--dialect={dialect}"]
-    options += [f"-I{Path(folder).absolute()}" for folder in include]
-    options += [_definition(*it) for it in (define or {}).items()]
     key = hashlib.sha256(json.dumps([str(COMMAND), str(file), options]).encode())
-    builds = _cache() / key.hexdigest()[:24]
+    builds = cache() / "built" / key.hexdigest()[:24]
     try:
         program, said = _cached(builds) or _build(file, options, builds)
     except OSError as error:
@@ -60,7 +96,7 @@ def load(
         ) from None
     # Each time, since a warning may mean wrong results.
     if said:
-        warnings.warn(f"building {file.name}:\n{said}", stacklevel=2)
+        warnings.warn(f"building {file.name}:\n{said}", stacklevel=3)
     return program
 
 
@@ -71,9 +107,9 @@ def _definition(name: str, value: object) -> str:
     return f"-D{name}={int(value) if isinstance(value, bool) else value}"
 
 
-def _cache() -> Path:
+def cache() -> Path:
     named = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (named if named.is_absolute() else Path.home() / ".cache") / "ninf" / "built"
+    return (named if named.is_absolute() else Path.home() / ".cache") / "ninf"
 
 
 def _describe(executable: Path) -> str:

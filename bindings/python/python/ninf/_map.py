@@ -15,8 +15,8 @@ class Map(Iterator[Any]):
     workers. The first exception ends it. Ending or dropping it cancels what is left.
     """
 
-    def __init__(self, sweep: _native.Sweep) -> None:
-        self._sweep = sweep
+    def __init__(self, sweep: _native.Sweep, can_resume: bool = True) -> None:
+        self._sweep, self._can_resume = sweep, can_resume
         self._progress, self._in_order, self._raises = False, True, True
         self._journal: (
             tuple[str | os.PathLike[str], str | None, str | None, bool] | None
@@ -42,6 +42,11 @@ class Map(Iterator[Any]):
         them. A `version` names the code, in place of its executable's hash. A routine with
         callbacks needs `skip_callbacks`, since a task from the journal does not make them again.
         """
+        if not self._can_resume:
+            raise ArgumentError(
+                "a journal cannot tell whether a Python object is the same as before; use "
+                "`ninf.Executor` with `journal` and `initializer`"
+            )
         self._unbegun()._journal = (path, old_results, version, skip_callbacks)
         return self
 

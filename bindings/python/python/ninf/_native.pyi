@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, final
 
 import numpy as np
@@ -10,18 +11,25 @@ __all__ = [
     "Caller",
     "Checkpoint",
     "Data",
+    "Journal",
     "Pending",
+    "Record",
     "Roster",
     "Signature",
     "Site",
     "Sweep",
     "Workers",
+    "brought_path",
+    "call_back",
     "call_each",
     "checkpoint",
+    "digest_of_program",
+    "is_cancelled",
     "next_ended",
     "note_fork",
     "read_interface",
     "rollback",
+    "serve",
     "wake_collector",
 ]
 
@@ -39,6 +47,8 @@ class Signature:
     optional: list[int]
     results: list[int]
     written: list[int]
+    @staticmethod
+    def pickled() -> Signature: ...
     def positions(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> list[tuple[int, Any]]: ...
@@ -53,15 +63,24 @@ class Site:
         config: str | os.PathLike[str] | None,
     ) -> Self: ...
     def with_options(self, options: object) -> Site: ...
+    def facts(self) -> tuple[bool, bool, str | None, list[str]]: ...
+    def login_node(self) -> Site | None: ...
+    def served_by(
+        self,
+        command: tuple[Path, list[str]],
+        brought: tuple[list[Path], list[Path]],
+        environment: list[tuple[str, str]],
+        /,
+    ) -> Site: ...
     def handles(
-        self, program: os.PathLike[str], entry: str | None, count: int
+        self, program: os.PathLike[str] | None, entry: str | None, count: int
     ) -> list[Workers]: ...
     def restore(
-        self, program: os.PathLike[str], saved: Checkpoint
+        self, program: os.PathLike[str] | None, saved: Checkpoint
     ) -> list[Workers]: ...
     def pool(
         self,
-        program: os.PathLike[str],
+        program: os.PathLike[str] | None,
         entry: str | None,
         options: object,
         others: Sequence[tuple[Site, int | None]],
@@ -70,6 +89,8 @@ class Site:
 
 @final
 class Workers:
+    is_pool: bool
+    has_state: bool
     def wait_ready(self) -> None: ...
     def wait_deferred(self) -> None: ...
     def cancel_deferred(self) -> None: ...
@@ -96,6 +117,7 @@ class Roster:
 
 @disjoint_base
 class Data:
+    _is_single: bool
     def __new__(cls, source: Data) -> Self: ...
     @staticmethod
     def _empty() -> Data: ...
@@ -128,10 +150,16 @@ class Caller:
     _workers: Workers
     _signature: Signature
     def __new__(
-        cls, workers: Workers, signature: Signature, options: object
+        cls,
+        workers: Workers,
+        signature: Signature,
+        options: object,
+        encode: Callable[[tuple[Any, ...], dict[str, Any] | None], object]
+        | None = None,
     ) -> Self: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def _submit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pending: ...
+    def _send(self, message: tuple[Any, ...], record: Record | None) -> Pending: ...
     def _defer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
     def _map(
         self,
@@ -145,6 +173,10 @@ class Caller:
 class Pending:
     def watch(self, key: int) -> None: ...
     def collect(self, key: int) -> tuple[Any] | None: ...
+    def poll_briefly(self, key: int) -> bool: ...
+    def is_collected(self) -> bool: ...
+    def is_sent(self) -> bool: ...
+    def withdraw(self) -> bool: ...
     def tell_of_loss(self) -> None: ...
     def abandon(self, force: bool) -> bool: ...
     def check_cycle(self) -> bool: ...
@@ -161,6 +193,21 @@ class Sweep:
     def next(self) -> tuple[int, bool, Any] | None: ...
     def close(self, force: bool) -> None: ...
 
+@final
+class Journal:
+    def __new__(cls, path: str | os.PathLike[str]) -> Self: ...
+    def look_up(self, fingerprint: bytes) -> Record: ...
+    def close(self) -> None: ...
+
+@final
+class Record:
+    def take(self) -> tuple[Any] | None: ...
+
+def serve(worker: object) -> None: ...
+def is_cancelled() -> bool: ...
+def brought_path(path: str | os.PathLike[str]) -> Path: ...
+def digest_of_program(path: os.PathLike[str]) -> bytes: ...
+def call_back(position: int, question: bytes) -> bytes: ...
 def read_interface(
     description: str,
 ) -> list[tuple[str, bool, str, list[Signature]]]: ...

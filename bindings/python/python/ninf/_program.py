@@ -18,7 +18,14 @@ def unknown(owner: str, name: str, known: Collection[str]) -> UnknownEntryError:
 
 
 class Function:
-    """A function or method that a program serves. It is called through a handle or a pool."""
+    """A function or method that a program serves. It is called through a handle or a pool.
+
+    A function can also be called as it is. It then runs on this machine, as a pool's task does.
+    """
+
+    # A function's program, and its name there. A method has none.
+    _origin: "tuple[Program, str] | None" = None
+    _here: _native.Caller | None = None
 
     def __init__(self, name: str, described: _native.Signature, about: str) -> None:
         self._described = described
@@ -27,10 +34,11 @@ class Function:
         self.__signature__ = _help.signature(described)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        raise ArgumentError(
-            f"`{self._described}` needs a worker; call it as "
-            f"`site.handle(program).{self.__name__}(...)`"
-        )
+        if self._here is None:
+            from ._nested import routine_here  # It imports this module.
+
+            self._here = routine_here(self)
+        return self._here(*args, **kwargs)
 
     # With this, `help` shows it as a routine.
     def __get__(self, instance: object, owner: object = None) -> "Function":
@@ -50,6 +58,8 @@ class Service:
     entry: str | None
     # By attribute, and functions by `module/name` too.
     routines: dict[str, Function] = field(default_factory=dict)
+    # The program, for one of functions.
+    owner: "Program | None" = None
     # The subclasses of `Handle` and `Pool` that have these as attributes.
     faces: dict[type, type] = field(default_factory=dict)
 
@@ -124,7 +134,8 @@ class Program:
     """
 
     def __init__(self, path: Path, description: str) -> None:
-        self._service = service = Service(path.name, "", path, None)
+        self._service = service = Service(path.name, "", path, None, owner=self)
+        self._description = description
         self._entries: dict[str, Function | Class] = {}
         entries = _native.read_interface(description)
         names = [identifiers([it[0].rpartition("/")[2]])[0] for it in entries]
@@ -136,6 +147,7 @@ class Program:
                 made = Class(Service(name, about, path, entry), methods)
             else:
                 made = Function(name, methods[0], about or methods[0].description)
+                made._origin = (self, entry)
                 service.routines.update(dict.fromkeys(keys, made))
             self._entries.update(dict.fromkeys(keys, made))
         everything = dict.fromkeys(self._entries.values())
@@ -148,7 +160,7 @@ class Program:
         return self._entries[name]
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name in ("_service", "_entries"):
+        if name.startswith("__") or name in ("_service", "_entries", "_description"):
             raise AttributeError(name)
         return self[name]
 

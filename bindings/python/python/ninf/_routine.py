@@ -4,10 +4,8 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
-
-import numpy as np
 
 from . import _native
 from ._errors import ArgumentError
@@ -30,6 +28,10 @@ class Routine(_native.Caller):
     _options: CallOptions
     __name__: str
     __signature__: inspect.Signature
+
+    @property
+    def _title(self) -> str:
+        return str(self._signature)
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Future:
         """Starts the call and returns. Inputs may be changed at once; INOUT arrays may not."""
@@ -82,9 +84,26 @@ class Routine(_native.Caller):
             )
         return fixed, varying, next(iter(counts.values()), None)
 
+    def _each(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Iterator[tuple[tuple[Any, ...], dict[str, Any]]], int | None]:
+        """Each item's own arguments, and how many items there are if that is known."""
+        fixed, varying, count = self._split(args, kwargs)
+        names = self._signature.names
+        rows = zip(*varying.values())
+        return (
+            ((), {names[at]: it for at, it in [*fixed, *zip(varying, row)]})
+            for row in rows
+        ), count
+
+    def _refuse_any_shared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        for at, arg in self._signature.positions(args, kwargs):
+            self._refuse_shared(at, arg)
+
     def _refuse_shared(self, at: int, arg: Any) -> None:
         described = self._signature
-        if isinstance(arg, (np.ndarray, _native.Data)) and at in described.written:
+        is_array = isinstance(arg, _native.Data) or hasattr(arg, "__array_interface__")
+        if is_array and at in described.written:
             raise ArgumentError(
                 f"{described}: every call would write to `{described.names[at]}`; give each "
                 "its own array, in a list or as the rows of a larger one"
@@ -116,7 +135,9 @@ class Routine(_native.Caller):
         tags, cores, memory, load: what its worker must have; bytes, and the highest load.
         """
         given = {k: v for k, v in locals().items() if k != "self" and v is not None}
-        options = dataclasses.replace(self._options, **given)
+        return self._with(dataclasses.replace(self._options, **given))
+
+    def _with(self, options: CallOptions) -> "Routine":
         return bind(self._workers, self._function, options)
 
     # With this, `help` shows it as a routine.

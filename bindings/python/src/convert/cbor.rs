@@ -6,6 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
+use crate::pickled::MARK;
 use crate::{errors, interpreter};
 
 /// The worker's own limit, which also ends a value that contains itself.
@@ -16,8 +17,17 @@ pub fn encode(object: &Bound<'_, PyAny>) -> PyResult<Value> {
 }
 
 pub fn decode(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
-    ninf_runtime::dynamic::check_fits_json(&value).map_err(errors::raise)?;
-    to_python(py, value.into_serde().map_err(errors::raise)?, false)
+    let fits = ninf_runtime::dynamic::check_fits_json(&value);
+    match value.into_serde().map_err(errors::raise)? {
+        // A Python function's result has stayed on its worker.
+        Cbor::Bytes(bytes) if bytes.starts_with(MARK) => {
+            let pickle = PyBytes::new(py, &bytes[MARK.len()..]);
+            interpreter::call_own(py, ("ninf._pickling", "stored"), (pickle,))
+        }
+        value => fits
+            .map_err(errors::raise)
+            .and_then(|()| to_python(py, value, false)),
+    }
 }
 
 fn from_python(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Cbor> {

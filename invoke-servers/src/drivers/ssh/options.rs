@@ -36,6 +36,9 @@ pub struct Plan {
     /// Whether the executable can be the far end.
     pub serves: bool,
     pub stage: Vec<PathBuf>,
+    /// The files and folders, and the programs, that keep their paths below `$NINF_BROUGHT`.
+    pub brought: Vec<PathBuf>,
+    pub brought_programs: Vec<PathBuf>,
     /// Other executables, by `uname -m`.
     pub builds: Vec<(String, PathBuf)>,
     pub builds_on_site: bool,
@@ -73,6 +76,8 @@ pub fn read(job: Job, far_kind: &str) -> Result<(Destination, Plan), String> {
         output: job.output,
         serves: options::SERVES.take(lines)?.pop() == Some(true),
         stage,
+        brought: options::BRING.take(lines)?,
+        brought_programs: options::BRING_PROGRAM.take(lines)?,
         builds: options::BUILD.take(lines)?,
         builds_on_site: options::SITE_BUILD.take(lines)?.pop() == Some(true),
         relay: relay.transpose().map_err(not_a_socket)?,

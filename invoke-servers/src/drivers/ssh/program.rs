@@ -58,7 +58,12 @@ impl Program {
 
     /// This invoke server's own.
     pub fn own(destination: &Destination, hashes: &mut Hashes) -> Result<Self, String> {
-        let source = hashes.open(&crate::own_program())?;
+        Self::at(&crate::own_program(), destination, hashes)
+    }
+
+    /// One that is copied, whatever the job's own settings are.
+    pub fn at(path: &Path, destination: &Destination, hashes: &mut Hashes) -> Result<Self, String> {
+        let source = hashes.open(path)?;
         let staged = Staged::new(source, Added::default(), &setting(destination));
         Ok(Self::Staged(staged.into()))
     }

@@ -17,15 +17,15 @@ use super::program::Program;
 use super::reattach::Reattach;
 use super::session::Session;
 use super::shell::{Shell, StepError};
-use super::staging::{self, Stager};
+use super::staging::Stager;
 use crate::error::explain;
 use crate::protocol::job_create::{self, Extensions, Output};
 use crate::server::jobs::JobKey;
-use crate::{ENV_STAGED, JobRequest, JobState, Stream};
+use crate::{ENV_BROUGHT, ENV_STAGED, JobRequest, JobState, Stream};
 
 /// How often a login marks its files as used: well within the three hours of `ninf_clean`.
 const REFRESH: Duration = Duration::from_secs(1800);
-/// The folder, in an entry of the cache, that shows the files of `stage`.
+/// The folder, in an entry of the cache, that shows a job's files.
 const FILES: &str = "files";
 const REFRESH_LIMIT: Duration = Duration::from_secs(30);
 
@@ -190,42 +190,64 @@ impl Site {
         progress: &dyn Fn(String),
     ) -> Result<(), StepError> {
         let is_staged = std::mem::take(&mut request.staging);
-        let program = is_staged.then(|| Program::of(plan, &self.destination, &login.facts, hashes));
-        let (program, extras) = (program.transpose()?, open_all(&plan.stage, hashes)?);
-        let folder = (!plan.stage.is_empty()).then(|| staging::folder_of(&extras));
-        let new_program = program
-            .as_ref()
-            .filter(|it| !login.programs.contains_key(it.key()));
-        let new_folder = folder.as_ref().filter(|it| !login.present.contains(*it));
-        if new_program.is_some() || new_folder.is_some() {
-            let cache = login.facts.cache()?.to_owned();
-            let mut stager = Stager {
-                shell: &mut self.shell(login, plan.timeout)?,
-                cache: &cache,
+        let own = is_staged.then(|| Program::of(plan, &self.destination, &login.facts, hashes));
+        let (own, mut others) = (own.transpose()?, Vec::new());
+        for path in &plan.brought_programs {
+            others.push((Program::at(path, &self.destination, hashes)?, path));
+        }
+        // The shell starts when it is first needed, and most jobs of a login need none.
+        let mut shell = None;
+        let mut with_stager = |login: &Login, work: Work<'_>| {
+            let shell = match &mut shell {
+                Some(shell) => shell,
+                None => shell.insert(self.shell(login, plan.timeout)?),
+            };
+            shell.work_for(&self.jobs, key);
+            work(&mut Stager {
+                shell,
+                cache: login.facts.cache()?,
                 timeout: plan.timeout,
                 progress,
                 print: &|bytes| self.print(key, bytes),
-            };
-            stager.shell.work_for(&self.jobs, key);
-            if let Some(program) = new_program {
+            })
+        };
+        for program in own.iter().chain(others.iter().map(|it| &it.0)) {
+            if !login.programs.contains_key(program.key()) {
                 program.check_runs_on(&login.facts)?;
-                login.remember(program, program.prepare(&mut stager, hashes)?);
-            }
-            if let Some(folder) = new_folder {
-                stager.provide(&Vec::from_iter(&extras))?;
-                stager.link(folder, &extras)?;
-                let entries = extras.into_iter().map(|source| source.hash);
-                login.present.extend(entries.chain([folder.clone()]));
+                let path = with_stager(login, &mut |stager| program.prepare(stager, hashes))?;
+                login.remember(program, path);
             }
         }
-        if let Some(program) = program {
-            request
-                .executable
-                .clone_from(&login.programs[program.key()]);
+        if let Some(program) = own {
+            (request.executable).clone_from(&login.programs[program.key()]);
         }
-        if let Some(folder) = folder {
-            let folder = login.facts.cache()?.join(folder).join(FILES);
-            request.environment.push((ENV_STAGED.into(), folder.into()));
+        let mut links = Vec::new();
+        for (program, path) in &others {
+            let there = &login.programs[program.key()];
+            let place = there.strip_prefix(login.facts.cache()?).unwrap_or(there);
+            links.push((place.to_owned(), shown(path, Path::new("/"))));
+        }
+        let staged = open_all(&plan.stage, Path::parent, hashes)?;
+        let mut brought = open_all(&plan.brought, |_| Some(Path::new("/")), hashes)?;
+        brought.retain(|file| links.iter().all(|link| link.1 != file.shown));
+        let is_any_brought = !plan.brought.is_empty() || !links.is_empty();
+        let folders = [
+            (!plan.stage.is_empty()).then_some((ENV_STAGED, staged, Vec::new())),
+            is_any_brought.then_some((ENV_BROUGHT, brought, links)),
+        ];
+        for (variable, files, mut links) in folders.into_iter().flatten() {
+            links.extend(files.iter().map(|it| (it.place(), it.shown.clone())));
+            let entry = files::hash_text(&format!("folder {links:?}"));
+            let folder = login.facts.cache()?.join(&entry).join(FILES);
+            if !login.present.contains(&entry) {
+                with_stager(login, &mut |stager| {
+                    stager.provide(&Vec::from_iter(&files))?;
+                    stager.link_places(&entry, &links).map(|()| folder.clone())
+                })?;
+                let entries = files.into_iter().map(|source| source.hash);
+                login.present.extend(entries.chain([entry]));
+            }
+            request.environment.push((variable.into(), folder.into()));
         }
         Ok(())
     }
@@ -257,15 +279,25 @@ impl Site {
     }
 }
 
-/// The files of `stage`, and those in its folders.
-fn open_all(stage: &[PathBuf], hashes: &mut Hashes) -> Result<Vec<Source>, String> {
+/// A step of staging, which gives a path on the site.
+type Work<'a> = &'a mut dyn FnMut(&mut Stager<'_>) -> Result<PathBuf, StepError>;
+
+/// These files, and those in these folders. Each is shown by its path from the folder `above` it.
+fn open_all(
+    paths: &[PathBuf],
+    above: fn(&Path) -> Option<&Path>,
+    hashes: &mut Hashes,
+) -> Result<Vec<Source>, String> {
     let mut sources = Vec::new();
-    for path in stage {
-        let above = path.parent().unwrap_or(Path::new(""));
+    for path in paths {
+        let above = above(path).unwrap_or(Path::new(""));
         for file in files::files_below(path)? {
-            let shown = Path::new(FILES).join(file.strip_prefix(above).unwrap_or(&file));
-            sources.push(hashes.open(&file)?.shown_as(shown));
+            sources.push(hashes.open(&file)?.shown_as(shown(&file, above)));
         }
     }
     Ok(sources)
+}
+
+fn shown(file: &Path, above: &Path) -> PathBuf {
+    Path::new(FILES).join(file.strip_prefix(above).unwrap_or(file))
 }

@@ -170,18 +170,25 @@ impl Stager<'_> {
 
     /// Shows files that are in the cache below another of its entries.
     pub fn link(&mut self, entry: &str, sources: &[Source]) -> Result<(), StepError> {
+        let links = sources.iter().map(|it| (it.place(), it.shown.clone()));
+        self.link_places(entry, &Vec::from_iter(links))
+    }
+
+    /// As `link`, for pairs of a path in the cache and a path below the entry.
+    pub fn link_places(
+        &mut self,
+        entry: &str,
+        links: &[(PathBuf, PathBuf)],
+    ) -> Result<(), StepError> {
         // A shell may run out of stack on one long list of commands.
-        for sources in sources.chunks(100) {
+        for links in links.chunks(100) {
             let mut script = Script::default();
             script.code("{ ninf_use").word(entry);
-            for source in sources {
-                script
-                    .code(" &&\nninf_link")
-                    .word(entry)
-                    .word(source.place());
-                script.word(&source.shown);
+            for (place, shown) in links {
+                script.code(" &&\nninf_link").word(entry);
+                script.word(place).word(shown);
             }
-            self.succeed(reported(script.code("; }")), &sources[0].path)?;
+            self.succeed(reported(script.code("; }")), &links[0].1)?;
         }
         Ok(())
     }

@@ -30,6 +30,11 @@ impl Guard<'_> {
         self.drive_as(BRISK);
     }
 
+    /// Drives the pool for a caller that will poll it, so that no other thread reads the replies.
+    pub fn drive_unwatched(&mut self) {
+        self.drive_as(0);
+    }
+
     /// Drives the pool after a deferred call, or only once a batch if calls come quickly.
     pub fn drive_in_batches(&mut self) {
         match self.batch.note_call(Instant::now()) {

@@ -21,7 +21,7 @@ const FOLDERS: &str = "folders";
 /// This stands for `..` in the path of a file from above the work directory.
 const PARENT: &str = "parent";
 
-pub(super) struct Keeper {
+pub(in crate::worker) struct Keeper {
     home: PathBuf,
     routine: &'static Routine,
     run: u64,
@@ -67,7 +67,7 @@ impl Keeper {
         })
     }
 
-    fn make_folder(&mut self) -> io::Result<PathBuf> {
+    pub fn make_folder(&mut self) -> io::Result<PathBuf> {
         if let Some(folder) = &self.folder {
             return Ok(folder.clone());
         }

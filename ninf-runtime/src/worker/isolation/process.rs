@@ -16,7 +16,8 @@ use super::channel::{Form, Message, broken, read_values};
 use super::child::Worker;
 use crate::marshal::Signature;
 use crate::os::streams;
-use crate::worker::stderr::{Tail, describe_ending};
+use crate::worker::process::{children, end_children};
+use crate::worker::stderr::{Tail, describe_ending, describe_output};
 use crate::worker::{is_cancelled, native};
 use crate::{Error, ErrorKind, Result, Value, os};
 
@@ -223,21 +224,14 @@ impl Process<'_> {
     }
 
     fn explain(&self, ending: &Ending) -> Error {
-        let (kind, mut why) = match ending {
+        let (kind, why) = match ending {
             Ending::Exited(status) => (ErrorKind::Stopped, stopped(*status)),
             _ => (
                 ErrorKind::Crashed,
                 format!("the task {}", describe_ending(ending)),
             ),
         };
-        for (name, tail) in ["output", "error output"].iter().zip(&self.tails) {
-            let text = tail.text().replace('\n', "\n    ");
-            if !text.is_empty() {
-                let gap = if why.contains('\n') { "\n  " } else { "; " };
-                why += &format!("{gap}its {name} ends:\n    {text}");
-            }
-        }
-        Error::new(kind, why)
+        Error::new(kind, describe_output(why, &self.tails))
     }
 }
 
@@ -251,44 +245,5 @@ impl Read for Process<'_> {
         while self.ending.is_none() && !self.wait() {}
         let flags = rustix::net::RecvFlags::DONTWAIT;
         Ok(rustix::net::recv(&self.channel, out, flags)?.0)
-    }
-}
-
-/// The children of this process, zombies included.
-fn children() -> Vec<Pid> {
-    use process::{WaitId, WaitIdOptions as Options};
-    // This check is far quicker than reading the lists, and usually there is no child.
-    if process::waitid(
-        WaitId::All,
-        Options::EXITED | Options::NOHANG | Options::NOWAIT,
-    )
-    .is_err()
-    {
-        return Vec::new();
-    }
-    let threads = std::fs::read_dir("/proc/self/task")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let lists = threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok());
-    let lists = Vec::from_iter(lists);
-    let ids = lists.iter().flat_map(|list| list.split_whitespace());
-    ids.filter_map(|id| Pid::from_raw(id.parse().ok()?))
-        .collect()
-}
-
-/// Ends what a task has left running, which could otherwise write into the next task's directory.
-fn end_children(earlier: &[Pid]) {
-    loop {
-        let mut left = children();
-        left.retain(|it| !earlier.contains(it));
-        // One that has become another user's cannot be ended, and so is not waited for.
-        left.retain(|&it| process::kill_process(it, Signal::KILL).is_ok());
-        if left.is_empty() {
-            return;
-        }
-        for child in left {
-            let _ = process::waitpid(Some(child), WaitOptions::empty());
-        }
     }
 }

@@ -24,6 +24,11 @@ impl Start {
         Self { seed, ..self }
     }
 
+    /// The value of `NINF_SEED` for a task with this seed.
+    pub fn variable(seed: u64) -> u64 {
+        mix(!seed) % (i32::MAX as u64 - 1) + 1
+    }
+
     pub fn apply(self, compiled: &CompiledMethod) {
         let mut seed = mix(self.seed);
         let words = std::array::from_fn(|_| {
@@ -36,7 +41,7 @@ impl Start {
         if let Some(number) = self.task {
             os::seed_generators(&words);
             os::set_task_number(Some(number));
-            os::set_task_seed(Some(mix(!self.seed) % (i32::MAX as u64 - 1) + 1));
+            os::set_task_seed(Some(Self::variable(self.seed)));
         }
     }
 }

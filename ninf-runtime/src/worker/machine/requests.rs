@@ -67,7 +67,9 @@ impl<D: Dispatch> StateMachine<D> {
             .as_ref()
             .is_some_and(|running| running.seq == seq)
         {
-            self.host.cancelled.store(true, Ordering::Relaxed);
+            if !self.host.cancelled.swap(true, Ordering::Relaxed) {
+                crate::worker::ON_CANCEL.get().inspect(|hook| hook());
+            }
         } else if self.replying.is_some_and(|(replying, _)| replying == seq) {
             self.outbox
                 .abandon(loan_of(self.running.as_ref()))

@@ -83,7 +83,7 @@ impl Ranks {
         match compiled.code {
             Code::Native(_) => native::check(compiled.routine.method(), values)?,
             Code::Unusable(_) => return invoke(compiled, state, values),
-            Code::Rust(_) => {}
+            Code::Rust(_) | Code::Command(_) => {}
         }
         self.mpi.announce([RUN, compiled.routine.fingerprint()]);
         self.run(compiled, state, values);

@@ -2,12 +2,29 @@
 
 use std::path::PathBuf;
 
-use ninf_runtime::dynamic::AnyNumber;
-use ninf_runtime::model::{Number, Param, Shape, Type, letter};
-use ninf_runtime::{Complex64, Error, ErrorKind, Value};
+use ninf_model::{Number, Param, Shape, Type, letter};
 use serde_json::Value as Json;
 
-use super::Argument;
+use super::AnyNumber;
+use crate::{Complex64, Error, ErrorKind, Value};
+
+/// An argument, with the shape that sizes are worked out from.
+#[derive(Debug)]
+pub struct Argument {
+    /// The value, which is flat unless it is numbers.
+    pub value: Value,
+    /// How its lists were nested.
+    pub shape: Vec<usize>,
+}
+
+impl Argument {
+    /// Converts numbers to the parameter's type.
+    pub fn numbers(param: &Param, value: Value) -> Result<Self, String> {
+        let shape = value.shape().to_vec();
+        let value = super::convert(value, param).map_err(|error| error.to_string())?;
+        Ok(Self { value, shape })
+    }
+}
 
 /// Reads JSON text. Like Python, it takes `NaN` and `Infinity` unquoted among numbers.
 pub fn parse(text: &str) -> Result<Json, String> {
@@ -23,6 +40,7 @@ pub fn parse(text: &str) -> Result<Json, String> {
     })
 }
 
+/// The parameter's value, converted without loss. Matrices are lists of rows.
 pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
     let is_absent = param.is_optional && json.is_null();
     if is_absent || param.ty == Type::Serde {

@@ -1,0 +1,184 @@
+"""The user's own modules: those beside the script, and in other folders that are not installed."""
+
+import ast
+import hashlib
+import importlib.machinery
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ._errors import ConfigError, ResourceError
+
+_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
+# The most bytes of the modules that have been imported, and of the others.
+_MOST_IMPORTED = 256 << 20
+_MOST_OTHERS = 16 << 20
+_MOST_FILES = 10_000
+# A package's larger files of data are left out.
+_LARGEST_DATA = 1 << 20
+
+
+def _folders() -> list[Path]:
+    installed = [
+        sysconfig.get_path(it) for it in ("stdlib", "platstdlib", "purelib", "platlib")
+    ]
+    installed += [*site.getsitepackages(), site.getusersitepackages()]
+    roots = [Path(it).resolve() for it in installed]
+    folders = dict.fromkeys(
+        Path(os.path.abspath(it)) for it in sys.path if isinstance(it, str)
+    )
+    return [
+        it
+        for it in folders
+        if it.is_dir() and not any(map(it.resolve().is_relative_to, roots))
+    ]
+
+
+def _files(path: Path) -> Iterator[Path]:
+    """A module's file, or those of a package."""
+    if not path.is_dir():
+        yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = sorted(
+            it for it in folders if it.isidentifier() and it != "__pycache__"
+        )
+        yield from (Path(folder, it) for it in sorted(names) if not it.startswith("."))
+
+
+def _is_imported_from(name: str, path: Path) -> bool:
+    module = sys.modules.get(name)
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    return any(it and os.path.abspath(it) == str(path) for it in places)
+
+
+class Modules:
+    """The files of the user's modules, as they are now."""
+
+    def __init__(self) -> None:
+        self.folders = _folders()
+        # Each file's contents, by its folder's position and its path from there.
+        self.files: dict[str, bytes] = {}
+        # The names in `files` for each top-level module.
+        self._tops: dict[str, list[str]] = {}
+        self._imports: dict[str, tuple[bytes, set[str]]] = {}
+        imported, others = [], []
+        for number, folder in enumerate(self.folders):
+            for path in sorted(folder.iterdir()) if os.access(folder, os.R_OK) else ():
+                name = path.name.partition(".")[0]
+                if name in ("ninf", "cloudpickle") or not name.isidentifier():
+                    continue
+                if _is_imported_from(name, path):
+                    imported.append((number, name, path))
+                elif path.name.endswith(_SUFFIXES) or os.path.isfile(
+                    path / "__init__.py"
+                ):
+                    others.append((number, name, path))
+        room = _MOST_IMPORTED
+        for number, name, path in imported:
+            if (size := self._add(number, name, path, room)) is None:
+                raise ResourceError(
+                    f"with {path}, your modules have over {_MOST_FILES} files or "
+                    f"{_MOST_IMPORTED >> 20} MiB, and workers are sent them all; move the data "
+                    "out of it, or install it"
+                )
+            room -= size
+        room = _MOST_OTHERS
+        # Single files come first, so that one big package does not push them out.
+        for number, name, path in sorted(others, key=lambda it: it[2].is_dir()):
+            room -= self._add(number, name, path, room) or 0
+        self._watched = {
+            name: (module, module.__spec__)
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] in self._tops and hasattr(module, "__spec__")
+        }
+        self._imported = len(sys.modules)
+
+    def _add(self, number: int, name: str, path: Path, room: int) -> int | None:
+        found, size = {}, 0
+        for count, file in enumerate(_files(path), len(self.files)):
+            try:
+                own = file.stat().st_size
+                if not file.is_file() or (own > _LARGEST_DATA and not _is_code(file)):
+                    continue
+                size += own
+                if size > room or count >= _MOST_FILES:
+                    return None
+                found[f"{number}/{file.relative_to(self.folders[number])}"] = (
+                    file.read_bytes()
+                )
+            except OSError:
+                continue
+        self.files.update(found)
+        self._tops.setdefault(name, []).extend(found)
+        return size
+
+    def refuse_changes(self) -> None:
+        """Fails if this process now runs another version of a module than the workers have."""
+        if len(sys.modules) != self._imported:
+            self._imported = len(sys.modules)
+            for name, module in list(sys.modules.items()):
+                if name.partition(".")[0] in self._tops and name not in self._watched:
+                    self._watched[name] = module, None
+        for name, (module, spec) in list(self._watched.items()):
+            now = sys.modules.get(name, module)
+            if getattr(now, "__spec__", None) is not spec:
+                self._refuse_if_changed(name, getattr(now, "__file__", None))
+                self._watched[name] = now, now.__spec__
+
+    def _refuse_if_changed(self, name: str, file: str | None) -> None:
+        path = Path(os.path.abspath(file or "/"))
+        for number, folder in enumerate(self.folders):
+            if path.is_relative_to(folder) and path.is_file():
+                sent = self.files.get(f"{number}/{path.relative_to(folder)}")
+                if sent is not None and sent != path.read_bytes():
+                    raise ConfigError(
+                        f"the module `{name}` has changed since the workers started, and they "
+                        "still have the old one; make a new executor or object"
+                    )
+
+    def digests(self, names: Iterable[str]) -> list[tuple[str, bytes, bool]]:
+        """Each module that these names may lead to, with its digest and whether it imports Ninf."""
+        pending, seen = (
+            {it.partition(".")[0] for it in names} & self._tops.keys(),
+            set[str](),
+        )
+        while pending:
+            seen.add(name := pending.pop())
+            pending |= (self._read(name)[1] & self._tops.keys()) - seen
+        return [
+            (it, self._read(it)[0], "ninf" in self._read(it)[1]) for it in sorted(seen)
+        ]
+
+    def _read(self, top: str) -> tuple[bytes, set[str]]:
+        if top not in self._imports:
+            digest, names = hashlib.sha256(), set[str]()
+            for file in self._tops[top]:
+                digest.update(file.partition("/")[2].encode(errors="replace") + b"\0")
+                digest.update(hashlib.sha256(self.files[file]).digest())
+                names.update(
+                    _imported_by(self.files[file]) if file.endswith(".py") else ()
+                )
+            self._imports[top] = digest.digest(), {it.partition(".")[0] for it in names}
+        return self._imports[top]
+
+
+def _is_code(file: Path) -> bool:
+    return file.name.endswith(_SUFFIXES) or ".so." in file.name
+
+
+def _imported_by(source: bytes) -> Iterator[str]:
+    """All that may name a module, which a string does for `importlib`."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (it.name for it in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module or ""
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
