@@ -126,6 +126,20 @@ def start_executor(make: Callable[..., Executor], count: int, _: str) -> Iterato
 
 
 @contextmanager
+def start_object(count: int, _: str) -> Iterator[Peer]:
+    with import_module("ninf").site("local") as site:
+        objects = site.objects(Worker, count)
+        yield Peer(
+            objects[0].empty,
+            [objects[0].ends],
+            lambda n: [
+                it.result() for it in [objects[i % 2].empty.submit() for i in range(n)]
+            ],
+            lambda xs: list(site.pool(Worker, count).successor.map(xs)),
+        )
+
+
+@contextmanager
 def start_ray(count: int, scratch: str) -> Iterator[Peer]:
     ray = import_module("ray")
     accelerators = import_module("ray._private.accelerators")
@@ -256,6 +270,7 @@ def main() -> None:
         "ninf-executor": lambda *it: start_executor(
             import_module("ninf").Executor, *it
         ),
+        "ninf-object": start_object,
         "process-pool": partial(start_executor, ProcessPoolExecutor),
         "ray": start_ray,
         "dask": start_dask,

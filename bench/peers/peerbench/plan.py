@@ -20,14 +20,14 @@ ARRAYS = f"{SHM} mpi-shm {UNIX} {NETWORK} {TARPC_TCP} tarpc-unix tonic {PYTHON}"
 # For each group, its workloads and their peers. Those to be compared run close together.
 GROUPS = {
     "calls": {
-        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} {EXECUTORS} {PYTHON}",
+        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} ninf-object {EXECUTORS} {PYTHON}",
         "method": "ninf",
         "callback": "ninf",
     },
     "contention": {"one_core": CONTENDERS, "threads_8": CONTENDERS, "busy": CONTENDERS},
     "arrays": {
         "in_1MiB": f"ninf-c ninf ninf-py {ARRAYS}",
-        "in_64MiB": f"ninf-py ninf {EXECUTORS} {ARRAYS}",
+        "in_64MiB": f"ninf-py ninf ninf-object {EXECUTORS} {ARRAYS}",
     },
     "pipelined": {
         "pipelined": f"ninf ninf-tcp {TARPC} {TONIC} shm-spin tcp mpi-shm mpi-tcp {PYTHON}"
@@ -81,7 +81,7 @@ class Job:
             return "c"
         if self.workload == "true":
             return "command"
-        if self.peer in ("ninf-py", *EXECUTORS.split()):
+        if self.peer in ("ninf-py", "ninf-object", *EXECUTORS.split()):
             return "wheel"
         if self.peer.startswith("mpi-"):
             return "mpi"

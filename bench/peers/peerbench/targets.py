@@ -151,6 +151,10 @@ def routines() -> Iterator[Target]:
         yield Target(*ours, Faster(bound), name, peer)
         ours = "64 MiB to a Python function", "ninf-executor", "in_64MiB"
         yield Target(*ours, Faster(1), name, peer)
+    ours = "an empty Python method", "ninf-object", "empty"
+    yield Target(*ours, Faster(20), "Ray's actor", "ray")
+    ours = "64 MiB to a Python method", "ninf-object", "in_64MiB"
+    yield Target(*ours, Faster(1), "Ray's actor", "ray")
     ours = (
         "an executor's client over a million tasks",
         "ninf-executor",

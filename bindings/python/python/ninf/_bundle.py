@@ -111,7 +111,7 @@ def make(modules: Modules | None = None) -> Bundle:
 
 
 def _write(plan: str, modules: Mapping[str, bytes]) -> Path:
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
 
     # It is in the cache, since the nodes of a queue do not see this machine's temporary folder.
     above = cache() / "bundles"

@@ -8,7 +8,7 @@ from ._errors import Error
 
 # A worker's copy of the package has no tree, and is told where the command is.
 COMMAND = Path(
-    os.environ.pop("NINF_PYTHON_COMMAND", None)
+    os.environ.pop("NINF_PYTHON_COMMAND", "")
     or Path(__file__).absolute().parent / "_tree" / "bin" / "ninf"
 )
 

@@ -60,18 +60,15 @@ class Task(Future):
         # A finished task does not keep its workers.
         executor, self._executor = self._executor, None
         try:
-            super()._invoke_callbacks()  # type: ignore[misc]
+            if self._done_callbacks:
+                super()._invoke_callbacks()  # type: ignore[misc]
         finally:
             if executor is not None:
                 executor._unfinished.discard(self)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    """A function, as it was when it was given."""
-
-    function: _sending.Function
-    fingerprint: bytes
+# A function as it was when it was given, and its fingerprint.
+_Job = tuple[_sending.Function, bytes]
 
 
 class Executor(concurrent.futures.Executor):
@@ -304,10 +301,8 @@ class Executor(concurrent.futures.Executor):
     def _prepare(self, fn: Any) -> _Job | Exception:
         modules = self._look_at_modules()
         try:
-            return _Job(
-                self._functions.prepare(fn),
-                self._fingerprint((fn, self._version), modules),
-            )
+            function = self._functions.prepare(fn)
+            return function, self._fingerprint((fn, self._version), modules)
         except Exception as error:  # noqa: BLE001 - the future gets it, as with Python's own
             return error
 
@@ -341,11 +336,11 @@ class Executor(concurrent.futures.Executor):
             if self._journal:
                 inputs = self._fingerprint((mode, args, kwargs or None), self._modules)
                 record = self._journal.look_up(
-                    job.fingerprint + inputs + (self._setup[1] if self._setup else b"")
+                    job[1] + inputs + (self._setup[1] if self._setup else b"")
                 )
                 if stored := _stored(record):
                     return _ended(stored[0])
-            message = _sending.message(mode, job.function, args, kwargs)
+            message = _sending.message(mode, job[0], args, kwargs)
         except Exception as error:  # noqa: BLE001 - the future gets it, as with Python's own
             return _ended(error=error)
         return Task((self._caller or self._start())._send(message, record), self)

@@ -189,7 +189,8 @@ class _Walk:
         try:
             parts = reduce(value) if reduce else value.__reduce_ex__(PROTOCOL)
         except (TypeError, pickle.PicklingError):
-            import cloudpickle  # It knows more types than Python's own pickler.
+            # It knows more types than Python's own pickler.
+            import cloudpickle  # type: ignore[import-untyped]
 
             return self._put("pickle", cloudpickle.dumps(value))
         if isinstance(parts, str):

@@ -1,5 +1,6 @@
 """Submitted calls, and the thread that completes their futures."""
 
+import _thread
 import concurrent.futures
 import itertools
 import math
@@ -7,19 +8,44 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator
+from concurrent.futures._base import (
+    CANCELLED,
+    CANCELLED_AND_NOTIFIED,
+    FINISHED,
+    PENDING,
+)
 from typing import Any
 
 from . import _native
 from ._errors import CallbackError, CancelledError, RestoredError
 
+_DONE = frozenset({CANCELLED, CANCELLED_AND_NOTIFIED, FINISHED})
+
+
+class _Condition(_thread.RLock):  # type: ignore[misc]
+    """A future's lock. Making a `threading.Condition` is slow, and most futures never need one."""
+
+    _real: threading.Condition | None = None
+
+    def wait(self, timeout: float | None) -> bool:
+        self._real = self._real or threading.Condition(self)
+        return self._real.wait(timeout)
+
+    def notify_all(self) -> None:
+        real, self._real = self._real, None
+        if real:
+            real.notify_all()
+
 
 class Future(concurrent.futures.Future[Any]):
     """A submitted call. It can also be awaited. The call goes on if the future is dropped."""
 
-    _done_callbacks: list[object]
+    _state, _result, _exception = PENDING, None, None
 
     def __init__(self, pending: _native.Pending) -> None:
-        super().__init__()
+        self._condition = _Condition()  # type: ignore[assignment]
+        self._waiters = []
+        self._done_callbacks: list[object] = []
         self._pending = pending
         self._key = _collector.add(self)
         # Not collected here, where Ctrl-C could pass for the call's own exception.
@@ -33,6 +59,9 @@ class Future(concurrent.futures.Future[Any]):
         """
         return self._drop() if self._pending.abandon(force) else self.cancelled()
 
+    def done(self) -> bool:
+        return self._state in _DONE
+
     def _drop(self) -> bool:
         del _collector.futures[self._key]
         super().cancel()
@@ -43,7 +72,11 @@ class Future(concurrent.futures.Future[Any]):
     def result(self, timeout: float | None = None) -> Any:
         """Waits for the result. Ctrl-C cancels the call; `timeout` only ends the wait."""
         try:
-            self._wait(timeout)
+            if self._state not in _DONE:
+                self._block(timeout)
+            if self._state == FINISHED and self._exception is None:
+                return self._result
+            self._wait(0)
             return super().result(0)
         finally:
             # Or a raised exception's traceback would keep the future in a cycle.
@@ -77,7 +110,7 @@ class Future(concurrent.futures.Future[Any]):
             # Done callbacks are left to the collector, so that they all run on one thread.
             if not self._done_callbacks and self._pending.poll_briefly(self._key):
                 self._collect_here()
-            if self.done():
+            if self._state in _DONE:
                 return
             if threading.current_thread() is _collector.thread:
                 _collector.work_until(self, timeout)
@@ -129,14 +162,18 @@ class _Collector:
         self._has_settled = threading.Event()
 
     def add(self, future: Future) -> int:
+        if self.thread is None:
+            self._start()
+        key = next(self._keys)
+        self.futures[key] = future
+        return key
+
+    def _start(self) -> None:
         with self._lock:
             if self.thread is None:
                 thread = threading.Thread(target=self._run, name="ninf", daemon=True)
                 thread.start()
                 self.thread = thread
-            key = next(self._keys)
-            self.futures[key] = future
-        return key
 
     def _run(self) -> None:
         while True:

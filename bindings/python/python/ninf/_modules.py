@@ -122,7 +122,7 @@ class Modules:
             for name, module in list(sys.modules.items()):
                 if name.partition(".")[0] in self._tops and name not in self._watched:
                     self._watched[name] = module, None
-        for name, (module, spec) in list(self._watched.items()):
+        for name, (module, spec) in self._watched.copy().items():
             now = sys.modules.get(name, module)
             if getattr(now, "__spec__", None) is not spec:
                 self._refuse_if_changed(name, getattr(now, "__file__", None))

@@ -103,10 +103,10 @@ def _bind(
         workers, _sending.SIGNATURE, options, _encoder(kind, name, bundle, options)
     )
     method._kind, method._bundle, method._options = kind, bundle, options
-    original = getattr(kind, name, None)
+    original: Any = getattr(kind, name, None)
     method.__name__, method.__doc__ = name, getattr(original, "__doc__", None)
     try:
-        method.__signature__ = inspect.signature(functools.partial(original, None))  # type: ignore[arg-type]
+        method.__signature__ = inspect.signature(functools.partial(original, None))
     except (TypeError, ValueError):
         method.__signature__ = inspect.signature(lambda *args, **kwargs: None)
     return method

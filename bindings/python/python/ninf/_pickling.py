@@ -4,6 +4,7 @@ Large buffers travel beside a pickle, and so do data handles. Each is then in a 
 """
 
 import functools
+import importlib
 import io
 import os
 import pickle
@@ -86,9 +87,9 @@ class _Trailer:
 
 @functools.cache
 def _pickler() -> Any:
-    import cloudpickle  # Most programs never need it.
+    cloudpickle = importlib.import_module("cloudpickle")  # Most programs never need it.
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc,name-defined]
         special: Callable[[Any, Callable[[Any], Any]], Any]
 
         def reducer_override(self, value: Any) -> Any:
@@ -179,7 +180,7 @@ class Replier(Writer):
 
 def reduce_exception(value: Any) -> Any:
     """For an exception whose constructor is not Python's own, and may not take its `args` again."""
-    kind = type(value)
+    kind: Any = type(value)
     if (
         not isinstance(value, BaseException)
         or kind.__reduce__ is not BaseException.__reduce__

@@ -122,11 +122,11 @@ class Site:
         The class is one of a program's, or any Python class with its constructor's arguments.
         """
         if args or kwargs:
+            make: Any = kind
+            is_compiled = isinstance(kind, Class)
             kind = (
-                kind(*args, **kwargs)
-                if isinstance(kind, Class)
-                else partial(kind, *args, **kwargs)
-            )  # type: ignore[arg-type]
+                make(*args, **kwargs) if is_compiled else partial(make, *args, **kwargs)
+            )
         return next(iter(self.objects(kind, 1)))
 
     def objects(

@@ -89,7 +89,8 @@ class Worker:
                     else [target(*it) for it in args]
                 )
             elif mode == INITIALIZE:
-                result = self._initialize(target, args)
+                self._initialize(target, args)
+                result = None
             elif mode == CONSTRUCT:
                 self._object, result = target(*args, **kwargs or {}), None
             else:
