@@ -4,6 +4,13 @@ import os
 
 from waiting import eventually
 
+GAIN = 1
+OFFSETS = {"x": 0}
+
+
+def amplify(x):
+    return GAIN * x + OFFSETS["x"]
+
 
 class Refusal(Exception):
     def __init__(self, code):

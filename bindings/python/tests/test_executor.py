@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import functools
+import operator
 import os
 import random
 import signal
@@ -14,6 +15,7 @@ from pathlib import Path
 import ninf
 import numpy as np
 import pytest
+import tasks
 from tasks import Refusal, hold, note, pid, refuse, square
 from waiting import eventually, holders, is_alive
 
@@ -209,16 +211,22 @@ def test_retries_and_timeouts(tmp_path):
 
 
 def test_workers_draw_different_numbers(shared, tmp_path):
+    import seeded
+
     held = np.random.default_rng(1)
 
     def draw():
         hold(tmp_path)
-        return random.random(), np.random.random(), held.random()
+        return random.random(), np.random.random(), held.random(), seeded.RNG.random()
 
     both = [shared.submit(draw) for _ in range(2)]
     holders(tmp_path, 2)
     (tmp_path / "go").touch()
-    assert len({it for future in both for it in future.result()}) == 6
+    assert len({it for future in both for it in future.result()}) == 8
+    inside = functools.partial(lambda it, _: it[0].random(), [held])
+    assert len(set(shared.map(inside, range(4)))) == 4
+    passed = [shared.submit(lambda it: it(), lambda: held.random()) for _ in range(4)]
+    assert len({it.result() for it in passed}) == 4
     given = shared.submit(lambda it: it.random(), np.random.default_rng(1))
     assert given.result() == np.random.default_rng(1).random()
 
@@ -232,14 +240,12 @@ def test_the_initializer_runs_on_every_worker_and_its_failure_is_told():
         assert set(executor.map(lambda _: prepared, range(30))) == {4}
         assert executor.submit(os._exit, 1).exception()
         assert set(executor.map(lambda _: prepared, range(30))) == {4}
-    for failing, words in (refuse, "code 3"), (os._exit, "initializer|status 3"):
+    for failing, words in (refuse, "code 3"), (os._exit, "ended its worker"):
         with ninf.Executor(
             max_workers=1, initializer=failing, initargs=[3]
         ) as executor:
             for _ in range(3):
-                with pytest.raises(
-                    (concurrent.futures.BrokenExecutor, ninf.Error), match=words
-                ):
+                with pytest.raises(concurrent.futures.BrokenExecutor, match=words):
                     executor.submit(square, 2).result()
 
 
@@ -259,7 +265,17 @@ def test_a_journal_knows_the_code_and_all_that_it_uses(tmp_path):
     assert run(times(2), [3, 2, 1, 1]) == ([6, 4, 2, 2], ["3", "1"])
     assert run(times(3), [1]) == ([3], ["1"])
     assert run(lambda k: note(tmp_path, k) + 1, [1], version="a") == ([2], ["1"])
-    assert run(lambda k: 1 + note(tmp_path, k), [1], version="a") == ([2], [])
+    assert run(lambda k: note(tmp_path, k) * 5, [1], version="a") == ([5], ["1"])
+
+    def edited(k):
+        return note(tmp_path, k) + 1
+
+    assert run(edited, [1], version="a") == ([2], ["1"])
+
+    def edited(k):
+        return 1 + note(tmp_path, k)
+
+    assert run(edited, [1], version="a") == ([2], [])
     assert run(lambda k: 2 + note(tmp_path, k), [1]) == ([3], ["1"])
     assert run(lambda k: 3 + note(tmp_path, k), [1]) == ([4], ["1"])
 
@@ -268,7 +284,7 @@ def test_a_version_1_journal_opens(tmp_path):
     sample = Path(__file__).with_name("executor-version-1.journal")
     (tmp_path / "j").write_bytes(sample.read_bytes())
     with ninf.Executor(journal=tmp_path / "j", version="sample") as executor:
-        assert executor.submit(os.urandom, 4).result().hex() == "26d6f8fb"
+        assert executor.submit(os.urandom, 4).result().hex() == "e3dcb869"
 
 
 def test_handles_are_arguments_and_results(shared, site, kit):
@@ -276,7 +292,7 @@ def test_handles_are_arguments_and_results(shared, site, kit):
     table = shared.defer(lambda it: {"sum": it.sum()}, ones)
     assert shared.submit(lambda it: it[0]["sum"], [table]).result() == 1 << 16
     assert table.fetch() == {"sum": 1 << 16}
-    assert shared.submit(np.sum, ninf.data(np.arange(5.0))).result() == 10
+    assert shared.submit(np.sum, ninf.DataHandle(np.arange(5.0))).result() == 10
     assert site.handle(kit).dot(ones, ones) == 1 << 16
     failed = shared.defer(refuse, 2)
     with pytest.raises(Exception, match="code 2"):
@@ -347,6 +363,80 @@ def test_objects_keep_state_and_call_back(site):
 
 def test_pools_of_objects(site):
     pool = site.pool(functools.partial(Account, 100), 2)
-    assert list(pool.add.map([0] * 9)) == [100] * 9
+    pool.add.options(on_every_worker=True)(5)
+    assert list(pool.add.map([0] * 9)) == [105] * 9
     a, b = site.objects(Account, 2)
     assert [a.add(1), b.add(5), a.add(1)] == [1, 5, 2]
+
+
+def test_both_give_each_task_its_own_callable_and_wait_for_done_callbacks(
+    make, tmp_path
+):
+    heard = []
+    with make(max_workers=1) as executor:
+        step = functools.partial(operator.iadd, np.zeros(1))
+        assert list(executor.map(step, [1, 1, 1])) == [1, 1, 1]
+        with pytest.raises(np.exceptions.AxisError, match="axis 2"):
+            executor.submit(np.sum, [1], 2).result()
+        held = executor.submit(hold, tmp_path)
+        held.add_done_callback(lambda _: time.sleep(0.3) or heard.append(1))
+        (tmp_path / "go").touch()
+    assert heard == [1]
+
+
+def test_a_class_is_as_it_was_at_each_submit_but_keeps_what_the_worker_set_up(site):
+    class Model:
+        gain, table, made = 0, None, 0
+
+        def count(self, *_):
+            Model.made += 1
+            return Model.made
+
+    def prepare():
+        Model.table = 7
+
+    with ninf.Executor(max_workers=1, initializer=prepare) as executor:
+        for gain in 1, 2, 1:
+            Model.gain = gain
+            assert executor.submit(lambda: (Model.gain, Model.table)).result() == (
+                gain,
+                7,
+            )
+    model = site.object(Model)
+    assert [model.count(), model.count(), model.count(Model())] == [1, 2, 3]
+
+
+def test_a_changed_constant_of_a_module_reaches_each_task(site, monkeypatch, tmp_path):
+    with ninf.Executor(max_workers=1, journal=tmp_path / "j") as executor:
+        late = executor.map(tasks.amplify, range(4), buffersize=1)
+        for gain in 5, 1, 6:
+            monkeypatch.setattr(tasks, "GAIN", gain)
+            assert executor.submit(tasks.amplify, 10).result() == 10 * gain
+        monkeypatch.setitem(tasks.OFFSETS, "x", 100)
+        assert executor.submit(tasks.amplify, 10).result() == 160
+        assert list(late) == [0, 1, 2, 3]
+    account = site.object(Account)
+    account.keep(ninf.by_value(tasks.amplify))
+    assert account.apply(1) == 106
+
+
+def test_a_file_that_a_worker_leaves_open_is_written(site, tmp_path):
+    class Log:
+        def __init__(self):
+            self.file, self.cycle = open(tmp_path / "log", "w"), self  # noqa: SIM115
+            self.file.write("kept")
+
+    ninf.Handle.close(site.object(Log))
+    assert (tmp_path / "log").read_text() == "kept"
+
+
+def test_one_programs_file_feeds_the_next_on_the_workers(site, tmp_path):
+    (tmp_path / "tools.idl").write_text("""Module tools;
+        Define count(IN int n, OUT filename to) Runs "seq {n} > {to}";
+        Define last(IN filename from, OUT filename to) Runs "tail -n 100 {from} > {to}";""")
+    pool = site.pool(ninf.load(tmp_path / "tools.idl"), 2)
+    numbers, end = ninf.DataHandle.empty(), ninf.DataHandle.empty()
+    pool.count.defer(100_000, numbers)
+    pool.last.defer(numbers, end)
+    assert end.fetch().split() == [b"%d" % it for it in range(99_901, 100_001)]
+    assert (pool.traffic().sent, pool.traffic().fetched) == (0, 601)

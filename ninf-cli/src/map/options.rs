@@ -33,7 +33,7 @@ pub struct Options {
     retries: u32,
     /// Fail a row that runs for longer than this, such as 90s or 2h
     #[arg(long, value_name = "TIME", value_parser = duration)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// How many MPI processes each worker has, for an MPI routine or program
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub ranks: Option<u32>,
@@ -102,10 +102,16 @@ impl Options {
 
     /// A row's call, with its retries and its time limit.
     pub fn apply<'i, 'o, R, E, C>(&self, call: Call<'i, 'o, R, E, C>) -> Call<'i, 'o, R, E, C> {
-        let call = match self.timeout {
+        self.with_retries(match self.timeout {
             Some(limit) => call.with_timeouts(Timeouts::new().execution(limit)),
             None => call,
-        };
+        })
+    }
+
+    pub fn with_retries<'i, 'o, R, E, C>(
+        &self,
+        call: Call<'i, 'o, R, E, C>,
+    ) -> Call<'i, 'o, R, E, C> {
         match self.retries {
             0 => call,
             _ => call.repeatable(),

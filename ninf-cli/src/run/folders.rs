@@ -18,9 +18,13 @@ const MARK: &str = ".ninf-task";
 const PREFIX: &str = "task-";
 /// The folders of earlier runs wait here.
 const EARLIER: &str = "earlier";
+/// Their table waits beside them under this name.
+const TABLE: &str = "table";
 
 pub struct Folders {
     root: PathBuf,
+    /// The table of an earlier sweep, which names these folders.
+    table: Option<PathBuf>,
     lock: Option<File>,
     /// The folders that were there at the start and that no row has claimed, by their marks.
     marked: HashMap<String, PathBuf>,
@@ -37,7 +41,7 @@ pub struct Listing {
 
 impl Folders {
     /// Refuses a folder that is not ours, and changes nothing.
-    pub fn new(root: PathBuf) -> io::Result<Self> {
+    pub fn new(root: PathBuf, table: Option<&Path>) -> io::Result<Self> {
         match root.read_dir().map(|mut it| it.next().is_some()) {
             Ok(true) if !root.join(OWNER).exists() => {
                 let why =
@@ -49,6 +53,7 @@ impl Folders {
         }
         Ok(Self {
             root,
+            table: table.and_then(|it| it.canonicalize().ok()),
             lock: None,
             marked: HashMap::new(),
             claimed: Vec::new(),
@@ -120,6 +125,11 @@ impl Folders {
         let unsettled = Self::rows_in(&self.root).filter(|it| is_row(it) && !settled.contains(it));
         for folder in unsettled {
             fs::create_dir_all(&earlier)?;
+            // The old table would name folders that hold other rows' files.
+            if let Some(table) = self.table.take() {
+                fs::copy(&table, earlier.join(TABLE))?;
+                fs::remove_file(table)?;
+            }
             let first = earlier.join(folder.file_name().unwrap_or_default());
             let names = (1..).map(|count: u64| first.with_extension(count.to_string()));
             let aside = names
@@ -144,6 +154,11 @@ impl Folders {
         for entry in archive.entries()? {
             let mut entry = entry?;
             let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+            if !super::inputs::stays_inside(&name) {
+                return Err(io::Error::other(
+                    "the worker sent a file from outside its directory",
+                ));
+            }
             // The streams come first, when there is no link yet that a name could lead through.
             if names.len() < 2 && kind.is_file() && name.file_name() == Some(name.as_os_str()) {
                 io::copy(&mut entry, &mut File::create_new(folder.join(&name))?)?;
@@ -181,6 +196,7 @@ impl Folders {
                 false => remove_folder(&folder)?,
             }
         }
+        let _ = fs::remove_file(earlier.join(TABLE));
         let _ = fs::remove_dir(&earlier);
         Ok((earlier, left))
     }

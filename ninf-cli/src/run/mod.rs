@@ -127,7 +127,8 @@ fn sweep(client: &Client, args: &Args) -> Result<(), String> {
     let scratch = destination
         .as_ref()
         .map_or(Path::new("."), Destination::folder);
-    let folders = Folders::new(args.folder()).map_err(|it| unwritable(&args.folder(), it))?;
+    let folders = Folders::new(args.folder(), args.out.as_deref())
+        .map_err(|it| unwritable(&args.folder(), it))?;
     let templates = Templates::read(&args.template)?;
 
     let source = args.params.as_deref().unwrap_or("--count".as_ref());

@@ -22,6 +22,8 @@ pub struct Plan {
     pub stdin: Option<Template>,
     pub outputs: Vec<Template>,
     pub has_ranks: bool,
+    /// The worker keeps the time, so that a run which is too slow still sends its files.
+    pub timeout: Option<std::time::Duration>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

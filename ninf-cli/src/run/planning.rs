@@ -124,6 +124,7 @@ impl<'a> Planner<'a> {
             stdin,
             outputs,
             has_ranks: args.options.ranks.is_some(),
+            timeout: args.options.timeout,
         };
         Ok(Self {
             plan,

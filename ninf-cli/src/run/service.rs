@@ -5,10 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use ninf_runtime::model::{
     Entry, EntryKind, Interface, Isolation, Method, Mode, Number, Param, Shape, Type,
@@ -23,6 +24,8 @@ use super::plan::{Ended, Plan, Program, Task};
 const FLAG: &str = "--serve-programs";
 /// Other hosts' ranks must see the directory, so with MPI it is here, in the work directory.
 const SHARED: &str = "ninf-files/in-use";
+/// The mode of a run's directory, unless the program has changed it.
+const DIRECTORY: u32 = 0o40700;
 
 /// The routines, by their positions in [`ROUTINES`].
 pub const PREPARE: usize = 0;
@@ -125,7 +128,7 @@ impl Service for Programs {
                     Ok(service::call_back(PIECE, args).map(drop)?)
                 });
                 let ended = bench.run(&first.into_serde()?, &mut pieces);
-                let removed = service::remove_folder(&bench.directory());
+                let removed = bench.clear();
                 values[1] = Value::from_serde(ended.map_err(failed)?)?;
                 removed.map_err(|error| failed(format!("cannot remove its directory: {error}")))?;
                 let (offset, rest) = pieces.finish();
@@ -202,13 +205,31 @@ impl Bench {
         self.root.path().join("run")
     }
 
+    /// Leaves the directory empty or absent. Keeping it is quicker than making it again.
+    fn clear(&self) -> io::Result<()> {
+        let directory = self.directory();
+        let remove_files = || {
+            let mut entries = directory.read_dir()?;
+            entries.try_for_each(|it| fs::remove_file(it?.path()))
+        };
+        let is_as_made = (directory.symlink_metadata()).is_ok_and(|it| it.mode() == DIRECTORY);
+        match is_as_made && remove_files().is_ok() {
+            true => Ok(()),
+            false => service::remove_folder(&directory),
+        }
+    }
+
     /// Runs a task, and writes the archive of its files.
     fn run(&mut self, task: &Task, archive: &mut impl Write) -> Result<Ended, String> {
         let directory = self.directory();
         let placed = self.fill(task)?;
         let mut streams = Streams::new(self.root.path());
         let print = |is_stderr, bytes: &[u8]| streams.push(is_stderr, bytes);
-        let ending = service::run_program(&mut self.command(task)?, print);
+        let deadline = self
+            .plan
+            .timeout
+            .and_then(|it| Instant::now().checked_add(it));
+        let ending = service::run_program(&mut self.command(task)?, deadline, print);
         let ending =
             ending.map_err(|error| format!("cannot keep the program's output: {error}"))?;
         let mut ended = streams.ended(&ending);
@@ -216,6 +237,14 @@ impl Bench {
             ended.error = ended.error.map(|why| {
                 why + "; a script needs a `#!` line that names a program of the site's, and Unix line ends"
             });
+        }
+        if let Some(limit) = self
+            .plan
+            .timeout
+            .filter(|_| deadline < Some(Instant::now()))
+        {
+            ended.error = Some(format!("the program timed out after {limit:?}"));
+            ended.object.clear();
         }
         let patterns = self.plan.outputs.iter().map(|it| task.output(it));
         let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
@@ -230,8 +259,11 @@ impl Bench {
     /// Makes the directory. Gives each input's path there, and its stamp.
     fn fill(&mut self, task: &Task) -> Result<HashMap<PathBuf, Stamp>, String> {
         let (directory, mut placed) = (self.directory(), HashMap::new());
-        fs::create_dir(&directory)
-            .map_err(|it| format!("cannot make {}: {it}", directory.display()))?;
+        (fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&directory))
+        .map_err(|it| format!("cannot make {}: {it}", directory.display()))?;
         let shared = self.plan.inputs.iter().map(|it| (it, true));
         for (input, is_shared) in shared.chain(task.inputs.iter().map(|it| (it, false))) {
             let made = self.copies.place(input, is_shared, &directory);

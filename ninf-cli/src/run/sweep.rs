@@ -137,7 +137,7 @@ impl Sweep<'_> {
                 arriving.insert(at, file?);
                 Ok(())
             };
-            Ok(options.apply(run.remote_with(pool, args, take_piece)))
+            Ok(options.with_retries(run.remote_with(pool, args, take_piece)))
         };
         let mut outcomes = pool.try_map(0..count, call).progress().as_completed();
         while let Some((at, outcome)) = outcomes.next() {

@@ -211,7 +211,9 @@ impl<'o> StartedCall<'o> {
     }
 
     pub fn recall(&self) {
-        either!(&self.call, it => _ = it.recall())
+        either!(&self.call, it => {
+            it.recall();
+        })
     }
 
     pub fn pooled(&self) -> Option<&PoolCall<'o>> {

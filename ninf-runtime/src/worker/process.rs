@@ -19,13 +19,15 @@ use super::is_cancelled;
 const TICK: Duration = Duration::from_millis(20);
 /// Before Linux 5.3 nothing wakes the worker when the process has ended.
 const SHORT_TICK: Duration = Duration::from_micros(500);
-/// A cancelled program has this long to clean up, as an MPI launcher must.
+/// A cancelled program has this long to clean up, as an MPI launcher must. So has a process such as
+/// `tee` to finish, once the program has ended.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Runs a program to its end, or until the running call is cancelled. `print` gets what it writes,
+/// Runs a program to its end, until `deadline`, or until the running call is cancelled. `print` gets what it writes,
 /// and whether that is to standard error. All the processes that it has started are then ended.
 pub fn run_program(
     command: &mut Command,
+    deadline: Option<Instant>,
     mut print: impl FnMut(bool, &[u8]) -> io::Result<()>,
 ) -> io::Result<Ending> {
     // What the program leaves running then becomes this worker's child, and can be found.
@@ -44,7 +46,13 @@ pub fn run_program(
     };
     let stdout = child.stdout.take().map(OwnedFd::from);
     let mut pipes = [stdout, child.stderr.take().map(OwnedFd::from)].map(|it| it.map(Into::into));
-    let ending = follow(&mut child, &mut pipes, &mut print);
+    let ending = follow(&mut child, &mut pipes, deadline, &mut print).and_then(|ending| {
+        let ended = Instant::now();
+        while pipes.iter().any(Option::is_some) && ended.elapsed() < GRACE && !is_cancelled() {
+            pass_output(&mut pipes, None, TICK, &mut print)?;
+        }
+        Ok(ending)
+    });
     end_children(&earlier);
     // A process that could not be ended may hold a pipe open, so nothing waits for its end.
     while ending.is_ok() && pass_output(&mut pipes, None, Duration::ZERO, &mut print)? {}
@@ -54,7 +62,12 @@ pub fn run_program(
 type Pipes = [Option<io::PipeReader>; 2];
 type Print<'a> = &'a mut dyn FnMut(bool, &[u8]) -> io::Result<()>;
 
-fn follow(child: &mut Child, pipes: &mut Pipes, print: Print<'_>) -> io::Result<Ending> {
+fn follow(
+    child: &mut Child,
+    pipes: &mut Pipes,
+    deadline: Option<Instant>,
+    print: Print<'_>,
+) -> io::Result<Ending> {
     let (id, mut cancelled) = (Pid::from_child(child), None);
     let watch = process::pidfd_open(id, PidfdFlags::empty()).ok();
     loop {
@@ -65,7 +78,8 @@ fn follow(child: &mut Child, pipes: &mut Pipes, print: Print<'_>) -> io::Result<
             let exit = Ending::Exited(status.code().unwrap_or_default());
             return Ok(status.signal().map_or(exit, Ending::Signalled));
         }
-        if cancelled.is_none() && is_cancelled() {
+        let is_late = deadline.is_some_and(|it| Instant::now() > it);
+        if cancelled.is_none() && (is_late || is_cancelled()) {
             cancelled = Some(Instant::now());
             let _ = process::kill_process_group(id, Signal::TERM);
         } else if cancelled.is_some_and(|it| it.elapsed() > GRACE) {

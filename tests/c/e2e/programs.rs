@@ -187,19 +187,37 @@ fn a_version_1_journal_of_a_program_opens() {
 #[test]
 fn no_process_outlives_a_timeout_or_its_client() {
     let project = Project::new();
-    project.script("hang", "sleep 600 & echo $! >$HOME/pid; wait");
-    project.refuses("ninf run --timeout 1s -- ./hang", &["1 of 1"]);
+    project.script("hang", "echo slow; sleep 600 & echo $! >$HOME/pid; wait");
+    project.refuses("ninf run --timeout 1s -- ./hang", &["timed out after 1s"]);
+    assert_eq!(project.read("ninf-results/task-0/stdout"), "slow\n");
     assert_ends(project.read("pid").trim());
-    project.run("rm pid");
+    project.run("rm pid; ninf run --out out.csv -- echo old");
     let pids = project.fifo("pid");
     let mut client = Child::spawn(
         project
-            .shell("exec ninf run -- ./hang")
+            .shell("exec ninf run --out out.csv -- ./hang")
             .stderr(Stdio::null()),
     );
     let pid = std::fs::read_to_string(pids).unwrap();
     client.kill().unwrap();
     assert_ends(pid.trim());
+    assert!(!project.has("out.csv"));
+    says(
+        &project.run("cat out-files/earlier/table out-files/earlier/*/stdout"),
+        &["0,0,old,", "\nold\n"],
+    );
+}
+
+#[test]
+fn what_a_program_prints_through_another_process_is_kept() {
+    let project = Project::new();
+    project.script(
+        "log",
+        r#"(sleep 0.1; echo '{"y": 1}') & sleep 600 & echo $! >$HOME/pid"#,
+    );
+    project.run("ninf run --out out.jsonl -- ./log");
+    assert_eq!(column(&project, "y"), json!([1]));
+    assert_ends(project.read("pid").trim());
 }
 
 #[test]

@@ -42,10 +42,15 @@ entered: list["Executor"] = []
 class Task(Future):
     """An executor's future. As with Python's own, only a task that has not begun can be cancelled."""
 
+    # The thread that runs its done callbacks.
+    _finisher: int | None = None
+
     def __init__(self, pending: _native.Pending, executor: "Executor") -> None:
         self._executor: Executor | None = executor
-        executor._unfinished.add(self)
         super().__init__(pending)
+        executor._unfinished.add(self)
+        if self.done():
+            executor._unfinished.discard(self)
 
     def cancel(self, *, force: bool = False) -> bool:
         """With `force`, a running function is interrupted, as by Ctrl-C."""
@@ -61,6 +66,7 @@ class Task(Future):
         executor, self._executor = self._executor, None
         try:
             if self._done_callbacks:
+                self._finisher = threading.get_ident()
                 super()._invoke_callbacks()  # type: ignore[misc]
         finally:
             if executor is not None:
@@ -170,7 +176,11 @@ class Executor(concurrent.futures.Executor):
         mode = _sending.CALL if chunksize == 1 else _sending.CHUNK
         window = buffersize or max(_WINDOW, 4 * self._max_workers)
         state = _Map(
-            self, self._prepare(fn), mode, rows if chunksize == 1 else chunks, window
+            self,
+            self._prepare(fn, True),
+            mode,
+            rows if chunksize == 1 else chunks,
+            window,
         )
         results = state.results(deadline)
         state.reader = weakref.ref(results)
@@ -180,10 +190,8 @@ class Executor(concurrent.futures.Executor):
     def defer(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> DataHandle:
         """As `submit`, but the result stays on its worker, and other calls can take it at once."""
         self._refuse_if_shut_down()
-        self._look_at_modules()
-        message = _sending.message(
-            _sending.CALL, self._functions.prepare(fn), args, kwargs
-        )
+        function = self._functions.prepare(fn, self._look_at_modules().settings())
+        message = _sending.message(_sending.CALL, function, args, kwargs)
         caller = _native.Caller(
             self._start()._workers,
             _sending.SIGNATURE,
@@ -221,6 +229,13 @@ class Executor(concurrent.futures.Executor):
                 each.drain()
             while unfinished := [it for it in list(self._unfinished) if not it.done()]:
                 concurrent.futures.wait(unfinished)
+            # A done callback that has called this cannot be waited for.
+            this = threading.get_ident()
+            while any(
+                it._done_callbacks and it._finisher != this
+                for it in list(self._unfinished)
+            ):
+                time.sleep(0.001)
         except BaseException:
             self._abort()
             raise
@@ -281,7 +296,7 @@ class Executor(concurrent.futures.Executor):
 
     def _read_setup(self, modules: Modules) -> Modules:
         if self._initializer is not None:
-            function = self._functions.prepare(self._initializer)
+            function = self._functions.prepare(self._initializer, modules.settings())
             message = _sending.message(
                 _sending.INITIALIZE, function, self._initargs, None
             )
@@ -298,11 +313,12 @@ class Executor(concurrent.futures.Executor):
             else b""
         )
 
-    def _prepare(self, fn: Any) -> _Job | Exception:
+    def _prepare(self, fn: Any, is_mapped: bool = False) -> _Job | Exception:
         modules = self._look_at_modules()
         try:
-            function = self._functions.prepare(fn)
-            return function, self._fingerprint((fn, self._version), modules)
+            settings = modules.settings()
+            function = self._functions.prepare(fn, settings, is_mapped)
+            return function, self._fingerprint((fn, self._version, settings), modules)
         except Exception as error:  # noqa: BLE001 - the future gets it, as with Python's own
             return error
 

@@ -13,13 +13,14 @@ from typing import Any
 
 from . import _native
 from ._errors import ArgumentError
+from ._generators import contents
 from ._handle import Handle
 from ._load import LOADED
 from ._modules import Modules
 from ._pickling import PROTOCOL, SIMPLE, Marked
 from ._program import Function, Program
 from ._routine import Routine
-from ._sending import contents, is_importable, names_in
+from ._sending import is_importable, names_in
 from ._site import Site
 
 # These members of a class say where it is, or are made from the others.
@@ -43,7 +44,7 @@ _DERIVED = frozenset(
 
 def fingerprint(value: Any, modules: Modules | None) -> bytes:
     """Code counts only with `modules`. Those of the user's that it uses then count too."""
-    walk = _Walk(modules is not None)
+    walk = _Walk(modules)
     walk.add(value)
     if modules is not None:
         digests = modules.digests(walk.names)
@@ -52,18 +53,22 @@ def fingerprint(value: Any, modules: Modules | None) -> bytes:
         if "ninf" in walk.names or any(it[2] for it in digests):
             walk.add(
                 sorted(
-                    {program_digest(it) for it in LOADED.values() if os.path.exists(it)}
+                    {
+                        _program_digest(it, modules)
+                        for it in LOADED.values()
+                        if os.path.exists(it)
+                    }
                 )
             )
     return walk.hash.digest()
 
 
 class _Walk:
-    def __init__(self, has_code: bool) -> None:
+    def __init__(self, modules: Modules | None) -> None:
         self.hash = hashlib.sha256()
         # All that may name a module.
         self.names: set[str] = set()
-        self._has_code = has_code
+        self._modules = modules
         # The values that are being added, by their ids, each with its depth.
         self._open: dict[int, int] = {}
         self._functions: dict[Any, int] = {}
@@ -168,9 +173,11 @@ class _Walk:
             name: scope[name] for name in sorted(set(names_in(code))) if name in scope
         }
         cells = [contents(cell) for cell in value.__closure__ or ()]
+        # Only its code tells one lambda from another.
+        has_code = self._modules is not None or code.co_name == "<lambda>"
         defaults = value.__defaults__, value.__kwdefaults__
         return self._add_all(
-            "function", self._has_code and code, used, cells, defaults, vars(value)
+            "function", has_code and code, used, cells, defaults, vars(value)
         )
 
     def _add_compiled(self, value: Any) -> None:
@@ -179,7 +186,7 @@ class _Walk:
             return self._add_all("routine", function._origin)
         path = None if isinstance(value, Site) else value._service.program
         return self._add_all(
-            "program", path and self._has_code and program_digest(path)
+            "program", path and self._modules and _program_digest(path, self._modules)
         )
 
     def _add_object(self, value: Any, kind: type) -> None:
@@ -201,12 +208,9 @@ class _Walk:
         return self._add_all("object", *parts[:3], *items)
 
 
-_programs: dict[tuple[Any, ...], bytes] = {}
-
-
-def program_digest(path: "os.PathLike[str]") -> bytes:
+def _program_digest(path: "os.PathLike[str]", modules: Modules) -> bytes:
     status = os.stat(path)
     key = os.fspath(path), status.st_size, status.st_mtime_ns
-    if key not in _programs:
-        _programs[key] = _native.digest_of_program(path)
-    return _programs[key]
+    if key not in modules.programs:
+        modules.programs[key] = _native.digest_of_program(path)
+    return modules.programs[key]

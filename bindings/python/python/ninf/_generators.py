@@ -1,37 +1,40 @@
 """Keeps a pool's workers from drawing the same random numbers."""
 
-import functools
 import random
 import sys
+import types
 from collections.abc import Iterable
 from typing import Any
 
-from ._sending import contents
+
+def is_generator(value: Any) -> bool:
+    numpy = sys.modules.get("numpy.random")
+    kinds = (numpy.RandomState, numpy.Generator) if numpy else ()
+    return type(value) is random.Random or type(value) in kinds
 
 
 def reseed(values: Iterable[Any]) -> None:
     """Gives each generator among these values a new stream. Every worker has a copy of it."""
-    numpy = sys.modules.get("numpy.random")
-    for value in values:
+    for value in filter(is_generator, values):
         if type(value) is random.Random:
             value.seed()
-        elif numpy and type(value) is numpy.RandomState:
+        else:
             value._bit_generator.state = type(value._bit_generator)().state
-        elif numpy and type(value) is numpy.Generator:
-            value.bit_generator.state = type(value.bit_generator)().state
 
 
-def held_by(function: Any) -> list[Any]:
-    """What a function has in its closure and its defaults, or a `partial` in its arguments."""
-    if isinstance(function, functools.partial):
-        return [*function.args, *function.keywords.values(), *held_by(function.func)]
-    filled = [
-        it
-        for cell in getattr(function, "__closure__", None) or ()
-        for it in contents(cell)
-    ]
-    named = getattr(function, "__kwdefaults__", None) or {}
-    return [*filled, *(getattr(function, "__defaults__", None) or ()), *named.values()]
+def contents(cell: types.CellType) -> tuple[Any, ...]:
+    """A closure's variable, unless it has no value yet."""
+    try:
+        return (cell.cell_contents,)
+    except ValueError:
+        return ()
+
+
+def held_by(function: types.FunctionType) -> list[Any]:
+    """What a function has in its closure and its defaults."""
+    filled = [it for cell in function.__closure__ or () for it in contents(cell)]
+    named = function.__kwdefaults__ or {}
+    return [*filled, *(function.__defaults__ or ()), *named.values()]
 
 
 def reseed_globals() -> None:

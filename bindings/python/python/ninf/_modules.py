@@ -9,7 +9,10 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
+from . import _settings
 from ._errors import ConfigError, ResourceError
 
 _SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
@@ -95,6 +98,34 @@ class Modules:
             if name.partition(".")[0] in self._tops and hasattr(module, "__spec__")
         }
         self._imported = len(sys.modules)
+        self._constants: dict[str, tuple[ModuleType, dict[str, Any]]] = {}
+        for name, (module, _) in self._watched.items():
+            self._note_constants(name, module)
+        # What a journal knows each server executable by.
+        self.programs: dict[Any, bytes] = {}
+
+    def _sent(self, file: str | None) -> bytes | None:
+        """What workers have for a module's file."""
+        path = Path(os.path.abspath(file or "/"))
+        names = (
+            f"{number}/{path.relative_to(folder)}"
+            for number, folder in enumerate(self.folders)
+            if path.is_relative_to(folder)
+        )
+        return next((self.files[it] for it in names if it in self.files), None)
+
+    def _note_constants(self, name: str, module: ModuleType) -> None:
+        file = getattr(module, "__file__", None) or ""
+        source = self._sent(file) if file.endswith(".py") else None
+        if source and (constants := _settings.constants(source)):
+            self._constants[name] = module, constants
+
+    def settings(self) -> dict[tuple[str, str], Any]:
+        """The constants that have other values here than on a worker."""
+        found = {}
+        for module, constants in self._constants.copy().values():
+            found.update(_settings.changed(module, constants))
+        return found
 
     def _add(self, number: int, name: str, path: Path, room: int) -> int | None:
         found, size = {}, 0
@@ -126,18 +157,21 @@ class Modules:
             now = sys.modules.get(name, module)
             if getattr(now, "__spec__", None) is not spec:
                 self._refuse_if_changed(name, getattr(now, "__file__", None))
+                self._note_constants(name, now)
                 self._watched[name] = now, now.__spec__
 
     def _refuse_if_changed(self, name: str, file: str | None) -> None:
-        path = Path(os.path.abspath(file or "/"))
-        for number, folder in enumerate(self.folders):
-            if path.is_relative_to(folder) and path.is_file():
-                sent = self.files.get(f"{number}/{path.relative_to(folder)}")
-                if sent is not None and sent != path.read_bytes():
-                    raise ConfigError(
-                        f"the module `{name}` has changed since the workers started, and they "
-                        "still have the old one; make a new executor or object"
-                    )
+        sent = self._sent(file)
+        if (
+            file
+            and sent is not None
+            and os.path.isfile(file)
+            and sent != Path(file).read_bytes()
+        ):
+            raise ConfigError(
+                f"the module `{name}` has changed since the workers started, and they "
+                "still have the old one; make a new executor or object"
+            )
 
     def digests(self, names: Iterable[str]) -> list[tuple[str, bytes, bool]]:
         """Each module that these names may lead to, with its digest and whether it imports Ninf."""

@@ -155,7 +155,7 @@ def face(kind: type, workers: _native.Workers, bundle: Bundle) -> Handle:
     return made
 
 
-def construct(each: Sequence[Any], handles: Sequence[Handle]) -> None:
+def construct(each: Sequence[Any], handles: Sequence[Handle], bundle: Bundle) -> None:
     """Runs the constructors side by side. If one fails, all the workers end."""
     targets = [it._workers for it in handles]
     try:
@@ -165,7 +165,10 @@ def construct(each: Sequence[Any], handles: Sequence[Handle]) -> None:
             if isinstance(kind, type):
                 args, kwargs = (), None
             message = _sending.message(
-                _sending.CONSTRUCT, functions.prepare(class_of(kind)), args, kwargs
+                _sending.CONSTRUCT,
+                functions.prepare(class_of(kind), bundle.modules.settings()),
+                args,
+                kwargs,
             )
             caller = _native.Caller(workers, _sending.SIGNATURE, CallOptions())
             calls.append(Future(caller._send(message, None)))

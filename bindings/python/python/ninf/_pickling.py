@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from . import _native
+from . import _generators, _native
 from ._errors import ArgumentError, ProtocolError, RoutineError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,16 +73,15 @@ def _original(token: str, module: str, name: str) -> Any:
 
 
 class _Trailer:
-    """Comes last in a pickle, and tells the worker of the globals and classes that were in it."""
+    """Comes last in a pickle, and tells the worker of the globals, classes and generators in it."""
 
     def __init__(self, sender: "Sender") -> None:
         self._sender = sender
 
     def __reduce__(self) -> tuple[Any, ...]:
         sender = self._sender
-        if not sender.namespaces and not sender.classes:
-            return tuple, ()
-        return _receive, ("adopt", list(sender.namespaces.values()), sender.classes)
+        parts = list(sender.namespaces.values()), sender.classes, sender.held
+        return (_receive, ("adopt", *parts)) if any(parts) else (tuple, ())
 
 
 @functools.cache
@@ -133,6 +132,9 @@ class Sender(Writer):
         super().__init__(room)
         self.handles, self.callbacks = list(handles), list(callbacks)
         self.classes: list[tuple[type, str]] = []
+        # The generators that several tasks would otherwise draw the same numbers from.
+        self.held: list[Any] = []
+        self.has_shared_generators = False
 
     def dumps(self, value: Any) -> bytes:
         return super().dumps((value, _Trailer(self)))
@@ -165,7 +167,12 @@ class Sender(Writer):
             from ._nested import reduce  # It imports this module.
 
             return reduce(value)
-        return usual(value)
+        reduced = usual(value)
+        if type(value) is types.FunctionType and reduced is not NotImplemented:
+            self.held += filter(_generators.is_generator, _generators.held_by(value))
+        elif self.has_shared_generators and _generators.is_generator(value):
+            self.held.append(value)
+        return reduced
 
 
 class Replier(Writer):
@@ -186,7 +193,8 @@ def reduce_exception(value: Any) -> Any:
         or kind.__reduce__ is not BaseException.__reduce__
     ):
         return None
-    has_own = isinstance(kind.__init__, types.FunctionType)
+    has_slots = any(getattr(it, "__slots__", None) for it in kind.__mro__)
+    has_own = isinstance(kind.__init__, types.FunctionType) and not has_slots
     return (_bare_exception, (kind, value.args), vars(value)) if has_own else None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _native, _pickling
+from . import _native, _pickling, _settings
 from ._pickling import PROTOCOL, SIMPLE, Sender
 
 # Its name, its target, its function, its arguments' pickle, its slots, and what answers callbacks.
@@ -96,14 +96,6 @@ def names_in(code: types.CodeType) -> Iterator[str]:
             yield from names_in(constant)
 
 
-def contents(cell: types.CellType) -> tuple[Any, ...]:
-    """A closure's variable, unless it has no value yet."""
-    try:
-        return (cell.cell_contents,)
-    except ValueError:
-        return ()
-
-
 class _Snapshot:
     """All that a plain function's pickle depends on, if none of that can change in place."""
 
@@ -168,23 +160,32 @@ class Functions:
         self._large: dict[bytes, _native.Data] = {}
         self._lock = threading.Lock()
 
-    def prepare(self, function: Any) -> Function:
+    def prepare(
+        self,
+        function: Any,
+        settings: dict[tuple[str, str], Any] | None = None,
+        is_mapped: bool = False,
+    ) -> Function:
+        """With `is_mapped`, many tasks get this one pickle."""
         known = self._unchanged.get(id(function))
-        if known and known[1].is_current():
+        if known and not settings and known[1].is_current():
             return known[2]
         if not callable(function):
             raise TypeError(f"{type(function).__name__!r} object is not callable")
         snapshot, sender = _Snapshot(), Sender(0)
-        is_fixed = snapshot.add(function)
-        data = sender.dumps(function)
-        # A worker cannot keep a function that holds this call's handles or callbacks.
-        is_kept = not (sender.handles or sender.callbacks)
+        is_fixed, sender.has_shared_generators = snapshot.add(function), is_mapped
+        data = sender.dumps((function, _settings.pickled(settings or {})))
+        # A task may change a callable object, another pickle may redefine a class, and handles
+        # and callbacks are this call's. So a worker unpickles a function with those for each task.
+        is_kept = (is_fixed or type(function) is types.FunctionType) and not (
+            sender.classes or sender.handles or sender.callbacks
+        )
         key = hashlib.sha256(data).digest()[:16] + bytes([is_kept])
         body = key + data if len(data) <= _INLINE else self._handle(key, data)
         prepared = Function(
             _pickling.name_of(function), body, sender.handles, sender.callbacks
         )
-        if is_fixed:
+        if is_fixed and not settings:
             self._remember(
                 self._unchanged,
                 id(function),

@@ -227,7 +227,7 @@ class Site:
             made = self._python_face(
                 kind, self._pool(bundle, _objects.ENTRY, options), bundle
             )
-            _objects.construct([what], [made])
+            _objects.construct([what], [made], bundle)
             return cast(Pool, made)
         source = what() if isinstance(what, Class) else what
         if not isinstance(source, (Program, Construction)):
@@ -274,7 +274,7 @@ class Site:
         group = Group(
             self._python_face(k, it, bundle) for k, it in zip(kinds, started) if k
         )
-        _objects.construct(each, group)
+        _objects.construct(each, group, bundle)
         return group
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """A Python worker: it unpickles each call, runs it, and pickles the result."""
 
 import atexit
+import contextlib
 import faulthandler
 import gc
 import io
@@ -10,14 +11,14 @@ import signal
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
-from . import _generators, _importing, _native, _pickling
+from . import _generators, _importing, _native, _pickling, _settings
 from ._errors import CallbackError
 from ._pickling import PROTOCOL, SIMPLE, Replier, Writer
-from ._sending import CALL, CHUNK, CONSTRUCT, INITIALIZE
+from ._sending import CALL, CHUNK, CONSTRUCT, INITIALIZE, METHOD
 
 _REMEMBERED = 16
 # As many as the native module has room for.
@@ -46,6 +47,9 @@ class Worker:
         self._object: Any = None
         # The globals that the initialiser has set, by their module's name.
         self._set_up: dict[str, dict[str, Any]] = {}
+        # The same for the attributes of classes.
+        self._set_up_classes: dict[type, list[str]] = {}
+        self._applied = _settings.Applied()
         self._is_initialised = False
         # No task may run without the initialiser's work, so this says why it has not been done.
         self._fault: str | None = None
@@ -74,10 +78,14 @@ class Worker:
             mode, args, kwargs = self._load(arguments, slots)
             if self._fault and mode != INITIALIZE:
                 raise BrokenExecutor(f"the initializer failed: {self._fault}")
-            if function is None:
-                target = self.functions[key]
-            else:
-                target = self._function(key, function) if function else None
+            if mode != METHOD:
+                target, settings = (
+                    self.functions[key]
+                    if function is None
+                    else self._function(key, function)
+                )
+                if settings or self._applied.settings:
+                    self._applied.change_to(settings)
             if len(sys.modules) != len(self._modules):
                 self._note_imports()
             if mode == CALL or mode == CHUNK:
@@ -117,15 +125,24 @@ class Worker:
             raise KeyboardInterrupt
 
     def _load(self, data: bytes, buffers: Sequence[Any] = ()) -> Any:
+        # Unpickling a class again overwrites its attributes, which may be state here.
+        classes: Any = self._set_up_classes
+        if self._object is not None:
+            classes = {it: vars(it) for it in _pickling.tokens}
+        kept = classes and [
+            (it, name, vars(it).get(name)) for it in classes for name in classes[it]
+        ]
         try:
             return pickle.loads(data, buffers=buffers)[0]
         except ModuleNotFoundError as error:
             raise _missing(error) from None
+        finally:
+            for kind, name, value in kept:
+                if vars(kind).get(name) is not value:
+                    setattr(kind, name, value)
 
     def _function(self, key: bytes, data: bytes) -> Any:
         function = self._load(data)
-        if self._is_pooled:
-            _generators.reseed(_generators.held_by(function))
         if key[-1]:
             self.functions[key] = function
             if len(self.functions) > _REMEMBERED:
@@ -153,25 +170,30 @@ class Worker:
             _generators.reseed_globals()
 
     def _initialize(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
-        """Each pickle has its own copy of a script's globals, so those that change are kept."""
+        """Each pickle has its own copy of a script's globals and classes, so those that change are kept."""
+        classes = list(_pickling.tokens)
+        scopes: list[Any] = [*self._namespaces, *map(vars, classes)]
         before = [
-            {name: (it, _state(it)) for name, it in scope.items()}
-            for scope in self._namespaces
+            {name: (it, _state(it)) for name, it in scope.items()} for scope in scopes
         ]
         function(*args)
-        for scope, old in zip(self._namespaces, before):
+        changed = [list(_changed(scope, old)) for scope, old in zip(scopes, before)]
+        for scope, names in zip(self._namespaces, changed):
             kept = self._set_up.setdefault(scope.get("__name__", ""), {})
-            for name, value in scope.items():
-                was, state = old.get(name, (None, None))
-                if value is not was or state is None or _state(value) != state:
-                    kept[name] = value
+            kept.update({name: scope[name] for name in names})
+        self._set_up_classes = dict(zip(classes, changed[len(self._namespaces) :]))
         self._is_initialised, self._fault = True, None
 
     # Pickles call the next three.
 
     def adopt(
-        self, namespaces: list[dict[str, Any]], classes: list[tuple[type, str]]
+        self,
+        namespaces: list[dict[str, Any]],
+        classes: list[tuple[type, str]],
+        held: list[Any],
     ) -> None:
+        if self._is_pooled:
+            _generators.reseed(held)
         _pickling.tokens.update(classes)
         self._namespaces += namespaces
         for scope in namespaces:
@@ -230,18 +252,14 @@ class Worker:
 
     def close(self) -> None:
         """The process ends without Python's own shutdown, so files and exit handlers get theirs."""
+        atexit._run_exitfuncs()
+        # The collector may close a file in a cycle before its buffer.
+        _flush_files()
         self._object = None
         self.functions.clear()
         self._set_up.clear()
         gc.collect()
-        atexit._run_exitfuncs()
-        for file in gc.get_objects():
-            if (
-                issubclass(type(file), io.IOBase)
-                and not file.closed
-                and file.writable()
-            ):
-                file.flush()
+        _flush_files()
 
 
 def _state(value: Any) -> bytes | None:
@@ -249,6 +267,23 @@ def _state(value: Any) -> bytes | None:
         return Writer(0).dumps(value)
     except Exception:  # noqa: BLE001 - pickling may raise anything
         return None
+
+
+def _changed(
+    scope: Mapping[str, Any], old: dict[str, tuple[Any, bytes | None]]
+) -> Iterator[str]:
+    for name, value in scope.items():
+        was, state = old.get(name, (None, None))
+        if value is not was or state is None or _state(value) != state:
+            yield name
+
+
+def _flush_files() -> None:
+    for file in gc.get_objects():
+        if issubclass(type(file), io.IOBase):
+            with contextlib.suppress(ValueError):
+                if file.writable():
+                    file.flush()
 
 
 def _reply(result: Any) -> Any:

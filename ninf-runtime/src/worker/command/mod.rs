@@ -207,7 +207,7 @@ fn execute(
     let create = |path: PathBuf| File::create(&path).map_err(|it| file_error("write", &path, &it));
     let mut redirected = command.stdout.map(file).map(create).transpose()?;
     let (tails, mut last) = (<[Tail; 2]>::default(), LastLine::default());
-    let ending = run_program(&mut process, |is_stderr, bytes| {
+    let ending = run_program(&mut process, None, |is_stderr, bytes| {
         if !is_stderr {
             last.push(bytes);
             if let Some(file) = &mut redirected {
