@@ -13,6 +13,8 @@ def amplify(x):
 
 
 class Refusal(Exception):
+    severity = 1
+
     def __init__(self, code):
         super().__init__(f"code {code}")
         self.code = code

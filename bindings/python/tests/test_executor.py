@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import decimal
 import functools
 import operator
 import os
@@ -440,3 +441,56 @@ def test_one_programs_file_feeds_the_next_on_the_workers(site, tmp_path):
     pool.last.defer(numbers, end)
     assert end.fetch().split() == [b"%d" % it for it in range(99_901, 100_001)]
     assert (pool.traffic().sent, pool.traffic().fetched) == (0, 601)
+
+
+def test_functions_of_the_global_generators_use_the_workers_own(shared):
+    from random import gauss
+
+    from scipy.stats import norm
+
+    rand = np.random.rand
+
+    def draw(seed):
+        random.seed(seed)
+        np.random.seed(seed)
+        return gauss(0, 1), rand(), norm.rvs()
+
+    assert list(shared.map(draw, [1, 2, 1])) == [draw(1), draw(2), draw(1)]
+    own = functools.partial(lambda it: it.random(), np.random.default_rng(1))
+    assert shared.submit(own).result() == np.random.default_rng(1).random()
+
+
+def test_a_cached_function_and_the_settings_of_libraries_arrive(
+    shared, monkeypatch, tmp_path
+):
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    assert shared.submit(fibonacci, 80).result() == fibonacci(80)
+    third = functools.partial(operator.truediv, decimal.Decimal(1), 3)
+    with decimal.localcontext(decimal.Context(50)), np.errstate(divide="raise"):
+        assert shared.submit(third).result() == third()
+        assert type(shared.submit(np.log, 0).exception()) is FloatingPointError
+    assert shared.submit(third).result() == third()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Refusal, "severity", 2)
+    assert shared.submit(lambda: (Path.cwd(), Refusal.severity)).result() == (
+        tmp_path,
+        2,
+    )
+
+
+def test_a_journal_sees_a_package_that_a_task_imports(monkeypatch, tmp_path):
+    (tmp_path / "parts").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def read():
+        from parts.size import SIZE
+
+        return SIZE
+
+    for size in 1, 22:
+        (tmp_path / "parts/size.py").write_text(f"SIZE = {size}")
+        with ninf.Executor(max_workers=1, journal=tmp_path / "j") as executor:
+            assert executor.submit(read).result() == size

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use ninf_runtime::service::remove_folder;
 
-/// This file says that the folder is ours to change, and is the lock on it.
+/// This file says that the folder is ours to change, and is the lock on it. Its date is that of the
+/// last sweep's end.
 const OWNER: &str = ".ninf-run";
 const MARK: &str = ".ninf-task";
 const PREFIX: &str = "task-";
@@ -71,7 +72,10 @@ impl Folders {
     /// Makes the folder, and keeps other sweeps out of it.
     pub fn lock(&mut self) -> io::Result<()> {
         fs::create_dir_all(&self.root)?;
-        let file = File::create(self.root.join(OWNER))?;
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(self.root.join(OWNER))?;
         // Some file systems have no locks, which is no reason to stop.
         if let Err(TryLockError::WouldBlock) = self.lock.insert(file).try_lock() {
             let why = "another `ninf run` is using it; wait for that, or choose another `--out`";
@@ -186,16 +190,24 @@ impl Folders {
         io::Write::write_all(&mut File::create_new(path)?, mark.as_bytes()).map(|()| mark)
     }
 
-    /// Removes the earlier folders that no journal knows, once their table has been replaced.
-    /// Gives the place of the others, and their number.
+    /// Removes the earlier folders, once their table has been replaced. One stays if a journal may
+    /// know it, or if files were added after its sweep. Gives the place of those, and their number.
     pub fn tidy(&self) -> io::Result<(PathBuf, usize)> {
         let (earlier, mut left) = (self.root.join(EARLIER), 0);
+        let last_end = self.root.join(OWNER).metadata()?.modified()?;
         for folder in Self::rows_in(&earlier) {
-            match folder.join(MARK).exists() {
-                true => left += 1,
-                false => remove_folder(&folder)?,
+            if folder.join(MARK).exists() || folder.metadata()?.modified()? > last_end {
+                File::options()
+                    .append(true)
+                    .create(true)
+                    .open(folder.join(MARK))?;
+                left += 1;
+            } else {
+                remove_folder(&folder)?;
             }
         }
+        // Writing takes the time from the file system's own clock, as the folders did.
+        File::create(self.root.join(OWNER))?;
         let _ = fs::remove_file(earlier.join(TABLE));
         let _ = fs::remove_dir(&earlier);
         Ok((earlier, left))

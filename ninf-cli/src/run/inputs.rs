@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use ninf_runtime::service::brought_path;
@@ -113,9 +113,7 @@ impl Copies {
             return fs::create_dir_all(place);
         };
         place.parent().map_or(Ok(()), fs::create_dir_all)?;
-        if stamp.size >= LARGE && stamp.mode & 0o222 == 0 {
-            return symlink(unchanged_source(input)?, place);
-        } else if stamp.size < LARGE || !is_shared {
+        if stamp.size < LARGE || !is_shared {
             return copy(input, stamp, &place);
         }
         let next = self.folder.join(format!("input-{}", self.made.len()));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ninf_runtime::model::{Mode, Number, Param, Shape, Template, Type};
 use ninf_runtime::service::{self, KeyedJournal, SiteFacts, TaskKey};
@@ -87,6 +87,21 @@ impl Journal {
                 .add(name.as_bytes());
         }
         this.add_inputs(&plan.inputs, &mut fields)?;
+        // A file that an argument names by its whole path is read as an input is.
+        for argument in plan
+            .arguments
+            .iter()
+            .filter(|it| it.values().next().is_none())
+        {
+            let path = PathBuf::from(OsStr::from_bytes(&argument.fill(|_| "")));
+            if path.is_absolute() && path.is_file() {
+                fields.add(
+                    File::open(path)
+                        .and_then(service::digest)
+                        .unwrap_or_default(),
+                );
+            }
+        }
         this.shared = service::digest(&fields.0[..]).unwrap_or_default();
         Ok(this)
     }

@@ -188,8 +188,8 @@ fn sweep(client: &Client, args: &Args) -> Result<(), String> {
         match sweep.folders.tidy() {
             Ok((_, 0)) => {}
             Ok((place, left)) => eprintln!(
-                "note: {} has {left} folders of journalled runs that no row has now; remove it \
-                 if they will not be needed",
+                "note: {} keeps {left} of the earlier rows' folders, which are in a journal or have \
+                 new files; remove it if they are not needed",
                 place.display()
             ),
             Err(error) => {

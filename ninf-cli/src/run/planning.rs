@@ -94,6 +94,17 @@ impl<'a> Planner<'a> {
                 ));
             }
             let source = path.canonicalize().unwrap_or(path.clone());
+            let is_original = |it: &&OsString| {
+                Path::new(it).is_absolute()
+                    && Path::new(it).canonicalize().is_ok_and(|it| it == source)
+            };
+            if let Some(word) = args.command[1..].iter().find(is_original) {
+                let (word, name) = (word.display(), name_of(path));
+                return Err(format!(
+                    "the argument {word} is the template before it is filled in; write `{}`",
+                    name.display()
+                ));
+            }
             if claim(&sources, &name_of(path), source.as_ref())? {
                 sources.insert(name_of(path), source.into());
                 filled.push((name_of(path).into(), *mode, template));

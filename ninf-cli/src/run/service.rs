@@ -302,7 +302,6 @@ impl Bench {
         let mut words = (self.launcher.iter().cloned().chain([program.into()])).chain(arguments);
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(&directory);
-        command.env("NINF_TASK", task.number.to_string());
         command.stdin(match self.plan.stdin.as_ref().map(|it| task.fill(it)) {
             Some(name) => (File::open(directory.join(inputs::name_of(name.as_ref()))))
                 .map_err(|error| format!("cannot read {}: {error}", name.display()))?

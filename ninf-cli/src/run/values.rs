@@ -11,6 +11,9 @@ use crate::map::table::{Row, Table};
 pub const TASK: &str = "task";
 /// The most columns that an error lists.
 const LISTED: usize = 20;
+const SHEET_ERRORS: [&str; 7] = [
+    "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!",
+];
 
 pub struct Values<'a> {
     table: &'a Table,
@@ -29,6 +32,8 @@ struct Seen {
     has_number: bool,
     has_text: bool,
     first_empty: Option<String>,
+    /// The first text that starts as a number with a decimal comma does, such as `2,2k`.
+    first_unconverted: Option<String>,
 }
 
 impl<'a> Values<'a> {
@@ -149,8 +154,26 @@ impl<'a> Values<'a> {
                  it is text",
                 place()
             ));
+        } else if SHEET_ERRORS.contains(&text) {
+            return Err(format!(
+                "{}: {text} is a spreadsheet's error; correct the cell",
+                place()
+            ));
         } else if is_text {
-            seen.has_text = true;
+            let is_digit = |it: char| it.is_ascii_digit();
+            let (whole, rest) = text
+                .trim_start_matches(['+', '-'])
+                .split_once(',')
+                .unwrap_or_default();
+            let has_comma = whole.starts_with(is_digit)
+                && rest.starts_with(is_digit)
+                && whole.chars().all(|it| is_digit(it) || it.is_whitespace());
+            if has_comma && self.decimal != Some(Mark::Point) {
+                seen.first_unconverted
+                    .get_or_insert_with(|| format!("{}: {text}", place()));
+            }
+            // A number with a unit, such as `10k`, is no reason to allow gaps.
+            seen.has_text |= !text.starts_with(is_digit);
         } else {
             seen.has_number = true;
             // This notes a mark that may group thousands. The program gets the digits as they are.
@@ -163,9 +186,21 @@ impl<'a> Values<'a> {
     }
 
     /// The table's decimal mark, once all of its rows have been read. It refuses a gap among numbers,
-    /// which a program might take for 0.
+    /// which a program might take for 0, and a comma at which it might stop reading a number.
     pub fn verdict(&self) -> Result<Mark, String> {
-        let numeric = self.seen.iter().filter(|it| it.has_number && !it.has_text);
+        let dialect = self.table.dialect.as_ref();
+        let has_semicolons = dialect.is_some_and(|it| it.splitter.separator == b';');
+        let mut mixed = self
+            .seen
+            .iter()
+            .filter(|it| it.has_number || has_semicolons);
+        if let Some(cell) = mixed.find_map(|it| it.first_unconverted.as_ref()) {
+            return Err(format!(
+                "{cell} seems to have a decimal comma, but is no plain number; write it with a \
+                 point, or give `--decimal point` to pass all commas on"
+            ));
+        }
+        let numeric = self.seen.iter().filter(|it| !it.has_text);
         match numeric.filter_map(|it| it.first_empty.as_ref()).next() {
             Some(place) => Err(format!("{place}: it has no value")),
             None => self.numbers.verdict(),

@@ -36,13 +36,23 @@ pub enum TemplateError {
         /// Its line, from 1.
         line: usize,
     },
+    /// A value's name has a format after it, as in Python.
+    #[error("`{{{name}}}` has a format, but values are filled in as they are; leave it out")]
+    Format {
+        /// The name and the format.
+        name: String,
+        /// Its line, from 1.
+        line: usize,
+    },
 }
 
 impl TemplateError {
     /// The line of the mistake, from 1.
     pub fn line(&self) -> usize {
         match self {
-            Self::Unknown { line, .. } | Self::Variable { line, .. } => *line,
+            Self::Unknown { line, .. }
+            | Self::Variable { line, .. }
+            | Self::Format { line, .. } => *line,
         }
     }
 }
@@ -76,6 +86,16 @@ fn is_identifier(name: &str) -> bool {
     name.chars().all(is_part) && !name.starts_with(char::is_numeric)
 }
 
+/// The name in a text such as `x:.3f`.
+fn before_format(text: &str) -> Option<&str> {
+    let (name, format) = text.rsplit_once(':')?;
+    let digits = format.strip_suffix(['d', 'e', 'f', 'g', 's', 'E', 'G'])?;
+    (digits
+        .chars()
+        .all(|it| it.is_ascii_digit() || ".+<>".contains(it)))
+    .then_some(name)
+}
+
 impl Template {
     /// Reads `text`. `find` gives the number of the value that has a name. Without one, it is an
     /// error if the name is a word, and otherwise the braces are text.
@@ -87,10 +107,14 @@ impl Template {
         for Braced { name, start, pairs } in braced(text) {
             let is_value = pairs % 2 == 1;
             let value = (is_value || !is_identifier(name)).then(|| find(name));
+            let line = || 1 + text[..start].iter().filter(|it| **it == b'\n').count();
             if value == Some(None) && !is_identifier(name) {
+                if is_value && before_format(name).and_then(&mut find).is_some() {
+                    let (name, line) = (name.to_owned(), line());
+                    return Err(TemplateError::Format { name, line });
+                }
                 continue;
             }
-            let line = || 1 + text[..start].iter().filter(|it| **it == b'\n').count();
             this.text.extend(&text[done..start]);
             this.text.extend(b"{".repeat(pairs / 2));
             match value.flatten() {
@@ -195,6 +219,10 @@ mod tests {
         let unknown = parse("{x}\n{gian}").unwrap_err();
         assert!(unknown.to_string().ends_with("write `{{gian}}`") && unknown.line() == 2);
         assert!(matches!(parse("${x}"), Err(TemplateError::Variable { .. })));
+        assert!(matches!(
+            parse("{x:.3f}"),
+            Err(TemplateError::Format { .. })
+        ));
     }
 
     #[test]

@@ -77,10 +77,8 @@ fn without_a_table_it_runs_once_or_so_many_times() {
         once,
         "task,status,stdout,folder,error\n0,0,hi,ninf-results/task-0,\n"
     );
-    project.run(
-        "ninf run --count 3 --out out.jsonl -- sh -c 'echo {task} $NINF_TASK $(ls); touch mine'",
-    );
-    assert_eq!(column(&project, "stdout"), json!(["0 0", "1 1", "2 2"]));
+    project.run("ninf run --count 3 --out out.jsonl -- sh -c 'echo {task} $(ls); touch mine'");
+    assert_eq!(column(&project, "stdout"), json!(["0", "1", "2"]));
     project.run("ninf run --out out.jsonl -- seq 2000000");
     let shown = rows(&project)[0]["stdout"].as_str().unwrap().to_owned();
     assert!(shown.starts_with("...\n1999") && shown.ends_with("\n2000000") && shown.len() <= 4100);
@@ -114,9 +112,15 @@ fn mistakes_are_refused_before_any_launch() {
     project
         .write("deck", "fine\n{kk}\n")
         .write("mine/notes", "");
+    project.write("fine", "{k}");
     for (words, said) in [
         ("-- echo {kk}", &["`{kk}`", "k, name, task"][..]),
         ("--template deck -- true", &["deck:2", "kk"]),
+        ("-- echo {k:.3f}", &["has a format"]),
+        (
+            "--template $PWD/fine -- cat $PWD/fine",
+            &["before it is filled in", "`fine`"],
+        ),
         ("--input absent -- true", &["absent", "No such file"]),
         ("--input {name}.in -- true", &["row 2", "a.in"]),
         ("--output {name} -- true", &["row 3", "not inside"]),
@@ -127,7 +131,7 @@ fn mistakes_are_refused_before_any_launch() {
     ] {
         project.refuses(&format!("{RUN} --on ssh://unused.invalid {words}"), said);
     }
-    assert_eq!(project.names("."), ["deck", "in.csv", "mine"]);
+    assert_eq!(project.names("."), ["deck", "fine", "in.csv", "mine"]);
     project.refuses(
         &format!("{RUN} -- absent {{k}}"),
         &["has no program `absent`"],
@@ -140,6 +144,31 @@ fn mistakes_are_refused_before_any_launch() {
         &format!("{RUN} --output x -- ln -s /etc/passwd x"),
         &["leaves the run's directory"],
     );
+}
+
+#[test]
+fn a_cell_that_a_program_would_misread_is_refused() {
+    for (cells, said) in [
+        ("2,2k", "decimal comma"),
+        ("1;a\n1 234,5", "row 3"),
+        ("#DIV/0!", "spreadsheet's error"),
+        ("10k;a\n", "has no value"),
+    ] {
+        let project = with_table(&format!("k;note\n{cells};a\n"));
+        project.refuses(&format!("{RUN} -- echo {{k}}"), &[said]);
+    }
+}
+
+#[test]
+fn a_file_that_the_user_adds_to_a_rows_folder_is_not_removed() {
+    let project = Project::new();
+    let run = "ninf run --count 2 --out out.csv -- true";
+    // A file system's clock may be too coarse to tell the sweep's end from the next moment.
+    project.run(&format!(
+        "{run}; echo mine >out-files/task-1/notes; touch -d 1sec out-files/task-1; {run}; {run}"
+    ));
+    assert_eq!(project.names("out-files/earlier"), ["task-1.1"]);
+    assert_eq!(project.read("out-files/earlier/task-1.1/notes"), "mine\n");
 }
 
 #[test]
@@ -172,6 +201,12 @@ fn a_journal_notices_a_changed_program_template_or_input() {
     solver(" + 1");
     project.refuses(&format!("{command} -- ./solve"), &["--old-results"]);
     assert_eq!(sweep("--old-results rerun"), "27 25 23 after 3");
+    for text in ["old", "new"] {
+        project
+            .write("named", text)
+            .run("ninf run --journal k --out out.jsonl -- cat $PWD/named");
+        assert_eq!(column(&project, "stdout"), json!([text]));
+    }
 }
 
 #[test]

@@ -92,7 +92,7 @@ def make(modules: Modules | None = None) -> Bundle:
     plan = {
         "version": sys.version_info[:2],
         "executable": sys.executable,
-        "directory": os.getcwd(),
+        "directory": modules.directory,
         "path": [os.path.abspath(it) for it in sys.path if isinstance(it, str)],
         "folders": list(map(str, modules.folders)),
         "programs": [

@@ -13,14 +13,14 @@ from typing import Any
 
 from . import _native
 from ._errors import ArgumentError
-from ._generators import contents
+from ._generators import is_generator, place_of_global
 from ._handle import Handle
 from ._load import LOADED
 from ._modules import Modules
-from ._pickling import PROTOCOL, SIMPLE, Marked
+from ._pickling import PROTOCOL, SIMPLE, Marked, is_importable
 from ._program import Function, Program
 from ._routine import Routine
-from ._sending import is_importable, names_in
+from ._sending import names_in
 from ._site import Site
 
 # These members of a class say where it is, or are made from the others.
@@ -123,6 +123,8 @@ class _Walk:
             self._add_all(kind.__name__, value.__func__)
         elif kind is property:
             self._add_all("property", value.fget, value.fset)
+        elif is_generator(value) and (place := place_of_global(value)):
+            self._add_name(*place)
         elif kind is Marked and not value.is_callback:
             self.add(value.function)
         elif kind is Marked or isinstance(value, _native.Data):
@@ -172,7 +174,7 @@ class _Walk:
         used = {
             name: scope[name] for name in sorted(set(names_in(code))) if name in scope
         }
-        cells = [contents(cell) for cell in value.__closure__ or ()]
+        cells = [_contents(cell) for cell in value.__closure__ or ()]
         # Only its code tells one lambda from another.
         has_code = self._modules is not None or code.co_name == "<lambda>"
         defaults = value.__defaults__, value.__kwdefaults__
@@ -206,6 +208,14 @@ class _Walk:
             return self.add(getattr(value, "__wrapped__", None))
         items = [None if it is None else list(it) for it in parts[3:5]]
         return self._add_all("object", *parts[:3], *items)
+
+
+def _contents(cell: types.CellType) -> tuple[Any, ...]:
+    """A closure's variable, unless it has no value yet."""
+    try:
+        return (cell.cell_contents,)
+    except ValueError:
+        return ()
 
 
 def _program_digest(path: "os.PathLike[str]", modules: Modules) -> bytes:

@@ -1,8 +1,8 @@
 """Keeps a pool's workers from drawing the same random numbers."""
 
+import importlib
 import random
 import sys
-import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,19 +22,20 @@ def reseed(values: Iterable[Any]) -> None:
             value._bit_generator.state = type(value._bit_generator)().state
 
 
-def contents(cell: types.CellType) -> tuple[Any, ...]:
-    """A closure's variable, unless it has no value yet."""
-    try:
-        return (cell.cell_contents,)
-    except ValueError:
-        return ()
+# Functions such as `random.gauss` and SciPy's `rvs` are bound to these.
+_GLOBAL = ("random", "_inst"), ("numpy.random.mtrand", "_rand")
 
 
-def held_by(function: types.FunctionType) -> list[Any]:
-    """What a function has in its closure and its defaults."""
-    filled = [it for cell in function.__closure__ or () for it in contents(cell)]
-    named = function.__kwdefaults__ or {}
-    return [*filled, *(function.__defaults__ or ()), *named.values()]
+def place_of_global(value: Any) -> tuple[str, str] | None:
+    """The module and the name of the generator, if it is one that each process has for itself."""
+    return next(
+        (it for it in _GLOBAL if getattr(sys.modules.get(it[0]), it[1], None) is value),
+        None,
+    )
+
+
+def find_global(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
 
 
 def reseed_globals() -> None:

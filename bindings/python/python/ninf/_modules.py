@@ -51,6 +51,11 @@ def _files(path: Path) -> Iterator[Path]:
         yield from (Path(folder, it) for it in sorted(names) if not it.startswith("."))
 
 
+def _has_code(folder: Path) -> bool:
+    """Whether it is a package, with or without `__init__.py`."""
+    return os.path.isdir(folder) and any(folder.glob("*.py"))
+
+
 def _is_imported_from(name: str, path: Path) -> bool:
     module = sys.modules.get(name)
     places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
@@ -61,7 +66,7 @@ class Modules:
     """The files of the user's modules, as they are now."""
 
     def __init__(self) -> None:
-        self.folders = _folders()
+        self.folders, self.directory = _folders(), os.getcwd()
         # Each file's contents, by its folder's position and its path from there.
         self.files: dict[str, bytes] = {}
         # The names in `files` for each top-level module.
@@ -75,9 +80,7 @@ class Modules:
                     continue
                 if _is_imported_from(name, path):
                     imported.append((number, name, path))
-                elif path.name.endswith(_SUFFIXES) or os.path.isfile(
-                    path / "__init__.py"
-                ):
+                elif path.name.endswith(_SUFFIXES) or _has_code(path):
                     others.append((number, name, path))
         room = _MOST_IMPORTED
         for number, name, path in imported:
@@ -121,8 +124,10 @@ class Modules:
             self._constants[name] = module, constants
 
     def settings(self) -> dict[tuple[str, str], Any]:
-        """The constants that have other values here than on a worker."""
-        found = {}
+        """The settings that have other values here than on a worker."""
+        found = _settings.of_libraries()
+        if (directory := os.getcwd()) != self.directory:
+            found[_settings.DIRECTORY] = directory
         for module, constants in self._constants.copy().values():
             found.update(_settings.changed(module, constants))
         return found

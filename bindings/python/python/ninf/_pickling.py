@@ -26,6 +26,8 @@ SIMPLE = frozenset({type(None), bool, int, float, complex, str, bytes})
 # A smaller buffer is cheaper inside the pickle.
 _LARGE = 16 << 10
 _MOST_HANDLES = 500
+# Such a function pickles itself by its name, which a worker lacks if it is a script's.
+_CACHED: Any = type(functools.cache(print))
 
 # Only a process that has asked for Python workers trusts their pickles.
 is_expected = False
@@ -61,6 +63,20 @@ def _receive(method: str, *args: Any) -> Any:
     return getattr(receiver, method)(*args)
 
 
+def is_importable(value: Any) -> bool:
+    """Whether a function or a class is pickled by its name."""
+    found = (
+        None if value.__module__ == "__main__" else sys.modules.get(value.__module__)
+    )
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    return functools.lru_cache(**options)(function)
+
+
 def same(value: F) -> F:
     return value
 
@@ -80,7 +96,11 @@ class _Trailer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         sender = self._sender
-        parts = list(sender.namespaces.values()), sender.classes, sender.held
+        parts = (
+            list(sender.namespaces.values()),
+            sender.classes,
+            sender.shared_generators(),
+        )
         return (_receive, ("adopt", *parts)) if any(parts) else (tuple, ())
 
 
@@ -103,6 +123,7 @@ class Writer:
     def __init__(self, room: int) -> None:
         self.buffers: list[Any] = []
         self.namespaces: dict[int, dict[str, Any]] = {}
+        self.generators: list[Any] = []
         self._room = room
 
     def dumps(self, value: Any) -> bytes:
@@ -113,6 +134,12 @@ class Writer:
         return file.getvalue()
 
     def reduce(self, value: Any, usual: Callable[[Any], Any]) -> Any:
+        if _generators.is_generator(value):
+            if place := _generators.place_of_global(value):
+                return _generators.find_global, place
+            self.generators.append(value)
+        elif type(value) is _CACHED and not is_importable(value):
+            return _cached, (value.__wrapped__, value.cache_parameters())
         return usual(value)
 
     def _is_inside(self, buffer: pickle.PickleBuffer) -> bool:
@@ -132,9 +159,17 @@ class Sender(Writer):
         super().__init__(room)
         self.handles, self.callbacks = list(handles), list(callbacks)
         self.classes: list[tuple[type, str]] = []
-        # The generators that several tasks would otherwise draw the same numbers from.
-        self.held: list[Any] = []
-        self.has_shared_generators = False
+        # Many tasks get this one pickle.
+        self.is_shared = False
+        self._functions: list[Any] = []
+
+    def shared_generators(self) -> list[Any]:
+        """Those that several tasks would draw the same numbers from, as one in a global is."""
+        if self.is_shared or not self.generators:
+            return self.generators[:]
+        probe = Sender(0)
+        Writer.dumps(probe, (self._functions[:], self.classes[:]))
+        return probe.generators
 
     def dumps(self, value: Any) -> bytes:
         return super().dumps((value, _Trailer(self)))
@@ -167,11 +202,9 @@ class Sender(Writer):
             from ._nested import reduce  # It imports this module.
 
             return reduce(value)
-        reduced = usual(value)
+        reduced = super().reduce(value, usual)
         if type(value) is types.FunctionType and reduced is not NotImplemented:
-            self.held += filter(_generators.is_generator, _generators.held_by(value))
-        elif self.has_shared_generators and _generators.is_generator(value):
-            self.held.append(value)
+            self._functions.append(value)
         return reduced
 
 
@@ -182,7 +215,7 @@ class Replier(Writer):
     def reduce(self, value: Any, usual: Callable[[Any], Any]) -> Any:
         if isinstance(value, type) and value in tokens:
             return _original, (tokens[value], value.__module__, value.__qualname__)
-        return reduce_exception(value) or usual(value)
+        return reduce_exception(value) or super().reduce(value, usual)
 
 
 def reduce_exception(value: Any) -> Any:

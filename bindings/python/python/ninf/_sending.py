@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native, _pickling, _settings
-from ._pickling import PROTOCOL, SIMPLE, Sender
+from ._pickling import PROTOCOL, SIMPLE, Sender, is_importable
 
 # Its name, its target, its function, its arguments' pickle, its slots, and what answers callbacks.
 Message = tuple[str, int, object, bytes, Sequence[Any], Callable[[bytes], bytes] | None]
@@ -77,16 +77,6 @@ class _Answerer:
 class _ExceptionSender(Sender):
     def reduce(self, value: Any, usual: Callable[[Any], Any]) -> Any:
         return _pickling.reduce_exception(value) or super().reduce(value, usual)
-
-
-def is_importable(value: Any) -> bool:
-    """Whether a function or a class is pickled by its name."""
-    found = (
-        None if value.__module__ == "__main__" else sys.modules.get(value.__module__)
-    )
-    for name in value.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is value
 
 
 def names_in(code: types.CodeType) -> Iterator[str]:
@@ -173,7 +163,7 @@ class Functions:
         if not callable(function):
             raise TypeError(f"{type(function).__name__!r} object is not callable")
         snapshot, sender = _Snapshot(), Sender(0)
-        is_fixed, sender.has_shared_generators = snapshot.add(function), is_mapped
+        is_fixed, sender.is_shared = snapshot.add(function), is_mapped
         data = sender.dumps((function, _settings.pickled(settings or {})))
         # A task may change a callable object, another pickle may redefine a class, and handles
         # and callbacks are this call's. So a worker unpickles a function with those for each task.

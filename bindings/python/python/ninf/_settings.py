@@ -1,4 +1,4 @@
-"""The constants of the user's modules that the client has changed, as in `config.GAIN = 5`.
+"""What the client has changed in its modules, as in `config.GAIN = 5` or `mpmath.mp.dps = 40`.
 
 A worker imports a module afresh, so it would otherwise have the values that the source gives.
 """
@@ -6,9 +6,11 @@ A worker imports a module afresh, so it would otherwise have the values that the
 import ast
 import functools
 import importlib
+import os
 import pickle
+import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +19,34 @@ from ._pickling import SIMPLE, Writer
 # Each changed value's pickle, by its module and its name.
 Settings = dict[tuple[str, str], bytes]
 
+DIRECTORY = "os", "directory"
+
+
+def _set_decimal(module: Any, value: tuple[int, str]) -> None:
+    context = module.getcontext()
+    context.prec, context.rounding = value
+
+
+# The settings that change a library's numbers: how to read each, how to write it, and its default.
+_LIBRARIES: dict[
+    tuple[str, str], tuple[Callable[[Any], Any], Callable[[Any, Any], object], Any]
+] = {
+    ("decimal", "context"): (
+        lambda it: (it.getcontext().prec, it.getcontext().rounding),
+        _set_decimal,
+        (28, "ROUND_HALF_EVEN"),
+    ),
+    ("mpmath", "precision"): (
+        lambda it: it.mp.prec,
+        lambda it, value: setattr(it.mp, "prec", value),
+        53,
+    ),
+    ("numpy", "errors"): (
+        lambda it: it.geterr(),
+        lambda it, value: it.seterr(**value),
+        {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"},
+    ),
+}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
@@ -32,40 +62,69 @@ def _names_set_in(node: ast.AST) -> Iterator[str]:
             yield from _names_set_in(child)
 
 
-@functools.lru_cache(1000)
-def constants(source: bytes) -> dict[str, Any]:
-    """The names to which a module's top level gives a literal, and nothing else."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return {}
-    found, counts = {}, Counter(_names_set_in(tree))
-    for node in tree.body:
-        if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
+def _literals(scope: ast.Module | ast.ClassDef) -> Iterator[tuple[str, Any]]:
+    counts = Counter(name for node in scope.body for name in _names_set_in(node))
+    for node in scope.body:
+        if isinstance(node, ast.ClassDef) and counts[node.name] == 1:
+            yield from ((f"{node.name}.{name}", it) for name, it in _literals(node))
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             try:
                 value = ast.literal_eval(node.value)
             except (ValueError, TypeError):
                 continue
-            found.update({it.id: value for it in targets if isinstance(it, ast.Name)})
-    # A private container is usually a cache, which each worker fills for itself.
-    return {
-        name: value
-        for name, value in found.items()
-        if counts[name] == 1 and (not name.startswith("_") or type(value) in SIMPLE)
-    }
+            yield from (
+                (it.id, value)
+                for it in targets
+                if isinstance(it, ast.Name) and counts[it.id] == 1
+            )
+
+
+def _may_be_setting(name: str, value: Any) -> bool:
+    """A private container is usually a cache, and a class may turn a literal into a member."""
+    return type(value) in SIMPLE or not (name.startswith("_") or "." in name)
+
+
+@functools.lru_cache(1000)
+def constants(source: bytes) -> dict[str, Any]:
+    """The names to which a module or one of its classes gives a literal, and nothing else."""
+    try:
+        found = _literals(ast.parse(source))
+    except (SyntaxError, ValueError):
+        return {}
+    return {name: value for name, value in found if _may_be_setting(name, value)}
+
+
+def _owner(module: ModuleType, name: str) -> tuple[Any, str]:
+    *classes, last = name.split(".")
+    owner: Any = module
+    for inner in classes:
+        owner = getattr(owner, inner, None)
+    return owner, last
 
 
 def changed(module: ModuleType, written: dict[str, Any]) -> dict[tuple[str, str], Any]:
     found, scope = {}, vars(module)
     for name, value in written.items():
-        now = scope.get(name, value)
+        now = (
+            getattr(*_owner(module, name), value)
+            if "." in name
+            else scope.get(name, value)
+        )
         try:
             is_same = now is value or (type(now) is type(value) and bool(now == value))
         except Exception:  # noqa: BLE001 - a container may hold arrays now
             is_same = False
-        if not is_same and (not name.startswith("_") or type(now) in SIMPLE):
+        if not is_same and _may_be_setting(name, now):
             found[module.__name__, name] = now
+    return found
+
+
+def of_libraries() -> dict[tuple[str, str], Any]:
+    found = {}
+    for place, (read, _, default) in _LIBRARIES.items():
+        if (module := sys.modules.get(place[0])) and (now := read(module)) != default:
+            found[place] = now
     return found
 
 
@@ -81,25 +140,33 @@ def pickled(values: dict[tuple[str, str], Any]) -> Settings:
 
 
 class Applied:
-    """The settings that a worker's modules have now."""
+    """The settings that a worker has now. It follows the client's directory if it began there."""
 
-    def __init__(self) -> None:
+    def __init__(self, directory: str) -> None:
         self.settings: Settings = {}
+        self._directory = directory if os.getcwd() == directory else None
         self._originals: dict[tuple[str, str], Any] = {}
 
     def change_to(self, settings: Settings) -> None:
         for place in self.settings.keys() | settings.keys():
-            data = settings.get(place)
-            if data == self.settings.get(place):
-                continue
-            try:
-                module = importlib.import_module(place[0])
-            except ImportError:
-                # No task can use this module either.
-                continue
-            original = self._originals.setdefault(
-                place, getattr(module, place[1], None)
-            )
-            setattr(module, place[1], original if data is None else pickle.loads(data))
-            self.settings = {**self.settings, place: data or b""}
+            if (data := settings.get(place)) != self.settings.get(place):
+                self._change(place, data)
+                self.settings = {**self.settings, place: data or b""}
         self.settings = settings
+
+    def _change(self, place: tuple[str, str], data: bytes | None) -> None:
+        try:
+            module = importlib.import_module(place[0])
+        except ImportError:
+            # No task can use this module either.
+            return
+        if place == DIRECTORY:
+            if self._directory:
+                os.chdir(pickle.loads(data) if data else self._directory)
+        elif place in _LIBRARIES:
+            _, write, default = _LIBRARIES[place]
+            write(module, pickle.loads(data) if data else default)
+        else:
+            owner, name = _owner(module, place[1])
+            original = self._originals.setdefault(place, getattr(owner, name, None))
+            setattr(owner, name, pickle.loads(data) if data else original)

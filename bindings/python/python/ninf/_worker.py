@@ -33,14 +33,16 @@ def main(bundle: str, plan: dict[str, Any]) -> None:
             stream.reconfigure(line_buffering=True, errors="backslashreplace")
     # This imports cloudpickle before a module of the user's can hide one that it needs.
     Writer(0).dumps(None)
-    worker = _pickling.receiver = Worker(_importing.prepare(bundle, plan))
+    worker = _pickling.receiver = Worker(
+        _importing.prepare(bundle, plan), plan["directory"]
+    )
     _pickling.is_expected = True
     signal.signal(signal.SIGINT, worker.interrupt)
     _native.serve(worker)
 
 
 class Worker:
-    def __init__(self, folders: list[str]) -> None:
+    def __init__(self, folders: list[str], directory: str) -> None:
         # The functions that have been unpickled, by their keys, oldest first.
         self.functions: dict[bytes, Any] = {}
         self._folders = tuple(os.path.join(it, "") for it in folders)
@@ -49,7 +51,7 @@ class Worker:
         self._set_up: dict[str, dict[str, Any]] = {}
         # The same for the attributes of classes.
         self._set_up_classes: dict[type, list[str]] = {}
-        self._applied = _settings.Applied()
+        self._applied = _settings.Applied(directory)
         self._is_initialised = False
         # No task may run without the initialiser's work, so this says why it has not been done.
         self._fault: str | None = None
@@ -197,8 +199,6 @@ class Worker:
         _pickling.tokens.update(classes)
         self._namespaces += namespaces
         for scope in namespaces:
-            if self._is_pooled:
-                _generators.reseed(scope.values())
             scope.update(self._set_up.get(scope.get("__name__", ""), ()))
 
     def handle(self, place: int, is_single: bool) -> Any:

@@ -98,7 +98,7 @@ fn with_strict_numbers(text: &str) -> String {
         let word;
         (word, rest) = rest.split_at(end.unwrap_or(rest.len()));
         let is_foreign = is_of_word(first) && serde_json::from_str::<&RawValue>(word).is_err();
-        let real = is_foreign.then(|| word.replace(['d', 'D'], "e").parse::<f64>().ok());
+        let real = is_foreign.then(|| real(word));
         match real.flatten() {
             Some(real) if real.is_nan() => strict += "\"NaN\"",
             Some(f64::INFINITY) => strict += "\"Infinity\"",
@@ -108,6 +108,15 @@ fn with_strict_numbers(text: &str) -> String {
         }
     }
     strict
+}
+
+/// Fortran leaves the letter out of an exponent of three digits, as in `1.0-100`.
+fn real(word: &str) -> Option<f64> {
+    let with_letter = || {
+        let (digits, exponent) = word.split_at(word.rfind(['+', '-'])?);
+        format!("{digits}e{exponent}").parse().ok()
+    };
+    (word.replace(['d', 'D'], "e").parse().ok()).or_else(with_letter)
 }
 
 #[cfg(test)]
@@ -126,14 +135,13 @@ mod tests {
 
     #[test]
     fn values_keep_their_digits_and_order() {
-        let line =
-            r#"{"z": 12345678901234567890123, "nan": "nan \" inf", "b": [-inf, NaN, 1., .5D1]}"#;
+        let line = r#"{"z": 12345678901234567890123, "nan": "nan \" inf", "b": [-inf, NaN, 1., .5D1, 1.0-100]}"#;
         let fields = json_fields(line).unwrap();
         let fields = Vec::from_iter(fields.iter().map(|it| (&*it.0, &*it.1)));
         let expected = [
             ("z", "12345678901234567890123"),
             ("nan", r#""nan \" inf""#),
-            ("b", r#"["-Infinity", "NaN", 1.0, 5.0]"#),
+            ("b", r#"["-Infinity", "NaN", 1.0, 5.0, 1e-100]"#),
         ];
         assert_eq!(fields, expected);
         assert!(json_fields(r#"{"a": ***}"#).is_err() && json_fields(r#"{"a": 1} x"#).is_err());
