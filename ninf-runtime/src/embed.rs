@@ -11,7 +11,7 @@ pub use crate::client::interrupt::with_interrupts;
 pub use crate::config::parse_size;
 use crate::pool::PoolCall;
 pub use crate::worker::{NativeModule, register_native};
-use crate::{Client, Handle, Result, Session};
+use crate::{Call, Client, Handle, Result, Session};
 
 /// As [`init`](crate::init), for a program that cannot be run again. Its invoke servers are the
 /// `ninf` command, which `command` finds, and its sites need a [program](crate::Site::with_program).
@@ -39,6 +39,12 @@ pub fn downgrade(handle: &Handle) -> impl Fn() -> Option<Handle> + Send + Sync +
 /// Whether the call has ended. If not, `waker` is woken when it may have.
 pub fn has_ended<R>(session: &Session<'_, R>, waker: &Waker) -> bool {
     (session.started_call()).is_none_or(|started_call| started_call.has_ended(Some(waker)))
+}
+
+/// Lets a pool send the call's large inputs without a copy, and `submit` then blocks until they
+/// have left. No routine of its workers may be isolated, since such a worker can hand a call back.
+pub fn lending<'i, 'o, R, E, C>(call: Call<'i, 'o, R, E, C>) -> Call<'i, 'o, R, E, C> {
+    call.lending()
 }
 
 /// Reads a pool's reply on this thread if it comes within microseconds, and returns whether the call

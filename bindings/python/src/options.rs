@@ -134,6 +134,9 @@ impl CallOptions {
         };
         let routine = packed.routine.as_ref().unwrap_or(routine);
         let mut call = routine.remote_with(handle, packed.args, answer);
+        if packed.routine.is_some() {
+            call = ninf_runtime::embed::lending(call);
+        }
         if let Some(Seconds(limit)) = self.timeout {
             call = call.timeout(limit);
         }

@@ -149,6 +149,36 @@ def test_arrays_keep_their_form_and_are_taken_as_they_were_given(shared):
     assert grid.min() == 19
 
 
+def test_a_large_array_may_change_once_it_is_submitted():
+    array, ends = np.zeros(4 << 20), lambda it: (it[0], it[-1])
+    with ninf.Executor(max_workers=2) as executor:
+        futures = []
+        for value in range(12):
+            array[:] = value
+            futures.append(executor.submit(ends, array))
+            array[:] = -1
+            # Some find an idle worker, and the others queue.
+            if value % 3 == 0:
+                futures[-1].result()
+        assert [it.result() for it in futures] == [(it, it) for it in range(12)]
+        crash = executor.submit(lambda _: os._exit(1), array)
+        assert isinstance(crash.exception(), ninf.WorkerLostError)
+        assert executor.submit(ends, array).result() == (-1, -1)
+
+
+def test_ctrl_c_ends_the_wait_for_a_worker_that_does_not_read():
+    array = np.ones(4 << 20)
+    with ninf.Executor(max_workers=1) as executor:
+        worker = executor.submit(pid).result()
+        os.kill(worker, signal.SIGSTOP)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+            executor.submit(np.sum, array)
+        del array
+        os.kill(worker, signal.SIGCONT)
+        assert executor.submit(np.sum, np.ones(4 << 20)).result() == 4 << 20
+
+
 def test_an_array_that_a_worker_keeps_is_not_overwritten():
     def keep(array):
         kept = vars(sys).setdefault("kept", [])

@@ -197,6 +197,11 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
         self.with(|options| options.hints.is_repeatable = true)
     }
 
+    /// See [`embed::lending`](crate::embed::lending).
+    pub(crate) fn lending(self) -> Self {
+        self.with(|options| options.hints.may_lend = true)
+    }
+
     /// A pool gives the call only to a worker that meets these needs. A plain handle refuses it.
     pub fn requiring(self, needs: Needs) -> Self {
         self.with(|options| options.hints.needs = Some(needs.into()))

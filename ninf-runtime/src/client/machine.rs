@@ -24,7 +24,7 @@ use slab::Slab;
 
 use self::callbacks::Callback;
 use self::clock::{Alarm, Notice};
-use crate::data::{Buffer, ExtendedToken};
+use crate::data::{Buffer, ExtendedToken, LoanNumber};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::{Plan, Results};
 use crate::os::files::FileQueue;
@@ -293,10 +293,18 @@ impl StateMachine {
         !self.flight.is_empty()
     }
 
+    /// Whether a call would be sent at once, and never again after a reconnection.
+    pub fn is_free(&self) -> bool {
+        !self.would_wait() && !self.policy.resumable
+    }
+
+    fn would_wait(&self) -> bool {
+        self.link != Link::Up || self.is_running() || !self.queue.is_empty()
+    }
+
     /// Whether a call of this size would keep its caller waiting, and there is room to copy it.
     pub fn should_copy(&self, size: u64) -> bool {
-        let waits = self.link != Link::Up || self.is_running() || !self.queue.is_empty();
-        (waits || (self.policy.resumable && size <= CHEAP_COPY))
+        (self.would_wait() || (self.policy.resumable && size <= CHEAP_COPY))
             && self.queued_bytes + size <= QUEUE_BYTES
     }
 
@@ -357,6 +365,23 @@ impl StateMachine {
             }
         }
         is_done
+    }
+
+    /// The call that still has the token of this loan.
+    pub fn holder_of(&self, loan: LoanNumber) -> Option<CallId> {
+        let mut calls = self.calls.iter();
+        calls.find_map(|(id, call)| (call.submission.loan.number() == Some(loan)).then_some(id))
+    }
+
+    /// Cancels a call, and ends its loan at once.
+    pub fn revoke(&mut self, id: CallId) {
+        self.stop(
+            id,
+            Error::new(ErrorKind::Cancelled, "the call was cancelled"),
+        );
+        if let Some(call) = self.calls.get_mut(id) {
+            call.submission.loan = ExtendedToken::default();
+        }
     }
 
     /// Exchanges a call's token with its owner's, as a poll starts and as it ends.

@@ -46,6 +46,9 @@ pub(crate) struct LoanToken<'i, 'o> {
     borrows: PhantomData<(&'i [u8], &'o mut [u8])>,
 }
 
+/// No two loans have the same number.
+pub(crate) type LoanNumber = NonZeroU64;
+
 /// A token that a connection keeps, from [`LoanToken::extend`].
 pub(crate) type ExtendedToken = LoanToken<'static, 'static>;
 
@@ -79,6 +82,11 @@ impl<'i, 'o> LoanToken<'i, 'o> {
             }
         }
         Self::new(number, true)
+    }
+
+    /// A token that covers no array has no number.
+    pub fn number(&self) -> Option<LoanNumber> {
+        self.number
     }
 
     /// Ends the loan of the arrays that the call only reads.

@@ -26,7 +26,7 @@ pub(crate) use element::Scalar;
 pub(crate) use input::sealed::{Seal, Sealed};
 pub use input::{Destinations, InOut, Input};
 pub use letter::Letter;
-pub(crate) use loan::{Access, BufferHolder, ExtendedToken, LoanToken};
+pub(crate) use loan::{Access, BufferHolder, ExtendedToken, LoanNumber, LoanToken};
 pub use number::AnyNumber;
 pub(crate) use region::Region;
 pub(crate) use tiles::CACHE_LINE;

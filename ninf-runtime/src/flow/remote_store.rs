@@ -167,7 +167,7 @@ impl RemoteStore {
         WorkerCall::again(
             &connection,
             &ROUTINE,
-            (message, Plan::default()),
+            (message, Plan::default(), Default::default()),
             None,
             timeouts,
             None,

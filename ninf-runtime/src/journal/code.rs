@@ -66,7 +66,7 @@ fn ask_a_worker(site: &Site) -> Result<Option<Digest>> {
         ..Outgoing::default()
     };
     let routine = Routine::built_in("asking for the code", STORE);
-    let call = (message, Plan::default());
+    let call = (message, Plan::default(), Default::default());
     match WorkerCall::again(&worker.connection, &routine, call, None, None, None)?
         .wait(&mut |_, _| Ok(()))
     {

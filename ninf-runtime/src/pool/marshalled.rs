@@ -9,6 +9,7 @@ use ninf_model::Role;
 
 use super::Engine;
 use super::graph::Flow;
+use super::lending::{self, Loan};
 use crate::client::callback::Answerer;
 use crate::client::worker_call::{Draft, Outcome, SchedulingHints, StatsHook, blame};
 use crate::flow::{Keeper, PendingDependencies, has_handles};
@@ -17,10 +18,11 @@ use crate::marshal::caller::{self, Places, Plan, Stores};
 use crate::wire::{Label, Outgoing, Role as LabelRole};
 use crate::{Error, Result, Routine, Stats, Timeouts};
 
-/// A marshalled call can be sent any number of times, since it borrows nothing from the caller.
+/// A marshalled call can be sent any number of times, unless it has a [`Loan`].
 pub(crate) struct MarshalledCall {
     pub routine: Routine,
     pub message: Outgoing,
+    pub(super) loan: Option<Box<Loan>>,
     pub plan: Plan,
     /// A call that runs as on a plain handle has no label.
     pub label: Option<Label>,
@@ -58,6 +60,26 @@ impl MarshalledCall {
         engine: &Engine,
         keeper: &dyn Fn() -> Keeper,
     ) -> Result<(Arc<Self>, Delivery<'o>)> {
+        #[allow(unsafe_code)]
+        // SAFETY: nothing is lent.
+        unsafe {
+            Self::lending(draft, answerer, engine, keeper, false)
+        }
+    }
+
+    /// As `new`, but with `may_lend` the call may have a loan in place of the copy.
+    ///
+    /// # Safety
+    /// A call that has a loan must be [settled](Loan::settle) or dropped while its inputs are borrowed.
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn lending<'o>(
+        draft: Draft<'_, 'o>,
+        answerer: Option<Answerer>,
+        engine: &Engine,
+        keeper: &dyn Fn() -> Keeper,
+        may_lend: bool,
+    ) -> Result<(Arc<Self>, Delivery<'o>)> {
+        let mut loan = None;
         let Draft {
             routine,
             args,
@@ -82,7 +104,18 @@ impl MarshalledCall {
                 .transpose()?;
             let signature = signature.with(pending.as_ref().map_or(&[], |it| &it.bound));
             let mut request = caller::request(signature, routine.fingerprint(), args, *max_size)?;
-            request.make_owned()?;
+            if may_lend
+                && request.message.size() >= lending::SMALLEST
+                && !(hints.is_repeatable || hints.is_setup || engine.is_ordered)
+                && pending.is_none()
+                && !request.message.has_files()
+                && engine.lock().has_idle_local_member()
+            {
+                // SAFETY: the caller ends the loan in time, and `request`'s own token is not used again.
+                loan = Loan::new(unsafe { request.loan.extend() }).map(Box::new);
+            } else {
+                request.make_owned()?;
+            }
             let has_recipe = hints.is_repeatable
                 && !engine.is_ordered
                 && answerer.is_none()
@@ -130,6 +163,7 @@ impl MarshalledCall {
             is_suspect: AtomicBool::new(false),
             routine,
             message,
+            loan,
             plan,
             size,
             cost: if cost > 0.0 {
@@ -174,6 +208,7 @@ impl MarshalledCall {
         Self {
             routine: Routine::describe(),
             message: Outgoing::default(),
+            loan: None,
             plan: Plan::default(),
             label: None,
             is_suspect: AtomicBool::new(false),
@@ -195,6 +230,7 @@ impl MarshalledCall {
         Self {
             routine: self.routine.clone(),
             message: self.message.share(),
+            loan: None,
             plan: self.plan.share(),
             is_suspect: AtomicBool::new(false),
             hints: self.hints.clone(),

@@ -15,6 +15,7 @@ use super::marshalled::MarshalledCall;
 use super::state::State;
 use crate::client::Worker;
 use crate::client::worker_call::{Collected, Outcome, WorkerCall};
+use crate::data::ExtendedToken;
 use crate::flow::StoreGuard;
 use crate::wire::{DESCRIBE, Outgoing};
 use crate::{Error, ErrorKind, Machine, Result, Stats};
@@ -113,7 +114,7 @@ impl Member {
         &mut self,
         purpose: Purpose,
         marshalled: &MarshalledCall,
-        message: Outgoing,
+        (message, loan): (Outgoing, ExtendedToken),
         data_in_flight: InFlightData,
     ) -> Result<()> {
         let deadline = marshalled
@@ -122,7 +123,7 @@ impl Member {
         let worker_call = WorkerCall::again(
             &self.worker.connection,
             &marshalled.routine,
-            (message, marshalled.plan.share()),
+            (message, marshalled.plan.share(), loan),
             deadline.map(|end| whole_millis(end.saturating_duration_since(Instant::now()))),
             marshalled.timeouts.clone(),
             marshalled.answerer.as_ref(),
@@ -181,12 +182,18 @@ impl State {
         };
         let member = &mut self.members[id];
         member.touch(&mut self.touched);
-        member.send(
-            purpose,
-            marshalled,
-            marshalled.labelled(&marshalled.message),
-            InFlightData::None,
-        )
+        let message = match (&marshalled.loan, purpose) {
+            (Some(loan), Purpose::Task(task)) => {
+                let taken = loan.take(&marshalled.message, &member.worker.connection);
+                let (message, token) = taken.inspect_err(|_| self.schedule.cancel(task, true))?;
+                (marshalled.labelled(&message), token)
+            }
+            _ => (
+                marshalled.labelled(&marshalled.message),
+                ExtendedToken::default(),
+            ),
+        };
+        member.send(purpose, marshalled, message, InFlightData::None)
     }
 
     fn collect(&mut self, id: WorkerId) -> Result<()> {

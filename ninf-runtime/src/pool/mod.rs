@@ -11,6 +11,7 @@ mod engine;
 mod fleet;
 mod graph;
 mod labels;
+mod lending;
 mod marshalled;
 mod member;
 mod options;

@@ -82,27 +82,38 @@ impl<'o> PoolCall<'o> {
         let mailbox = Arc::<Mailbox>::default();
         let answerer =
             answerer.or_else(|| draft.routine.has_callbacks().then(|| mailbox.answerer()));
-        let (marshalled, delivery) = MarshalledCall::new(draft, answerer, &engine, keeper)?;
+        let may_lend = draft.options.hints.may_lend;
+        #[allow(unsafe_code)]
+        // SAFETY: a loan is settled below, and whatever sends it is done before this returns.
+        let (marshalled, delivery) =
+            unsafe { MarshalledCall::lending(draft, answerer, &engine, keeper, may_lend) }?;
         let mut state = match may_wait && !callback::is_in_callback() {
             true => engine.lock_with_room(marshalled.deadline)?,
             false => engine.lock(),
         };
         let is_alone = state.tasks.is_empty();
         let id = state.submit(marshalled, Owner::PoolCall(mailbox.clone()));
+        let lent = state.tasks.get(id).map(|it| &it.marshalled);
+        let lent = lent.filter(|it| it.loan.is_some()).cloned();
         // A caller that polled for its last result will do so again. If not, a tick collects it.
         match std::mem::take(&mut state.is_polled) && is_alone {
             true => state.drive_unwatched(),
             false => state.drive(),
         }
+        let sending = lent.and_then(|it| it.loan.as_ref()?.settle(&it.message).transpose());
+        if let Some(Err(_)) = sending {
+            state.schedule.cancel(id, false);
+        }
         drop(state);
-        Ok(Self {
+        let this = Self {
             watch: Watch {
                 engine,
                 id,
                 mailbox,
             },
             delivery,
-        })
+        };
+        sending.map_or(Ok(()), |it| it?.wait()).map(|()| this)
     }
 
     pub fn routine(&self) -> &Routine {

@@ -105,6 +105,10 @@ impl Outgoing {
             .any(|source| !matches!(source, Source::Owned(..)))
     }
 
+    pub fn has_files(&self) -> bool {
+        self.temporaries.is_some() || (self.sources.iter()).any(|it| matches!(it, Source::File(_)))
+    }
+
     /// Copies all that is borrowed. This may read files, so no lock may be held.
     pub fn make_owned(&mut self, loan: &dyn Access) -> Result<()> {
         for source in &mut self.sources {
@@ -118,14 +122,14 @@ impl Outgoing {
         Ok(())
     }
 
-    /// The same message, with the same buffers. It must have been [made owned](Self::make_owned).
+    /// The same message, with the same buffers. What it borrows can be read only with a token.
     pub fn share(&self) -> Self {
         self.share_as(self.tag, self.head.clone())
     }
 
     /// The same buffers, behind another tag and head.
     pub fn share_as(&self, tag: u64, head: Vec<u8>) -> Self {
-        debug_assert!(!self.is_borrowed());
+        debug_assert!(self.temporaries.is_none());
         Self {
             tag,
             head,

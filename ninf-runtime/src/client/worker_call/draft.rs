@@ -61,6 +61,8 @@ pub(crate) struct Options {
 pub(crate) struct SchedulingHints {
     pub is_repeatable: bool,
     pub is_setup: bool,
+    /// Its workers never refuse a call as spent, so its inputs may be sent without a copy.
+    pub may_lend: bool,
     pub cost: Option<f64>,
     pub needs: Option<Box<Needs>>,
 }
@@ -137,11 +139,11 @@ impl<'o> Draft<'_, 'o> {
 }
 
 impl WorkerCall<'_> {
-    /// Starts a call whose inputs have been marshalled and copied before.
+    /// Starts a call whose inputs have been marshalled before, and copied unless `loan` covers them.
     pub fn again(
         connection: &Arc<Connection>,
         routine: &Routine,
-        (message, plan): (Outgoing, Plan),
+        (message, plan, loan): (Outgoing, Plan, ExtendedToken),
         timeout: Option<Duration>,
         timeouts: Option<Box<Timeouts>>,
         answerer: Option<&Answerer>,
@@ -150,7 +152,7 @@ impl WorkerCall<'_> {
             routine: routine.clone(),
             message,
             plan,
-            loan: ExtendedToken::default(),
+            loan,
             while_polled: false,
             results_on_loan: false,
             is_timed: true,

@@ -361,7 +361,7 @@ impl State {
         member.send(
             purpose,
             &marshalled,
-            message,
+            (message, Default::default()),
             InFlightData::CallData(call_data.into()),
         )?;
         self.schedule.staged(id, self.now);
