@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import decimal
 import functools
+import importlib
 import operator
 import os
 import random
@@ -315,7 +316,7 @@ def test_a_version_1_journal_opens(tmp_path):
     sample = Path(__file__).with_name("executor-version-1.journal")
     (tmp_path / "j").write_bytes(sample.read_bytes())
     with ninf.Executor(journal=tmp_path / "j", version="sample") as executor:
-        assert executor.submit(os.urandom, 4).result().hex() == "e3dcb869"
+        assert executor.submit(os.urandom, 4).result().hex() == "7549336c"
 
 
 def test_handles_are_arguments_and_results(shared, site, kit):
@@ -524,3 +525,32 @@ def test_a_journal_sees_a_package_that_a_task_imports(monkeypatch, tmp_path):
         (tmp_path / "parts/size.py").write_text(f"SIZE = {size}")
         with ninf.Executor(max_workers=1, journal=tmp_path / "j") as executor:
             assert executor.submit(read).result() == size
+
+
+def test_changed_constants_reach_the_modules_that_import_them(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "knobs.py").write_text("K = 1\nTABLE = {}\nRNG = None\nLOCK = None")
+    (tmp_path / "engine.py").write_text(
+        "from knobs import K, TABLE\nTWICE = 2 * K\ndef read(): return K, TWICE, TABLE"
+    )
+    knobs = importlib.import_module("knobs")
+    knobs.K, knobs.LOCK = 5, threading.Lock()
+    engine = importlib.import_module("engine")
+    with ninf.Executor(max_workers=2, journal=tmp_path / "j") as executor:
+        assert executor.submit(engine.read).result() == (5, 10, {})
+        knobs.K = knobs.TABLE["a"] = 6
+        assert executor.submit(engine.read).result() == (5, 10, {"a": 6})
+        knobs.RNG = np.random.default_rng(0)
+        both = executor.map(lambda _: hold(tmp_path) or knobs.RNG.random(), "ab")
+        holders(tmp_path, 2)
+        (tmp_path / "go").touch()
+        assert len(set(both)) == 2
+
+
+def test_a_done_callback_may_shut_its_executor_down(tmp_path):
+    executor = ninf.Executor(max_workers=1)
+    first, second = executor.submit(hold, tmp_path), executor.submit(pid)
+    first.add_done_callback(lambda _: executor.shutdown())
+    (tmp_path / "go").touch()
+    worker = second.result(timeout=60)
+    eventually(lambda: not is_alive(worker))

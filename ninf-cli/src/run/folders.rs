@@ -9,6 +9,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use ninf_runtime::service::remove_folder;
 
@@ -191,12 +192,12 @@ impl Folders {
     }
 
     /// Removes the earlier folders, once their table has been replaced. One stays if a journal may
-    /// know it, or if files were added after its sweep. Gives the place of those, and their number.
+    /// know it, or if it was changed after its sweep. Gives the place of those, and their number.
     pub fn tidy(&self) -> io::Result<(PathBuf, usize)> {
         let (earlier, mut left) = (self.root.join(EARLIER), 0);
         let last_end = self.root.join(OWNER).metadata()?.modified()?;
         for folder in Self::rows_in(&earlier) {
-            if folder.join(MARK).exists() || folder.metadata()?.modified()? > last_end {
+            if folder.join(MARK).exists() || has_changed(&folder, last_end)? {
                 File::options()
                     .append(true)
                     .create(true)
@@ -212,6 +213,17 @@ impl Folders {
         let _ = fs::remove_dir(&earlier);
         Ok((earlier, left))
     }
+}
+
+fn has_changed(path: &Path, since: SystemTime) -> io::Result<bool> {
+    let about = path.symlink_metadata()?;
+    let mut is_changed = about.modified()? > since;
+    if about.is_dir() {
+        for entry in path.read_dir()? {
+            is_changed = is_changed || has_changed(&entry?.path(), since)?;
+        }
+    }
+    Ok(is_changed)
 }
 
 /// Whether a folder is named as a row's is, and not as a user's copy of one.

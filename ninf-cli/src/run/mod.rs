@@ -189,7 +189,7 @@ fn sweep(client: &Client, args: &Args) -> Result<(), String> {
             Ok((_, 0)) => {}
             Ok((place, left)) => eprintln!(
                 "note: {} keeps {left} of the earlier rows' folders, which are in a journal or have \
-                 new files; remove it if they are not needed",
+                 been changed; remove it if they are not needed",
                 place.display()
             ),
             Err(error) => {

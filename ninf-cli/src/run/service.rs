@@ -9,7 +9,6 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
-use std::time::Instant;
 
 use ninf_runtime::model::{
     Entry, EntryKind, Interface, Isolation, Method, Mode, Number, Param, Shape, Type,
@@ -225,11 +224,7 @@ impl Bench {
         let placed = self.fill(task)?;
         let mut streams = Streams::new(self.root.path());
         let print = |is_stderr, bytes: &[u8]| streams.push(is_stderr, bytes);
-        let deadline = self
-            .plan
-            .timeout
-            .and_then(|it| Instant::now().checked_add(it));
-        let ending = service::run_program(&mut self.command(task)?, deadline, print);
+        let ending = service::run_program(&mut self.command(task)?, self.plan.timeout, print);
         let ending =
             ending.map_err(|error| format!("cannot keep the program's output: {error}"))?;
         let mut ended = streams.ended(&ending);
@@ -237,14 +232,6 @@ impl Bench {
             ended.error = ended.error.map(|why| {
                 why + "; a script needs a `#!` line that names a program of the site's, and Unix line ends"
             });
-        }
-        if let Some(limit) = self
-            .plan
-            .timeout
-            .filter(|_| deadline < Some(Instant::now()))
-        {
-            ended.error = Some(format!("the program timed out after {limit:?}"));
-            ended.object.clear();
         }
         let patterns = self.plan.outputs.iter().map(|it| task.output(it));
         let patterns = patterns.collect::<Result<Vec<_>, _>>()?;

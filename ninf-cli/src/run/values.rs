@@ -34,6 +34,9 @@ struct Seen {
     first_empty: Option<String>,
     /// The first text that starts as a number with a decimal comma does, such as `2,2k`.
     first_unconverted: Option<String>,
+    /// The first list such as `1,2,3`, beside which `1,2` may be no number.
+    first_list: Option<String>,
+    has_converted: bool,
 }
 
 impl<'a> Values<'a> {
@@ -169,16 +172,19 @@ impl<'a> Values<'a> {
                 && rest.starts_with(is_digit)
                 && whole.chars().all(|it| is_digit(it) || it.is_whitespace());
             if has_comma && self.decimal != Some(Mark::Point) {
-                seen.first_unconverted
-                    .get_or_insert_with(|| format!("{}: {text}", place()));
+                let first = match rest.contains(',') {
+                    true => &mut seen.first_list,
+                    false => &mut seen.first_unconverted,
+                };
+                first.get_or_insert_with(|| format!("{}: {text}", place()));
             }
-            // A number with a unit, such as `10k`, is no reason to allow gaps.
-            seen.has_text |= !text.starts_with(is_digit);
+            seen.has_text = true;
         } else {
             seen.has_number = true;
             // This notes a mark that may group thousands. The program gets the digits as they are.
             self.numbers.spell(text, Number::F64, place)?;
             if pointed != text {
+                seen.has_converted |= text.contains(',');
                 return Ok(pointed.into());
             }
         }
@@ -190,11 +196,14 @@ impl<'a> Values<'a> {
     pub fn verdict(&self) -> Result<Mark, String> {
         let dialect = self.table.dialect.as_ref();
         let has_semicolons = dialect.is_some_and(|it| it.splitter.separator == b';');
-        let mut mixed = self
-            .seen
-            .iter()
-            .filter(|it| it.has_number || has_semicolons);
-        if let Some(cell) = mixed.find_map(|it| it.first_unconverted.as_ref()) {
+        let mut doubts = self.seen.iter().flat_map(|it| {
+            let unconverted = it
+                .first_unconverted
+                .iter()
+                .filter(|_| it.has_number || has_semicolons);
+            unconverted.chain(it.first_list.iter().filter(|_| it.has_converted))
+        });
+        if let Some(cell) = doubts.next() {
             return Err(format!(
                 "{cell} seems to have a decimal comma, but is no plain number; write it with a \
                  point, or give `--decimal point` to pass all commas on"

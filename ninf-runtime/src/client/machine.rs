@@ -295,7 +295,7 @@ impl StateMachine {
 
     /// Whether a call would be sent at once, and never again after a reconnection.
     pub fn is_free(&self) -> bool {
-        !self.would_wait() && !self.policy.resumable
+        !self.would_wait() && self.is_quiet() && !self.policy.resumable
     }
 
     fn would_wait(&self) -> bool {

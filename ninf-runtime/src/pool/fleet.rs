@@ -218,7 +218,9 @@ impl State {
         self.places[member.site].summary.lost += u64::from(member.host.is_some());
         self.note_error(member.site, cause.clone());
         let worker_call = |at: usize| member.flight.get(at).map(|it| &it.worker_call);
-        let has_left = |at| worker_call(at).is_some_and(|it| it.has_left());
+        // A task whose inputs were only lent cannot be sent again, even if it never left.
+        let is_lent = member.lent.is_some();
+        let has_left = |at| (at == 0 && is_lent) || worker_call(at).is_some_and(|it| it.has_left());
         let fates = self.schedule.lose(id, loss, has_left, self.now);
         let error = |at| worker_call(at).and_then(|it| it.probe(None)?.err());
         let fates = fates

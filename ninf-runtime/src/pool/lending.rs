@@ -5,8 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ninf_scheduler::TaskId;
-
+use super::marshalled::MarshalledCall;
 use super::state::State;
 use crate::client::connection::Connection;
 use crate::data::{ExtendedToken, LoanNumber};
@@ -16,7 +15,7 @@ use crate::{Error, ErrorKind, Result, lock};
 /// A smaller message is copied, which costs less than waiting for the worker to read it.
 pub(super) const SMALLEST: u64 = 4 << 20;
 
-/// The caller's inputs. The caller must not go on until they are copied or [`Sending`] is dropped.
+/// The caller's inputs, which stay borrowed until their [`Lender`] is dropped.
 pub(super) struct Loan {
     number: LoanNumber,
     stage: Mutex<Stage>,
@@ -24,12 +23,13 @@ pub(super) struct Loan {
 
 enum Stage {
     Offered(ExtendedToken),
+    /// The token is gone, or this connection has it.
     Taken(Option<Arc<Connection>>),
     Copied(Outgoing),
 }
 
-/// A connection's use of a caller's memory. Dropping it ends that, sent or not.
-pub(super) struct Sending(Arc<Connection>, LoanNumber);
+/// The caller's side of a call with a loan. Dropping it ends the loan, sent or not.
+pub(super) struct Lender(Arc<MarshalledCall>);
 
 impl Loan {
     pub fn new(token: ExtendedToken) -> Option<Self> {
@@ -43,10 +43,10 @@ impl Loan {
     pub fn take(
         &self,
         message: &Outgoing,
-        to: &Arc<Connection>,
+        (to, is_local): (&Arc<Connection>, bool),
     ) -> Result<(Outgoing, ExtendedToken)> {
         let mut stage = lock(&self.stage);
-        if !to.lock().machine.is_free() {
+        if !(is_local && to.lock().machine.is_free()) {
             stage.copy(message)?;
         }
         match &mut *stage {
@@ -57,15 +57,6 @@ impl Loan {
                 Ok((message.share(), token))
             }
             Stage::Taken(_) => Err(Error::new(ErrorKind::Protocol, "a call was sent twice")),
-        }
-    }
-
-    /// Copies the inputs unless a connection has them. The pool must still be locked.
-    pub fn settle(&self, message: &Outgoing) -> Result<Option<Sending>> {
-        let mut stage = lock(&self.stage);
-        match &mut *stage {
-            Stage::Taken(connection) => Ok(connection.take().map(|it| Sending(it, self.number))),
-            _ => stage.copy(message).map(|()| None),
         }
     }
 }
@@ -83,34 +74,58 @@ impl Stage {
     }
 }
 
-impl Sending {
+impl Lender {
+    pub fn of(call: &Arc<MarshalledCall>) -> Option<Self> {
+        call.loan.as_ref().map(|_| Self(call.clone()))
+    }
+
+    fn loan(&self) -> &Loan {
+        self.0.loan.as_ref().expect("a lender's call has a loan")
+    }
+
+    /// Copies the inputs unless a connection has them. The pool must still be locked.
+    pub fn settle(&self) -> Result<()> {
+        lock(&self.loan().stage).copy(&self.0.message)
+    }
+
+    fn connection(&self) -> Option<Arc<Connection>> {
+        match &*lock(&self.loan().stage) {
+            Stage::Taken(connection) => connection.clone(),
+            _ => None,
+        }
+    }
+
+    /// Blocks until a connection that has the inputs has sent them.
     pub fn wait(self) -> Result<()> {
-        self.0.lock().block_until(|state| {
-            let holder = state.machine.holder_of(self.1);
+        let Some(connection) = self.connection() else {
+            return Ok(());
+        };
+        connection.lock().block_until(|state| {
+            let holder = state.machine.holder_of(self.loan().number);
             (holder.is_none_or(|id| state.machine.release_inputs(id, false))).then_some(())
         })
     }
 }
 
-impl Drop for Sending {
+impl Drop for Lender {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
-        if let Some(id) = state.machine.holder_of(self.1) {
-            state.machine.revoke(id);
-            state.send();
+        let mut stage = lock(&self.loan().stage);
+        if matches!(*stage, Stage::Copied(_)) {
+            return;
+        }
+        let last = std::mem::replace(&mut *stage, Stage::Taken(None));
+        drop(stage);
+        if let Stage::Taken(Some(connection)) = last {
+            let mut state = connection.lock();
+            if let Some(id) = state.machine.holder_of(self.loan().number) {
+                state.machine.revoke(id);
+                state.send();
+            }
         }
     }
 }
 
 impl State {
-    pub(super) fn is_lent(&self, task: TaskId) -> bool {
-        let loan = self
-            .tasks
-            .get(task)
-            .and_then(|it| it.marshalled.loan.as_ref());
-        loan.is_some_and(|it| matches!(*lock(&it.stage), Stage::Taken(_)))
-    }
-
     pub(super) fn has_idle_local_member(&self) -> bool {
         let mut idle = (self.members.values()).filter(|it| it.flight.is_empty());
         idle.any(|it| it.host.is_some() && self.places[it.site].spec.is_local)

@@ -70,7 +70,7 @@ impl MarshalledCall {
     /// As `new`, but with `may_lend` the call may have a loan in place of the copy.
     ///
     /// # Safety
-    /// A call that has a loan must be [settled](Loan::settle) or dropped while its inputs are borrowed.
+    /// A call that has a loan must be dropped, or its `Lender` must, while its inputs are borrowed.
     #[allow(unsafe_code)]
     pub(super) unsafe fn lending<'o>(
         draft: Draft<'_, 'o>,

@@ -23,6 +23,8 @@ use crate::{Error, ErrorKind, Machine, Result, Stats};
 pub(super) struct Member {
     /// The calls whose replies have not been collected, in the order that the schedule has.
     pub flight: VecDeque<Attempt>,
+    /// The task that was last sent to it with a loan, until its reply has been collected.
+    pub lent: Option<TaskId>,
     pub worker: Arc<Worker>,
     /// Members are numbered in the order that they were started.
     pub number: u64,
@@ -92,6 +94,7 @@ impl Member {
         };
         Self {
             flight: VecDeque::new(),
+            lent: None,
             worker,
             number: 0,
             site: 0,
@@ -184,8 +187,10 @@ impl State {
         member.touch(&mut self.touched);
         let message = match (&marshalled.loan, purpose) {
             (Some(loan), Purpose::Task(task)) => {
-                let taken = loan.take(&marshalled.message, &member.worker.connection);
+                let is_local = self.places[member.site].spec.is_local;
+                let taken = loan.take(&marshalled.message, (&member.worker.connection, is_local));
                 let (message, token) = taken.inspect_err(|_| self.schedule.cancel(task, true))?;
+                member.lent = token.number().map(|_| task).or(member.lent);
                 (marshalled.labelled(&message), token)
             }
             _ => (
@@ -264,6 +269,7 @@ impl State {
         }
         let taken = match attempt.purpose {
             Purpose::Task(task) => {
+                self.members[id].lent.take_if(|it| *it == task);
                 let outcome = (reply != Reply::NotRun).then_some(outcome);
                 let outcome = self.complete(id, task, attempt.data_in_flight, outcome, &stats);
                 self.take_outcome((id, at), task, reply, outcome, stats);

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker};
 use ninf_scheduler::TaskId;
 
 use super::Engine;
+use super::lending::Lender;
 use super::marshalled::{Delivery, MarshalledCall};
 use super::task::Owner;
 use crate::client::callback::{self, Answerer, CallbackId};
@@ -84,7 +85,7 @@ impl<'o> PoolCall<'o> {
             answerer.or_else(|| draft.routine.has_callbacks().then(|| mailbox.answerer()));
         let may_lend = draft.options.hints.may_lend;
         #[allow(unsafe_code)]
-        // SAFETY: a loan is settled below, and whatever sends it is done before this returns.
+        // SAFETY: a call with a loan gets its `Lender` below, which is dropped before this returns.
         let (marshalled, delivery) =
             unsafe { MarshalledCall::lending(draft, answerer, &engine, keeper, may_lend) }?;
         let mut state = match may_wait && !callback::is_in_callback() {
@@ -93,15 +94,14 @@ impl<'o> PoolCall<'o> {
         };
         let is_alone = state.tasks.is_empty();
         let id = state.submit(marshalled, Owner::PoolCall(mailbox.clone()));
-        let lent = state.tasks.get(id).map(|it| &it.marshalled);
-        let lent = lent.filter(|it| it.loan.is_some()).cloned();
+        let lender = (state.tasks.get(id)).and_then(|it| Lender::of(&it.marshalled));
         // A caller that polled for its last result will do so again. If not, a tick collects it.
         match std::mem::take(&mut state.is_polled) && is_alone {
             true => state.drive_unwatched(),
             false => state.drive(),
         }
-        let sending = lent.and_then(|it| it.loan.as_ref()?.settle(&it.message).transpose());
-        if let Some(Err(_)) = sending {
+        let settled = lender.as_ref().map_or(Ok(()), Lender::settle);
+        if settled.is_err() {
             state.schedule.cancel(id, false);
         }
         drop(state);
@@ -113,7 +113,8 @@ impl<'o> PoolCall<'o> {
             },
             delivery,
         };
-        sending.map_or(Ok(()), |it| it?.wait()).map(|()| this)
+        settled?;
+        lender.map_or(Ok(()), Lender::wait).map(|()| this)
     }
 
     pub fn routine(&self) -> &Routine {

@@ -194,7 +194,7 @@ impl State {
                 (self.begin_staging(id, purpose)).unwrap_or_else(|error| self.lose(id, error));
             }
             Action::Unstage(id) => self.members[id].staging = None,
-            Action::Recall(_, task) if self.is_lent(task) => {}
+            Action::Recall(id, task) if self.members[id].lent == Some(task) => {}
             Action::Recall(id, task) => self.interrupt(id, task, |it| it.recall()),
             Action::Cancel(id, task, is_forced) => {
                 self.interrupt(id, task, |it| {

@@ -23,11 +23,12 @@ const SHORT_TICK: Duration = Duration::from_micros(500);
 /// `tee` to finish, once the program has ended.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Runs a program to its end, until `deadline`, or until the running call is cancelled. `print` gets what it writes,
-/// and whether that is to standard error. All the processes that it has started are then ended.
+/// Runs a program to its end, for at most `limit`, or until the running call is cancelled. `print`
+/// gets what it writes, and whether that is to standard error. All the processes that it has
+/// started are then ended.
 pub fn run_program(
     command: &mut Command,
-    deadline: Option<Instant>,
+    limit: Option<Duration>,
     mut print: impl FnMut(bool, &[u8]) -> io::Result<()>,
 ) -> io::Result<Ending> {
     // What the program leaves running then becomes this worker's child, and can be found.
@@ -46,7 +47,7 @@ pub fn run_program(
     };
     let stdout = child.stdout.take().map(OwnedFd::from);
     let mut pipes = [stdout, child.stderr.take().map(OwnedFd::from)].map(|it| it.map(Into::into));
-    let ending = follow(&mut child, &mut pipes, deadline, &mut print).and_then(|ending| {
+    let ending = follow(&mut child, &mut pipes, limit, &mut print).and_then(|ending| {
         let ended = Instant::now();
         while pipes.iter().any(Option::is_some) && ended.elapsed() < GRACE && !is_cancelled() {
             pass_output(&mut pipes, None, TICK, &mut print)?;
@@ -65,21 +66,25 @@ type Print<'a> = &'a mut dyn FnMut(bool, &[u8]) -> io::Result<()>;
 fn follow(
     child: &mut Child,
     pipes: &mut Pipes,
-    deadline: Option<Instant>,
+    limit: Option<Duration>,
     print: Print<'_>,
 ) -> io::Result<Ending> {
     let (id, mut cancelled) = (Pid::from_child(child), None);
+    let (started, mut exceeded) = (Instant::now(), None);
     let watch = process::pidfd_open(id, PidfdFlags::empty()).ok();
     loop {
         let is_blind = watch.is_none() && pipes.iter().all(Option::is_none);
-        let limit = if is_blind { SHORT_TICK } else { TICK };
-        pass_output(pipes, watch.as_ref(), limit, print)?;
+        let tick = if is_blind { SHORT_TICK } else { TICK };
+        pass_output(pipes, watch.as_ref(), tick, print)?;
         if let Some(status) = child.try_wait()? {
-            let exit = Ending::Exited(status.code().unwrap_or_default());
-            return Ok(status.signal().map_or(exit, Ending::Signalled));
+            return Ok(match (exceeded, status.signal()) {
+                (Some(limit), _) => Ending::Described(format!("timed out after {limit:?}")),
+                (None, Some(signal)) => Ending::Signalled(signal),
+                (None, None) => Ending::Exited(status.code().unwrap_or_default()),
+            });
         }
-        let is_late = deadline.is_some_and(|it| Instant::now() > it);
-        if cancelled.is_none() && (is_late || is_cancelled()) {
+        exceeded = limit.filter(|it| started.elapsed() > *it);
+        if cancelled.is_none() && (exceeded.is_some() || is_cancelled()) {
             cancelled = Some(Instant::now());
             let _ = process::kill_process_group(id, Signal::TERM);
         } else if cancelled.is_some_and(|it| it.elapsed() > GRACE) {

@@ -152,7 +152,8 @@ fn a_cell_that_a_program_would_misread_is_refused() {
         ("2,2k", "decimal comma"),
         ("1;a\n1 234,5", "row 3"),
         ("#DIV/0!", "spreadsheet's error"),
-        ("10k;a\n", "has no value"),
+        ("1,2;a\n1,2,3", "decimal comma"),
+        ("10;a\n", "has no value"),
     ] {
         let project = with_table(&format!("k;note\n{cells};a\n"));
         project.refuses(&format!("{RUN} -- echo {{k}}"), &[said]);
@@ -160,15 +161,15 @@ fn a_cell_that_a_program_would_misread_is_refused() {
 }
 
 #[test]
-fn a_file_that_the_user_adds_to_a_rows_folder_is_not_removed() {
+fn a_rows_folder_that_the_user_has_changed_is_not_removed() {
     let project = Project::new();
     let run = "ninf run --count 2 --out out.csv -- true";
     // A file system's clock may be too coarse to tell the sweep's end from the next moment.
     project.run(&format!(
-        "{run}; echo mine >out-files/task-1/notes; touch -d 1sec out-files/task-1; {run}; {run}"
+        "{run}; echo mine >out-files/task-1/stdout; touch -d 1sec out-files/task-1/stdout; {run}; {run}"
     ));
     assert_eq!(project.names("out-files/earlier"), ["task-1.1"]);
-    assert_eq!(project.read("out-files/earlier/task-1.1/notes"), "mine\n");
+    assert_eq!(project.read("out-files/earlier/task-1.1/stdout"), "mine\n");
 }
 
 #[test]
@@ -250,7 +251,7 @@ fn what_a_program_prints_through_another_process_is_kept() {
         "log",
         r#"(sleep 0.1; echo '{"y": 1}') & sleep 600 & echo $! >$HOME/pid"#,
     );
-    project.run("ninf run --out out.jsonl -- ./log");
+    project.run("ninf run --out out.jsonl --timeout 900ms -- ./log");
     assert_eq!(column(&project, "y"), json!([1]));
     assert_ends(project.read("pid").trim());
 }

@@ -18,11 +18,12 @@ from . import _bundle, _native, _sending
 from ._data import DataHandle
 from ._errors import ArgumentError, CancelledError
 from ._fingerprint import fingerprint
-from ._future import Future
+from ._future import Future, is_collector
 from ._handle import SiteSummary, Traffic
 from ._lifetime import close_all
 from ._modules import Modules
 from ._options import CallOptions, Seconds, Timeouts
+from ._settings import Found
 from ._site import Site, shares_of
 from ._site import site as find_site
 
@@ -73,8 +74,8 @@ class Task(Future):
                 executor._unfinished.discard(self)
 
 
-# A function as it was when it was given, and its fingerprint.
-_Job = tuple[_sending.Function, bytes]
+# A function as it was when it was given, with its fingerprint and the settings of that moment.
+_Job = tuple[_sending.Function, bytes, Found]
 
 
 class Executor(concurrent.futures.Executor):
@@ -222,7 +223,8 @@ class Executor(concurrent.futures.Executor):
         self._is_shut_down = True
         if cancel_futures:
             self._cancel(force=False)
-        if not wait:
+        # A done callback cannot wait for the other tasks, since its thread completes them.
+        if not wait or is_collector():
             return threading.Thread(target=self.shutdown, name="ninf-shutdown").start()
         try:
             for each in list(self._maps):
@@ -296,29 +298,32 @@ class Executor(concurrent.futures.Executor):
 
     def _read_setup(self, modules: Modules) -> Modules:
         if self._initializer is not None:
-            function = self._functions.prepare(self._initializer, modules.settings())
+            settings = modules.settings()
+            function = self._functions.prepare(self._initializer, settings)
             message = _sending.message(
                 _sending.INITIALIZE, function, self._initargs, None
             )
-            self._setup = (
-                message,
-                self._fingerprint((self._initializer, self._initargs), modules),
-            )
+            inputs = self._initializer, self._initargs
+            self._setup = message, self._fingerprint(inputs, modules, settings)
         return modules
 
-    def _fingerprint(self, value: Any, modules: Modules | None) -> bytes:
-        return (
-            fingerprint(value, modules if self._version is None else None)
-            if self._journal
-            else b""
-        )
+    def _fingerprint(
+        self, value: Any, modules: Modules | None, settings: Found
+    ) -> bytes:
+        if not (self._journal and modules):
+            return b""
+        return fingerprint(value, modules, self._version is None, settings)
 
     def _prepare(self, fn: Any, is_mapped: bool = False) -> _Job | Exception:
         modules = self._look_at_modules()
         try:
             settings = modules.settings()
             function = self._functions.prepare(fn, settings, is_mapped)
-            return function, self._fingerprint((fn, self._version, settings), modules)
+            return (
+                function,
+                self._fingerprint((fn, self._version), modules, settings),
+                settings,
+            )
         except Exception as error:  # noqa: BLE001 - the future gets it, as with Python's own
             return error
 
@@ -350,7 +355,9 @@ class Executor(concurrent.futures.Executor):
         record = None
         try:
             if self._journal:
-                inputs = self._fingerprint((mode, args, kwargs or None), self._modules)
+                inputs = self._fingerprint(
+                    (mode, args, kwargs or None), self._modules, job[2]
+                )
                 record = self._journal.look_up(
                     job[1] + inputs + (self._setup[1] if self._setup else b"")
                 )

@@ -21,6 +21,7 @@ from ._pickling import PROTOCOL, SIMPLE, Marked, is_importable
 from ._program import Function, Program
 from ._routine import Routine
 from ._sending import names_in
+from ._settings import Found
 from ._site import Site
 
 # These members of a class say where it is, or are made from the others.
@@ -42,12 +43,20 @@ _DERIVED = frozenset(
 )
 
 
-def fingerprint(value: Any, modules: Modules | None) -> bytes:
-    """Code counts only with `modules`. Those of the user's that it uses then count too."""
-    walk = _Walk(modules)
+def fingerprint(value: Any, modules: Modules, has_code: bool, settings: Found) -> bytes:
+    """The settings of the modules that it uses count too, and with `has_code` so does their code."""
+    walk = _Walk(modules if has_code else None)
     walk.add(value)
-    if modules is not None:
-        digests = modules.digests(walk.names)
+    digests = modules.digests(walk.names)
+    used = {it[0] for it in digests}
+    walk.add(
+        [
+            (it, settings[it][0])
+            for it in sorted(settings)
+            if not modules.is_unused(it[0], used)
+        ]
+    )
+    if has_code:
         walk.add(digests)
         # Code that loads a program itself may call any of those that this process has loaded.
         if "ninf" in walk.names or any(it[2] for it in digests):

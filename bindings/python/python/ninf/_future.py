@@ -112,7 +112,7 @@ class Future(concurrent.futures.Future[Any]):
                 self._collect_here()
             if self._state in _DONE:
                 return
-            if threading.current_thread() is _collector.thread:
+            if is_collector():
                 _collector.work_until(self, timeout)
             else:
                 while (
@@ -214,3 +214,7 @@ class _Collector:
 
 _collector = _Collector()
 settle_futures = _collector.settle
+
+
+def is_collector() -> bool:
+    return threading.current_thread() is _collector.thread

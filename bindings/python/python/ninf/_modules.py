@@ -123,14 +123,28 @@ class Modules:
         if source and (constants := _settings.constants(source)):
             self._constants[name] = module, constants
 
-    def settings(self) -> dict[tuple[str, str], Any]:
+    def settings(self) -> _settings.Found:
         """The settings that have other values here than on a worker."""
-        found = _settings.of_libraries()
-        if (directory := os.getcwd()) != self.directory:
-            found[_settings.DIRECTORY] = directory
+        found = {}
         for module, constants in self._constants.copy().values():
             found.update(_settings.changed(module, constants))
-        return found
+        if found:
+            tops, names = (
+                {it[0].partition(".")[0] for it in found},
+                {it[1] for it in found},
+            )
+            for name, (module, _) in self._watched.copy().items():
+                if self._read(name.partition(".")[0])[1] & tops:
+                    found.update(_settings.followers(module, names))
+        found.update(_settings.of_libraries())
+        if (directory := os.getcwd()) != self.directory:
+            found[_settings.DIRECTORY] = directory
+        return _settings.pickled(found) if found else {}
+
+    def is_unused(self, module: str, used: Iterable[str]) -> bool:
+        """Whether it is one of the user's modules, and not among those top-level ones."""
+        top = module.partition(".")[0]
+        return top in self._tops and top not in used
 
     def _add(self, number: int, name: str, path: Path, room: int) -> int | None:
         found, size = {}, 0

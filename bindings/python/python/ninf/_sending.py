@@ -153,7 +153,7 @@ class Functions:
     def prepare(
         self,
         function: Any,
-        settings: dict[tuple[str, str], Any] | None = None,
+        settings: _settings.Found | None = None,
         is_mapped: bool = False,
     ) -> Function:
         """With `is_mapped`, many tasks get this one pickle."""
@@ -164,7 +164,8 @@ class Functions:
             raise TypeError(f"{type(function).__name__!r} object is not callable")
         snapshot, sender = _Snapshot(), Sender(0)
         is_fixed, sender.is_shared = snapshot.add(function), is_mapped
-        data = sender.dumps((function, _settings.pickled(settings or {})))
+        pickles = {place: it[1] for place, it in (settings or {}).items()}
+        data = sender.dumps((function, pickles))
         # A task may change a callable object, another pickle may redefine a class, and handles
         # and callbacks are this call's. So a worker unpickles a function with those for each task.
         is_kept = (is_fixed or type(function) is types.FunctionType) and not (

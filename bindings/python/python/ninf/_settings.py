@@ -4,20 +4,28 @@ A worker imports a module afresh, so it would otherwise have the values that the
 """
 
 import ast
+import copy
 import functools
 import importlib
 import os
 import pickle
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from . import _generators
 from ._pickling import SIMPLE, Writer
 
-# Each changed value's pickle, by its module and its name.
-Settings = dict[tuple[str, str], bytes]
+# A module's name, and a name in it.
+Place = tuple[str, str]
+# A client has each changed value with its pickle, and a worker only the pickle.
+Found = dict[Place, tuple[Any, bytes]]
+Settings = dict[Place, bytes]
+
+_CONTAINERS = (dict, list, set)
 
 DIRECTORY = "os", "directory"
 
@@ -103,7 +111,7 @@ def _owner(module: ModuleType, name: str) -> tuple[Any, str]:
     return owner, last
 
 
-def changed(module: ModuleType, written: dict[str, Any]) -> dict[tuple[str, str], Any]:
+def changed(module: ModuleType, written: dict[str, Any]) -> dict[Place, Any]:
     found, scope = {}, vars(module)
     for name, value in written.items():
         now = (
@@ -120,7 +128,17 @@ def changed(module: ModuleType, written: dict[str, Any]) -> dict[tuple[str, str]
     return found
 
 
-def of_libraries() -> dict[tuple[str, str], Any]:
+def followers(module: ModuleType, names: set[str]) -> dict[Place, Any]:
+    """What a module may have taken or computed from changed constants, as it was imported."""
+    return {
+        (module.__name__, name): value
+        for name, value in list(vars(module).items())
+        if type(value) in (bool, int, float, complex)
+        or (name in names and not callable(value) and not isinstance(value, ModuleType))
+    }
+
+
+def of_libraries() -> dict[Place, Any]:
     found = {}
     for place, (read, _, default) in _LIBRARIES.items():
         if (module := sys.modules.get(place[0])) and (now := read(module)) != default:
@@ -128,15 +146,21 @@ def of_libraries() -> dict[tuple[str, str], Any]:
     return found
 
 
-def pickled(values: dict[tuple[str, str], Any]) -> Settings:
-    settings = {}
+def pickled(values: dict[Place, Any]) -> Found:
+    """Leaves out what cannot be sent, such as an open file, which a worker must make for itself."""
+    found = {}
     for place, value in values.items():
+        writer = Writer(0)
         try:
-            settings[place] = Writer(0).dumps(value)
-        except (TypeError, pickle.PicklingError):
-            # An open file or a connection is one that a worker must make for itself.
-            continue
-    return settings
+            # The list is filled while the value is pickled, and so before it is itself.
+            found[place] = value, writer.dumps((value, writer.generators))
+        except Exception as error:  # noqa: BLE001 - pickling may raise anything
+            if isinstance(value, _CONTAINERS):
+                warnings.warn(
+                    f"workers do not get your change of {'.'.join(place)}: {error}",
+                    stacklevel=1,
+                )
+    return found
 
 
 class Applied:
@@ -145,28 +169,45 @@ class Applied:
     def __init__(self, directory: str) -> None:
         self.settings: Settings = {}
         self._directory = directory if os.getcwd() == directory else None
-        self._originals: dict[tuple[str, str], Any] = {}
+        self._originals: dict[Place, Any] = {}
 
-    def change_to(self, settings: Settings) -> None:
-        for place in self.settings.keys() | settings.keys():
+    def change_to(self, settings: Settings, is_pooled: bool) -> None:
+        for place in {**self.settings, **settings}:
             if (data := settings.get(place)) != self.settings.get(place):
-                self._change(place, data)
+                self._change(place, data, is_pooled)
                 self.settings = {**self.settings, place: data or b""}
         self.settings = settings
 
-    def _change(self, place: tuple[str, str], data: bytes | None) -> None:
+    def _change(self, place: Place, data: bytes | None, is_pooled: bool) -> None:
         try:
             module = importlib.import_module(place[0])
         except ImportError:
             # No task can use this module either.
             return
+        owner, name = _owner(module, place[1])
+        now = (
+            _LIBRARIES[place][0](module)
+            if place in _LIBRARIES
+            else getattr(owner, name, None)
+        )
+        value = self._originals.setdefault(
+            place, copy.copy(now) if type(now) in _CONTAINERS else now
+        )
+        if data:
+            value, generators = pickle.loads(data)
+            _generators.reseed(generators if is_pooled else ())
         if place == DIRECTORY:
             if self._directory:
-                os.chdir(pickle.loads(data) if data else self._directory)
+                os.chdir(value or self._directory)
         elif place in _LIBRARIES:
-            _, write, default = _LIBRARIES[place]
-            write(module, pickle.loads(data) if data else default)
+            _LIBRARIES[place][1](module, value)
+        elif type(now) in _CONTAINERS and type(value) is type(now):
+            # Other modules may have imported this very object.
+            _refill(now, value)
         else:
-            owner, name = _owner(module, place[1])
-            original = self._originals.setdefault(place, getattr(owner, name, None))
-            setattr(owner, name, pickle.loads(data) if data else original)
+            setattr(owner, name, value)
+
+
+def _refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if type(container) is list else container.update)(items)

@@ -87,7 +87,7 @@ class Worker:
                     else self._function(key, function)
                 )
                 if settings or self._applied.settings:
-                    self._applied.change_to(settings)
+                    self._applied.change_to(settings, is_pooled)
             if len(sys.modules) != len(self._modules):
                 self._note_imports()
             if mode == CALL or mode == CHUNK:

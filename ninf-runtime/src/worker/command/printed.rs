@@ -114,6 +114,7 @@ fn with_strict_numbers(text: &str) -> String {
 fn real(word: &str) -> Option<f64> {
     let with_letter = || {
         let (digits, exponent) = word.split_at(word.rfind(['+', '-'])?);
+        (digits.contains('.') && exponent.len() == 4).then_some(())?;
         format!("{digits}e{exponent}").parse().ok()
     };
     (word.replace(['d', 'D'], "e").parse().ok()).or_else(with_letter)
@@ -144,6 +145,7 @@ mod tests {
             ("b", r#"["-Infinity", "NaN", 1.0, 5.0, 1e-100]"#),
         ];
         assert_eq!(fields, expected);
+        assert!(json_fields(r#"{"month": 2024-01}"#).is_err());
         assert!(json_fields(r#"{"a": ***}"#).is_err() && json_fields(r#"{"a": 1} x"#).is_err());
     }
 }
