@@ -33,6 +33,11 @@ def ends(a: Any) -> float:
     return float(a[0] + a[-1])
 
 
+def slow_pid(_: int) -> int:
+    time.sleep(0.05)
+    return os.getpid()
+
+
 def empty() -> None:
     return None
 
@@ -113,7 +118,9 @@ def start_ninf(count: int, scratch: str) -> Iterator[Peer]:
 @contextmanager
 def start_executor(make: Callable[..., Executor], count: int, _: str) -> Iterator[Peer]:
     with make(max_workers=count) as executor:
-        assert executor.submit(empty).result() is None
+        answered = set[int]()
+        while len(answered) < count:
+            answered.update(executor.map(slow_pid, range(count)))
         yield Peer(
             lambda: executor.submit(empty).result(),
             [lambda a: executor.submit(ends, a).result()],

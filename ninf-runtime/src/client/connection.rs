@@ -7,7 +7,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
@@ -102,22 +102,7 @@ impl Guard<'_> {
             if let Some(value) = value.or_else(|| ready(self)) {
                 return Ok(value);
             }
-            let bell = Bell::current()?;
-            let (port, write, deadline) = (self.port(), self.wants_write(), self.next_deadline());
-            self.sleeper = Some(bell.clone());
-            self.unlock();
-            let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let limit = interrupt::shorten(limit);
-            match port {
-                Some(port) => port.wait(write, Some(&bell), limit),
-                None => os::sleep(None, Some(&bell), limit),
-            };
-            self.state = Some(lock(&self.connection.state));
-            self.waiters.retain(|waiter| !Arc::ptr_eq(waiter, &bell));
-            self.receive();
-            if deadline.is_some() {
-                self.expire(Instant::now());
-            }
+            self.sleep(None)?;
             if interrupt::is_due() {
                 self.unlock();
                 let checked = interrupt::check();
@@ -125,6 +110,37 @@ impl Guard<'_> {
                 checked?;
             }
         }
+    }
+
+    /// Reads the running call's reply on this thread, if it comes within `limit`.
+    pub fn await_reply(&mut self, limit: Duration) {
+        self.visited = true;
+        self.send();
+        if self.machine.is_running() {
+            let _ = self.sleep(Some(limit));
+        }
+    }
+
+    /// Waits once for the link or for another thread's news, and takes in what has come.
+    #[inline]
+    fn sleep(&mut self, most: Option<Duration>) -> Result<()> {
+        let bell = Bell::current()?;
+        let (port, write, deadline) = (self.port(), self.wants_write(), self.next_deadline());
+        self.sleeper = Some(bell.clone());
+        self.unlock();
+        let limit = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let limit = interrupt::shorten(limit.into_iter().chain(most).min());
+        match port {
+            Some(port) => port.wait(write, Some(&bell), limit),
+            None => os::sleep(None, Some(&bell), limit),
+        };
+        self.state = Some(lock(&self.connection.state));
+        self.waiters.retain(|waiter| !Arc::ptr_eq(waiter, &bell));
+        self.receive();
+        if deadline.is_some() {
+            self.expire(Instant::now());
+        }
+        Ok(())
     }
 
     fn unlock(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use ninf_scheduler::TaskId;
 
@@ -17,6 +18,9 @@ use crate::client::machine::CallId;
 use crate::client::worker_call::{Callbacks, Draft, Outcome};
 use crate::flow::Keeper;
 use crate::{Error, ErrorKind, Result, Routine, Stats, lock};
+
+/// A caller reads its own reply for this long, and then leaves that to the pool's threads.
+const BRIEFLY: Duration = Duration::from_micros(300);
 
 /// Dropping a `PoolCall` cancels the call.
 pub(crate) struct PoolCall<'o> {
@@ -159,10 +163,16 @@ impl<'o> PoolCall<'o> {
             return false;
         }
         state.is_polled = true;
-        let has_ended = crate::os::spin(1, || {
+        // The member that was sent the call stays in this list while the pool polls it.
+        let mut polled = (state.touched.iter()).filter_map(|id| state.members.get(*id));
+        if let Some(member) = polled.find(|it| !it.flight.is_empty()) {
+            let connection = member.worker.connection.clone();
+            drop(state);
+            connection.lock().await_reply(BRIEFLY);
+            state = self.watch.engine.lock();
             state.drive_unwatched();
-            self.watch.has_ended()
-        });
+        }
+        let has_ended = self.watch.has_ended();
         if !has_ended {
             state.drive();
         }

@@ -319,11 +319,10 @@ class Executor(concurrent.futures.Executor):
         try:
             settings = modules.settings()
             function = self._functions.prepare(fn, settings, is_mapped)
-            return (
-                function,
-                self._fingerprint((fn, self._version), modules, settings),
-                settings,
-            )
+            if not self._journal:
+                return function, b"", settings
+            known_by = self._fingerprint((fn, self._version), modules, settings)
+            return function, known_by, settings
         except Exception as error:  # noqa: BLE001 - the future gets it, as with Python's own
             return error
 

@@ -125,21 +125,23 @@ class Modules:
 
     def settings(self) -> _settings.Found:
         """The settings that have other values here than on a worker."""
+        found = self._changed_constants() if self._constants else {}
+        _settings.add_libraries(found)
+        if (directory := os.getcwd()) != self.directory:
+            found[_settings.DIRECTORY] = directory
+        return _settings.pickled(found) if found else {}
+
+    def _changed_constants(self) -> dict[_settings.Place, Any]:
         found = {}
         for module, constants in self._constants.copy().values():
             found.update(_settings.changed(module, constants))
         if found:
-            tops, names = (
-                {it[0].partition(".")[0] for it in found},
-                {it[1] for it in found},
-            )
+            tops = {it[0].partition(".")[0] for it in found}
+            names = {it[1] for it in found}
             for name, (module, _) in self._watched.copy().items():
                 if self._read(name.partition(".")[0])[1] & tops:
                     found.update(_settings.followers(module, names))
-        found.update(_settings.of_libraries())
-        if (directory := os.getcwd()) != self.directory:
-            found[_settings.DIRECTORY] = directory
-        return _settings.pickled(found) if found else {}
+        return found
 
     def is_unused(self, module: str, used: Iterable[str]) -> bool:
         """Whether it is one of the user's modules, and not among those top-level ones."""

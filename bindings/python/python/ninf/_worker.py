@@ -128,12 +128,8 @@ class Worker:
 
     def _load(self, data: bytes, buffers: Sequence[Any] = ()) -> Any:
         # Unpickling a class again overwrites its attributes, which may be state here.
-        classes: Any = self._set_up_classes
-        if self._object is not None:
-            classes = {it: vars(it) for it in _pickling.tokens}
-        kept = classes and [
-            (it, name, vars(it).get(name)) for it in classes for name in classes[it]
-        ]
+        # A pickle that has a class also calls `adopt`, and searching for that is quick.
+        kept = self._class_state() if b"adopt" in data else ()
         try:
             return pickle.loads(data, buffers=buffers)[0]
         except ModuleNotFoundError as error:
@@ -142,6 +138,14 @@ class Worker:
             for kind, name, value in kept:
                 if vars(kind).get(name) is not value:
                     setattr(kind, name, value)
+
+    def _class_state(self) -> list[tuple[type, str, Any]]:
+        classes: Any = self._set_up_classes
+        if self._object is not None:
+            classes = {it: vars(it) for it in _pickling.tokens}
+        return [
+            (it, name, vars(it).get(name)) for it in classes for name in classes[it]
+        ]
 
     def _function(self, key: bytes, data: bytes) -> Any:
         function = self._load(data)
