@@ -139,11 +139,9 @@ def followers(module: ModuleType, names: set[str]) -> dict[Place, Any]:
 
 
 def add_libraries(found: dict[Place, Any]) -> None:
-    for place in _LIBRARIES:
-        if place[0] in sys.modules and (module := sys.modules[place[0]]):
-            read, _, default = _LIBRARIES[place]
-            if (now := read(module)) != default:
-                found[place] = now
+    for place, (read, _, default) in _LIBRARIES.items():
+        if (module := sys.modules.get(place[0])) and (now := read(module)) != default:
+            found[place] = now
 
 
 def pickled(values: dict[Place, Any]) -> Found:
