@@ -183,6 +183,7 @@ fn installed_by_cargo_every_command_works_or_says_what_to_add() {
             0,
             "local",
         ),
+        ("run --params runs.csv -- echo {number}", 0, "7,0,7,"),
         ("doctor local", 0, "bandwidth"),
         ("exec local -- cat out.csv", 0, "7,7,"),
         ("script slurm", 0, "#SBATCH"),

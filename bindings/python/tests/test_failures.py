@@ -65,6 +65,7 @@ def test_the_wrong_thing_for_a_site(site, kit):
     with pytest.raises(ninf.ArgumentError, match="ninf.load"):
         site.pool("kit.idl", 2)
     with pytest.raises(ninf.ArgumentError, match="site.handle"):
-        kit.square(2)
+        kit.nothing()
+    assert kit.square(2) == 4
     with pytest.raises(ninf.UnknownEntryError, match="no function `sqare`.*square"):
         site.handle(kit).sqare(2)

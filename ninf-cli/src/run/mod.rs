@@ -1,6 +1,6 @@
 //! `ninf run`: any program, once for each row of a table.
 //!
-//! The client checks the rows ([`planning`]), runs them ([`sweep`]) and keeps what comes back
+//! The client checks the rows ([`planning`]), runs them ([`mod@sweep`]) and keeps what comes back
 //! ([`folders`], [`results`], [`journal`]). Its workers are this same command, as a [`service`].
 
 mod folders;
@@ -46,8 +46,8 @@ the columns `status`, `stdout`, `folder` and `error`, and those of a JSON object
 The exit status is 1 if any row failed.
 
 Examples:
-  printf '%s\\n' a,b 1,2 3,4 > runs.csv
-  ninf run --params runs.csv --out results.csv -- expr {a} + {b}
+  printf '%s\\n' a,b 1,2 3,4 > pairs.csv
+  ninf run --params pairs.csv --out sums.csv -- expr {a} + {b}
   ninf run --count 4 --out hosts.csv --on slurm -n 2 -- hostname")]
 pub struct Args {
     /// The table of values, with a row for each run [default: one run]

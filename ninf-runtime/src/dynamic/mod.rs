@@ -38,7 +38,6 @@
 
 mod arguments;
 mod call;
-pub mod json;
 mod lookup;
 pub mod npy;
 mod values;
@@ -46,9 +45,8 @@ mod values;
 pub use arguments::{Arguments, is_implied_size, takes_value};
 pub(crate) use lookup::method_position;
 pub use lookup::{find, position};
-pub use values::convert;
 
-pub use crate::data::AnyNumber;
+pub use crate::data::{AnyNumber, convert, json};
 
 /// Refuses a serde value that JSON's layout would change, as it makes `None` of `Some(None)`.
 pub fn check_fits_json(value: &crate::Value) -> crate::Result<()> {
