@@ -156,7 +156,7 @@ fn a_site_builds_once_and_its_errors_name_our_lines() {
     let project = Project::new();
     let idl = |body: &str| {
         let text = format!(
-            "Module m;\n#include \"../shared/size.h\"\n\
+            "Module m;\n#include \"../common/size.h\"\n\
              Define f(OUT double *r) Required \"src/f.o\" Calls \"Fortran\" f(r);\n\
              Define g(OUT int *r) {{ {body} }}\n"
         );
@@ -164,7 +164,7 @@ fn a_site_builds_once_and_its_errors_name_our_lines() {
     };
     idl("*r = SIZE + OURS + MORE + THEIRS;");
     project.write(
-        "shared/size.h",
+        "common/size.h",
         "#include <base.h>\n#define SIZE (BASE + 1)\n",
     );
     let base = "#if __has_include(\"tuned.h\")\n#define BASE 10\n#else\n#define BASE 0\n#endif\n";
