@@ -161,6 +161,24 @@ pub(super) fn children() -> Vec<Pid> {
         .collect()
 }
 
+/// Gives what a task has left running a moment to end by itself. The `tee` or `gzip` behind a `popen`
+/// that is never closed is still writing its file.
+pub(super) fn await_children(earlier: &[Pid]) {
+    let start = Instant::now();
+    let is_running = |it: &Pid| {
+        let reap = || process::waitpid(Some(*it), process::WaitOptions::NOHANG);
+        !earlier.contains(it) && matches!(reap(), Ok(None))
+    };
+    // A child that has just ended may have left children of its own, so the list is read again.
+    while children().iter().any(|it| !earlier.contains(it)) && start.elapsed() < GRACE {
+        if is_cancelled() {
+            return;
+        } else if children().iter().filter(|it| is_running(it)).count() > 0 {
+            std::thread::sleep(SHORT_TICK);
+        }
+    }
+}
+
 /// Ends what a task has left running, which could otherwise write into the next task's directory.
 pub(super) fn end_children(earlier: &[Pid]) {
     loop {

@@ -16,7 +16,7 @@ use super::channel::{Form, Message, broken, read_values};
 use super::child::Worker;
 use crate::marshal::Signature;
 use crate::os::streams;
-use crate::worker::process::{children, end_children};
+use crate::worker::process::{await_children, children, end_children};
 use crate::worker::stderr::{Tail, describe_ending, describe_output};
 use crate::worker::{is_cancelled, native};
 use crate::{Error, ErrorKind, Result, Value, os};
@@ -106,6 +106,7 @@ impl TaskPipes {
         while process.ending.is_none() {
             process.wait();
         }
+        await_children(&earlier);
         end_children(&earlier);
         process.pass_output([true; 2]);
         match (results, process.ending.take()) {

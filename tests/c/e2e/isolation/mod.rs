@@ -206,6 +206,16 @@ fn a_result_that_is_renamed_or_is_another_entrys_reaches_every_task() {
 }
 
 #[test]
+fn a_program_behind_an_open_pipe_finishes_its_file() {
+    let project = with_shells();
+    assert_eq!(
+        shell(&project, "f", "echo $k; sleep 0.05; echo $k >late"),
+        "1 2 3\n"
+    );
+    assert_eq!(project.run("cat ninf-files/*/*/*/late | xargs"), "1 2 3\n");
+}
+
+#[test]
 fn files_at_and_beside_an_out_file_are_kept() {
     let project = project(
         r#"Define f(IN int k, OUT filename table) {
