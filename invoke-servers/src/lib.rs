@@ -22,7 +22,8 @@ mod role;
 mod server;
 
 pub use client::{InvokeServer, Launch};
-pub use drivers::files_below;
+pub use drivers::local::orphans::{ENV_FAMILY, SPARED};
+pub use drivers::{Unattended, files_below};
 pub use error::Error;
 pub use event::{Ending, Event, JobState, Stream};
 pub use job::{

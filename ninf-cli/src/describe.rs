@@ -9,12 +9,12 @@ use ninf_runtime::model::{
     Role, Shape, Type,
 };
 
-use crate::server_executable::interface_of;
+use crate::agents::interface_of;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ninf describe ./routines")]
 pub struct Args {
-    /// The server executable
+    /// The server executable, or agent://NAME
     #[arg(value_name = "EXE")]
     program: PathBuf,
     /// Print JSON instead of IDL
@@ -22,8 +22,8 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> ExitCode {
-    let text = match interface_of(&args.program) {
+pub fn run(client: &ninf_runtime::Client, args: Args) -> ExitCode {
+    let text = match interface_of(client, &args.program) {
         Ok(interface) if args.json => interface.to_description() + "\n",
         Ok(interface) => to_idl(&interface),
         Err(error) => return crate::fail(error),

@@ -1,5 +1,6 @@
 //! The `ninf` command. Each subcommand has a file of its own, with its arguments and a `run`.
 
+mod agents;
 mod bind;
 mod build;
 mod call;
@@ -66,6 +67,18 @@ enum Command {
     Map(map::Args),
     /// Run any program for each row of a table, on many workers
     Run(run::Args),
+    /// Get the results of a detached run
+    Collect(agents::collect::Args),
+    /// List your runs and agents, with their progress
+    Status(agents::status::Args),
+    /// Show your runs and agents live, with their workers and output
+    Top(agents::status::Top),
+    /// End a detached run and its jobs
+    Cancel(agents::end::Cancel),
+    /// Delete a detached run's results from its site
+    Remove(agents::end::Remove),
+    /// Start, list or stop agents that keep warm workers for your programs
+    Agent(agents::named::Args),
     /// Try a site step by step, and say what to change where it fails
     Doctor(doctor::Args),
     /// Run one command on several sites at once
@@ -85,6 +98,7 @@ enum Command {
 fn main() -> ExitCode {
     // First, since this program is also its own worker, whose arguments are not for us.
     ninf_invoke::serve_if_asked();
+    ninf_runtime::agent::serve_if_asked();
     run::service::serve_if_asked();
     python::start_if_asked();
     let client = ninf_runtime::init();
@@ -99,11 +113,17 @@ fn main() -> ExitCode {
         (Command::Bind(args), _) => bind::run(args),
         (Command::Check(args), _) => check::run(args),
         (Command::Build(args), _) => build::run(args),
-        (Command::Describe(args), _) => describe::run(args),
+        (Command::Describe(args), Ok(client)) => describe::run(&client, args),
         (Command::Report(args), _) => report::run(args),
         (Command::Call(args), Ok(client)) => call::run(&client, args),
         (Command::Map(args), Ok(client)) => map::run(&client, args),
         (Command::Run(args), Ok(client)) => run::run(&client, args),
+        (Command::Collect(args), Ok(client)) => agents::collect::run(&client, args),
+        (Command::Status(args), Ok(client)) => agents::status::run(&client, args),
+        (Command::Top(args), Ok(client)) => agents::status::top(&client, args),
+        (Command::Cancel(args), Ok(client)) => agents::end::cancel(&client, args),
+        (Command::Remove(args), Ok(client)) => agents::end::remove(&client, args),
+        (Command::Agent(args), Ok(client)) => agents::named::run(&client, args),
         (Command::InvokeServer(args), _) => invoke_server::run(args),
         (Command::Doctor(args), Ok(client)) => doctor::run(&client, args),
         (Command::Exec(args), Ok(client)) => exec::run(&client, args),

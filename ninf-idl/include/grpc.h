@@ -399,6 +399,13 @@ grpc_error_t grpc_call_async_ft(grpc_function_handle_t *, grpc_sessionid_t *, ..
 grpc_error_t grpc_probe_ft(grpc_sessionid_t);
 grpc_error_t grpc_wait_ft(grpc_sessionid_t);
 
+/* An agent on the site makes a detached call. Its id is a string, by which any later program collects it. */
+#define GRPC_RUN_ID_SIZE 384
+grpc_error_t grpc_call_detached(grpc_function_handle_t *, char id[GRPC_RUN_ID_SIZE], ...);
+grpc_error_t grpc_call_detached_ft(grpc_function_handle_t *, char id[GRPC_RUN_ID_SIZE], ...);
+grpc_error_t grpc_probe_detached(const char *id);
+grpc_error_t grpc_collect(const char *id, ...);
+
 /* One grpc_farm_arg_t follows for each parameter in the IDL. `statuses` may be NULL. */
 grpc_error_t grpc_farm(grpc_function_handle_t *, size_t tasks, grpc_error_t *statuses, ...);
 grpc_farm_arg_t grpc_farm_array(const void *first, size_t stride_in_bytes);

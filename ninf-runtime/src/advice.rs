@@ -91,3 +91,12 @@ pub(crate) fn explain(error: ninf_invoke::Error) -> String {
     };
     complete(&error.to_string())
 }
+
+/// How a sweep is handed to an agent.
+pub(crate) fn detaching() -> &'static str {
+    match language() {
+        Language::Shell => "add `--detach`",
+        Language::C => "use `grpc_call_detached`, or `ninf map --detach`",
+        Language::Rust | Language::Python => "use the map's `detach()`, or `ninf map --detach`",
+    }
+}

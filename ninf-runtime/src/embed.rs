@@ -23,7 +23,7 @@ pub fn init(language: Language, command: fn() -> Option<PathBuf>) -> Result<Clie
 /// Does the first step of [`Handle::close`]: waits for the deferred calls, and gives an error of
 /// theirs that the program has not had.
 pub fn finish_deferred(handle: &Handle) -> Result<()> {
-    (handle.started_engine()).map_or(Ok(()), |it| it.finish_deferred())
+    handle.finish_deferred()
 }
 
 /// Does the second step of [`Handle::close`] without a wait, so that many workers end side by side.

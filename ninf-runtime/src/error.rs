@@ -69,7 +69,7 @@ pub(crate) enum Cause {
 }
 
 /// The cases that a caller might handle differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An argument has the wrong type, length or shape, or a size is impossible.
@@ -312,6 +312,13 @@ impl<E> Error<E> {
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.details.kind = kind;
+        self
+    }
+
+    /// Takes away the `place` that [`within`](Self::within) has put in front, if it has.
+    pub(crate) fn without(mut self, place: impl fmt::Display) -> Self {
+        let rest = self.0.details.message.strip_prefix(&format!("{place}: "));
+        self.0.details.message = rest.unwrap_or(&self.0.details.message).to_owned();
         self
     }
 

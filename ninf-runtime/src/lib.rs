@@ -19,9 +19,11 @@
 //! [`main`](macro@main) gives a [`Client`], which gives a [`Site`], which starts workers and gives a [`Handle`]
 //! for each. A stub, from [`ninf_remote`] or [`include_idl!`], builds a [`Call`] on a handle.
 //! A [`Pool`] takes the same calls, and spreads them over many workers.
+//! An [`agent`] runs them while the program is gone, or shares its workers among programs.
 //! [`Routine`] and [`dynamic`] make calls without stubs, and [`grpc`] is the GridRPC standard's API.
 
 mod advice;
+pub mod agent;
 mod call;
 mod client;
 mod config;
@@ -40,6 +42,7 @@ mod os;
 mod pool;
 mod routine;
 pub mod service;
+mod start;
 mod store;
 mod stub;
 mod timeouts;
@@ -55,7 +58,7 @@ pub use call::{
     AsCompleted, Call, Checkpoint, Deferrable, Group, Handle, Map, MapStream, Object, Pool,
     Session, Target, wait_all, wait_any,
 };
-pub use client::{Client, Output, Route, Site, init, serve};
+pub use client::{Client, Output, Route, Site};
 pub use config::Resources;
 pub use data::{Arg, Destinations, Element, FromValue, InOut, Input, Letter, Value};
 pub use error::{Error, ErrorKind, Result};
@@ -67,6 +70,7 @@ pub use num_complex::{Complex32, Complex64};
 pub use os::Machine;
 pub use pool::{Candidate, PoolOptions, RoundRobin, Scheduler, SiteSummary, Soonest, Waiting};
 pub use routine::Routine;
+pub use start::{init, serve};
 pub use stub::plain::{Argument, InFile, InOutFile, OutFile, Serde};
 pub use timeouts::Timeouts;
 pub use trace::Stats;

@@ -33,16 +33,45 @@ const LISTED: usize = 20;
 #[derive(Clone)]
 pub struct Routine(Arc<Inner>);
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 struct Inner {
     entry: String,
     kind: EntryKind,
     backend: Backend,
     declines_isolation: bool,
+    #[serde(with = "shared")]
     method: Arc<Method>,
     /// What messages and traces call it, in place of its own name.
     shown: Option<String>,
     fingerprint: u64,
+}
+
+mod shared {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Arc, Method};
+
+    pub fn serialize<S: Serializer>(method: &Arc<Method>, to: S) -> Result<S::Ok, S::Error> {
+        Method::serialize(method, to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<Method>, D::Error> {
+        Method::deserialize(from).map(Arc::new)
+    }
+}
+
+/// A routine as a detached run stores it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct StoredRoutine(Inner);
+
+impl StoredRoutine {
+    pub fn of(routine: &Routine) -> Self {
+        Self(Inner::clone(&routine.0))
+    }
+
+    pub fn routine(&self) -> Routine {
+        Routine(Arc::new(self.0.clone()))
+    }
 }
 
 impl Routine {

@@ -14,7 +14,7 @@ use std::time::Duration;
 /// let site = site.with_timeouts(limits);
 /// # };
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Timeouts {
     pub(crate) start: Option<Duration>,
     pub(crate) execution: Option<Duration>,

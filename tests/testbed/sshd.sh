@@ -41,7 +41,9 @@ add_pam_host() {
 
 # add_host ALIAS MACHINE ADDRESS PORT [LINE...]: one server. Its lines override the common ones.
 add_host() {
-    local alias=$1 machine=$2 address=$3 port=$4
+    local alias=$1 machine=$2 address=$3 port=$4 name=$2
+    # The login nodes of one cluster must differ by name.
+    [[ $alias != front* ]] || name=$alias
     {
         # For MaxStartups alone, the last line counts instead of the first.
         [[ ${*:5} == *MaxStartups* ]] || echo 'MaxStartups 200'
@@ -52,7 +54,7 @@ add_host() {
     # shellcheck disable=SC2016 # the inner shell expands them
     spawn "$alias" ip netns exec "$machine" unshare --uts sh -ec \
         'hostname "$0"; [ ! -d "$1" ] || mount --bind "$1" /etc/pam.d; shift; exec "$@"' \
-        "$machine" "$DIR/$alias.pam" /usr/sbin/sshd -D -e -f "$DIR/$alias.config"
+        "$name" "$DIR/$alias.pam" /usr/sbin/sshd -D -e -f "$DIR/$alias.config"
     wait_for 20 grep -q 'Server listening' "$alias.log"
 }
 
@@ -73,14 +75,14 @@ table inet sshd {
 }
 RULES
 
-    mkdir -p /run/sshd home strict-home # sshd has the first path compiled in
+    mkdir -p /run/sshd home strict-home front-home # sshd has the first path compiled in
     ssh-keygen -q -t ed25519 -N '' -C testbed -f host_key
     ssh-keygen -q -t ed25519 -N '' -C testbed -f client_key
     echo "testbed $(<host_key.pub)" >known_hosts
     echo 'Authorised users only.' >banner
     seq -f 'Notice %04g: the file system will be down on Tuesday.' 2000 >notices
     # bash reads this when sshd starts it. The notices end without a newline.
-    tee home/.bashrc >strict-home/.bashrc <<'RC'
+    tee home/.bashrc front-home/.bashrc >strict-home/.bashrc <<'RC'
 cd
 [ -z "$NOTICES" ] || { cat "$NOTICES"; cat "$NOTICES" >&2; printf 'Welcome\377 '; }
 RC
@@ -108,6 +110,10 @@ CONFIG
     add_host lab.example.org open 198.18.1.2 2207
     add_host login.example.org open 198.18.1.2 2206 \
         "SetEnv HOME=$DIR/home SLURM_CONF=/run/testbed/slurm/far/slurm.conf"
+    local front=("SetEnv HOME=$DIR/front-home SLURM_CONF=/run/testbed/slurm/far/slurm.conf")
+    add_host front1 open 198.18.1.2 2216 "${front[@]}"
+    add_host front2 open 198.18.1.2 2217 "${front[@]}"
+    add_host front3 open 198.18.1.2 2218 "${front[@]}"
     add_host walled walled 198.18.2.2 22 'DisableForwarding yes'
     add_host fickle walled 198.18.2.2 2291
     add_host doomed walled 198.18.2.2 2292

@@ -9,6 +9,7 @@ mod attributes;
 mod callbacks;
 mod calls;
 mod data;
+mod detached;
 mod errors;
 mod farm;
 mod handles;

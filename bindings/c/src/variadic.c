@@ -12,6 +12,8 @@ struct column { void *first; size_t stride; int kind; };
 
 int ninf_c_call(int form, void *handle, const char *method, int *id, void *attr, const char *kinds, va_list *args);
 int ninf_c_farm(void *handle, size_t tasks, int *statuses, va_list *args);
+int ninf_c_detach(void *handle, char *id, int is_repeatable, va_list *args);
+int ninf_c_collect(const char *id, va_list *args);
 
 void ninf_c_next(va_list *args, enum kind kind, void *out)
 {
@@ -127,6 +129,36 @@ int grpc_farm(void *handle, size_t tasks, int *statuses, ...)
     int code;
     va_start(args, statuses);
     code = ninf_c_farm(handle, tasks, statuses, &args);
+    va_end(args);
+    return code;
+}
+
+int grpc_call_detached(void *handle, char *id, ...)
+{
+    va_list args;
+    int code;
+    va_start(args, id);
+    code = ninf_c_detach(handle, id, 0, &args);
+    va_end(args);
+    return code;
+}
+
+int grpc_call_detached_ft(void *handle, char *id, ...)
+{
+    va_list args;
+    int code;
+    va_start(args, id);
+    code = ninf_c_detach(handle, id, 1, &args);
+    va_end(args);
+    return code;
+}
+
+int grpc_collect(const char *id, ...)
+{
+    va_list args;
+    int code;
+    va_start(args, id);
+    code = ninf_c_collect(id, &args);
     va_end(args);
     return code;
 }

@@ -136,6 +136,22 @@ impl Caller {
 
     /// One call for each tuple from `next_row`, which holds the arguments at the positions in `varying`.
     /// For Python code, each tuple is a message.
+    fn _detach(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: &Bound<'_, PyDict>,
+    ) -> PyResult<crate::detached::Run> {
+        let ((packed, _loans), handle) = (
+            self.pack(args, Some(kwargs), false)?,
+            self.workers.get().handle()?,
+        );
+        let routine = &self.signature.get().routine;
+        let run = interpreter::wait(args.py(), move || {
+            self.options.call(routine, &handle, packed).detach()
+        })?;
+        run.map(crate::detached::Run::of).map_err(errors::raise)
+    }
+
     fn _map(
         this: &Bound<'_, Self>,
         fixed: Vec<(usize, Py<PyAny>)>,

@@ -6,6 +6,7 @@ mod callbacks;
 mod caller;
 mod convert;
 mod data;
+mod detached;
 mod errors;
 mod group;
 mod interpreter;
@@ -26,6 +27,7 @@ mod _native {
     use crate::{
         caller::Caller,
         data::Data,
+        detached::{Handover, Results, Run},
         group::{Checkpoint, call_each, checkpoint, rollback},
         interpreter::note_fork,
         pending::{Pending, next_ended, wake_collector},

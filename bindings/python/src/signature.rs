@@ -63,6 +63,27 @@ pub fn rank(param: &Param) -> Option<usize> {
 
 impl Signature {
     fn new(py: Python<'_>, entry: &Entry, method: &Method) -> PyResult<Self> {
+        Self::with_results(py, entry, method, is_result)
+    }
+
+    /// The signature by which a detached run's results are read. Nothing has changed its INOUT arrays
+    /// in place, so they are results too.
+    pub fn of_detached(py: Python<'_>, routine: Option<Routine>) -> PyResult<Self> {
+        let is_python = |it: &Routine| it.method().params.iter().any(|it| it.ty == Type::Any);
+        let Some(routine) = routine.filter(|it| !is_python(it)) else {
+            return Self::pickled(py);
+        };
+        let entry = Entry::new("", "", EntryKind::Function, Vec::new());
+        let is_given = |it: &Param| is_result(it) || (it.mode.is_returned() && is_array(it));
+        Self::with_results(py, &entry, routine.method(), is_given).map(|it| Self { routine, ..it })
+    }
+
+    fn with_results(
+        py: Python<'_>,
+        entry: &Entry,
+        method: &Method,
+        is_result: fn(&Param) -> bool,
+    ) -> PyResult<Self> {
         let params = &method.params;
         let is_size = |at| is_implied_size(method, at);
         let is_passed = |param: &Param| takes_value(param) || matches!(param.ty, Type::Callback(_));

@@ -185,6 +185,14 @@ impl Site {
         Ok(handles.map(Backing::One).map(Workers::new).collect())
     }
 
+    /// The interface of the program that the site names itself, as an agent does.
+    fn describe(&self, py: Python<'_>) -> PyResult<String> {
+        let site = self.get()?;
+        let described =
+            interpreter::wait(py, move || Ok(site.handle()?.interface()?.to_description()));
+        described?.map_err(errors::raise)
+    }
+
     /// `others` are further sites, each with the most workers that it gets.
     fn pool(
         &self,

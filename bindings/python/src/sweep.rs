@@ -29,10 +29,10 @@ enum Results {
 
 /// The arguments of `Map.journal`.
 #[derive(FromPyObject)]
-struct Journal(PathBuf, Option<String>, Option<String>, bool);
+pub struct Journal(PathBuf, Option<String>, Option<String>, bool);
 
 impl Journal {
-    fn into_options(self) -> PyResult<JournalOptions> {
+    pub fn into_options(self) -> PyResult<JournalOptions> {
         let Self(path, old_results, version, skips_callbacks) = self;
         let mut options = JournalOptions::new(path);
         options = match old_results.as_deref() {
@@ -265,6 +265,23 @@ impl Sweep {
                 Err(error) => (index, true, error.into_value(py).into_any()),
             },
         ))
+    }
+
+    /// Hands all the rows to an agent. If one is refused, or the iterator raises, nothing is started.
+    fn detach(&self, py: Python<'_>) -> PyResult<crate::detached::Run> {
+        let handover = self.with(py, |results| match results.take() {
+            Some(Results::InOrder(map, _)) => map.hand_over(),
+            _ => Err(Error::new(ErrorKind::Argument, "the map has been closed")),
+        })?;
+        let Ledger { rows, fault } = std::mem::take(&mut *lock(&self.ledger));
+        let refusals = rows
+            .into_iter()
+            .filter_map(|(at, it)| Some((at, it.err()?)));
+        if let Some(error) = fault.or(refusals.min_by_key(|it| it.0).map(|it| it.1)) {
+            interpreter::finish(py, move || drop(handover));
+            return Err(error);
+        }
+        crate::detached::Run::start(py, handover.map_err(errors::raise)?)
     }
 
     /// Cancels what is left.

@@ -95,6 +95,17 @@ impl Workers {
         interpreter::wait(py, move || handle.wait_deferred())?.map_err(errors::raise)
     }
 
+    fn journal_deferred(
+        &self,
+        py: Python<'_>,
+        journal: crate::sweep::Journal,
+        folder: std::path::PathBuf,
+    ) -> PyResult<()> {
+        let (pool, options) = (self.pool()?, journal.into_options()?);
+        interpreter::wait(py, move || pool.journal_deferred(options, folder))?
+            .map_err(errors::raise)
+    }
+
     fn cancel_deferred(&self, py: Python<'_>) -> PyResult<()> {
         let handle = self.handle()?;
         interpreter::finish(py, move || handle.cancel_deferred());

@@ -1,19 +1,37 @@
 //! A tiled Cholesky factorisation. The loops are sequential, and the pool finds the parallelism.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use ninf_runtime::ndarray::{Array2, s};
-use ninf_runtime::{DataHandle, Pool, Result};
+use ninf_runtime::{DataHandle, JournalOptions, Pool, Result};
 
 ninf_runtime::include_idl!("tiles");
 
-const USAGE: &str = "usage: cholesky [--workers 2] [--tiles 8] [--tile-size 256] [--kill]";
+const USAGE: &str = "usage: cholesky [--workers 2] [--tiles 8] [--tile-size 256] [--kill] \
+                     [--journal FOLDER] [--die]";
+
+struct Options {
+    workers: usize,
+    count: usize,
+    n: usize,
+    /// Whether a worker is killed on the way, and whether this program is.
+    kill: bool,
+    die: bool,
+    /// With this, a later run goes on from the tiles that this one has saved.
+    journal: Option<PathBuf>,
+}
 
 /// The lower triangle of tiles, by rows.
 type Tiles = Vec<Vec<DataHandle<f64>>>;
 
 /// Gives LAPACK's `info` for each diagonal tile.
-fn factorise(pool: &Pool, n: i32, a: &mut Tiles, kill: bool) -> Result<Vec<DataHandle<i32>>> {
+fn factorise(
+    pool: &Pool,
+    n: i32,
+    a: &mut Tiles,
+    options: &Options,
+) -> Result<Vec<DataHandle<i32>>> {
     use tiles::{doom, gemm, potrf, syrk, trsm};
     let mut infos = Vec::new();
     for k in 0..a.len() {
@@ -33,8 +51,16 @@ fn factorise(pool: &Pool, n: i32, a: &mut Tiles, kill: bool) -> Result<Vec<DataH
                     .defer()?;
             }
         }
-        if kill && k == a.len() / 4 {
+        if k == a.len() / 4 && (options.kill || options.die) {
             pool.wait_deferred()?;
+        }
+        if options.die && k == a.len() / 4 + 1 {
+            a[k][k].wait()?;
+            let _ = std::process::Command::new("sh")
+                .args(["-c", "kill -KILL $PPID"])
+                .status();
+        }
+        if options.kill && k == a.len() / 4 {
             // The worker may die before it has replied.
             let _ = doom::remote(pool).call();
         }
@@ -47,8 +73,17 @@ fn main(client: ninf_runtime::Client) -> Result<()> {
     if env!("HAS_LAPACK") != "true" {
         quit("this example needs LAPACK; install it (on Debian, `liblapack-dev`) and run it again");
     }
-    let (workers, count, n, kill) = options();
+    let options = options();
+    let Options {
+        workers, count, n, ..
+    } = options;
     let pool = client.default_site()?.pool(workers)?;
+    if let Some(folder) = &options.journal {
+        pool.journal_deferred(
+            JournalOptions::new(folder.with_extension("journal")),
+            folder,
+        )?;
+    }
     let size = count * n;
     let matrix = Array2::from_shape_fn((size, size), |(i, j)| 1.0 / (1 + i.abs_diff(j)) as f64);
     let place = |i: usize, j: usize| s![i * n..(i + 1) * n, j * n..(j + 1) * n];
@@ -61,7 +96,7 @@ fn main(client: ninf_runtime::Client) -> Result<()> {
 
     pool.wait_ready()?;
     let start = Instant::now();
-    let infos = factorise(&pool, n as i32, &mut a, kill)?;
+    let infos = factorise(&pool, n as i32, &mut a, &options)?;
     pool.wait_deferred()?;
     let (time, before) = (start.elapsed().as_secs_f64(), pool.traffic());
     for info in infos {
@@ -85,7 +120,11 @@ fn main(client: ninf_runtime::Client) -> Result<()> {
     assert!(factor.indexed_iter().all(agrees), "the factor is wrong");
     let tiles = |bytes: u64| bytes / (8 * n * n) as u64;
     println!("factorised {size} × {size} in {time:.3} s; it agrees with the local factor");
-    println!("workers: {workers}, lost: {}", pool.sites()[0].lost);
+    let summary = &pool.sites()[0];
+    println!(
+        "workers: {workers}, lost: {}, calls: {}",
+        summary.lost, summary.calls
+    );
     println!(
         "tiles: {} in the matrix, {} sent, {} between workers, {} fetched before the end",
         count * (count + 1) / 2,
@@ -110,8 +149,9 @@ fn local_factor(mut a: Array2<f64>) -> Array2<f64> {
     a
 }
 
-fn options() -> (usize, usize, usize, bool) {
-    let (mut workers, mut count, mut n, mut kill) = (2, 8, 256, false);
+fn options() -> Options {
+    let (mut workers, mut count, mut n) = (2, 8, 256);
+    let (mut kill, mut die, mut journal) = (false, false, None);
     let mut args = std::env::args().skip(1);
     while let Some(name) = args.next() {
         let mut number = || {
@@ -125,10 +165,19 @@ fn options() -> (usize, usize, usize, bool) {
             "--tiles" => count = number(),
             "--tile-size" => n = number(),
             "--kill" => kill = true,
+            "--die" => die = true,
+            "--journal" => journal = Some(args.next().unwrap_or_else(|| quit(USAGE)).into()),
             _ => quit(USAGE),
         }
     }
-    (workers, count, n, kill)
+    Options {
+        workers,
+        count,
+        n,
+        kill,
+        die,
+        journal,
+    }
 }
 
 fn quit(message: &str) -> ! {

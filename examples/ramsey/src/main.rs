@@ -2,11 +2,12 @@
 //! vertices red and blue, so that no four vertices are joined in one colour.
 //!
 //! A pool runs tabu searches, which share their best colourings through a callback. No symmetry is
-//! assumed. The argument is a seed; which search wins also depends on the workers' timing.
+//! assumed. The first argument is a seed; which search wins also depends on the workers' timing.
+//!
+//! With an agent as the second, separate runs share its workers and one best colouring, on disk:
+//! `ninf agent start ramsey target/debug/ramsey`, and then `ramsey 1 agent://ramsey`.
 
 mod tabu;
-
-use std::sync::{Arc, Mutex};
 
 use ninf_runtime::{Site, ninf_remote};
 use tabu::{Colouring, Scored, Search, VERTICES};
@@ -15,6 +16,7 @@ const WORKERS: usize = 4;
 const SEARCHES: u64 = 64;
 const ROUNDS: u32 = 100;
 const STEPS: u32 = 100;
+const NOTHING: Scored = (u32::MAX, [0; VERTICES]);
 
 /// After each round, `share` takes this search's best and gives the best of all.
 /// Returns the steps taken, and how often it took over a shared colouring.
@@ -37,35 +39,52 @@ fn search(seed: u64, mut share: impl FnMut(Scored) -> Scored) -> (u64, u32) {
     (search.steps, takeovers)
 }
 
-fn find(site: &Site, seed: u64) -> ninf_runtime::Result<Colouring> {
-    let pool = site.pool(WORKERS)?;
-    let best = Arc::new(Mutex::new((u32::MAX, [0; VERTICES])));
+/// The best colouring that any search has found.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Best(Scored);
+
+#[ninf_remote(checkpoint)]
+impl Best {
+    fn new() -> Self {
+        Self(NOTHING)
+    }
+
+    fn offer(&mut self, theirs: Scored) -> Scored {
+        // An equal one replaces it too, so that the searches do not all circle one spot.
+        if theirs.0 <= self.0.0 {
+            self.0 = theirs;
+        }
+        self.0
+    }
+}
+
+/// Runs searches on `site`, and keeps their best in an object on `keeper`.
+fn find(site: &Site, keeper: &Site, seed: u64) -> ninf_runtime::Result<Colouring> {
+    let (pool, best) = (site.pool(WORKERS)?, BestHandle::new(keeper)?);
+    let so_far = || best.offer(NOTHING).call();
+    match so_far()?.0 {
+        u32::MAX => println!("nothing is known yet"),
+        score => println!("the best so far has {score} one-coloured 4-cliques"),
+    }
     let mut random = fastrand::Rng::with_seed(seed);
     let seeds = (0..SEARCHES).map(|_| random.u64(..));
     let searches = pool.map(seeds, |seed| {
         let best = best.clone();
-        let share = move |theirs: Scored| {
-            let mut best = best.lock().unwrap();
-            if theirs.0 < best.0 {
-                println!("{:3} one-coloured 4-cliques", theirs.0);
-            }
-            // An equal one replaces it too, so that the searches do not all circle one spot.
-            if theirs.0 <= best.0 {
-                *best = theirs;
-            }
-            *best
-        };
+        let share = move |theirs| best.offer(theirs).call().unwrap_or(theirs);
         search::remote(&pool, seed, share).repeatable()
     });
     for (index, result) in searches.as_completed() {
         let (steps, takeovers) = result?;
-        println!("search {index} ended after {steps} steps and {takeovers} restarts from the best");
-        if best.lock().unwrap().0 == 0 {
+        let score = so_far()?.0;
+        println!(
+            "search {index} took {steps} steps and {takeovers} restarts; the best has {score}"
+        );
+        if score == 0 {
             break;
         }
     }
     pool.close()?;
-    Ok(best.lock().unwrap().1)
+    Ok(so_far()?.1)
 }
 
 /// How many quadruples there are, and how many have one colour. It shares no code with the search.
@@ -88,11 +107,17 @@ fn verify(colouring: &Colouring) -> (u32, u32) {
 
 #[ninf_runtime::main]
 fn main(client: ninf_runtime::Client) -> Result<(), Box<dyn std::error::Error>> {
-    let site = client.default_site()?;
+    let (site, keeper) = match std::env::args().nth(2) {
+        Some(agent) => (
+            client.site(&agent)?,
+            client.site(&format!("{agent}/best?keep"))?,
+        ),
+        None => (client.default_site()?, client.site("local")?),
+    };
     let seed = std::env::args().nth(1).map_or(Ok(1), |text| {
         (text.parse()).map_err(|_| format!("the seed must be a whole number, not {text}"))
     })?;
-    let colouring = find(&site, seed)?;
+    let colouring = find(&site, &keeper, seed)?;
 
     for (u, row) in colouring.iter().enumerate().skip(1) {
         let colours: Vec<_> = (0..u)
@@ -116,7 +141,7 @@ mod tests {
     #[test]
     fn the_pool_finds_a_colouring() {
         let site = ninf_runtime::init().unwrap().site("local").unwrap();
-        assert_eq!(verify(&find(&site, 1).unwrap()), (2380, 0));
+        assert_eq!(verify(&find(&site, &site, 1).unwrap()), (2380, 0));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::batch::Unattended;
 pub use self::ssh::files_below;
 use crate::error::explain;
 use crate::protocol::job_create::Job;

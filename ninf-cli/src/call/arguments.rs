@@ -55,6 +55,7 @@ pub struct Bound<'r> {
 }
 
 /// Where a result goes.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum Place {
     Printed,
     Npy(PathBuf),

@@ -12,13 +12,14 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use ninf_runtime::agent::Handover;
 use ninf_runtime::model::{Backend, Entry, EntryKind, Type};
-use ninf_runtime::{Client, Error, ErrorKind, Handle, Routine, Site, Value, dynamic};
+use ninf_runtime::{Client, Error, ErrorKind, Handle, PoolOptions, Routine, Site, Value, dynamic};
 
 use self::arguments::{Bound, Pair};
 use self::constructor::constructor;
 use self::gdb::Gdb;
-use crate::server_executable::interface_of;
+use crate::agents::{self, Note};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -30,7 +31,7 @@ Examples:
   ninf call ./routines norm x='[3, 4]'
   ninf call ./routines integrate a=0 b=1 --save results --on slurm")]
 pub struct Args {
-    /// The server executable, on this machine
+    /// The server executable, on this machine, or agent://NAME
     #[arg(value_name = "EXE")]
     program: PathBuf,
     /// A function or CLASS.METHOD, with MODULE/ before it if several modules have it
@@ -50,14 +51,21 @@ pub struct Args {
     /// Run the worker under gdb on this terminal. The site must be this machine
     #[arg(long)]
     debug: bool,
+    /// Hand the call to an agent on the site, print the run's id for `ninf collect`, and exit
+    #[arg(long, conflicts_with = "debug")]
+    detach: bool,
+    /// How often a detached call runs again after its worker or its agent is lost; 0 for never
+    #[arg(long, value_name = "N", default_value_t = 3, requires = "detach")]
+    retries: u32,
 }
 
-pub fn run(client: &Client, args: Args) -> ExitCode {
+pub fn run(client: &Client, mut args: Args) -> ExitCode {
+    args.on = agents::url_of(&args.program).map(Into::into).or(args.on);
     call(client, &args).map_or_else(crate::fail, |()| ExitCode::SUCCESS)
 }
 
 fn call(client: &Client, args: &Args) -> Result<(), String> {
-    let interface = interface_of(&args.program)?;
+    let interface = agents::interface_of(client, &args.program)?;
     let (entry, method) = dynamic::find(&interface, &args.entry).map_err(|it| it.to_string())?;
     let pairs: Result<Vec<_>, _> = args.values.iter().map(|word| Pair::split(word)).collect();
     let mut pairs = pairs?;
@@ -76,22 +84,48 @@ fn call(client: &Client, args: &Args) -> Result<(), String> {
     check_ranks(entry, args.ranks)?;
     results::prepare(&mut bound, args.save.as_deref())?;
 
+    let site = site(client, args, entry)?;
+    if args.detach {
+        let note = Note::Call {
+            places: std::mem::take(&mut bound.places),
+        };
+        let handover = hand_over(&site, args.retries, constructor.into_iter().chain([bound]));
+        return agents::finish(handover.map_err(|it| it.to_string())?, &note, None);
+    }
     let run = |handle: &Handle| {
         if let Some(mut constructor) = constructor {
             invoke(handle, &mut constructor)?;
         }
         let values = invoke(handle, &mut bound)?;
-        let delivered = results::deliver(&bound, values);
+        let delivered = results::deliver(
+            (bound.params(), &bound.places),
+            &bound.scalars,
+            values,
+            &mut std::io::stdout().lock(),
+        );
         delivered.and(handle.close().map_err(|error| error.to_string()))
     };
     let start = |site: Site| site.handle().map_err(|error| error.to_string());
-    let site = site(client, args, entry)?;
     if args.debug {
         let (gdb, site) = Gdb::prepare(&site)?;
         let handle = start(site)?;
         return gdb.run(&handle, || run(&handle));
     }
     run(&start(site)?)
+}
+
+fn hand_over<'a>(
+    site: &Site,
+    retries: u32,
+    calls: impl Iterator<Item = Bound<'a>>,
+) -> ninf_runtime::Result<Handover> {
+    let pool = site.pool_with(PoolOptions::new(1).least(0).retries(retries))?;
+    let mut handover = Handover::new(&pool)?.as_on_a_handle();
+    for bound in calls {
+        let call = bound.routine.remote(&pool, bound.args);
+        handover.add(Ok(if retries > 0 { call.repeatable() } else { call }))?;
+    }
+    Ok(handover)
 }
 
 pub fn check_ranks(entry: &Entry, ranks: Option<u32>) -> Result<(), String> {

@@ -45,9 +45,14 @@ pub fn prepare(bound: &mut Bound, folder: Option<&Path>) -> Result<(), String> {
 }
 
 /// A result that cannot be saved is printed, so that it is not lost.
-pub fn deliver(bound: &Bound, values: Vec<Value>) -> Result<(), String> {
+pub fn deliver(
+    (params, places): (&[Param], &[Place]),
+    scalars: &[Option<i64>],
+    values: Vec<Value>,
+    out: &mut dyn Write,
+) -> Result<(), String> {
     let (mut outcome, mut fields) = (Ok(()), Vec::new());
-    for ((param, place), value) in bound.params().iter().zip(&bound.places).zip(values) {
+    for ((param, place), value) in params.iter().zip(places).zip(values) {
         let field = match place {
             _ if !param.mode.is_returned() => continue,
             Place::Printed => (param.clone(), value),
@@ -66,11 +71,7 @@ pub fn deliver(bound: &Bound, values: Vec<Value>) -> Result<(), String> {
         };
         fields.push(field);
     }
-    match write_object(
-        &mut BufWriter::new(io::stdout().lock()),
-        fields,
-        &bound.scalars,
-    ) {
+    match write_object(&mut BufWriter::new(out), fields, scalars) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot print the results: {error}"))
         }
@@ -124,6 +125,8 @@ pub fn write_value(
 }
 
 fn save(path: &Path, param: &Param, value: &Value) -> io::Result<()> {
+    // A detached call may be collected in another folder.
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
     let mut out = BufWriter::new(beside(path)?);
     // The IDL's `*x` is an array of one, which is saved as a number.
     let single = value.number().filter(|_| param.is_single());

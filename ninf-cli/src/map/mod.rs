@@ -29,10 +29,10 @@ use self::output::Output;
 use self::sweep::Sweep;
 use self::table::{Row, Table};
 use self::text::Text;
+use crate::agents::{self, Note, TableNote};
 use crate::call::arguments::check_orders;
 use crate::call::check_ranks;
 use crate::call::results::unwritable;
-use crate::server_executable::interface_of;
 
 /// The most bad or failed rows that are listed.
 pub const LISTED: usize = 10;
@@ -48,7 +48,7 @@ Examples:
   ninf map ./routines integrate --params runs.csv --out results.csv
   ninf map ./routines integrate --params runs.csv --out results.csv --on slurm -n 2 --journal runs.journal")]
 pub struct Args {
-    /// The server executable, on this machine
+    /// The server executable, on this machine, or agent://NAME
     #[arg(value_name = "EXE")]
     program: PathBuf,
     /// A function, with MODULE/ before it if several modules have it
@@ -57,8 +57,8 @@ pub struct Args {
     #[arg(long, value_name = "IN.csv")]
     params: PathBuf,
     /// The table of results. It is replaced only when all rows have ended
-    #[arg(long, value_name = "OUT.csv")]
-    out: PathBuf,
+    #[arg(long, value_name = "OUT.csv", required_unless_present = "detach")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
     /// Accept that a row from the journal does not print its callbacks again
@@ -66,12 +66,22 @@ pub struct Args {
     skip_callbacks: bool,
 }
 
-pub fn run(client: &Client, args: Args) -> ExitCode {
+impl Args {
+    /// A detached sweep has no output yet, and its table is checked as for any CSV file.
+    fn out(&self) -> &std::path::Path {
+        self.out.as_deref().unwrap_or("results.csv".as_ref())
+    }
+}
+
+pub fn run(client: &Client, mut args: Args) -> ExitCode {
+    args.options
+        .on
+        .extend(agents::url_of(&args.program).map(Into::into));
     map(client, &args).map_or_else(crate::fail, |()| ExitCode::SUCCESS)
 }
 
 fn map(client: &Client, args: &Args) -> Result<(), String> {
-    let interface = interface_of(&args.program)?;
+    let interface = agents::interface_of(client, &args.program)?;
     let (entry, method) = dynamic::find(&interface, &args.entry).map_err(|it| it.to_string())?;
     if entry.kind == EntryKind::Class {
         return Err(format!(
@@ -84,18 +94,26 @@ fn map(client: &Client, args: &Args) -> Result<(), String> {
     check_orders(method, &[])?;
     let routine = Routine::new(entry, method);
     let sweep = Sweep::new(client, args, entry, &routine)?;
-    let unwritable = |error| unwritable(&args.out, error);
-    let destination = Destination::new(&args.out).map_err(unwritable)?;
+    let unwritable = |error| unwritable(args.out(), error);
+    let destination = args
+        .out
+        .as_deref()
+        .map(Destination::new)
+        .transpose()
+        .map_err(unwritable)?;
+    let scratch = destination
+        .as_ref()
+        .map_or_else(std::env::temp_dir, |it| it.folder().into());
     let mut files = Files::new();
     files.note(&args.params, User::Table, false)?;
     files.note(&args.program, User::Executable, false)?;
     if let Some(journal) = &args.options.journal {
         files.note(journal, User::Journal, true)?;
     }
-    files.note(&args.out, User::Output, true)?;
+    (args.out.iter()).try_for_each(|it| files.note(it, User::Output, true))?;
 
     let in_table = |why: String| format!("{}: {why}", args.params.display());
-    let text = Text::load(&args.params, args.options.encoding, destination.folder());
+    let text = Text::load(&args.params, args.options.encoding, &scratch);
     let text = text.map_err(|error| in_table(error.to_string()))?;
     let wanted = method
         .params
@@ -105,7 +123,7 @@ fn map(client: &Client, args: &Args) -> Result<(), String> {
     let table = Table::new(text, &args.params, &wanted).map_err(in_table)?;
     let mut binder = Binder::new(&routine, &table, args.options.decimal).map_err(in_table)?;
     let checks = Checks {
-        needs_text: output::separator(&args.out, &table).is_none(),
+        needs_text: output::separator(args.out(), &table).is_none(),
         taken: &binder.columns(),
     };
     files.row_word = table.words().0;
@@ -120,13 +138,20 @@ fn map(client: &Client, args: &Args) -> Result<(), String> {
     (notes.into_iter()).for_each(|note| eprintln!("note: {}", in_table(note)));
     let mark = binder.numbers.verdict().map_err(in_table)?;
 
+    let Some(destination) = destination else {
+        let handover = sweep
+            .hand_over(&table, count, binder)
+            .map_err(|it| it.to_string())?;
+        let note = Note::Map(TableNote::new(&table, &args.params, &wanted, mark));
+        return agents::finish(handover, &note, Some(&table));
+    };
     let names = output::result_names(method);
-    let output = Output::new(&destination.draft, &args.out, &table, [&names, &[]], mark);
+    let output = Output::new(&destination.draft, args.out(), &table, [&names, &[]], mark);
     let mut output = output.map_err(unwritable)?;
     let tally = sweep.run(&table, count, binder, &mut output)?;
     output.finish().map_err(unwritable)?;
     destination.commit().map_err(unwritable)?;
-    tally.report(count, &args.out.display().to_string(), "last")
+    tally.report(count, &args.out().display().to_string(), "last")
 }
 
 /// Checks a row's arguments and notes its files. Gives the ranks of its arrays.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ninf_runtime::model::Number;
 use serde_json::Value as Json;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Mark {
     Point,
     Comma,

@@ -15,7 +15,10 @@ use super::numbers::Mark;
 pub struct Options {
     /// Where to run; repeat it for several sites [default: $NINF_SITE, or else local]
     #[arg(long, value_name = "SITE")]
-    on: Vec<String>,
+    pub on: Vec<String>,
+    /// Hand the work to an agent on the site, print the run's id for `ninf collect`, and exit
+    #[arg(long, conflicts_with_all = ["journal", "out"])]
+    pub detach: bool,
     /// The most workers, over all sites [default: this machine's cores]
     #[arg(long, short = 'n', value_parser = clap::value_parser!(u32).range(1..))]
     workers: Option<u32>,
@@ -58,7 +61,7 @@ fn encoding(name: &str) -> std::result::Result<&'static Encoding, &'static str> 
         .ok_or("try a name such as utf-16le, windows-1251 or shift_jis")
 }
 
-fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     let time = ninf_runtime::embed::parse_duration(text).filter(|it| !it.is_zero());
     time.ok_or("give a number and a unit, such as 90s, 10m or 2h")
 }
@@ -80,18 +83,23 @@ impl Options {
         sites.into_iter().map(|site| site.map(show)).collect()
     }
 
+    /// A pool for so many `rows`, which starts no worker until it has a task.
+    pub fn pool(&self, sites: &[Site], rows: usize) -> Result<Pool> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = self.workers.map_or_else(cores, |most| most as usize);
+        // With no least size, rows from the journal start no worker and idle ones are given back.
+        let options = PoolOptions::new(workers.min(rows.max(1))).least(0);
+        let options = (sites[1..].iter()).fold(options.retries(self.retries), PoolOptions::also);
+        sites[0].pool_with(options)
+    }
+
     /// Runs `work` on a pool for so many `rows`, and then says what each site has done.
     pub fn on_pool<T>(
         &self,
         (sites, rows): (&[Site], usize),
         work: impl FnOnce(&Pool) -> std::result::Result<T, String>,
     ) -> std::result::Result<T, String> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = self.workers.map_or_else(cores, |most| most as usize);
-        // With no least size, rows from the journal start no worker and idle ones are given back.
-        let options = PoolOptions::new(workers.min(rows)).least(0);
-        let options = (sites[1..].iter()).fold(options.retries(self.retries), PoolOptions::also);
-        let pool = sites[0].pool_with(options).map_err(|it| it.to_string())?;
+        let pool = self.pool(sites, rows).map_err(|it| it.to_string())?;
         let done = work(&pool);
         summarise(&pool);
         if let Err(error) = pool.close() {

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::channel;
 
+use ninf_runtime::agent::Handover;
 use ninf_runtime::model::{Backend, Entry};
 use ninf_runtime::{Client, Error, ErrorKind, Pool, Routine, Site, Value};
 
@@ -53,7 +54,26 @@ impl<'a> Sweep<'a> {
         }
         let farm = |pool: &Pool| self.farm(pool, table, count, binder, output);
         let tally = self.args.options.on_pool((&self.sites, count), farm);
-        tally.map_err(|why| format!("{why}\n{} was not written", self.args.out.display()))
+        tally.map_err(|why| format!("{why}\n{} was not written", self.args.out().display()))
+    }
+
+    /// Makes the calls of all `count` rows into a run.
+    pub fn hand_over(
+        &self,
+        table: &Table,
+        count: usize,
+        mut binder: Binder,
+    ) -> ninf_runtime::Result<Handover> {
+        let pool = self.args.options.pool(&self.sites, count)?;
+        let mut handover = Handover::new(&pool)?;
+        for row in table.rows() {
+            let bound = row.and_then(|row| binder.bind(&row));
+            let bound = bound.map_err(|why| Error::new(ErrorKind::Argument, why));
+            handover.add(
+                bound.map(|it| self.args.options.apply(self.routine.remote(&pool, it.args))),
+            )?;
+        }
+        Ok(handover)
     }
 
     fn farm(
@@ -109,7 +129,7 @@ impl<'a> Sweep<'a> {
             let row = next(&mut behind)?;
             let error = outcome.as_ref().err().map(String::as_str);
             let put = output.write(&row, outcome.as_deref().unwrap_or_default(), error);
-            put.map_err(|error| unwritable(&self.args.out, error))?;
+            put.map_err(|error| unwritable(self.args.out(), error))?;
             written += 1;
             if is_unfinished {
                 tally.unfinished += 1;

@@ -3,6 +3,7 @@
 //! The client checks the rows ([`planning`]), runs them ([`mod@sweep`]) and keeps what comes back
 //! ([`folders`], [`results`], [`journal`]). Its workers are this same command, as a [`service`].
 
+pub mod detached;
 mod folders;
 mod inputs;
 mod journal;
@@ -29,6 +30,7 @@ use self::plan::Program;
 use self::planning::{Planner, Templates};
 use self::results::Results;
 use self::sweep::Sweep;
+use crate::agents::{self, Note, TableNote};
 use crate::call::results::unwritable;
 use crate::map::checks::Checks;
 use crate::map::collisions::{Files, User};
@@ -61,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "OUT.csv")]
     out: Option<PathBuf>,
     /// Where each row's folder goes [default: OUT-files, or else ninf-results]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
     folder: Option<PathBuf>,
     /// A file that each run gets with its `{name}`s filled in
     #[arg(long, value_name = "FILE")]
@@ -102,16 +104,21 @@ impl Args {
     }
 
     fn folder(&self) -> PathBuf {
-        let beside = self.out.as_ref().map(|out| {
-            let mut name = out.with_extension("").into_os_string();
-            name.push("-files");
-            name.into()
-        });
-        self.folder
-            .clone()
-            .or(beside)
-            .unwrap_or("ninf-results".into())
+        folder_for(self.folder.as_deref(), self.out.as_deref())
     }
+}
+
+/// Where the rows' folders go: the one that was `given`, or one that is named after the table `out`.
+pub fn folder_for(given: Option<&Path>, out: Option<&Path>) -> PathBuf {
+    let beside = out.map(|out| {
+        let mut name = out.with_extension("").into_os_string();
+        name.push("-files");
+        name.into()
+    });
+    given
+        .map(Path::to_owned)
+        .or(beside)
+        .unwrap_or("ninf-results".into())
 }
 
 pub fn run(client: &Client, args: Args) -> ExitCode {
@@ -162,6 +169,12 @@ fn sweep(client: &Client, args: &Args) -> Result<(), String> {
     let prepare = |site: &Site| prepare(site, args, &planner.plan.program, &inputs);
     let sites = sites.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
 
+    if args.options.detach {
+        let note = Note::Run(TableNote::new(&table, source, &templates.names(args), mark));
+        let handover = detached::hand_over(&args.options, (&sites, count), &table, planner);
+        return agents::finish(handover.map_err(|it| it.to_string())?, &note, Some(&table));
+    }
+
     let mut sweep = Sweep {
         options: &args.options,
         table: &table,
@@ -185,23 +198,28 @@ fn sweep(client: &Client, args: &Args) -> Result<(), String> {
     };
     let tally = tally.map_err(unwritten)?;
     if !args.options.partial {
-        match sweep.folders.tidy() {
-            Ok((_, 0)) => {}
-            Ok((place, left)) => eprintln!(
-                "note: {} keeps {left} of the earlier rows' folders, which are in a journal or have \
-                 been changed; remove it if they are not needed",
-                place.display()
-            ),
-            Err(error) => {
-                eprintln!("warning: cannot remove the folders of an earlier run: {error}")
-            }
-        }
+        tidy(&sweep.folders);
     }
     if let Some(path) = sweep.planner.forgotten_input().filter(|_| tally.failed > 0) {
         let path = path.display();
         eprintln!("note: runs do not see {path}; if the program reads it, add `--input {path}`");
     }
     tally.report(count, &out.display().to_string(), "`error`")
+}
+
+/// Removes the folders of an earlier sweep.
+fn tidy(folders: &Folders) {
+    match folders.tidy() {
+        Ok((_, 0)) => {}
+        Ok((place, left)) => eprintln!(
+            "note: {} keeps {left} of the earlier rows' folders, which are in a journal or have \
+                 been changed; remove it if they are not needed",
+            place.display()
+        ),
+        Err(error) => {
+            eprintln!("warning: cannot remove the folders of an earlier run: {error}")
+        }
+    }
 }
 
 /// Refuses a sweep whose results would replace its own inputs, or would be among them.
@@ -242,8 +260,9 @@ fn prepare(site: &Site, args: &Args, program: &Program, inputs: &[&Input]) -> Re
     let files = inputs.iter().filter(|it| it.stamp.is_some());
     let files = BTreeSet::from_iter(files.map(|it| PathBuf::from(&it.source)));
     let mut site = service::on(site);
-    // Workers that see the files themselves check for each run that they have not changed.
-    if !SiteFacts::of(&site).shares_files {
+    // Workers that see the files themselves check for each run that they have not changed. An agent
+    // gets copies, since the user goes on working meanwhile.
+    if !SiteFacts::of(&site).shares_files || args.options.detach {
         if files.len() > MOST_FILES {
             return Err(format!(
                 "the inputs have {} files, and a site is sent at most {MOST_FILES}; give an \

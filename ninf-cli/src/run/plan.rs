@@ -82,3 +82,11 @@ pub struct Ended {
     pub object: String,
     pub error: Option<String>,
 }
+
+impl Program {
+    /// Its name in messages.
+    pub fn shown(&self) -> String {
+        let (Self::Brought(Input { name, .. }) | Self::Inside(name) | Self::OnSite(name)) = self;
+        name.to_string_lossy().into_owned()
+    }
+}

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -30,6 +30,7 @@ const DIRECTORY: u32 = 0o40700;
 pub const PREPARE: usize = 0;
 pub const IDENTIFY: usize = 1;
 pub const RUN: usize = 2;
+pub const RUN_DETACHED: usize = 3;
 /// The position among the parameters of [`RUN`] of the callback that takes a piece of the archive.
 const PIECE: usize = 4;
 
@@ -71,6 +72,14 @@ fn interface() -> Interface {
             vec![bytes("name", Mode::In), bytes("digest", Mode::Out)],
         ),
         entry("run", run),
+        entry(
+            "run_detached",
+            vec![
+                one("task", Mode::In, Type::Serde),
+                one("ended", Mode::Out, Type::Serde),
+                one("archive", Mode::Out, Type::File),
+            ],
+        ),
     ])
 }
 
@@ -122,16 +131,37 @@ impl Service for Programs {
                 values[1] = service::digest_of_program(&program)?.to_vec().into();
             }
             (_, Some(bench)) => {
-                let mut pieces = Pieces::new(|offset, bytes| {
-                    let args = vec![Arg::input(offset), Value::from(bytes).into()];
-                    Ok(service::call_back(PIECE, args).map(drop)?)
+                // A detached run has no client to call back, so its archive is an OUT file.
+                let path = (method == RUN_DETACHED)
+                    .then(|| std::mem::take(&mut values[2]).get::<PathBuf>())
+                    .transpose()?;
+                let unwritten = |error| failed(format!("cannot write its files: {error}"));
+                let file = path
+                    .as_ref()
+                    .map(File::create)
+                    .transpose()
+                    .map_err(unwritten)?;
+                let mut pieces = Pieces::new(|offset, bytes| match &file {
+                    Some(file) => Ok(file.write_all_at(&bytes, offset).map_err(unwritten)?),
+                    None => {
+                        let args = vec![Arg::input(offset), Value::from(bytes).into()];
+                        Ok(service::call_back(PIECE, args).map(drop)?)
+                    }
                 });
                 let ended = bench.run(&first.into_serde()?, &mut pieces);
                 let removed = bench.clear();
                 values[1] = Value::from_serde(ended.map_err(failed)?)?;
                 removed.map_err(|error| failed(format!("cannot remove its directory: {error}")))?;
                 let (offset, rest) = pieces.finish();
-                (values[2], values[3]) = (offset.into(), rest.into());
+                match &file {
+                    Some(file) => {
+                        values[2] = file
+                            .write_all_at(&rest, offset)
+                            .map(|()| path.into())
+                            .map_err(unwritten)?
+                    }
+                    None => (values[2], values[3]) = (offset.into(), rest.into()),
+                }
             }
             (_, None) => return Err(failed("the worker has no plan".to_owned()).into()),
         }

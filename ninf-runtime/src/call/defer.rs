@@ -5,6 +5,7 @@ use std::vec::IntoIter;
 
 use ninf_model::{Mode, Type};
 
+use super::graph_journal::{Found, GraphJournal};
 use crate::client::worker_call::{Draft, blame};
 use crate::data::Data;
 use crate::marshal::Signature;
@@ -80,7 +81,17 @@ impl<R: Deferrable, E, C: Send + 'static> Call<'_, '_, R, E, C> {
         let (handle, mut draft, answerer, _) = self.into_parts()?;
         let handles = keep_results(&mut draft).map_err(|error| blame(&draft.routine, error))?;
         let handle = handle.serving(draft.options.setbacks)?.0;
-        (handle.engine()?).defer(&|| handle.keeper(), draft, answerer)?;
+        let journal = handle.0.journal.get();
+        let found = journal
+            .map(|it| it.look_up(&handle, &mut draft))
+            .transpose();
+        let found = found.map_err(|error| blame(&draft.routine, error))?;
+        if !matches!(found, Some(Found::Saved)) {
+            (handle.engine()?).defer(&|| handle.keeper(), draft, answerer)?;
+        }
+        if let (Some(journal), Some(Found::Missing(call))) = (journal, found) {
+            journal.save(call);
+        }
         Ok(Gather::gather(&mut handles.into_iter()))
     }
 }
@@ -114,8 +125,18 @@ impl Handle {
     /// Waits until every [deferred](Call::defer) call has ended. Gives the first error that one has
     /// had since the last such wait.
     pub fn wait_deferred(&self) -> Result<()> {
-        self.started_engine()
-            .map_or(Ok(()), |it| it.wait_deferred())
+        (self.started_engine()).map_or(Ok(()), |it| it.wait_deferred())?;
+        self.0.journal.get().map_or(Ok(()), GraphJournal::flush)
+    }
+
+    /// As `wait_deferred` before a close, and gives only an error that the program has not had.
+    pub(crate) fn finish_deferred(&self) -> Result<()> {
+        let Some(engine) = self.started_engine() else {
+            return Ok(());
+        };
+        let finished = engine.finish_deferred();
+        let journal = self.0.journal.get().filter(|_| !engine.has_deferred());
+        finished.and(journal.map_or(Ok(()), GraphJournal::flush))
     }
 
     /// Cancels the [deferred](Call::defer) calls that have not ended, so that a close need not wait.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ninf_model::Interface;
 
 use super::StartedCall;
+use super::graph_journal::GraphJournal;
 use super::recovery::Recovery;
 use crate::client::Worker;
 use crate::client::offload::offload;
@@ -32,6 +33,7 @@ pub(super) struct Shared {
     pub site: Option<Arc<Site>>,
     /// This is set by an object's first checkpoint.
     pub recovery: OnceLock<Mutex<Recovery>>,
+    pub journal: OnceLock<GraphJournal>,
 }
 
 enum Backing {
@@ -70,6 +72,11 @@ impl Handle {
         Ok(Self::new(Backing::Pool(engine), site.entry(), None))
     }
 
+    /// A handle for a worker that a pool has given up.
+    pub(crate) fn adopting(worker: Arc<Worker>) -> Self {
+        Self::new(Backing::Worker(worker, OnceLock::new()), None, None)
+    }
+
     fn new(backing: Backing, entry: Option<String>, site: Option<Arc<Site>>) -> Self {
         Self(Arc::new(Shared {
             backing,
@@ -77,6 +84,7 @@ impl Handle {
             interface: OnceLock::new(),
             site,
             recovery: OnceLock::new(),
+            journal: OnceLock::new(),
         }))
     }
 
@@ -227,7 +235,7 @@ impl Handle {
     pub fn close(&self) -> Result<()> {
         self.stop_recovering();
         let engine = self.started_engine();
-        let deferred = engine.as_ref().map_or(Ok(()), |it| it.finish_deferred());
+        let deferred = self.finish_deferred();
         let closed = engine.map_or(Ok(()), |it| it.close());
         deferred.and(self.current().worker().map_or(closed, |it| it.close()))
     }

@@ -196,6 +196,17 @@ where
     M: MaybeCall<Call = Call<'i, 'o, R, E, C>>,
     C: Send + 'static,
 {
+    /// Its pool's handle and all its calls, which it has not begun to make.
+    pub(crate) fn calls(&mut self) -> Result<(Handle, impl Iterator<Item = Result<M::Call>>)> {
+        if self.taken > 0 || self.journal.is_some() {
+            let why = "a map must be detached before it is iterated, and with no journal, since \
+                       its agent keeps one";
+            return Err(Error::argument(why));
+        }
+        let Self { items, call, .. } = self;
+        Ok((self.handle.clone(), items.map(|it| call(it).into_call())))
+    }
+
     fn advance(&mut self) -> Option<(usize, Result<R, E>)> {
         match self.poll_advance(None) {
             Poll::Ready(next) => next,
@@ -278,8 +289,9 @@ where
             }
         }
         if calls > 0 {
-            self.engine
-                .feed(self.sweep, marshalled_calls, self.has_more);
+            let (least, most) = self.items.size_hint();
+            let rest = (self.has_more, most.filter(|it| *it == least));
+            self.engine.feed(self.sweep, marshalled_calls, rest);
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod async_callbacks;
 mod checkpoint;
 mod defer;
+mod graph_journal;
 mod group;
 mod handle;
 mod last_waiter;
@@ -28,6 +29,7 @@ pub use defer::{Deferrable, Gather};
 pub use group::Group;
 pub use handle::Handle;
 use last_waiter::LastWaiter;
+pub(crate) use map::MaybeCall;
 pub use map::{AsCompleted, Map};
 pub use pool::Pool;
 pub use recovery::Object;

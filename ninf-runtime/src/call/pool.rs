@@ -27,7 +27,7 @@ use crate::{Call, Error, ErrorKind, Handle, Map, PoolOptions, Result, Site, Site
 #[derive(Clone, Debug)]
 pub struct Pool<H = Handle> {
     face: H,
-    handle: Handle,
+    pub(super) handle: Handle,
 }
 
 impl Site {
@@ -104,7 +104,7 @@ impl<H> Pool<H> {
         self.handle.close_async().await
     }
 
-    fn engine(&self) -> &Arc<Engine> {
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
         self.handle.pool().expect("a pool's handle has its engine")
     }
 }

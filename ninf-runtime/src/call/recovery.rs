@@ -161,14 +161,14 @@ impl Handle {
     }
 
     #[inline]
-    pub(super) fn setbacks(&self) -> u32 {
+    pub(crate) fn setbacks(&self) -> u32 {
         self.0.recovery.get().map_or(0, |it| lock(it).setbacks)
     }
 
     /// The handle that takes a call which was made after so many `setbacks`, with its generation.
     /// This starts a worker, and restores the object, if that is due.
     #[inline]
-    pub(super) fn serving(&self, setbacks: u32) -> Result<(Cow<'_, Self>, u64)> {
+    pub(crate) fn serving(&self, setbacks: u32) -> Result<(Cow<'_, Self>, u64)> {
         match self.0.recovery.get() {
             None => Ok((Cow::Borrowed(self), 0)),
             Some(recovery) => self.serving_after_losses(recovery, setbacks),

@@ -16,7 +16,7 @@ use super::output::Relay;
 use super::site::{Choices, Program};
 use super::status::{self, Limits, WorkerStatus};
 use super::streams::Closing;
-use super::{Run, supervisor};
+use super::{ProxyTerms, Run, supervisor};
 use crate::config::{PathChoice, Settings};
 use crate::error::Origin;
 use crate::trace::{self, Track};
@@ -80,6 +80,11 @@ impl Launcher {
     pub fn login_node(&self) -> Option<Arc<Self>> {
         let make = || Some(Self::new(self.run.clone(), self.settings.login_node()?).into());
         self.login_node.get_or_init(make).clone()
+    }
+
+    /// Another site of the same client, with an invoke server of its own.
+    pub fn beside(&self, settings: Settings) -> Arc<Self> {
+        Self::new(self.run.clone(), settings).into()
     }
 
     pub fn launch(&self, choices: &Choices, count: usize) -> Result<Vec<Arc<Connection>>> {
@@ -282,6 +287,10 @@ impl Launcher {
             (request.backend, request.count) = (Backend::Mpi, ranks);
         }
         request.staging = !site.is_local;
+        if let Some(url) = &site.agent {
+            let terms = ProxyTerms::new(url, choices, rendezvous.local_name())?;
+            request.environment.push(terms.variable());
+        }
         match choices.program(site) {
             Program::Named(path) => {
                 (request.executable, request.arguments) =
@@ -294,7 +303,7 @@ impl Launcher {
         }
         request.client_name = os::host_name();
         request.secret = Some(rendezvous.secret().reveal().to_owned());
-        request.environment = relaunch.environment();
+        request.environment.extend(relaunch.environment());
         // Without this, gfortran would buffer what a routine prints until the worker ends.
         request
             .environment

@@ -1,6 +1,6 @@
 //! What workers print, labelled on its way to the client's own streams.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use ninf_invoke::Stream;
@@ -27,6 +27,23 @@ const TEST_BANNER: &[u8] = b"\nrunning 1 test\n";
 
 /// The worker whose line is unfinished, on stdout and on stderr.
 static OPEN_LINE: [Mutex<Option<String>>; 2] = [const { Mutex::new(None) }; 2];
+
+/// The last lines that any of this process's workers have printed, each with its worker.
+static RECENT: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
+const RECENT_LINES: usize = 20;
+const RECENT_BYTES: usize = 2 << 10;
+
+pub(crate) fn recent_output() -> Vec<String> {
+    lock(&RECENT).iter().cloned().collect()
+}
+
+fn remember(Output { worker, bytes, .. }: Output<'_>) {
+    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(RECENT_BYTES)..]);
+    let mut recent = lock(&RECENT);
+    recent.extend((text.lines().filter(|it| !it.is_empty())).map(|it| format!("[{worker}] {it}")));
+    let surplus = recent.len().saturating_sub(RECENT_LINES);
+    recent.drain(..surplus);
+}
 
 /// One job's output.
 pub(super) struct Relay {
@@ -76,6 +93,7 @@ impl Relay {
             is_stderr,
             bytes,
         };
+        remember(output);
         match &self.hook {
             _ if bytes.is_empty() => {}
             Some(hook) => super::supervisor::run_hook(|| hook(output)),

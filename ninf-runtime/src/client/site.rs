@@ -20,8 +20,8 @@ use crate::{Resources, Result, Timeouts};
 /// The `with_` methods give a changed copy and leave this one as it is.
 #[derive(Clone)]
 pub struct Site {
-    launcher: Arc<Launcher>,
-    choices: Choices,
+    pub(super) launcher: Arc<Launcher>,
+    pub(super) choices: Choices,
 }
 
 #[derive(Clone, Default)]
@@ -80,7 +80,9 @@ impl Choices {
     pub fn program<'a>(&'a self, site: &'a Settings) -> Program<'a> {
         let installed = self.installed.as_ref().or(site.executable.as_ref());
         match (&self.program, installed) {
-            (Some(path), _) if !self.is_program_default => Program::Named(path),
+            (Some(path), _) if !self.is_program_default && site.agent.is_none() => {
+                Program::Named(path)
+            }
             (_, Some(path)) => Program::Installed(path),
             (Some(path), None) => Program::Named(path),
             (None, None) => Program::Own,

@@ -123,6 +123,8 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("nodes", BATCH, |s, v| v.count(1).map(|x| s.resources.nodes = Some(x))),
     ("workers_per_job", BATCH, |s, v| v.count(1).map(|x| s.resources.workers_per_job = Some(x))),
     ("directives", BATCH, |s, v| v.list(Value::line).map(|x| s.resources.directives = x)),
+    ("agent_walltime", BATCH, |s, v| v.duration().map(|x| s.agent_job.walltime = Some(x))),
+    ("agent_queue", BATCH, |s, v| v.line().map(|x| s.agent_job.queue = Some(x))),
     ("job_directory", BATCH, job_directory),
     ("status_interval", BATCH, |s, v| send(s, STATUS_INTERVAL, [v.duration()?.max(MILLISECOND)])),
     ("contact", GLOBUS, |s, v| v.line().map(|x| s.url.contact = Some(x))),

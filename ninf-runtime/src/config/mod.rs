@@ -1,9 +1,11 @@
 //! Sites by name or URL, and the `ninf.toml` that describes them.
 
+pub(crate) mod agents;
 mod file;
 mod keys;
 pub(crate) mod ninfg;
 mod parse;
+mod portable;
 mod resources;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ use std::time::Duration;
 
 use ninf_invoke::{JobRequest, options};
 
+pub(crate) use self::portable::Portable;
 pub use self::resources::{Resources, parse_size};
 
 use self::file::File;
@@ -60,6 +63,12 @@ pub(crate) struct Settings {
     pub python: Option<OsString>,
     pub requirements: Vec<String>,
     pub resources: Resources,
+    /// What the job of an agent asks for, on a site whose login node must not run it.
+    pub agent_job: Resources,
+    /// This is set for `agent://NAME`.
+    pub agent: Option<agents::AgentUrl>,
+    /// The `ninf.toml` that describes it.
+    source: Option<PathBuf>,
     url: Url,
     pub environment: Vec<(OsString, OsString)>,
     work_directory: Option<PathBuf>,
@@ -97,6 +106,9 @@ impl Settings {
             python: None,
             requirements: Vec::new(),
             resources: Resources::new(),
+            agent_job: Resources::new(),
+            agent: None,
+            source: None,
             environment: Vec::new(),
             work_directory: None,
             options: user.map(|user| options::SSH_USER.line(user)).collect(),
@@ -185,6 +197,9 @@ impl Settings {
 
 /// The site of this name or URL, with the user's `ninf.toml` if there is one.
 pub(crate) fn lookup(name: &str) -> Result<Settings> {
+    if let Some(agent) = agents::site(name, None) {
+        return agent;
+    }
     match file::find()? {
         Ok(file) => choose(&file, name),
         Err(searched) => unlisted(name, &[], &searched),
@@ -193,12 +208,13 @@ pub(crate) fn lookup(name: &str) -> Result<Settings> {
 
 /// The same, with the file at `path`.
 pub(crate) fn lookup_in(path: &Path, name: &str) -> Result<Settings> {
-    choose(&File::read(path)?, name)
+    agents::site(name, Some(path)).unwrap_or_else(|| choose(&File::read(path)?, name))
 }
 
 fn choose(file: &File, name: &str) -> Result<Settings> {
     let mut sites = parse::sites(file, name)?;
     if let Some(at) = sites.iter().position(|site| site.name == name) {
+        sites[at].source = Some(file.path.clone());
         return Ok(sites.swap_remove(at));
     }
     let names: Vec<_> = sites.iter().map(|site| site.name.as_str()).collect();

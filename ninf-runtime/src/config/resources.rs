@@ -12,7 +12,7 @@ use ninf_invoke::options::{self, Line};
 /// ```
 /// let short = ninf_runtime::Resources::new().queue("short").cpus(4).memory(8 << 30);
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Resources {
     pub(super) queue: Option<String>,
     pub(super) account: Option<String>,
@@ -26,6 +26,17 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// The lines that ask for an agent's own job, on the account and by default in the queue of `workers`.
+    pub(crate) fn for_agent(&self, workers: &Self) -> Result<Vec<Line>, String> {
+        let inherited = Self {
+            queue: workers.queue.clone(),
+            account: workers.account.clone(),
+            walltime: workers.walltime,
+            ..Self::default()
+        };
+        self.clone().over(&inherited).attributes()
+    }
+
     /// Asks for nothing beyond what the site does.
     pub fn new() -> Self {
         Self::default()

@@ -22,6 +22,8 @@ pub(crate) struct Datum {
     pub kind: Option<Kind>,
     pub shape: Option<Vec<usize>>,
     pub(super) chain: Chain,
+    /// What a graph's journal knows it by.
+    pub(super) lineage: std::sync::OnceLock<crate::wire::Digest>,
     /// The size in bytes, which may be an estimate.
     pub(super) likely_bytes: u64,
     /// The bytes of the client's copy that no recipe has been charged for yet.
@@ -94,6 +96,7 @@ impl Datum {
             kind,
             shape,
             chain: Chain::default(),
+            lineage: Default::default(),
             likely_bytes: 0,
             unweighed: AtomicU64::new(0),
             sticky_wants: AtomicU64::new(0),

@@ -13,6 +13,7 @@ mod reference;
 mod remote_store;
 mod replica;
 mod route;
+mod saved;
 mod traffic;
 mod transfer;
 
@@ -25,6 +26,7 @@ pub(crate) use lineage::Recipe;
 pub(crate) use remote_store::{RemoteStore, StoreGuard};
 pub(crate) use replica::{Incoming, Replica, Use};
 pub(crate) use route::{DataRoute, Payload, Way};
+pub(crate) use saved::Saved;
 pub use traffic::Traffic;
 pub(crate) use traffic::{Counters, Move};
 

@@ -98,12 +98,41 @@ impl<T> DataHandle<T> {
     /// As [`fetch_to`](Self::fetch_to), into a file on a site. Gives a handle to that file, which
     /// can be [saved](Self::save). If no worker there has the data, one is started to write it.
     pub fn store(&self, site: &Site, path: impl AsRef<Path>) -> Result<Self> {
+        let is_result = lock(&self.cell).want()?.is_result;
+        let (form, spec) = self.write_on(site, path.as_ref(), false)?;
+        let mut datum = Datum::on_site(SiteFile::new(site, spec), Some(form.checked()?));
+        datum.is_result = is_result;
+        Ok(Self::holding(datum))
+    }
+
+    /// Waits as [`wait`](Self::wait) does, and leaves a failure to be reported by others.
+    pub(crate) fn will_exist(&self) -> bool {
+        let Ok((want, _keeper)) = self.attended() else {
+            return false;
+        };
+        loop {
+            match want.readiness() {
+                (Readiness::Pending(_), seen) if want.sleep(seen).is_ok() => {}
+                (readiness, _) => return matches!(readiness, Readiness::Ready(_)),
+            }
+        }
+    }
+
+    pub(super) fn write_on(
+        &self,
+        site: &Site,
+        path: &Path,
+        makes_folder: bool,
+    ) -> Result<(Form, FileSpec)> {
         let (want, _keeper) = self.settled()?;
-        want.check_format(path.as_ref())?;
-        let path = site.locate(path.as_ref());
+        want.check_format(path)?;
+        let path = site.locate(path);
         let write = |store: &RemoteStore, key| {
             let path = path.clone().into();
-            store.ask(StoreOperation::Write { key, path }, None)
+            match makes_folder {
+                true => store.ask(StoreOperation::Save { key, path }, None),
+                false => store.ask(StoreOperation::Write { key, path }, None),
+            }
         };
         let answer = loop {
             want.wait()?;
@@ -115,10 +144,7 @@ impl<T> DataHandle<T> {
                 break answer;
             }
         };
-        let ((form, spec), _): ((Form, FileSpec), _) = request::decode(answer.bytes())?;
-        let mut datum = Datum::on_site(SiteFile::new(site, spec), Some(form.checked()?));
-        datum.is_result = want.is_result;
-        Ok(Self::holding(datum))
+        Ok(request::decode(answer.bytes())?.0)
     }
 
     /// As [`wait`](Self::wait), and gives its [`info`](Self::info) with the type and the shape.

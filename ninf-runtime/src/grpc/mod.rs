@@ -27,6 +27,7 @@ mod attributes;
 pub mod binding;
 mod calls;
 mod control;
+pub mod detached;
 mod directory;
 mod ended;
 mod error;

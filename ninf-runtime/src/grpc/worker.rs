@@ -219,6 +219,10 @@ impl Worker {
         }
     }
 
+    pub fn site(&self) -> Result<Site> {
+        (lock(&self.site).clone()).ok_or_else(|| self.key.invalid("has been destructed"))
+    }
+
     /// The pool that repeats its calls. It starts with the worker that is there.
     pub fn pool(&self) -> Result<&Pool> {
         let site = lock(&self.site);

@@ -31,6 +31,10 @@ impl Code {
         Ok(Self::of(found.unwrap_or_default()))
     }
 
+    pub fn digests(&self) -> Vec<[u8; 16]> {
+        self.0.iter().map(|it| it.0).collect()
+    }
+
     pub(super) fn is_known(&self) -> bool {
         !self.0.is_empty()
     }

@@ -18,6 +18,13 @@ pub struct KeyedJournal {
 #[derive(Clone, Copy, Debug)]
 pub struct TaskKey(Key);
 
+impl TaskKey {
+    /// A digest that no other task of the journal has.
+    pub(crate) fn digest(self) -> Digest {
+        self.0.inputs.then(Digest::of(&self.0.repeat.to_le_bytes()))
+    }
+}
+
 impl KeyedJournal {
     /// Opens the journal of `routine`. `code` gives a digest for each program that makes results,
     /// and is asked only if the file can be used.

@@ -7,8 +7,8 @@ pub(crate) mod fuzzing;
 mod keyed;
 mod lock;
 mod options;
-mod outcome;
-mod record;
+pub(crate) mod outcome;
+pub(crate) mod record;
 mod refusals;
 mod scan;
 #[cfg(test)]

@@ -33,12 +33,12 @@ const NULL: u64 = u64::MAX;
 /// Values are limited, since each takes far more memory than its one byte in the file.
 const MOST_VALUES: usize = 1 << 16;
 
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Malformed,
     Memory(Error),
 }
 
-pub(super) fn write(out: &mut Vec<u8>, files: &[Digest], outcome: &Outcome) {
+pub(crate) fn write(out: &mut Vec<u8>, files: &[Digest], outcome: &Outcome) {
     if !files.is_empty() {
         out.push(WROTE);
         write_size(out, files.len());
@@ -54,6 +54,13 @@ pub(super) fn write(out: &mut Vec<u8>, files: &[Digest], outcome: &Outcome) {
             write_block(out, Some(buffer.bytes()));
         }
     }
+}
+
+/// The digest of a value with its type and its shape.
+pub(crate) fn digest_of(value: &Value) -> Digest {
+    let mut bytes = Vec::new();
+    write_value(&mut bytes, &value.0);
+    Digest::of(&bytes)
 }
 
 fn write_value(out: &mut Vec<u8>, value: &Repr) {
@@ -112,7 +119,7 @@ fn write_block(out: &mut Vec<u8>, block: Option<&[u8]>) {
     out.extend_from_slice(block.unwrap_or_default());
 }
 
-pub(super) fn read(body: &[u8]) -> Result<Stored, Fault> {
+pub(crate) fn read(body: &[u8]) -> Result<Stored, Fault> {
     let (mut body, mut files) = (Body(body), Vec::new());
     if let Some(rest) = body.0.strip_prefix(&[WROTE]) {
         body.0 = rest;

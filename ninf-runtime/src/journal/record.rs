@@ -8,7 +8,7 @@ use super::{Digest, Key};
 
 /// What precedes a record's body. It has a checksum of its own, so that a damaged length is not
 /// taken for a torn end.
-pub(super) struct Head {
+pub(crate) struct Head {
     /// A task's [`Key::repeat`], the mark of an epoch, or in the first record the routine's fingerprint.
     pub key: u64,
     pub len: u64,
@@ -46,7 +46,7 @@ impl Head {
 }
 
 /// Appends a record whose body `fill` appends.
-pub(super) fn write(out: &mut Vec<u8>, key: u64, inputs: Digest, fill: impl FnOnce(&mut Vec<u8>)) {
+pub(crate) fn write(out: &mut Vec<u8>, key: u64, inputs: Digest, fill: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.extend_from_slice(&[0; Head::LEN as usize]);
     fill(out);
@@ -61,7 +61,7 @@ pub(super) fn write(out: &mut Vec<u8>, key: u64, inputs: Digest, fill: impl FnOn
 
 /// The part of the file that was read last.
 #[derive(Default)]
-pub(super) struct Window {
+pub(crate) struct Window {
     start: u64,
     bytes: Vec<u8>,
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use ninf_model::{Layout, Mode, Order, Param, Type};
 
-pub(crate) use self::places::Places;
+pub(crate) use self::places::{Outline, Places};
 pub(crate) use self::results::Results;
 use super::writer::{Writer, mismatch, select};
 use super::{Signature, check_count, check_size, leading_scalar};

@@ -14,6 +14,7 @@ use super::PoolOptions;
 use super::fleet::PoolSite;
 use super::labels::Labels;
 use super::state::State;
+use super::status::StatusSocket;
 use crate::client::connection::Connection;
 use crate::client::interrupt;
 use crate::client::{Worker, supervisor};
@@ -47,7 +48,7 @@ pub(crate) struct Engine {
     /// The last deferred call found the queue full.
     pub(super) was_full: AtomicBool,
     /// The number of setups, which a call reads as it is made, without the lock.
-    pub(super) setups_made: Arc<AtomicUsize>,
+    pub(crate) setups_made: Arc<AtomicUsize>,
 }
 
 /// Tells the pool that a worker has news, without the pool's lock, which the caller may hold.
@@ -183,6 +184,8 @@ impl Engine {
         let _ = self.signal.manager.set(thread::current());
         IS_MANAGER.set(true);
         let mut launching: Vec<JoinHandle<()>> = Vec::new();
+        let is_listed = self.lock().options.is_listed && !self.is_ordered;
+        let mut socket = is_listed.then(StatusSocket::new);
         loop {
             let mut state = self.lock();
             if state.is_closed {
@@ -197,8 +200,11 @@ impl Engine {
             drop(state);
             launching.retain(|thread| !thread.is_finished());
             launching.extend(launches.into_iter().filter_map(|it| self.launch(it)));
-            thread::park_timeout(due.saturating_duration_since(Instant::now()));
+            let now = Instant::now();
+            socket.iter_mut().for_each(|it| it.answer(&self, now));
+            thread::park_timeout(due.saturating_duration_since(now));
         }
+        drop(socket);
         // Workers close before the launches are joined, so a slow launch holds no allocation.
         let mut workers = self.take_workers();
         launching.into_iter().for_each(|thread| _ = thread.join());

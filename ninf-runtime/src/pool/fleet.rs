@@ -161,6 +161,7 @@ impl State {
             }
         }
         place.summary.started += 1;
+        self.first_worker.get_or_insert(self.now);
         member.machine = worker.machine().unwrap_or_default();
         let spec = WorkerSpec {
             host: route.map(|it| it.host().to_owned()).unwrap_or_default(),
@@ -176,6 +177,7 @@ impl State {
 
     /// Finds the workers that have died while idle or lost their connection, and frees their data.
     pub(super) fn inspect(&mut self) {
+        self.sleep.look();
         let mut dead = Vec::new();
         for (id, member) in self.members.iter_mut().filter(|it| it.1.host.is_some()) {
             let is_away = !member.worker.is_ready();
@@ -216,6 +218,9 @@ impl State {
         };
         member.store.take().inspect(|it| it.mark_lost(&cause));
         self.places[member.site].summary.lost += u64::from(member.host.is_some());
+        if let Some(text) = self.sleep.explain(self.places[member.site].site.settings()) {
+            crate::os::streams::write(true, text.as_bytes());
+        }
         self.note_error(member.site, cause.clone());
         let worker_call = |at: usize| member.flight.get(at).map(|it| &it.worker_call);
         // A task whose inputs were only lent cannot be sent again, even if it never left.

@@ -156,7 +156,11 @@ impl MarshalledCall {
             || (engine.keeps_plain_calls && !hints.is_repeatable);
         let label = (!is_plain).then(|| match hints.is_setup {
             true => crate::lock(&engine.labels).setup(),
-            false => crate::lock(&engine.labels).task(&routine, &message, &plan),
+            false => {
+                let label = crate::lock(&engine.labels).task(&routine, &message, &plan);
+                let seed = hints.seed.unwrap_or(label.seed);
+                Label { seed, ..label }
+            }
         });
         let marshalled = Arc::new(Self {
             label,
@@ -261,7 +265,18 @@ impl Engine {
     }
 }
 
-impl Delivery<'_> {
+impl<'o> Delivery<'o> {
+    /// For results that come from elsewhere, to the places that `plan` has.
+    pub fn new(routine: Routine, mut plan: Plan, stores: Stores<'o>) -> Self {
+        let (places, report) = (plan.take_places(), None);
+        Self {
+            routine,
+            places,
+            stores,
+            report,
+        }
+    }
+
     /// Writes results to the caller's memory, which must be on loan.
     pub fn deliver(&mut self, outcome: Result<Outcome>, stats: Stats) -> Result<Outcome> {
         self.report

@@ -13,6 +13,7 @@ use super::graph::{InFlightData, Staging};
 use super::is_loss;
 use super::marshalled::MarshalledCall;
 use super::state::State;
+use super::task::Owner;
 use crate::client::Worker;
 use crate::client::worker_call::{Collected, Outcome, WorkerCall};
 use crate::data::ExtendedToken;
@@ -183,6 +184,12 @@ impl State {
             Purpose::Setup(at) => &self.setups[at].marshalled,
             Purpose::Probe | Purpose::Transfer => &self.probe,
         };
+        if let (Some(hook), Purpose::Task(task)) = (&self.on_send, purpose)
+            && let Some(Owner::Sweep { slot, .. }) = self.tasks[task].owner
+            && !marshalled.hints.is_repeatable
+        {
+            hook(slot);
+        }
         let member = &mut self.members[id];
         member.touch(&mut self.touched);
         let message = match (&marshalled.loan, purpose) {

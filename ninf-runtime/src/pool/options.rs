@@ -19,6 +19,8 @@ pub struct PoolOptions {
     /// A running worker of the first site, which the pool takes over.
     pub(super) adopted: Option<Arc<Worker>>,
     pub(super) scheduler: Option<Box<dyn Scheduler>>,
+    /// Whether `ninf status` lists it as a program's own pool.
+    pub(super) is_listed: bool,
 }
 
 impl PoolOptions {
@@ -37,6 +39,7 @@ impl PoolOptions {
             others: Vec::new(),
             adopted: None,
             scheduler: None,
+            is_listed: true,
         }
     }
 

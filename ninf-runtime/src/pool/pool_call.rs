@@ -121,6 +121,23 @@ impl<'o> PoolCall<'o> {
         lender.map_or(Ok(()), Lender::wait).map(|()| this)
     }
 
+    /// Starts a call that another process has marshalled. Its callbacks run where it is waited for.
+    pub fn forward(engine: &Arc<Engine>, mut call: MarshalledCall) -> Self {
+        let (engine, mailbox) = (engine.clone(), Arc::<Mailbox>::default());
+        call.answerer = call.routine.has_callbacks().then(|| mailbox.answerer());
+        let delivery = Delivery::new(call.routine.clone(), call.plan.share(), Default::default());
+        let mut state = engine.lock();
+        let id = state.submit(call.into(), Owner::PoolCall(mailbox.clone()));
+        state.drive();
+        drop(state);
+        let watch = Watch {
+            engine,
+            id,
+            mailbox,
+        };
+        Self { watch, delivery }
+    }
+
     pub fn routine(&self) -> &Routine {
         &self.delivery.routine
     }

@@ -158,7 +158,7 @@ impl Resume {
 }
 
 /// The digest of the constructor and the `on_every_worker` calls.
-fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
+pub(crate) fn digest_of_setups(engine: &Engine) -> Result<Option<Digest>> {
     let state = engine.lock();
     if state.setups.iter().any(|it| it.dependencies.is_some()) {
         let why = "a journal cannot tell whether a data handle is the same as before, and this \

@@ -16,10 +16,13 @@ use super::context::Facts;
 use super::engine::Signal;
 use super::fleet::PoolSite;
 use super::graph::Graph;
+use super::handover::SendHook;
 use super::labels::Labels;
 use super::marshalled::MarshalledCall;
 use super::member::Member;
 use super::setup::Setup;
+use super::sleep::Sleep;
+use super::status::Status;
 use super::sweep::Sweep;
 use super::task::Task;
 use crate::{Error, Site, Timeouts};
@@ -45,6 +48,11 @@ pub(super) struct State {
     pub probe: Arc<MarshalledCall>,
     pub labels: Arc<Mutex<Labels>>,
     pub graph: Graph,
+    /// The counts of the user's tasks that have ended, and the time at which the first worker came.
+    pub tally: Status,
+    pub first_worker: Option<f64>,
+    pub sleep: Sleep,
+    pub on_send: Option<SendHook>,
     /// Why the user's scheduler has just failed.
     pub panic: Option<Error>,
     pub is_closed: bool,
@@ -87,6 +95,10 @@ impl State {
             probe: Arc::new(MarshalledCall::probe()),
             labels: Arc::new(Mutex::new(Labels::new())),
             graph: Graph::new(&signal),
+            tally: Status::default(),
+            first_worker: None,
+            sleep: Sleep::new(),
+            on_send: None,
             panic: None,
             is_closed: false,
             signal,

@@ -24,6 +24,8 @@ pub(super) struct Sweep {
     pub ended: Vec<Ended>,
     pub journal: Option<Appender>,
     pub has_more: bool,
+    /// How many tasks are still to be fed, if that is known.
+    pub untaken: Option<usize>,
     /// The error that ends the whole map.
     pub fault: Option<Error>,
     /// The task of a stream that waits for an outcome.
@@ -91,9 +93,14 @@ impl Engine {
         })
     }
 
-    pub fn feed(&self, sweep: usize, marshalled_calls: Vec<SweepTask>, has_more: bool) {
+    pub fn feed(
+        &self,
+        sweep: usize,
+        marshalled_calls: Vec<SweepTask>,
+        (has_more, untaken): (bool, Option<usize>),
+    ) {
         let mut state = self.lock();
-        state.sweeps[sweep].has_more = has_more;
+        (state.sweeps[sweep].has_more, state.sweeps[sweep].untaken) = (has_more, untaken);
         for (marshalled, slot, record) in marshalled_calls {
             state.submit(
                 marshalled,

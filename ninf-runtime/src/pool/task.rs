@@ -39,6 +39,14 @@ pub(super) enum Owner {
     },
 }
 
+impl Task {
+    /// Whether it is a call of the user's that has not ended.
+    pub fn is_counted(&self) -> bool {
+        let is_own = self.marshalled.routine.is_built_in() || self.marshalled.hints.is_setup;
+        !is_own && !matches!(self.owner, None | Some(Owner::Pool))
+    }
+}
+
 impl State {
     pub(super) fn submit(&mut self, mut marshalled: Arc<MarshalledCall>, owner: Owner) -> TaskId {
         let flow = MarshalledCall::edit(&mut marshalled).flow.take();
@@ -193,6 +201,13 @@ impl State {
         } else if let (Err(error), true) = (&outcome, is_awaited) {
             // The error may be a deferred call's, which this task has inherited.
             error.clone().collected();
+        }
+        let task = &self.tasks[id];
+        if task.is_counted() {
+            if self.tally.done == 0 {
+                self.tally.work = task.marshalled.routine.to_string();
+            }
+            self.tally.count(super::status::failure_of(&outcome));
         }
         match self.tasks[id].owner.take() {
             Some(Owner::Deferred(hook)) => self.end_deferred(failure, hook, stats),

@@ -94,7 +94,7 @@ pub(crate) fn open(path: &Path, stamp: Option<Stamp>) -> Result<(File, Stamp)> {
 }
 
 /// Expands `~` here, since the client cannot know the home folder on a site.
-fn absolute(path: &Path) -> Result<PathBuf> {
+pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
     let home = || std::env::var_os("HOME").map(PathBuf::from);
     let expanded = (path.strip_prefix("~").ok()).and_then(|rest| Some(home()?.join(rest)));
     std::path::absolute(expanded.as_deref().unwrap_or(path))

@@ -90,6 +90,12 @@ impl Store {
             StoreOperation::Open { key, file } => self.open(key, &file),
             StoreOperation::Get { key, offset, len } => bytes(&self.stored, key, offset, len),
             StoreOperation::Write { key, path } => self.write(key, path.as_ref()),
+            StoreOperation::Save { key, path } => {
+                let path = super::file::absolute(path.as_ref())?;
+                let made = std::fs::create_dir_all(path.parent().unwrap_or(&path));
+                made.map_err(|error| crate::os::files::file_error("write", &path, &error))?;
+                self.write(key, &path)
+            }
             StoreOperation::Identify => crate::worker::identity::of_this_process(),
             StoreOperation::Free(keys) => {
                 let mut stored = lock(&self.stored);

@@ -100,6 +100,11 @@ pub(crate) enum StoreOperation {
     Free(Vec<Key>),
     /// Answered with the digest of the worker's code, for a journal.
     Identify,
+    /// As `Write`, and makes the file's folder first.
+    Save {
+        key: Key,
+        path: OsString,
+    },
 }
 
 /// Which workers may fetch from this one.

@@ -5,7 +5,7 @@ use std::process::{ExitCode, Termination};
 use std::sync::Mutex;
 
 use crate::advice::SETUP_FAILED;
-use crate::client::init_after;
+use crate::start::init_after;
 use crate::{Client, lock};
 
 /// Runs `setup` in the client and in each worker, and returns in the client alone.

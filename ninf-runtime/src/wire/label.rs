@@ -4,7 +4,7 @@ use super::{LABELLED, Outgoing};
 use crate::{Error, Result};
 
 /// Marks a call as a pool's.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Label {
     pub(crate) role: Role,
     /// When the pool started, in seconds since the epoch, with 16 random bits below.
@@ -14,7 +14,7 @@ pub struct Label {
     pub(crate) seed: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Role {
     #[default]
     Task,

@@ -145,7 +145,7 @@ fn serve<S: Service>(
     events::forward(log_level);
 
     let (mut service, entry) = (open(driver.scratch.clone()), entry.as_deref());
-    let special = |role| catalog.special(entry?, role);
+    let special = |role| catalog.special(entry.filter(|_| S::OWNS_OBJECT)?, role);
     run_special(&mut service, special(Role::Initialize));
     let mut store = Store::new(&driver.stored, driver.scratch.clone(), secret);
     let mut held = driver.hold();

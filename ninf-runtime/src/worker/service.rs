@@ -46,6 +46,9 @@ pub trait Service {
     /// What [`admit`](Self::admit) has decided about a call.
     type Admission;
 
+    /// Whether the worker runs an object's initialiser as it starts, and its finaliser as it ends.
+    const OWNS_OBJECT: bool = true;
+
     /// Agrees to run a call, or says why not. A pool's task has a `label`. This comes before the
     /// call's stored inputs are used up, so a call that is refused can be made again.
     fn admit(&mut self, method: &Offered, label: Option<Label>) -> Result<Self::Admission>;

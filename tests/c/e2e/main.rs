@@ -1,6 +1,7 @@
 //! Programs that are built and run against an installed tree, as a user without Rust would.
 
 mod advice;
+mod agents;
 mod api;
 mod bindings;
 mod builds;

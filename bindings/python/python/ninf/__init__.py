@@ -49,6 +49,7 @@ from ._options import Timeouts
 from ._pickling import by_value, callback
 from ._program import Class, Construction, Function, Program
 from ._routine import Routine
+from ._run import Run, attach
 from ._site import Site, site
 
 __version__: str = _native.VERSION
@@ -87,6 +88,7 @@ __all__ = [
     "RestoredError",
     "Routine",
     "RoutineError",
+    "Run",
     "SignatureMismatchError",
     "Site",
     "SiteSummary",
@@ -97,6 +99,7 @@ __all__ = [
     "TransferTimeoutError",
     "UnknownEntryError",
     "WorkerLostError",
+    "attach",
     "by_value",
     "callback",
     "is_cancelled",

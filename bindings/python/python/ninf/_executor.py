@@ -23,6 +23,7 @@ from ._handle import SiteSummary, Traffic
 from ._lifetime import close_all
 from ._modules import Modules
 from ._options import CallOptions, Seconds, Timeouts
+from ._run import Run
 from ._settings import Found
 from ._site import Site, shares_of
 from ._site import site as find_site
@@ -202,6 +203,33 @@ class Executor(concurrent.futures.Executor):
         handle: DataHandle = caller._defer((), {})
         return handle
 
+    def detach(self, fn: Callable[..., Any], /, *iterables: Iterable[Any]) -> Run:
+        """As `map`, but an agent on the site makes the calls. This program may then end.
+
+        Without iterables, `fn()` is called once.
+        """
+        self._refuse_if_shut_down()
+        if self._journal:
+            raise ArgumentError("a detached run needs no journal, since its agent keeps one")
+        settings = self._look_at_modules().settings()
+        idle = SimpleNamespace(**{**vars(self._pool_options), "least": 0})
+        workers = self._site._pool(self._make_bundle(), None, idle)
+        try:
+            handover = _native.Handover(workers)
+            if self._setup is not None:
+                options = CallOptions(on_every_worker=True)
+                setup = _native.Caller(workers, _sending.SIGNATURE, options)
+                name, target, body, *rest = self._setup[0]
+                handover.add(setup, (name, target, _sending.inline(body), *rest))
+            caller = _native.Caller(workers, _sending.SIGNATURE, self._options)
+            function = self._functions.prepare(fn, settings, True)
+            function = dataclasses.replace(function, body=_sending.inline(function.body))
+            for row in zip(*iterables) if iterables else [()]:
+                handover.add(caller, _sending.message(_sending.CALL, function, row, None))
+            return Run(handover.finish())
+        finally:
+            close_all([workers], quietly=True)
+
     def summary(self) -> list[SiteSummary]:
         """What each site has done, in the order that they were named."""
         return (
@@ -326,13 +354,15 @@ class Executor(concurrent.futures.Executor):
         except Exception as error:  # noqa: BLE001 - the future gets it, as with Python's own
             return error
 
+    def _make_bundle(self) -> _bundle.Bundle:
+        return dataclasses.replace(
+            _bundle.make(self._modules), has_initializer=bool(self._setup)
+        )
+
     def _start(self) -> _native.Caller:
         with self._lock:
             if self._caller is None:
-                bundle = dataclasses.replace(
-                    _bundle.make(self._modules), has_initializer=bool(self._setup)
-                )
-                workers = self._site._pool(bundle, None, self._pool_options)
+                workers = self._site._pool(self._make_bundle(), None, self._pool_options)
                 if self._setup is not None:
                     options = CallOptions(on_every_worker=True)
                     setup = _native.Caller(workers, _sending.SIGNATURE, options)

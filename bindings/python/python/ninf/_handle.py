@@ -1,8 +1,9 @@
 """Handles and pools, whose attributes are a program's routines."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from . import _help, _native
 from ._lifetime import close_all
@@ -121,6 +122,21 @@ class Pool(Handle):
 
     `pool.routine.map(...)` makes a sweep.
     """
+
+    def journal_deferred(
+        self,
+        path: str | os.PathLike[str],
+        folder: str | os.PathLike[str],
+        *,
+        old_results: Literal["keep", "rerun"] | None = None,
+        version: str | None = None,
+    ) -> None:
+        """Saves the results of deferred calls in `folder` on the site, and lists them at `path` here.
+
+        A later run of the program then makes only the calls whose results are missing. The
+        keywords are those of `Map.journal`.
+        """
+        self._workers.journal_deferred((path, old_results, version, False), folder)
 
     def summary(self) -> list[SiteSummary]:
         """What each site has done, in the order that they were named."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from . import _native
 from ._command import COMMAND, run
 from ._errors import ArgumentError, BuildError, FileError
 from ._program import Program
@@ -52,10 +53,18 @@ def load(
 ) -> Program:
     """Builds an `.idl` file with its sources, or reads any server executable.
 
+    With `agent://NAME`, it gives the routines of that agent, for use on that site.
+
     A build is cached for as long as a new one would be the same. `include`, `define`
     and `dialect` are the `-I`, `-D` and `--dialect` of `ninf build`. With `build=False`
     the file is only read, for sites that have `build = "site"`.
     """
+    if isinstance(path, str) and path.startswith("agent://"):
+        agent = _native.Site(COMMAND, path, None)
+        try:
+            return Program(Path(path), agent.describe())
+        finally:
+            agent.close()
     if isinstance(include, (str, os.PathLike)):
         raise ArgumentError("`include` must be a list of folders")
     definitions = [_definition(*it) for it in (define or {}).items()]

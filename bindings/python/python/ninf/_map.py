@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from . import _native
 from ._errors import ArgumentError
+from ._run import Run
 
 
 class Map(Iterator[Any]):
@@ -59,6 +60,13 @@ class Map(Iterator[Any]):
         """Gives a failed call's exception as its result, and goes on."""
         self._unbegun()._raises = False
         return self
+
+    def detach(self) -> Run:
+        """Hands all the calls to an agent on the pool's site. This program may then end."""
+        if self._unbegun()._journal:
+            raise ArgumentError("a detached map needs no journal, since its agent keeps one")
+        self._has_begun = True
+        return Run(self._sweep.detach())
 
     def close(self) -> None:
         """Cancels what is left."""

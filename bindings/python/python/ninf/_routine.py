@@ -12,6 +12,7 @@ from ._errors import ArgumentError
 from ._future import Future
 from ._map import Map
 from ._options import CallOptions, Seconds, Timeouts
+from ._run import Run
 from ._program import Function
 
 _PLAIN = CallOptions()
@@ -45,6 +46,13 @@ class Routine(_native.Caller):
         results, and by `Handle.wait_deferred`.
         """
         return self._defer(args, kwargs)
+
+    def detach(self, /, *args: Any, **kwargs: Any) -> Run:
+        """On a pool, hands the call to an agent on its site. This program may then end.
+
+        INOUT arrays keep their values, and their new ones are among the results.
+        """
+        return Run(self._detach(args, kwargs))
 
     def map(self, /, *args: Any, **kwargs: Any) -> Map:
         """On a pool, makes one call for each item of the arguments that are iterable.

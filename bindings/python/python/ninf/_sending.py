@@ -62,6 +62,11 @@ def message(
     return name, target, body, arguments, slots, answer
 
 
+def inline(body: object) -> object:
+    """A function's body as bytes, for a run that outlasts this program's data handles."""
+    return body._fetch().tobytes() if isinstance(body, _native.Data) else body
+
+
 @dataclass
 class _Answerer:
     callbacks: list[Callable[..., Any]]

@@ -172,6 +172,7 @@ impl Folder {
     /// Removes everything or, after a failure, all but the scripts and logs.
     pub fn close(&self) {
         self.remove_secrets();
+        let _ = fs::remove_file(self.path.join(super::unattended::SUBMITTED));
         if self.kept.load(Ordering::Acquire) {
             return remove_tree(&self.path.join("program"));
         }

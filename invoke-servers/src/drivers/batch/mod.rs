@@ -18,6 +18,7 @@ mod scheduler_threads;
 mod schedulers;
 mod scripts;
 mod task;
+mod unattended;
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -34,6 +35,7 @@ pub use self::runner::COMMAND_VARIABLES;
 use self::scheduler::Scheduler;
 use self::scheduler_threads::SchedulerThreads;
 pub use self::schedulers::SCHEDULERS;
+pub use self::unattended::Unattended;
 use super::Driver;
 use crate::protocol::job_create::Job;
 use crate::server::jobs::{JobKey, PendingJob};

@@ -12,6 +12,7 @@ use super::resources::{Resources, positive};
 use super::runner::Runner;
 use super::scheduler::{Scheduler, Spec};
 use super::scripts;
+use super::unattended::{self, SUBMITTED};
 use crate::drivers::mpi::Launcher;
 use crate::ninfg::gram_contact;
 use crate::{JobRequest, options, random};
@@ -197,6 +198,8 @@ impl Plan {
         match Arrays::submit(scheduler, &spec, &mut largest, runner, &is_wanted) {
             Ok(arrays) => {
                 *learnt = if largest < allowed { largest } else { *learnt };
+                // Only a successor of a killed server reads this, so the job can do without it.
+                let _ = folder.write(SUBMITTED, unattended::list(arrays.all()).as_bytes(), 0o600);
                 Ok(arrays)
             }
             Err(why) if is_wanted() == Err(why.clone()) => Err(why),

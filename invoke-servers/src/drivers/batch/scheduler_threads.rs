@@ -19,13 +19,13 @@ use crate::server::jobs::JobKey;
 use crate::spawn_thread;
 
 /// The limit is long, since a submission that is cut off may leave a job whose id nobody knows.
-const SUBMIT: Runner = Runner {
+pub const SUBMIT: Runner = Runner {
     limit: Duration::from_secs(300),
 };
-const ASK: Runner = Runner {
+pub const ASK: Runner = Runner {
     limit: Duration::from_secs(60),
 };
-const CANCEL: Runner = Runner {
+pub const CANCEL: Runner = Runner {
     limit: Duration::from_secs(30),
 };
 /// The pause before each attempt to cancel.

@@ -150,6 +150,8 @@ ninf_clean() (
         entry=${used%/.used} count=$((count + 1)) age=+10080
         [ "$count" -le 10 ] || age=+180
         case $entry in *[!0-9a-f]*) continue ;; esac
+        # A pin is a link to the folder of a run or an agent that needs the entry.
+        for pin in "$entry"/.pin-*; do [ ! -e "$pin" ] || continue 2; done
         if [ -z "$(find "$used" -mmin $age)" ] || ! mkdir "$entry/.doomed"; then continue; fi
         if [ -z "$(find "$used" -mmin $age)" ] || ! mv "$entry" ".old-$ninf_token-$entry"; then
             rmdir "$entry/.doomed"

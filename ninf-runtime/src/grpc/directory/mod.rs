@@ -90,6 +90,10 @@ impl Directory {
         })
     }
 
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     /// `grpc_config_file_read_np`. A file with a fault changes nothing.
     pub fn read_more(&mut self, file: Option<&Path>) -> Result<()> {
         // With no file at all, only what has been cached is dropped.

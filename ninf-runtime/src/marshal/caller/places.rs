@@ -1,12 +1,14 @@
 //! Keeping the caller's memory out of a call that may run several times, or whose result is stored.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use ninf_model::{Layout, Method, Number, Param, Shape, Type};
 
 use super::{Place, Plan, Slot, Span, Stores, check_count, select};
 use crate::data::{Access, Repr, Value, View};
+use crate::marshal::Signature;
 use crate::{Error, Result};
 
 /// Where results go that have arrived as values of their own.
@@ -15,7 +17,59 @@ pub(crate) struct Places {
     slots: Vec<Slot>,
 }
 
+/// What another process must know of one result, beside the signature, to read the reply.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Outline {
+    position: usize,
+    is_flat: bool,
+    pub files: Option<Vec<Option<OsString>>>,
+}
+
 impl Plan {
+    pub fn outline(&self) -> Vec<Outline> {
+        let outline = |slot: &Slot| Outline {
+            position: slot.position,
+            is_flat: slot.is_flat,
+            files: match &slot.place {
+                Place::Files(paths) => {
+                    Some(paths.iter().map(|it| it.clone().map(Into::into)).collect())
+                }
+                _ => None,
+            },
+        };
+        self.slots.iter().map(outline).collect()
+    }
+
+    pub fn of_outline(
+        signature: Signature<'_>,
+        scalars: Vec<Option<i64>>,
+        results: Vec<Outline>,
+    ) -> Result<Self> {
+        let slot = |Outline {
+                        position,
+                        is_flat,
+                        files,
+                    }| {
+            let param = signature.params.get(position);
+            let param = param.ok_or_else(|| Error::protocol("a call does not fit its routine"))?;
+            let paths =
+                |all: Vec<Option<OsString>>| all.into_iter().map(|it| it.map(Into::into)).collect();
+            Ok(Slot {
+                position,
+                layout: signature.layout(param, &scalars)?,
+                place: files.map(paths).map_or(Place::Returned, Place::Files),
+                can_replace: false,
+                is_flat,
+            })
+        };
+        let slots = results.into_iter().map(slot).collect::<Result<_>>()?;
+        Ok(Self {
+            scalars,
+            slots,
+            ..Self::default()
+        })
+    }
+
     /// Has all numbers come back as new values, and gives the places that they were for.
     pub fn take_places(&mut self) -> Places {
         let in_memory =

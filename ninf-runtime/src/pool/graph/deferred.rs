@@ -116,6 +116,10 @@ impl Engine {
         self.wait_then(Deferred::take_uncollected)
     }
 
+    pub fn has_deferred(&self) -> bool {
+        self.lock().graph.deferred.unfinished > 0
+    }
+
     pub fn cancel_deferred(&self) {
         let mut state = self.lock();
         state.drop_deferred(&Error::new(ErrorKind::Cancelled, "the call was cancelled"));

@@ -1,0 +1,278 @@
+//! A *proxy*: the worker that a client of `agent://NAME` starts, and that passes its calls to the agent.
+//!
+//! To its client it is an ordinary worker, so pools, timeouts and data handles need nothing new.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use ninf_model::{Interface, Mode, Number, Order, Param, Type};
+
+use super::folder::{Folder, Revive};
+use super::link::{ADDRESS, Address, FromAgent, FromProxy, Link};
+use super::log::{Content, Ended, Failure, read_outcome};
+use super::{State, malformed, plan};
+use crate::client::ProxyTerms;
+use crate::client::worker_call::Outcome;
+use crate::config::agents::AgentId;
+use crate::data::{Buffer, Repr};
+use crate::journal::outcome;
+use crate::marshal::{Signature, caller};
+use crate::os::files::file_error;
+use crate::pool::{Packed, is_loss};
+use crate::wire::{Label, MAX_MESSAGE};
+use crate::worker::{self, Catalog, Fault, Offered, Served, Service};
+use crate::{Arg, Error, ErrorKind, Result, Routine, Value, os};
+
+/// How often a waiting proxy looks whether its call has been cancelled.
+const TICK: Duration = Duration::from_millis(20);
+/// How long a proxy tries to reach an agent that should be running. That covers the death of one.
+const PATIENCE: Duration = Duration::from_secs(25);
+
+struct Proxy(Link);
+
+pub(super) fn serve(terms: &str) -> Result<()> {
+    let terms: ProxyTerms = plan::parse(terms.as_bytes())?;
+    let joined =
+        join(&terms).map_err(|it| it.within(format_args!("the agent `{}`", terms.url.name)));
+    let (link, interface) = joined?;
+    let methods = interface
+        .entries
+        .iter()
+        .flat_map(|entry| entry.methods.iter().map(move |it| (entry, it)));
+    let routines =
+        Vec::from_iter(methods.map(|(entry, it)| Routine::new(entry, it).for_flat_memory()));
+    worker::serve_instead(Catalog::of(interface, routines.leak()), |_| Proxy(link));
+    Err(Error::argument("a proxy must be started by a client"))
+}
+
+/// Connects to the agent, and starts one if it has died or has ended for want of clients.
+fn join(terms: &ProxyTerms) -> Result<(Link, Interface)> {
+    let (folder, mut start) = (
+        Folder::open(&AgentId::named(&terms.url.name)?)?,
+        Instant::now(),
+    );
+    let mut revive = Revive::Resting;
+    loop {
+        let greet = || {
+            let text = std::fs::read(folder.generation(folder.last()).join(ADDRESS))?;
+            let mut link = serde_json::from_slice::<Address>(&text)?.connect()?;
+            link.send(terms, &[])?;
+            io::Result::Ok((link.receive::<std::result::Result<String, String>>()?, link))
+        };
+        let error = match greet() {
+            Ok((welcome, link)) => {
+                let interface = Interface::from_description(&welcome.map_err(Error::argument)?);
+                return Ok((
+                    link,
+                    interface.map_err(|why| malformed("its interface", why))?,
+                ));
+            }
+            Err(error) => error,
+        };
+        let status = folder.look(revive)?;
+        let why = match status.state {
+            State::Cancelled => {
+                "it has been stopped; start it again with `ninf agent start`".to_owned()
+            }
+            State::Failed => status.reason,
+            State::Running | State::Paused if start.elapsed() > PATIENCE => {
+                format!("it cannot be reached: {error}")
+            }
+            state => {
+                start = if state == State::Queued {
+                    Instant::now()
+                } else {
+                    start
+                };
+                revive = if state == State::Idle {
+                    Revive::Resting
+                } else {
+                    Revive::Dead
+                };
+                std::thread::sleep(if state == State::Queued {
+                    25 * TICK
+                } else {
+                    TICK / 4 + start.elapsed() / 20
+                });
+                continue;
+            }
+        };
+        return Err(Error::new(ErrorKind::Launch, why));
+    }
+}
+
+/// Ends the process, so that the client takes it for a lost worker and repeats what it may.
+fn give_up(why: impl std::fmt::Display) -> ! {
+    eprintln!("ninf: {why}");
+    os::exit_at_once(1)
+}
+
+fn lost<T>(_: io::Error) -> T {
+    give_up("the agent has ended")
+}
+
+impl Service for Proxy {
+    const OWNS_OBJECT: bool = false;
+    type Admission = (&'static Routine, Option<Label>);
+
+    fn admit(&mut self, method: &Offered, label: Option<Label>) -> Result<Self::Admission> {
+        Ok((method.routine, label))
+    }
+
+    fn run(&mut self, (routine, label): Self::Admission, values: &mut [Value]) -> Served {
+        let params = &routine.method().params;
+        let (signature, args) = (Signature::of(routine.method()), arguments(params, values)?);
+        let mut request = caller::request(signature, routine.fingerprint(), args, MAX_MESSAGE)?;
+        request.make_owned()?;
+        let (mut call, large) = Packed::new(&request.message, &request.plan)?;
+        call.label = label;
+        let frames = Vec::from_iter(large.iter().map(|it| it.bytes()));
+        let message = FromProxy::Call(routine.fingerprint(), call, frames.len());
+        self.0.send(&message, &frames).unwrap_or_else(lost);
+        drop((large, request));
+        let Ended { outcome, files, .. } = Ended::decode(&self.wait(params))?;
+        for (path, content) in files {
+            if let Content::Bytes(bytes) = content {
+                std::fs::write(&path, bytes)
+                    .map_err(|it| file_error("write", path.as_ref(), &it))?;
+            }
+        }
+        match outcome {
+            Ok(Outcome::Returned(results)) => {
+                put_back(params, values, results);
+                Ok(())
+            }
+            Ok(Outcome::Bytes(raised, _)) => Err(Fault::Raised(raised.bytes().to_vec())),
+            Err(error) if is_loss(&error) => give_up(error),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn close(self) {}
+}
+
+impl Proxy {
+    /// Passes callbacks and a cancel on, until the call's record comes.
+    fn wait(&mut self, params: &[Param]) -> Vec<u8> {
+        let mut told: Option<Instant> = None;
+        loop {
+            if !self.0.has_news(TICK) {
+                if worker::is_cancelled() && told.is_none_or(|it| it.elapsed() > 50 * TICK) {
+                    self.0.send(&FromProxy::Cancel, &[]).unwrap_or_else(lost);
+                    told = Some(Instant::now());
+                }
+                continue;
+            }
+            let (message, frame) = (
+                self.0.receive().unwrap_or_else(lost),
+                self.0.frame().unwrap_or_else(lost),
+            );
+            let FromAgent::Ask(position) = message else {
+                return frame;
+            };
+            let sent = match call_back(params, position, &frame) {
+                Ok(values) => self.0.send(&FromProxy::Answer(None), &[&values]),
+                Err(error) => self
+                    .0
+                    .send(&FromProxy::Answer(Some(Failure::from(&error))), &[]),
+            };
+            sent.unwrap_or_else(lost);
+        }
+    }
+}
+
+fn call_back(params: &[Param], position: usize, frame: &[u8]) -> Result<Vec<u8>> {
+    let (Some(Type::Callback(params)), Outcome::Returned(mut values)) =
+        (params.get(position).map(|it| &it.ty), read_outcome(frame)?)
+    else {
+        return Err(Error::protocol("the agent asked for no callback"));
+    };
+    let args = arguments(params, &values)?;
+    let results = worker::call_back(position, |_| Ok(args))?;
+    put_back(params, &mut values, results);
+    Ok(encode(&mut values))
+}
+
+pub(super) fn encode(values: &mut [Value]) -> Vec<u8> {
+    let (all, mut bytes) = (
+        Outcome::Returned(values.iter_mut().map(std::mem::take).collect()),
+        Vec::new(),
+    );
+    outcome::write(&mut bytes, &[], &all);
+    if let Outcome::Returned(all) = all {
+        values
+            .iter_mut()
+            .zip(all)
+            .for_each(|(place, value)| *place = value);
+    }
+    bytes
+}
+
+/// The arguments that pass on the values which a routine was given. Those may be stored data, so
+/// they are copied.
+fn arguments(params: &[Param], values: &[Value]) -> Result<Vec<Arg<'static, 'static>>> {
+    let copy = |number: Number, buffer: &Buffer| {
+        let mut copy = Buffer::zeroed(number, buffer.bytes().len() / number.size())?;
+        copy.bytes_mut().copy_from_slice(buffer.bytes());
+        Result::<_>::Ok(copy)
+    };
+    let argument = |(param, value): (&Param, &Value)| {
+        let is_passed = param.mode.is_sent() || (param.mode, &param.ty) == (Mode::Out, &Type::File);
+        Ok(Value(match &value.0 {
+            _ if !is_passed => Repr::Empty,
+            Repr::Empty => Repr::Empty,
+            Repr::Scalar(scalar) => Repr::Scalar(*scalar),
+            Repr::Array {
+                number,
+                shape,
+                order,
+                buffer,
+            } => Value::array(*number, shape.clone(), *order, copy(*number, buffer)?).0,
+            Repr::Strings(texts) => Repr::Strings(texts.clone()),
+            Repr::Files(paths) => Repr::Files(paths.clone()),
+            Repr::Encoded(buffer) => Repr::Encoded(copy(Number::U8, buffer)?),
+        })
+        .into())
+    };
+    params.iter().zip(values).map(argument).collect()
+}
+
+/// Makes a call's results the values of the routine that passed it on.
+fn put_back(params: &[Param], values: &mut [Value], results: Vec<Value>) {
+    for ((param, value), result) in params.iter().zip(values).zip(results) {
+        if param.has_length() && !result.is_none() {
+            widen(&result, value);
+        } else if param.mode.is_returned() && param.ty != Type::File {
+            *value = result;
+        }
+    }
+}
+
+/// Copies a result that has been cut to its lengths into the corner of the array of its bounds.
+fn widen(part: &Value, whole: &mut Value) {
+    let Some((number, bytes)) = part.numbers().filter(|it| !it.1.is_empty()) else {
+        return;
+    };
+    // The sizes go from the axis that is contiguous in memory to the slowest.
+    let mut sizes = Vec::from_iter(
+        part.shape()
+            .iter()
+            .copied()
+            .zip(whole.shape().iter().copied()),
+    );
+    if whole.order() != Order::ColumnMajor {
+        sizes.reverse();
+    }
+    let run = sizes.first().map_or(1, |it| it.0) * number.size();
+    for (mut index, piece) in bytes.chunks(run).enumerate() {
+        let (mut offset, mut stride) = (0, sizes.first().map_or(1, |it| it.1));
+        for &(length, bound) in sizes.iter().skip(1) {
+            (offset, stride, index) = (
+                offset + index % length * stride,
+                stride * bound,
+                index / length,
+            );
+        }
+        whole.bytes_mut()[offset * number.size()..][..run].copy_from_slice(piece);
+    }
+}

@@ -1,0 +1,269 @@
+//! One proxy's calls in a named agent, and the choice of a worker for each.
+//!
+//! A call that depends on no earlier one goes to the shared pool. Any other gets a worker that
+//! belongs to this session, so that no client sees the state of another.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use ninf_model::EntryKind;
+
+use super::link::{FromAgent, FromProxy, Link};
+use super::log::{Content, Ended, read_outcome};
+use super::shared::{Agent, Offer, Served, offers};
+use crate::client::ProxyTerms;
+use crate::client::interrupt::thread_waker;
+use crate::client::worker_call::Outcome;
+use crate::data::Buffer;
+use crate::os::files::file_error;
+use crate::pool::status::failure_of;
+use crate::pool::{Engine, Packed, PoolCall};
+use crate::wire::Role;
+use crate::worker::POOL_VARIABLE;
+use crate::{Error, ErrorKind, Handle, Result, Routine, Value};
+
+/// How often a running call looks whether its client still wants it.
+const TICK: Duration = Duration::from_millis(50);
+
+struct Session<'a> {
+    agent: &'a Agent,
+    link: Link,
+    terms: ProxyTerms,
+    client: u64,
+    /// Its own worker of each program that has needed one, by that program's address.
+    own: HashMap<usize, Handle>,
+}
+
+type Forwarded = (Packed, Vec<Arc<Buffer>>);
+
+pub(super) fn serve(agent: &Agent, mut link: Link) {
+    if !agent.enter() {
+        return;
+    }
+    if let Ok(terms) = link.receive::<ProxyTerms>() {
+        let client = BuildHasherDefault::<DefaultHasher>::default().hash_one(&terms.client);
+        let own = HashMap::new();
+        // The link fails when the client has gone, which ends only this session.
+        let _ = Session {
+            agent,
+            link,
+            terms,
+            client,
+            own,
+        }
+        .run();
+    }
+    agent.leave();
+}
+
+impl Session<'_> {
+    fn run(mut self) -> io::Result<()> {
+        let programs = match self
+            .agent
+            .refresh()
+            .and_then(|it| self.check_build(&it).map(|()| it))
+        {
+            Ok(programs) => programs,
+            Err(error) => return self.link.send(&Err::<String, _>(error.to_string()), &[]),
+        };
+        let (interface, offers) = offers(&programs);
+        self.link
+            .send(&Ok::<_, String>(interface.to_description()), &[])?;
+        let mut next = || {
+            let FromProxy::Call(fingerprint, call, count) = self.link.receive()? else {
+                // A cancel may cross the reply to its call.
+                return Ok(());
+            };
+            let values =
+                (0..count).map(|_| self.link.frame().map(|it| Buffer::from_vec(it).into()));
+            let values = values.collect::<io::Result<_>>()?;
+            let offer = offers.get(&fingerprint).ok_or(io::ErrorKind::InvalidData)?;
+            let ended = self
+                .call(offer, (call, values))
+                .unwrap_or_else(Ended::failed);
+            self.agent
+                .life
+                .change(|status| status.count(failure_of(&ended.outcome)));
+            let (outcome, mut record) = (
+                ended.outcome.map_err(|it| it.without(&offer.routine)),
+                Vec::new(),
+            );
+            Ended { outcome, ..ended }.encode(&mut record);
+            self.link.send(&FromAgent::Ended, &[&record])
+        };
+        let error = loop {
+            if let Err(error) = next() {
+                break error;
+            }
+        };
+        programs.iter().for_each(|it| it.turns.forget(self.client));
+        Err(error)
+    }
+
+    /// Refuses a client that has rebuilt the executable, since it would get the old code's results.
+    fn check_build(&self, programs: &[Arc<Served>]) -> Result<()> {
+        let Some((name, digest)) = &self.terms.expected else {
+            return Ok(());
+        };
+        let mut origins = programs.iter().flat_map(|it| &it.program.origin);
+        match origins.any(|it| it.0 == *name && it.1 != *digest) {
+            true => Err(Error::argument(format!(
+                "it serves another build of {0}; give it this one with `ninf agent start {1} {0}`",
+                name.display(),
+                self.terms.url.name
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    fn call(&mut self, offer: &Offer, (mut call, values): Forwarded) -> Result<Ended> {
+        let has_files = call.files().next().is_some();
+        let folder = has_files.then(|| tempfile::Builder::new().prefix("ninf-").tempdir());
+        let folder = folder
+            .transpose()
+            .map_err(|error| Error::system("make a temporary folder", error))?;
+        let files = (folder.as_ref()).map_or_else(Vec::new, |it| {
+            call.redirect(|at| it.path().join(at.to_string()))
+        });
+        let outcome = self.route(offer, (call, values));
+        let read = |(name, path): (_, std::path::PathBuf)| {
+            let bytes = std::fs::read(&path).map_err(|error| file_error("read", &path, &error))?;
+            Ok((name, Content::Bytes(bytes)))
+        };
+        let files = files
+            .into_iter()
+            .filter(|it| it.1.exists())
+            .map(read)
+            .collect::<Result<_>>()?;
+        Ok(Ended {
+            outcome,
+            scalars: Vec::new(),
+            files,
+        })
+    }
+
+    fn route(&mut self, offer: &Offer, mut call: Forwarded) -> Result<Outcome> {
+        let Offer {
+            routine,
+            served,
+            is_stateless,
+        } = offer;
+        let (key, label, is_method) = (
+            Arc::as_ptr(served).addr(),
+            call.0.label,
+            routine.kind() == EntryKind::Class,
+        );
+        if let Some(name) = self.terms.url.object.clone().filter(|_| is_method) {
+            call.0.label = None;
+            // Others share the object, so a client's cancel or death never breaks off its call.
+            let (agent, name) = (self.agent, (&*name, self.terms.url.is_kept));
+            return agent.objects.call(name, offer, |handle| {
+                self.make(handle.engine()?, routine, call, false)
+            });
+        }
+        let is_independent = !is_method && label.map_or(*is_stateless, |it| it.role != Role::Setup);
+        if !self.own.contains_key(&key) {
+            let own = if is_method {
+                let site = served.site.with_entry(routine.entry());
+                label
+                    .map_or(site.clone(), |it| {
+                        site.with_env(POOL_VARIABLE, it.run.to_string())
+                    })
+                    .handle()?
+            } else {
+                let _turn = served
+                    .turns
+                    .take(self.client, || !self.link.has_news(Duration::ZERO))
+                    .ok_or_else(cancelled)?;
+                let pool = served.pool();
+                let renew = |error: &Error| {
+                    (error.kind() == ErrorKind::Launch).then(|| served.renew(&pool))
+                };
+                if is_independent {
+                    return self
+                        .make(pool.engine(), routine, call, true)
+                        .inspect_err(|it| _ = renew(it));
+                }
+                self.take_worker(&pool).inspect_err(|it| _ = renew(it))?
+            };
+            self.own.insert(key, own);
+        }
+        let engine = self.own[&key].engine()?.clone();
+        self.make(&engine, routine, call, true)
+    }
+
+    fn take_worker(&self, pool: &crate::Pool) -> Result<Handle> {
+        loop {
+            if let Some(worker) = pool.engine().take_idle_worker() {
+                return Ok(Handle::adopting(worker));
+            }
+            // This fails if the site starts no worker.
+            match pool.describe(Some(10 * TICK)) {
+                Err(error) if error.kind() != ErrorKind::Timeout => return Err(error),
+                _ if self.link.has_news(Duration::from_millis(1)) => return Err(cancelled()),
+                _ => {}
+            }
+        }
+    }
+
+    /// Makes the call, and passes its callbacks to the proxy.
+    fn make(
+        &mut self,
+        engine: &Arc<Engine>,
+        routine: &Routine,
+        (call, values): Forwarded,
+        may_cancel: bool,
+    ) -> Result<Outcome> {
+        let mut call = PoolCall::forward(engine, call.unpack(routine, values, engine)?);
+        let (waker, mut is_cancelled) = (thread_waker().1, !may_cancel);
+        call.poll_briefly();
+        loop {
+            let mut answer =
+                |position, values: &mut [Value]| ask(&mut self.link, routine, position, values);
+            if let Poll::Ready(outcome) = call.poll(&mut Context::from_waker(&waker), &mut answer) {
+                return outcome;
+            }
+            std::thread::park_timeout(TICK);
+            if !is_cancelled && self.link.has_news(Duration::ZERO) {
+                // Only a client that has gone has its routine ended by force.
+                let has_gone = self.link.receive::<FromProxy>().is_err();
+                call.cancel(has_gone);
+                is_cancelled = has_gone;
+            }
+        }
+    }
+}
+
+fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "the call was cancelled")
+}
+
+/// Has the client run a callback.
+fn ask(link: &mut Link, routine: &Routine, position: usize, values: &mut [Value]) -> Result<()> {
+    let lost = |_| {
+        Error::new(
+            ErrorKind::Callback,
+            format!("{} has lost its client", routine.name_callback(position)),
+        )
+    };
+    link.send(&FromAgent::Ask(position), &[&super::proxy::encode(values)])
+        .map_err(lost)?;
+    loop {
+        match link.receive().map_err(lost)? {
+            FromProxy::Answer(Some(failure)) => return Err(failure.into_error()),
+            FromProxy::Answer(None) => break,
+            _ => {}
+        }
+    }
+    if let Outcome::Returned(new) = read_outcome(&link.frame().map_err(lost)?)? {
+        values
+            .iter_mut()
+            .zip(new)
+            .for_each(|(value, new)| *value = new);
+    }
+    Ok(())
+}
