@@ -146,6 +146,11 @@ pub struct Results(Held<agent::Results>, Signature);
 
 #[pymethods]
 impl Results {
+    #[getter]
+    fn is_pickled(&self) -> bool {
+        self.1.is_pickled
+    }
+
     /// Whether the next task has failed, and its result or exception. What ends the whole run is raised.
     fn next(&self, py: Python<'_>) -> PyResult<Option<(bool, Py<PyAny>)>> {
         let next = interpreter::wait(py, || {

@@ -70,10 +70,12 @@ impl Signature {
     /// in place, so they are results too.
     pub fn of_detached(py: Python<'_>, routine: Option<Routine>) -> PyResult<Self> {
         let is_python = |it: &Routine| it.method().params.iter().any(|it| it.ty == Type::Any);
-        let Some(routine) = routine.filter(|it| !is_python(it)) else {
-            return Self::pickled(py);
-        };
         let entry = Entry::new("", "", EntryKind::Function, Vec::new());
+        let routine = match routine {
+            Some(routine) if is_python(&routine) => return Self::pickled(py),
+            Some(routine) => routine,
+            None => Routine::new(&entry, &Method::new(Method::DEFAULT, Vec::new())),
+        };
         let is_given = |it: &Param| is_result(it) || (it.mode.is_returned() && is_array(it));
         Self::with_results(py, &entry, routine.method(), is_given).map(|it| Self { routine, ..it })
     }

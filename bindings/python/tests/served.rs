@@ -123,6 +123,30 @@ fn nest(depth: u8) -> Option<Option<u8>> {
     (depth > 0).then_some((depth > 1).then_some(depth))
 }
 
-fn main() {
-    ninf_runtime::serve()
+#[ninf_remote]
+fn slow_square(x: u64) -> u64 {
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    x * x
+}
+
+/// Given a site, it is a client too: it prints the sum of 300 squares, or with `detach` a run's id.
+/// Given a run's id and `attach`, it prints that run's sum.
+fn main() -> ninf_runtime::Result<()> {
+    let words = Vec::from_iter(std::env::args().skip(1));
+    let [name, how] = &words[..] else {
+        ninf_runtime::serve()
+    };
+    let client = ninf_runtime::init()?;
+    if how == "attach" {
+        let squares = client.attach(name)?.results()?.values::<u64>();
+        println!("{}", squares.sum::<ninf_runtime::Result<u64>>()?);
+        return Ok(());
+    }
+    let pool = client.site(name)?.pool(2)?;
+    let squares = pool.map(0..300, |x| slow_square::remote(&pool, x));
+    match &**how {
+        "detach" => println!("{}", squares.detach()?.id()),
+        _ => println!("{}", squares.sum::<ninf_runtime::Result<u64>>()?),
+    }
+    Ok(())
 }

@@ -133,8 +133,9 @@ impl Service for Programs {
             (_, Some(bench)) => {
                 // A detached run has no client to call back, so its archive is an OUT file.
                 let path = (method == RUN_DETACHED)
-                    .then(|| std::mem::take(&mut values[2]).get::<PathBuf>())
-                    .transpose()?;
+                    .then(|| std::mem::take(&mut values[2]).get::<Option<PathBuf>>())
+                    .transpose()?
+                    .flatten();
                 let unwritten = |error| failed(format!("cannot write its files: {error}"));
                 let file = path
                     .as_ref()

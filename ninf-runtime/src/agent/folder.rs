@@ -235,7 +235,11 @@ impl Folder {
         let why = loop {
             let ended = child.as_mut().map(|it| it.try_wait());
             match (self.status(generation), ended) {
-                (Some(status), _) if status.pid != 0 || start.elapsed() > START_LIMIT => {
+                // A process that submits the agent's job ends once the scheduler has answered.
+                (Some(status), _)
+                    if (status.pid != 0 && status.state != State::Queued)
+                        || start.elapsed() > START_LIMIT =>
+                {
                     std::thread::spawn(move || child.map(|mut it| it.wait()));
                     return Ok(status);
                 }

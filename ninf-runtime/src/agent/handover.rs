@@ -237,19 +237,12 @@ pub(super) fn launch(gate: &Gate, id: &AgentId, plan: &Plan) -> Result<Status> {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(10));
     loop {
         let Report { status, .. } = gate.ask(&Request::Look(id.clone(), Revive::Dead))?;
-        let is_queued = status
-            .waiting
-            .keys()
-            .any(|it| it != crate::pool::status::STARTING);
+        // A batch site's reasons begin with the job's id, once it has one.
+        let is_queued =
+            status.state == State::Queued || status.waiting.keys().any(|it| it.starts_with("job "));
         let has_begun =
             status.started > 0 || (id.is_run && status.done > 0) || status.state == State::Finished;
-        if status.state == State::Queued && start.elapsed() < Duration::from_secs(2) {
-            // The scheduler may yet refuse the agent's own job.
-        } else if has_begun
-            || is_queued
-            || status.state == State::Queued
-            || start.elapsed() > FIRST_NEWS
-        {
+        if has_begun || is_queued || start.elapsed() > FIRST_NEWS {
             return Ok(status);
         } else if !status.reason.is_empty() {
             return Err(Error::new(ErrorKind::Launch, status.reason));

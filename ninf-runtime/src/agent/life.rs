@@ -126,7 +126,8 @@ pub(super) fn play(role: &str) -> Result<()> {
             None
         }
     };
-    let life = Arc::new(Life::new(folder, generation, handover)?);
+    let submits = plan.job.is_some() && matches!(part, Part::Start | Part::Succeed);
+    let life = Arc::new(Life::new(folder, generation, handover, submits)?);
     let beating = life.clone();
     let beats = std::thread::Builder::new()
         .name("ninf-beat".to_owned())
@@ -135,24 +136,38 @@ pub(super) fn play(role: &str) -> Result<()> {
     if matches!(part, Part::Start) {
         life.cancel_old_jobs();
     }
-    let ended = match (own_job, &plan.job, part) {
+    let ended = match own_job.filter(|_| submits) {
         _ if life.folder.is_cancelled() => Ok(State::Cancelled),
-        (Some(job), Some(_), Part::Start | Part::Succeed) => life.submit(&job, &plan, generation),
-        _ => life.work(&plan),
+        Some(job) => life.submit(&job, &plan, generation),
+        None => life.work(&plan),
     };
     life.end(ended)
 }
 
 impl Life {
-    fn new(folder: Folder, generation: u32, handover: Option<SystemTime>) -> Result<Self> {
+    fn new(
+        folder: Folder,
+        generation: u32,
+        handover: Option<SystemTime>,
+        submits: bool,
+    ) -> Result<Self> {
         let path = folder.generation(generation).join(STATUS);
         let file = File::options().read(true).write(true).open(&path);
         let file = file.map_err(|error| file_error("write", &path, &error))?;
         // This host sees from the lock that the agent lives. Without locks it goes by the beats.
         let _ = file.lock();
         let status = Status {
-            state: State::Running,
-            reason: String::new(),
+            state: if submits {
+                State::Queued
+            } else {
+                State::Running
+            },
+            reason: if submits {
+                "its agent's job waits in the queue"
+            } else {
+                ""
+            }
+            .to_owned(),
             host: os::host_name(),
             pid: std::process::id(),
             ..folder.status(generation).unwrap_or_default()
@@ -222,13 +237,6 @@ impl Life {
             .options
             .push(ninf_invoke::options::JOB_NAME.line("agent"));
         // The job may begin before the submission returns, and then has the status file to itself.
-        self.change(|it| {
-            (it.state, it.reason) = (
-                State::Queued,
-                "its agent's job waits in the queue".to_owned(),
-            )
-        });
-        self.show();
         let shown = lock(&self.shown);
         job.submit(request)
             .map_err(|why| Error::new(ErrorKind::Launch, why))?;

@@ -16,8 +16,6 @@ use crate::{Result, os};
 pub(crate) const MOST_WORKERS: usize = 64;
 const MOST_FAILURES: usize = 10;
 const LONGEST: usize = 300;
-/// What a worker waits for while no scheduler has given a reason.
-pub(crate) const STARTING: &str = "starting";
 /// How often a pool looks for a question. One that ends sooner opens no socket.
 const EVERY: Duration = Duration::from_millis(400);
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -163,7 +161,7 @@ impl Engine {
         for member in state.members.values() {
             if member.host.is_none() {
                 let reason = member.worker.pending_reason();
-                let reason = reason.map_or_else(|| STARTING.to_owned(), |it| cut(&it));
+                let reason = reason.map_or_else(|| "starting".to_owned(), |it| cut(&it));
                 if status.waiting.len() < MOST_WORKERS || status.waiting.contains_key(&reason) {
                     *status.waiting.entry(reason).or_default() += 1;
                 }

@@ -28,7 +28,10 @@ fn cholesky_agrees_and_fetches_nothing_on_the_way_even_after_a_kill() {
         "--kill",
     ];
     for (args, words) in [
-        (&args[..6], "lost: 0, calls: 220\ntiles: 55 in the matrix, 55 sent"),
+        (
+            &args[..6],
+            "lost: 0, calls: 220\ntiles: 55 in the matrix, 55 sent",
+        ),
         (&args, "lost: 1"),
     ] {
         let said = run("cholesky", args);

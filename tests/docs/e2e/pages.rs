@@ -41,6 +41,7 @@ pages! {
         given(r#"mkdir demo && (cd demo && "$REPOSITORY"/tests/docs/given/tables.sh)"#);
     #[ignore = "needs gfortran and Slurm"]
     c_api: "docs/c-api.md", beside(&["slurm"]), given(LINALG);
+    agents: "docs/agents.md";
     idl: "docs/idl.md";
     programs: "docs/programs.md";
     python_functions: "docs/python-functions.md";

@@ -50,6 +50,26 @@ pub fn prefix() -> &'static Path {
     })
 }
 
+/// These tests are about builds, so they link as users do. The others link with [`quick_linker`].
+const WITH_THE_USUAL_LINKER: [&str; 4] = ["builds::", "clusters::", "ninfg_tools::", "templates::"];
+
+/// A folder whose `ld` is Rust's own lld, where Rust has one. It links the unoptimised `libninf.a`
+/// four times as fast as GNU ld, and linking is most of what these tests compute.
+fn quick_linker() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let libraries = succeed(Command::new("rustc").args(["--print", "target-libdir"]));
+        let lld = Path::new(libraries.trim()).with_file_name("bin/rust-lld");
+        let folder = prefix().with_file_name("linker");
+        fs::create_dir_all(&folder).unwrap();
+        if lld.exists() {
+            // It acts as GNU ld under this name. Another test may have made the link already.
+            let _ = std::os::unix::fs::symlink(lld, folder.join("ld"));
+        }
+        folder
+    })
+}
+
 /// An example's program. The first use in a process brings it up to date.
 pub fn example(name: &'static str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<&str, PathBuf>> = Mutex::new(BTreeMap::new());
@@ -106,6 +126,10 @@ impl Project {
         let mut command = self.0.command(program);
         command.env("HOME", self.root()).env("NG_DIR", prefix());
         command.env("PATH", path_with(&prefix().join("bin")));
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        if !WITH_THE_USUAL_LINKER.iter().any(|it| test.starts_with(it)) {
+            command.env("COMPILER_PATH", quick_linker());
+        }
         command
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `cargo run --release -p ninf-bench [-- SUITE...]`. It exits with 1 if a target is missed.
 
+mod agents;
 mod c_api;
 mod huge;
 mod isolation;
@@ -25,7 +26,7 @@ ninf_runtime::include_idl!("bench");
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Suite = fn(&ninf_runtime::Client, &mut Table) -> Result;
 
-const SUITES: [(&str, Suite); 12] = [
+const SUITES: [(&str, Suite); 13] = [
     ("memory", memory::run),
     ("local", local::run),
     ("matrices", matrices::run),
@@ -33,6 +34,7 @@ const SUITES: [(&str, Suite); 12] = [
     ("c", c_api::run),
     ("pool", pool::run),
     ("isolation", isolation::run),
+    ("agents", agents::run),
     ("scale", scale::run),
     ("ssh", ssh::run),
     ("slurm", slurm::run),
@@ -40,12 +42,13 @@ const SUITES: [(&str, Suite); 12] = [
     ("huge", huge::run),
 ];
 /// These need `tests/testbed/run`, or a minute and gigabytes, so they run only when named.
-const ONLY_WHEN_NAMED: [&str; 5] = ["scale", "ssh", "slurm", "soak", "huge"];
+const ONLY_WHEN_NAMED: [&str; 6] = ["agents", "scale", "ssh", "slurm", "soak", "huge"];
 
 fn main() -> Result<ExitCode> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     ninf_bench::bare::serve_if_asked();
     let client = ninf_runtime::init()?;
+    agents::call_if_asked(&client)?;
     if let Some(unknown) = args
         .iter()
         .find(|arg| SUITES.iter().all(|(name, _)| name != arg))

@@ -210,7 +210,9 @@ class Executor(concurrent.futures.Executor):
         """
         self._refuse_if_shut_down()
         if self._journal:
-            raise ArgumentError("a detached run needs no journal, since its agent keeps one")
+            raise ArgumentError(
+                "a detached run needs no journal, since its agent keeps one"
+            )
         settings = self._look_at_modules().settings()
         idle = SimpleNamespace(**{**vars(self._pool_options), "least": 0})
         workers = self._site._pool(self._make_bundle(), None, idle)
@@ -223,9 +225,13 @@ class Executor(concurrent.futures.Executor):
                 handover.add(setup, (name, target, _sending.inline(body), *rest))
             caller = _native.Caller(workers, _sending.SIGNATURE, self._options)
             function = self._functions.prepare(fn, settings, True)
-            function = dataclasses.replace(function, body=_sending.inline(function.body))
+            function = dataclasses.replace(
+                function, body=_sending.inline(function.body)
+            )
             for row in zip(*iterables) if iterables else [()]:
-                handover.add(caller, _sending.message(_sending.CALL, function, row, None))
+                handover.add(
+                    caller, _sending.message(_sending.CALL, function, row, None)
+                )
             return Run(handover.finish())
         finally:
             close_all([workers], quietly=True)
@@ -362,7 +368,9 @@ class Executor(concurrent.futures.Executor):
     def _start(self) -> _native.Caller:
         with self._lock:
             if self._caller is None:
-                workers = self._site._pool(self._make_bundle(), None, self._pool_options)
+                workers = self._site._pool(
+                    self._make_bundle(), None, self._pool_options
+                )
                 if self._setup is not None:
                     options = CallOptions(on_every_worker=True)
                     setup = _native.Caller(workers, _sending.SIGNATURE, options)

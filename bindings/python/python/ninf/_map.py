@@ -64,7 +64,9 @@ class Map(Iterator[Any]):
     def detach(self) -> Run:
         """Hands all the calls to an agent on the pool's site. This program may then end."""
         if self._unbegun()._journal:
-            raise ArgumentError("a detached map needs no journal, since its agent keeps one")
+            raise ArgumentError(
+                "a detached map needs no journal, since its agent keeps one"
+            )
         self._has_begun = True
         return Run(self._sweep.detach())
 

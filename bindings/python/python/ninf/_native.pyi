@@ -225,6 +225,7 @@ class Run:
 
 @final
 class Results:
+    is_pickled: bool
     def next(self) -> tuple[bool, Any] | None: ...
 
 @final

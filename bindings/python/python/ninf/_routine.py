@@ -12,8 +12,8 @@ from ._errors import ArgumentError
 from ._future import Future
 from ._map import Map
 from ._options import CallOptions, Seconds, Timeouts
-from ._run import Run
 from ._program import Function
+from ._run import Run
 
 _PLAIN = CallOptions()
 

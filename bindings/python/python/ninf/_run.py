@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from . import _native
+from . import _native, _pickling
 from ._command import COMMAND
 
 
@@ -19,17 +19,22 @@ class Run:
         self._native = native
         self.id: str = native.id
 
-    def results(self, *, wait: bool = True, return_exceptions: bool = False) -> list[Any]:
+    def results(
+        self, *, wait: bool = True, return_exceptions: bool = False
+    ) -> list[Any]:
         """Each task's result in order, as `each` gives them."""
         return list(self.each(wait=wait, return_exceptions=return_exceptions))
 
-    def each(self, *, wait: bool = True, return_exceptions: bool = False) -> Iterator[Any]:
+    def each(
+        self, *, wait: bool = True, return_exceptions: bool = False
+    ) -> Iterator[Any]:
         """Gives each task's result in order, and writes its OUT files.
 
         wait: without it, a task that has not ended fails with `CancelledError`.
         return_exceptions: gives a failed task's exception as its result, and goes on.
         """
         results = self._native.results(wait)
+        _pickling.is_expected |= results.is_pickled
         for has_failed, result in iter(results.next, None):
             if has_failed and not return_exceptions:
                 raise result

@@ -30,7 +30,7 @@ fn on_cluster(host: &str, tag: &str, lines: &str) -> Project {
 
 fn queue(project: &Project, tag: &str) -> Vec<String> {
     let all =
-        project.run("SLURM_CONF=$TESTBED_FAR_SLURM_CONF squeue --noheader --format '%A %k %j %Z'");
+        project.run("SLURM_CONF=$TESTBED_FAR_SLURM_CONF ip netns exec open squeue --noheader --format '%A %k %j %Z'");
     all.lines()
         .filter(|it| it.contains(tag))
         .map(Into::into)
@@ -202,7 +202,7 @@ fn a_named_agent_serves_both_login_nodes_and_no_other_user() {
             "{user} {way}"
         );
     }
-    project.run(&format!("{stranger} ls {folder}/../../.."));
+    project.run(&format!("{stranger} ls $TESTBED_SSH_DIR/front-home"));
     project.refuses(
         &format!("{stranger} cat {folder}/1/address"),
         &["Permission denied"],

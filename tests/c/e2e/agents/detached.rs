@@ -69,7 +69,7 @@ fn each_command_gives_what_it_gives_attached_in_any_folder() {
         "sed -i -E 's/worker [^ ]* \\(process[^)]*\\)//; s/0x[0-9a-f]+//g' a/table.csv b/table.csv";
     project.run(&format!("{plain}; diff -r -x '.*' a b"));
     assert_eq!(project.read("b/failed"), "0\n3\n");
-    assert_eq!(project.read("b/run-files/0/made"), "3\nab\n");
+    assert_eq!(project.read("b/run-files/task-0/made"), "3\nab\n");
     says(&project.read("b/table.csv"), &["[0, 2]", "éé"]);
     says(&project.run("ninf collect $(cat id1) 2>&1"), &["copied"]);
     project.run("ninf remove $(cat id?)");
@@ -219,7 +219,7 @@ fn c_detaches_a_call_and_another_program_collects_it() {
         }"#,
     );
     assert_eq!(
-        project.run("ng_cc -o c c.c; ./c $(./c)"),
+        project.run("ng_cc -o c c.c >&2; ./c $(./c)"),
         "6 2 10 4 1 0 ww\n"
     );
 }
