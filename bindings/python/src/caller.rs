@@ -134,8 +134,6 @@ impl Caller {
         results::unpack_handles(py, signature, handles.map_err(errors::raise)?, &loans)
     }
 
-    /// One call for each tuple from `next_row`, which holds the arguments at the positions in `varying`.
-    /// For Python code, each tuple is a message.
     fn _detach(
         &self,
         args: &Bound<'_, PyTuple>,
@@ -152,6 +150,8 @@ impl Caller {
         run.map(crate::detached::Run::of).map_err(errors::raise)
     }
 
+    /// One call for each tuple from `next_row`, which holds the arguments at the positions in `varying`.
+    /// For Python code, each tuple is a message.
     fn _map(
         this: &Bound<'_, Self>,
         fixed: Vec<(usize, Py<PyAny>)>,

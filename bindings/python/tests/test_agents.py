@@ -11,12 +11,21 @@ import numpy as np
 import pytest
 
 IDL = """Module m;
-Globals { static int calls; }
+Globals {
+    #include <unistd.h>
+    static int calls;
+}
 Define scale(IN int n, INOUT double x[n], IN double by, OUT double *sum) {
     *sum = 0;
     for (int i = 0; i < n; i++) *sum += x[i] *= by;
 }
 Define count(IN int by, OUT int *n) { *n = calls += by; }
+DefClass total {
+    DefState { int sum; }
+    DefMethod add(IN int x, OUT int *now, OUT int *pid) { *now = sum += x; *pid = getpid(); }
+}
+Define odd(IN int n, INOUT double v[n:1,n,2]) Shrink "yes" { v[1] += 100; }
+Define append(IN int k, INOUT filename text) { fprintf(fopen(text, "a"), "%d", k); fflush(NULL); }
 Define draw(IN int k, OUT int *r) { *r = rand(); }
 """
 SQUARES = sum(x * x for x in range(300))
@@ -52,6 +61,7 @@ def test_a_detached_map_gives_what_it_gives_attached(site, m):
     x = np.array([1.0, 2.0])
     scaled = pool.scale.detach(x, 3).result()
     assert (list(x), list(scaled.x), scaled.sum) == ([1, 2], [3, 6], 9)
+    assert list(pool.odd.detach(np.arange(3.0)).result()) == [0, 101, 2]
     assert run("ninf", "collect", runs[0].id) == "task,n,error\n0,41,"
 
 
@@ -77,8 +87,11 @@ def start(value):
 def f(k, gate):
     while os.path.exists(gate):
         time.sleep(0.01)
+    if k == 4 and not os.path.exists(gate + ".died"):
+        open(gate + ".died", "w").close()
+        os._exit(1)
     return table[k] + helper.OFFSET + 1 // k, os.environ["STARTED"]
-executor = ninf.Executor(ninf.site(sys.argv[1]).options(python=sys.executable), 2, initializer=start, initargs=["yes"])
+executor = ninf.Executor(ninf.site(sys.argv[1]).options(python=sys.executable), 1, retries=2, initializer=start, initargs=["yes"])
 print(executor.detach(f, [3, 0, 4], [os.path.abspath("gate")] * 3).id)
 """
     )
@@ -86,6 +99,7 @@ print(executor.detach(f, [3, 0, 4], [os.path.abspath("gate")] * 3).id)
     found = ninf.attach(run(sys.executable, "script.py", on))
     early = found.results(wait=False, return_exceptions=True)
     assert [type(it) for it in early] == [ninf.CancelledError] * 3
+    (home / "helper.py").write_text("OFFSET = 1000\n")
     (home / "gate").unlink()
     first, failure, last = found.results(return_exceptions=True)
     assert (first, last) == ((10, "yes"), (11, "yes"))
@@ -148,12 +162,26 @@ def test_clients_of_an_agent_see_no_state_of_each_other(m):
         ]
         pool.count.options(on_every_worker=True)(40)
         assert [pool.count(1), pool.count(1), agent.pool(m, 1).count(1)] == [41, 41, 1]
+        with pytest.raises(ninf.ConfigError, match="cannot change them"):
+            agent.options(env={"A": "1"}).handle(m)
         x = ninf.DataHandle(np.array([1.0, 2.0]))
         pool.scale.defer(x, 2)
         x.store(agent, "best.npy")
     with ninf.site("agent://a") as agent:
-        kept = ninf.DataHandle.on_site(agent, "best.npy", np.float64)
+        kept = ninf.DataHandle.from_file("best.npy", site=agent)
         assert agent.pool(m, 1).scale(kept, 10) == 60
+
+
+def test_a_named_object_that_has_ended_never_starts_afresh_unseen(m):
+    run("ninf", "agent", "start", "a", m, "-n", "1")
+    with ninf.site("agent://a/sum") as site:
+        one, other = site.object(m.total), site.object(m.total)
+        assert [one.add(100).now, other.add(100).now] == [100, 200]
+        os.kill(one.add(0).pid, 9)
+        for lost in one, other:
+            with pytest.raises(ninf.ObjectLostError):
+                lost.add(100)
+        assert site.object(m.total).add(1).now == 1
 
 
 def test_a_graph_resumes_from_its_saved_results(site, m):
@@ -168,3 +196,24 @@ def test_a_graph_resumes_from_its_saved_results(site, m):
     assert graph([2, 2]) == ([6, 12], 2)
     assert graph([2, 2, 5]) == ([6, 12, 60], 1)
     assert graph([3, 2]) == ([9, 18], 2)
+
+
+def test_a_resumed_graph_draws_the_numbers_of_a_plain_one(site, m):
+    def draws(count, journal):
+        with site.pool(m, 1) as pool:
+            if journal:
+                pool.journal_deferred("graph.journal", "saved")
+            return [pool.draw.defer(0).fetch() for _ in range(count)]
+
+    assert draws(2, True) + draws(4, True)[2:] == draws(4, False)
+    objects = site.pool(m.total, 1)
+    objects.journal_deferred("objects.journal", "saved")
+    with pytest.raises(ninf.ArgumentError, match="cannot skip a method"):
+        objects.add.defer(1)
+
+
+def test_two_tasks_of_a_map_cannot_change_one_file(site, m, home):
+    (home / "log").write_text("0")
+    rows = site.pool(m, 1).append.map([1, 2], ["log", "./log"]).return_exceptions()
+    assert "would be lost" in str(list(rows)[1])
+    assert (home / "log").read_text() == "01"

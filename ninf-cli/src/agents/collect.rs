@@ -1,6 +1,6 @@
 //! `ninf collect`: the results of a detached run, as its command would have written them.
 
-use std::io::{self, IsTerminal, Seek};
+use std::io::{self, IsTerminal, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -55,6 +55,17 @@ fn collect(client: &Client, args: &Args) -> Result<ExitCode, String> {
         .map(Destination::new)
         .transpose()
         .map_err(unwritten)?;
+    let mut start = [0; 4];
+    let read = args
+        .out
+        .as_ref()
+        .map(|it| std::fs::File::open(it)?.read_exact(&mut start));
+    if read.is_some_and(|it| it.is_ok()) && start == *b"\x7fELF" {
+        return Err(format!(
+            "{} is a program; choose another `--out`",
+            out.display()
+        ));
+    }
     let run = client.attach(&args.run).map_err(text)?;
     let (note, routine) = (run.note().map_err(text)?, run.routine().map_err(text)?);
     let note = (!note.is_empty())
@@ -100,7 +111,7 @@ fn collect(client: &Client, args: &Args) -> Result<ExitCode, String> {
             None
         }
         (Some(Note::Run(note)), _) => {
-            let table = note.table(&run)?;
+            let table = note.table(&run, args.out.as_deref())?;
             let folder = crate::run::folder_for(args.folder.as_deref(), args.out.as_deref());
             Some(crate::run::detached::collect(
                 results,
@@ -111,7 +122,7 @@ fn collect(client: &Client, args: &Args) -> Result<ExitCode, String> {
         }
         (note, routine) => {
             let (table, mark) = match note {
-                Some(Note::Map(note)) => (note.table(&run)?, note.mark),
+                Some(Note::Map(note)) => (note.table(&run, args.out.as_deref())?, note.mark),
                 _ => (numbered(count)?, Mark::Point),
             };
             let names = routine
@@ -167,18 +178,45 @@ fn wait(run: &Run) -> Result<(), String> {
 }
 
 impl TableNote {
-    fn table(&self, run: &Run) -> Result<Table, String> {
+    /// The run's table. It is an error if the file `out` is that table, or one that it names.
+    fn table(&self, run: &Run, out: Option<&Path>) -> Result<Table, String> {
         let scratch = std::env::temp_dir();
         let mut copy = tempfile::NamedTempFile::new().map_err(|it| unwritable(&scratch, it))?;
         run.enclosure(&mut copy).map_err(text)?;
         let mut text =
             Text::load(copy.path(), None, &scratch).map_err(|it| unwritable(&scratch, it))?;
         text.encoding = self.has_byte_order_mark.then_some(encoding_rs::UTF_8);
-        Table::new(
+        let table = Table::new(
             text,
             &self.name,
             &Vec::from_iter(self.wanted.iter().map(String::as_str)),
-        )
+        )?;
+        let Some(out) = out else { return Ok(table) };
+        let real = |path: &Path| {
+            path.canonicalize()
+                .or_else(|_| std::path::absolute(path))
+                .ok()
+        };
+        let is_out = |path: &Path| path.file_name() == out.file_name() && real(path) == real(out);
+        let names_it = |cell: &Vec<u8>| {
+            is_out(
+                String::from_utf8_lossy(cell)
+                    .trim_matches(['@', '"'])
+                    .as_ref(),
+            )
+        };
+        let is_used = is_out(&self.name)
+            || table
+                .rows()
+                .flatten()
+                .any(|row| row.cells.iter().any(names_it));
+        match is_used {
+            true => Err(format!(
+                "{} is the run's table, or a file of one of its rows; choose another `--out`",
+                out.display()
+            )),
+            false => Ok(table),
+        }
     }
 }
 

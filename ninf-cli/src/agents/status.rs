@@ -128,7 +128,7 @@ fn time_left(status: &Status) -> Option<String> {
     Some(
         match status.seconds_left.filter(|_| !status.state.is_over())? {
             seconds @ ..100 => format!("{seconds} s"),
-            seconds @ ..6000 => format!("{} min", (seconds + 30) / 60),
+            seconds @ 100..6000 => format!("{} min", (seconds + 30) / 60),
             seconds => format!("{:.1} h", seconds as f64 / 3600.0),
         },
     )
@@ -137,8 +137,8 @@ fn time_left(status: &Status) -> Option<String> {
 fn size(bytes: u64) -> String {
     match bytes {
         0 => "-".to_owned(),
-        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
-        ..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        1..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
         _ => format!("{:.1} GB", bytes as f64 / 1e9),
     }
 }

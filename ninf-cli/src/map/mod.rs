@@ -184,7 +184,12 @@ impl Tally {
                 "{failed} of {count} {rows} failed; the {column} column of {out} says why"
             ));
         }
-        eprintln!("{count} {rows} written to {out}");
+        let rest = if self.unfinished > 0 {
+            ", with no results in those"
+        } else {
+            ""
+        };
+        eprintln!("{count} {rows} written to {out}{rest}");
         Ok(())
     }
 }

@@ -64,6 +64,8 @@ pub struct Config {
     pub idle_timeout: f64,
     /// How long a job may wait in a queue before it moves to another site.
     pub queue_patience: f64,
+    /// The seconds between looks at the workers, if that is to be longer than usual.
+    pub upkeep: f64,
     /// Tasks go strictly in order to the one worker that the driver adds. Nothing is repeated.
     pub is_ordered: bool,
     /// [`Context::choose`] must see every suitable worker, even in a big pool.
@@ -242,7 +244,7 @@ impl Schedule {
         // A worker that is about to get a copy of a task still looks idle, and could be retired.
         let is_due = self.is_upkeep_due(now) || (is_tick && self.is_short());
         if is_due && !(self.actions.iter()).any(|it| matches!(it, Action::Send(..))) {
-            self.next_upkeep = now + UPKEEP * scale;
+            self.next_upkeep = now + (UPKEEP * scale).max(self.config.upkeep);
             self.upkeep(now, context);
         }
         !self.actions.is_empty()

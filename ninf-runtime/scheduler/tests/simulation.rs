@@ -151,6 +151,7 @@ impl World {
             speculates: !is_ordered && random.bool(),
             idle_timeout: [0.0, 0.3, 60.0][random.usize(..3)],
             queue_patience: 30.0,
+            upkeep: 0.0,
             is_ordered,
             offers_all: false,
         };

@@ -28,6 +28,9 @@ const OWN_VARIABLES: [&str; 8] = [
     "NINF_TRACE",
     "NINF_DEPTH",
 ];
+/// The folders, in a program's, of the copies of its executable and of its inputs.
+const BIN: &str = "bin";
+const BROUGHT: &str = "brought";
 /// A launcher is far smaller than this.
 const LONGEST_SCRIPT: u64 = 64 << 10;
 
@@ -52,14 +55,21 @@ pub(super) fn adopt(folder: &Folder, mut program: Program, inputs: &[PathBuf]) -
     let staged = folders.iter().map(|it| Path::new(&it.1)).chain([&*running]);
     pin(staged, folder).map_err(unwritable)?;
     if !inputs.is_empty() {
-        let brought = own.join("brought");
+        let brought = own.join(BROUGHT);
         inputs.iter().try_for_each(|it| copy_below(it, &brought))?;
         folders.push((ENV_BROUGHT.into(), brought.into()));
     }
     program.site.settings.environment.extend(folders);
     let is_inherited = |(name, _): &(OsString, _)| OWN_VARIABLES.iter().all(|it| name != it);
+    let path = keep(&running, &own.join(BIN)).map_err(unwritable)?;
+    let is_the_users = path == running && entry_of(&path).is_none();
     program.found = Found {
-        path: keep(&running, &own.join("bin")).map_err(unwritable)?,
+        digest: is_the_users
+            .then(|| crate::client::origin_of(&path))
+            .flatten()
+            .map(|it| it.1),
+        token: os::random_hex(8).map_err(|it| Error::system("name a folder", it))?,
+        path,
         arguments: std::env::args_os().skip(1).collect(),
         interface: crate::worker::own_interface().to_description(),
         environment: std::env::vars_os().filter(is_inherited).collect(),
@@ -69,6 +79,15 @@ pub(super) fn adopt(folder: &Folder, mut program: Program, inputs: &[PathBuf]) -
     write_starter(&program.found, &folder.0.join(PROGRAM)).map_err(unwritable)?;
     let text = serde_json::to_vec(&program).map_err(Error::argument)?;
     folder.write(program_file(number), &text)
+}
+
+/// Deletes the copies of a program that has been replaced, unless it is also the agent's.
+pub(super) fn discard(folder: &Folder, number: u32) {
+    let own = folder.0.join(PROGRAMS).join(number.to_string());
+    let copies = [BIN, BROUGHT]
+        .into_iter()
+        .filter(|_| folder.programs().first() != Some(&number));
+    copies.for_each(|it| _ = fs::remove_dir_all(own.join(it)));
 }
 
 /// The entry of the staging cache that a path is in.
@@ -140,7 +159,8 @@ fn finds_libraries_beside_itself(program: &Path) -> bool {
     let names = elf
         .as_ref()
         .and_then(|it| it.section_by_name(".dynstr")?.data().ok());
-    String::from_utf8_lossy(names.unwrap_or_default()).contains("ORIGIN")
+    let names = String::from_utf8_lossy(names.unwrap_or_default());
+    names.contains("$ORIGIN") || names.contains("${ORIGIN}")
 }
 
 /// Copies a file or a folder to its own path below `root`.

@@ -95,11 +95,24 @@ impl Folder {
         Plan::parse(&self.read(plan::FILE)?)
     }
 
+    pub fn is_run(&self) -> bool {
+        !self.0.parent().is_some_and(|it| it.ends_with("agents"))
+    }
+
     /// The numbers of the programs that are whole, in order.
     pub fn programs(&self) -> Vec<u32> {
+        self.programs_after(0)
+    }
+
+    pub fn programs_after(&self, known: u32) -> Vec<u32> {
         let mut numbers = numbers_in(&self.0.join(PROGRAMS));
-        numbers.retain(|it| self.0.join(program_file(*it)).exists());
+        numbers.retain(|it| *it > known && self.0.join(program_file(*it)).exists());
         numbers
+    }
+
+    /// The program whose folder and variables the agent starts with.
+    pub fn last_program(&self) -> Result<Program> {
+        self.program(self.programs().pop().unwrap_or(1))
     }
 
     pub fn program(&self, number: u32) -> Result<Program> {
@@ -255,7 +268,11 @@ impl Folder {
         };
         let mut status = self.status(generation).unwrap_or_default();
         if status.pid == 0 {
-            status.state = State::Failed;
+            status.state = if self.is_cancelled() {
+                State::Cancelled
+            } else {
+                State::Failed
+            };
             status.reason =
                 crate::pool::status::cut_to(&format!("its agent did not start: {why}"), 2000);
             let file = File::options()

@@ -38,7 +38,7 @@ pub(super) enum Request {
     Adopt(AgentId, Box<Program>, Vec<PathBuf>),
     /// Writes the request's bytes into a file, at an offset.
     Write(AgentId, PathBuf, u64),
-    /// Takes the request's bytes for the plan unless there is one, and starts an agent if none runs.
+    /// Takes the request's bytes for the plan, and starts an agent if none runs.
     Start(AgentId),
     /// Gives a file's bytes from an offset.
     Read(AgentId, PathBuf, u64),
@@ -270,10 +270,10 @@ impl Keeper {
             }
             Request::Start(id) => {
                 let folder = Folder::of(&id)?;
-                if !folder.0.join(plan::FILE).exists() {
-                    folder.write(plan::FILE, given)?;
+                if folder.0.join(plan::FILE).exists() {
+                    folder.plan()?;
                 }
-                folder.plan()?;
+                folder.write(plan::FILE, given)?;
                 let _ = fs::remove_file(folder.0.join(CANCELLED));
                 json(&folder.look(Revive::Resting)?)
             }
@@ -349,7 +349,15 @@ fn status_of(folder: &Folder) -> Status {
 fn list(is_run: bool) -> Result<Vec<(AgentId, Status)>> {
     let id = |name| AgentId { is_run, name };
     let above = agents::home()?.join(id(String::new()).relative());
-    let entries = fs::read_dir(above).into_iter().flatten().flatten();
+    let entries = match fs::read_dir(&above) {
+        // A link that leads nowhere may be to a disk that will come back.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !above.is_symlink() => {
+            return Ok(Vec::new());
+        }
+        entries => entries
+            .map_err(|error| file_error("read", &above, &error))?
+            .flatten(),
+    };
     let made = |it: &fs::DirEntry| it.path().join(plan::FILE).metadata().ok()?.modified().ok();
     let mut all = Vec::from_iter(
         entries.filter_map(|it| Some((made(&it)?, it.file_name().into_string().ok()?))),

@@ -1,5 +1,6 @@
 //! Hands a pool's calls to a new agent on its site.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,10 +13,12 @@ use super::{Run, State, Status, id};
 use crate::call::MaybeCall;
 use crate::client::worker_call::Draft;
 use crate::config::agents::AgentId;
+use crate::data::{Data, Repr};
 use crate::flow::has_handles;
+use crate::journal::Digest;
 use crate::pool::{MarshalledCall, Packed};
 use crate::routine::StoredRoutine;
-use crate::{Call, Error, ErrorKind, Handle, Map, Result, Site};
+use crate::{Arg, Call, Error, ErrorKind, Handle, Map, Result, Site, Value};
 
 /// How long a new agent is watched for a site that refuses its jobs.
 const FIRST_NEWS: Duration = Duration::from_secs(30);
@@ -32,10 +35,11 @@ pub struct Handover {
     program: Option<Program>,
     plan: Plan,
     fingerprints: Vec<u64>,
+    changed_files: HashSet<PathBuf>,
     has_main: bool,
     is_plain: bool,
     tasks: tasks::Writer,
-    /// The names of OUT files are kept relative to this folder, so that any other can collect them.
+    /// The folder from which the relative names of OUT files start.
     here: PathBuf,
 }
 
@@ -56,13 +60,14 @@ impl Handover {
             plan: Plan::new(&site)?,
             site,
             fingerprints: Vec::new(),
+            changed_files: HashSet::new(),
             has_main: false,
             is_plain: false,
             tasks: tasks::Writer::default(),
             here: std::env::current_dir().unwrap_or_default(),
         };
         for setup in setups {
-            let task = this.pack(&setup)?;
+            let task = this.pack(&setup, &[])?;
             this.tasks.add(SETUP, Ok(task));
         }
         Ok(this)
@@ -126,18 +131,45 @@ impl Handover {
         }))
     }
 
-    fn marshal(&mut self, draft: Draft<'_, '_>) -> Result<Task> {
+    fn marshal(&mut self, mut draft: Draft<'_, '_>) -> Result<Task> {
+        // Only a section of such an array travels, so its result needs a copy of the rest.
+        let method = draft.routine.method();
+        for (param, arg) in method
+            .params
+            .iter()
+            .zip(&mut draft.args)
+            .filter(|_| method.shrink)
+        {
+            if param.mode == ninf_model::Mode::InOut && matches!(arg.data, Data::View(..)) {
+                *arg = std::mem::replace(arg, Arg::none()).into_value()?.into();
+            }
+        }
+        let files = draft.args.iter().filter_map(|it| match &it.data {
+            Data::Value(Value(Repr::Files(paths))) => Some(paths.iter().flatten()),
+            _ => None,
+        });
+        let absolute = Vec::from_iter(files.flatten().filter(|it| it.is_absolute()).cloned());
         let (mut call, _) =
             MarshalledCall::new(draft, None, self.pool.engine()?, &|| self.pool.keeper())?;
         (MarshalledCall::edit(&mut call).label.iter_mut())
             .for_each(|it| it.number = self.plan.tasks);
-        self.pack(&call)
+        (call.plan.claim_changed_files(&mut self.changed_files))
+            .map_err(|it| it.within(&call.routine))?;
+        self.pack(&call, &absolute)
     }
 
-    fn pack(&mut self, call: &MarshalledCall) -> Result<Task> {
+    /// `absolute` has the files that the caller has named by their whole paths.
+    fn pack(&mut self, call: &MarshalledCall, absolute: &[PathBuf]) -> Result<Task> {
         let (mut packed, values) = Packed::of(call)?;
+        if !call.plan.rewritten.is_empty() {
+            packed.originals =
+                (call.plan.files().map(|it| Ok(Digest::of_file(it)?.0))).collect::<Result<_>>()?;
+        }
         packed.label.take_if(|_| self.is_plain);
-        for name in packed.files() {
+        for name in packed
+            .files()
+            .filter(|name| absolute.iter().all(|it| it != Path::new(name)))
+        {
             *name = Path::new(name)
                 .strip_prefix(&self.here)
                 .map_or(name.clone(), Into::into);

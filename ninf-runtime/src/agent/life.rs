@@ -51,15 +51,21 @@ impl Part {
     /// The command that plays this part, in the surroundings in which the folder was made.
     pub fn command(self, folder: &Folder, generation: u32) -> Result<Command> {
         let (found, path) = (
-            folder.first_program()?.found,
+            folder.last_program()?.found,
             folder.generation(generation).join(OUTPUT),
         );
         let output = || File::options().append(true).create(true).open(&path);
         let output = || output().map_err(|error| file_error("write", &path, &error));
-        if !found.directory.is_dir() {
+        // An agent that only cancels jobs needs no work directory.
+        let directory = if folder.is_cancelled() {
+            folder.0.clone()
+        } else {
+            found.directory
+        };
+        if !directory.is_dir() {
             let why = format!(
                 "its work directory, {}, is gone; make it again",
-                found.directory.display()
+                directory.display()
             );
             return Err(Error::new(ErrorKind::File, why));
         }
@@ -67,7 +73,7 @@ impl Part {
         (command
             .env_clear()
             .envs(found.environment)
-            .current_dir(found.directory))
+            .current_dir(directory))
         .env(ROLE_VARIABLE, self.variable(folder, generation)?)
         .env(ENV_FAMILY, SPARED)
         .stdin(Stdio::null())
@@ -126,7 +132,8 @@ pub(super) fn play(role: &str) -> Result<()> {
             None
         }
     };
-    let submits = plan.job.is_some() && matches!(part, Part::Start | Part::Succeed);
+    let submits =
+        plan.job.is_some() && !folder.is_cancelled() && matches!(part, Part::Start | Part::Succeed);
     let life = Arc::new(Life::new(folder, generation, handover, submits)?);
     let beating = life.clone();
     let beats = std::thread::Builder::new()
@@ -190,9 +197,9 @@ impl Life {
 
     fn work(self: &Arc<Self>, plan: &Plan) -> Result<State> {
         let client = Client::of_this_program()?;
-        match plan.idle.is_zero() {
+        match self.folder.is_run() {
             true => super::sweep::run(self, &client, plan),
-            false => super::shared::serve(self, client, plan.idle),
+            false => super::shared::serve(self, client),
         }
     }
 
@@ -293,6 +300,8 @@ impl Life {
 
     /// Ends the process if another agent has taken over. Its invoke server then cancels its jobs.
     pub fn yield_if_replaced(&self) {
+        // Opening the folder makes NFS forget which names it did not have.
+        let _ = File::open(&self.folder.0);
         let is_removed = matches!(self.folder.0.join(plan::FILE).try_exists(), Ok(false));
         if is_removed || self.folder.generation(self.generation + 1).exists() {
             os::exit_at_once(0);
@@ -335,6 +344,7 @@ impl Life {
                 lock(&self.pools).iter().for_each(|it| it.start_closing());
                 self.main.unpark();
             }
+            // The log grows only with the count of tasks, or with a record that is synced at once.
             if self.show() {
                 lock(&self.log).iter().for_each(|it| _ = it.sync_data());
             }

@@ -41,7 +41,7 @@ pub(super) struct Address {
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromProxy {
     /// A routine's fingerprint and a call of it. So many large values follow, each as a frame.
-    Call(u64, Packed, usize),
+    Call(u64, Box<Packed>, usize),
     /// A callback has returned, and its values follow. Or else it has failed.
     Answer(Option<Failure>),
     Cancel,

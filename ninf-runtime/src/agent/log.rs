@@ -1,7 +1,6 @@
 //! An agent's log: a record for each task that has ended, and for each that must not start twice.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -13,6 +12,7 @@ use super::malformed;
 use crate::client::worker_call::Outcome;
 use crate::journal::record::{self, Head, Window};
 use crate::journal::{Digest, outcome};
+use crate::pool::OutFile;
 use crate::{Error, ErrorKind, Result};
 
 /// The first byte of a record's body.
@@ -52,8 +52,7 @@ pub(super) struct Ended {
     pub outcome: Result<Outcome>,
     /// Its integer arguments, which give its results their shapes.
     pub scalars: Vec<Option<i64>>,
-    /// Each file, by the name that the caller gave.
-    pub files: Vec<(OsString, Content)>,
+    pub files: Vec<(OutFile, Content)>,
 }
 
 impl Ended {
@@ -162,13 +161,15 @@ impl Log {
         }
     }
 
-    pub fn start(&mut self, task: u64) {
-        self.started.insert(task);
+    /// Records that a task is about to start. It must not, unless this succeeds.
+    pub fn start(&mut self, task: u64) -> io::Result<()> {
+        self.flush()?;
         record::write(&mut self.unwritten, task, Digest::default(), |it| {
             it.push(STARTED)
         });
-        // The agent's next flush repeats a write that fails, and pauses the run.
-        let _ = self.flush();
+        self.flush().inspect_err(|_| self.unwritten.clear())?;
+        self.started.insert(task);
+        self.file.sync_data()
     }
 
     pub fn end(&mut self, task: u64, ended: &Ended) {

@@ -19,7 +19,7 @@ impl Named {
     /// the agent that has the name. The agent ends when it has had no client for `idle`, and the
     /// next client starts it again.
     pub fn start(site: &Site, name: &str, workers: usize, idle: Duration) -> Result<Self> {
-        let (id, mut plan) = (AgentId::named(name)?, Plan::new(site)?);
+        let (id, plan) = (AgentId::named(name)?, Plan::new(site)?);
         let login = site.settings().login();
         if let Some(other) = id.bookmark().filter(|it| it.login != login) {
             let why = format!(
@@ -32,7 +32,7 @@ impl Named {
         site.pool_with(PoolOptions::new(workers).least(0))?;
         let mut program = Program::new(site, PoolOptions::new(workers).sizing())?;
         program.origin = site.named_program().and_then(crate::client::origin_of);
-        plan.idle = idle.max(Duration::from_secs(1));
+        program.idle = idle.max(Duration::from_secs(1));
         let gate = Gate::new(site.front());
         let is_new = gate.ask::<Status>(&Request::Status(id.clone())).is_err();
         gate.ask::<()>(&Request::Adopt(

@@ -30,8 +30,6 @@ pub(super) struct Plan {
     pub tasks: u64,
     /// What the maker of the run wants to know when it collects the results.
     pub note: String,
-    /// How long a named agent waits for a client.
-    pub idle: Duration,
     /// What the agent's own job asks for, if it runs in one.
     pub job: Option<Vec<Line>>,
 }
@@ -45,6 +43,8 @@ pub(super) struct Program {
     pub is_far: bool,
     /// The name and the digest of the executable, as the user has it.
     pub origin: Option<(OsString, [u8; 16])>,
+    /// How long a named agent waits for a client. Its newest program decides.
+    pub idle: Duration,
     /// The site fills this in.
     pub found: Found,
 }
@@ -53,6 +53,10 @@ pub(super) struct Program {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Found {
     pub path: PathBuf,
+    /// The digest of an executable that could not be copied, and so may change.
+    pub digest: Option<[u8; 16]>,
+    /// This makes the folder of its jobs one that no other user can have made.
+    pub token: String,
     pub arguments: Vec<OsString>,
     pub interface: String,
     /// What the agent starts with, whoever starts it again.
@@ -73,7 +77,6 @@ impl Plan {
             main: 0,
             tasks: 0,
             note: String::new(),
-            idle: Duration::ZERO,
             job: job
                 .transpose()
                 .map_err(|why| Error::new(ErrorKind::Config, why))?,
@@ -109,6 +112,7 @@ impl Program {
             sizing,
             is_far: !site.settings().login().is_empty(),
             origin: None,
+            idle: Duration::ZERO,
             found: Found::default(),
         })
     }
@@ -123,15 +127,45 @@ impl Program {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.found.directory.join(path),
         };
-        let own = |root: PathBuf| {
-            root.join(Path::new("ninf-agent").with_extension(agent.file_name().unwrap_or_default()))
-        };
+        let own = |root: PathBuf| root.join(format!("ninf-agent-{}", self.found.token));
         chosen.map(in_home).map_or_else(|| agent.join("jobs"), own)
     }
 
     /// The site on which the agent starts this program's workers.
     pub fn site(&self, client: &Client, agent: &Path) -> Result<Site> {
-        let mut site = self.site.clone();
+        let (
+            mut site,
+            Found {
+                path,
+                digest,
+                environment,
+                directory,
+                ..
+            },
+        ) = (self.site.clone(), &self.found);
+        if digest.is_some() && *digest != crate::client::origin_of(path).map(|it| it.1) {
+            let why = format!(
+                "{} has changed, and finds its libraries beside itself, so the agent has no copy; put the old build back",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::Config, why));
+        }
+        // A program that was added later may come from another folder, with other variables.
+        let is_new = |(name, value): &&(OsString, OsString)| {
+            let is_plain = name
+                .as_encoded_bytes()
+                .iter()
+                .all(|it| it.is_ascii_alphanumeric() || *it == b'_');
+            is_plain && name != "_" && std::env::var_os(name).as_ref() != Some(value)
+        };
+        (site.settings.environment).splice(..0, environment.iter().filter(is_new).cloned());
+        if std::env::current_dir().is_ok_and(|it| it != *directory) {
+            let own = &mut site.settings.work_directory;
+            *own = Some(match own.take() {
+                Some(given) if given.starts_with("~") => given,
+                given => directory.join(given.unwrap_or_default()),
+            });
+        }
         let jobs = options::JOB_DIRECTORY.line(self.jobs(agent).join(WORKERS));
         site.settings
             .options

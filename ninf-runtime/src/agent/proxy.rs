@@ -18,7 +18,7 @@ use crate::data::{Buffer, Repr};
 use crate::journal::outcome;
 use crate::marshal::{Signature, caller};
 use crate::os::files::file_error;
-use crate::pool::{Packed, is_loss};
+use crate::pool::{OutFile, Packed, is_loss};
 use crate::wire::{Label, MAX_MESSAGE};
 use crate::worker::{self, Catalog, Fault, Offered, Served, Service};
 use crate::{Arg, Error, ErrorKind, Result, Routine, Value, os};
@@ -127,11 +127,11 @@ impl Service for Proxy {
         let (mut call, large) = Packed::new(&request.message, &request.plan)?;
         call.label = label;
         let frames = Vec::from_iter(large.iter().map(|it| it.bytes()));
-        let message = FromProxy::Call(routine.fingerprint(), call, frames.len());
+        let message = FromProxy::Call(routine.fingerprint(), call.into(), frames.len());
         self.0.send(&message, &frames).unwrap_or_else(lost);
         drop((large, request));
         let Ended { outcome, files, .. } = Ended::decode(&self.wait(params))?;
-        for (path, content) in files {
+        for (OutFile { name: path, .. }, content) in files {
             if let Content::Bytes(bytes) = content {
                 std::fs::write(&path, bytes)
                     .map_err(|it| file_error("write", path.as_ref(), &it))?;

@@ -9,15 +9,17 @@ use super::log::{Content, Ended, Reader, STARTED};
 use super::run::Pauses;
 use super::{Run, State, malformed};
 use crate::client::worker_call::Outcome;
+use crate::journal::Digest;
 use crate::marshal::split_raised;
 use crate::os::files::{Replacement, file_error};
+use crate::pool::OutFile;
 use crate::{Error, ErrorKind, FromValue, Result, Routine, Value};
 
 /// The results of a [`Run`], in the order of its tasks. Each has a value for each parameter, as a
 /// [dynamic call](Routine::remote)'s has.
 ///
-/// A task's OUT files are written as its result is given. One that was below the working directory
-/// of the program that detached it goes below this program's.
+/// A task's OUT files are written as its result is given. A relative name starts from this program's
+/// working directory.
 #[must_use = "nothing is collected until this is iterated"]
 pub struct Results {
     run: Run,
@@ -168,8 +170,13 @@ impl Results {
             files,
         } = Ended::decode(record.unwrap_or_default().1)?;
         (self.is_finished, self.scalars) = (true, scalars);
-        (files.into_iter())
-            .try_for_each(|(name, content)| self.write(&self.folder.join(name), &content))?;
+        match files
+            .into_iter()
+            .try_for_each(|(file, content)| self.write(&file, &content))
+        {
+            Err(error) if error.kind() == ErrorKind::File => return Ok(Err(error)),
+            written => written?,
+        }
         Ok(outcome.and_then(|outcome| match outcome {
             Outcome::Returned(values) => Ok(values),
             Outcome::Bytes(raised, _) => {
@@ -183,7 +190,8 @@ impl Results {
         }))
     }
 
-    fn write(&self, path: &Path, content: &Content) -> Result<()> {
+    fn write(&self, OutFile { name, original }: &OutFile, content: &Content) -> Result<()> {
+        let path = &self.folder.join(name);
         let unwritable = |error| file_error("write", path, &error);
         fs::create_dir_all(path.parent().unwrap_or(path)).map_err(unwritable)?;
         let draft = Replacement::begin(&std::path::absolute(path).map_err(unwritable)?)?;
@@ -191,6 +199,17 @@ impl Results {
         match content {
             Content::Bytes(bytes) => file.write_all(bytes).map_err(unwritable)?,
             Content::Kept(name) => drop(self.run.gate.fetch(&self.run.id, name, 0, &mut file)?),
+        }
+        if let Some(original) = original.filter(|_| path.exists())
+            && ![Digest(original), Digest::of_file(&draft.path())?]
+                .contains(&Digest::of_file(path)?)
+        {
+            let why = format!(
+                "{} is not the file that the task started from, so it was not replaced; move it \
+                 away, or collect in another folder",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::File, why));
         }
         draft.commit()
     }

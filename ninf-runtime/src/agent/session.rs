@@ -14,6 +14,7 @@ use ninf_model::EntryKind;
 
 use super::link::{FromAgent, FromProxy, Link};
 use super::log::{Content, Ended, read_outcome};
+use super::objects::Use;
 use super::shared::{Agent, Offer, Served, offers};
 use crate::client::ProxyTerms;
 use crate::client::interrupt::thread_waker;
@@ -34,8 +35,9 @@ struct Session<'a> {
     link: Link,
     terms: ProxyTerms,
     client: u64,
-    /// Its own worker of each program that has needed one, by that program's address.
-    own: HashMap<usize, Handle>,
+    object: Option<Use>,
+    /// Its own worker of each program that has needed one, by that program's number.
+    own: HashMap<u32, Handle>,
 }
 
 type Forwarded = (Packed, Vec<Arc<Buffer>>);
@@ -47,12 +49,14 @@ pub(super) fn serve(agent: &Agent, mut link: Link) {
     if let Ok(terms) = link.receive::<ProxyTerms>() {
         let client = BuildHasherDefault::<DefaultHasher>::default().hash_one(&terms.client);
         let own = HashMap::new();
+        let object = (terms.url.object.clone()).map(|name| Use::new(name, terms.url.is_kept));
         // The link fails when the client has gone, which ends only this session.
         let _ = Session {
             agent,
             link,
             terms,
             client,
+            object,
             own,
         }
         .run();
@@ -83,7 +87,7 @@ impl Session<'_> {
             let values = values.collect::<io::Result<_>>()?;
             let offer = offers.get(&fingerprint).ok_or(io::ErrorKind::InvalidData)?;
             let ended = self
-                .call(offer, (call, values))
+                .call(offer, (*call, values))
                 .unwrap_or_else(Ended::failed);
             self.agent
                 .life
@@ -153,17 +157,19 @@ impl Session<'_> {
             is_stateless,
         } = offer;
         let (key, label, is_method) = (
-            Arc::as_ptr(served).addr(),
+            served.number,
             call.0.label,
             routine.kind() == EntryKind::Class,
         );
-        if let Some(name) = self.terms.url.object.clone().filter(|_| is_method) {
+        if let Some(mut object) = self.object.take_if(|_| is_method) {
             call.0.label = None;
             // Others share the object, so a client's cancel or death never breaks off its call.
-            let (agent, name) = (self.agent, (&*name, self.terms.url.is_kept));
-            return agent.objects.call(name, offer, |handle| {
-                self.make(handle.engine()?, routine, call, false)
+            let objects = &self.agent.objects;
+            let outcome = objects.call(&mut object, offer, |it| {
+                self.make(it.engine()?, routine, call, false)
             });
+            self.object = Some(object);
+            return outcome;
         }
         let is_independent = !is_method && label.map_or(*is_stateless, |it| it.role != Role::Setup);
         if !self.own.contains_key(&key) {

@@ -1,7 +1,7 @@
 //! A named agent: a pool for each of its programs, and a [session](super::session) for each proxy.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use ninf_model::{Entry, Interface, Isolation};
@@ -17,15 +17,25 @@ use crate::{Client, Error, Pool, Result, Routine, Site, lock};
 pub(super) struct Agent {
     pub life: Arc<Life>,
     client: Client,
-    /// The programs that it serves, oldest first, and the number of the last that it has read.
-    programs: Mutex<(Vec<Arc<Served>>, u32)>,
+    programs: Mutex<Programs>,
     pub objects: Objects,
     /// The number of sessions, and when the last one ended. It is `None` once the agent is ending.
     sessions: Mutex<Option<(usize, Instant)>>,
 }
 
+#[derive(Default)]
+struct Programs {
+    /// Those that it serves, oldest first.
+    all: Vec<Arc<Served>>,
+    /// The number of the last that it has read.
+    last: u32,
+    /// Those that have been replaced. Each is deleted once no session has it.
+    replaced: Vec<(u32, Weak<Served>)>,
+}
+
 /// One program, with its workers.
 pub(super) struct Served {
+    pub number: u32,
     pub program: Program,
     pub site: Site,
     pool: Mutex<Pool>,
@@ -40,7 +50,7 @@ pub(super) struct Offer {
     pub is_stateless: bool,
 }
 
-pub(super) fn serve(life: &Arc<Life>, client: Client, idle: Duration) -> Result<State> {
+pub(super) fn serve(life: &Arc<Life>, client: Client) -> Result<State> {
     let agent = Arc::new(Agent {
         life: life.clone(),
         client,
@@ -59,14 +69,25 @@ pub(super) fn serve(life: &Arc<Life>, client: Client, idle: Duration) -> Result<
         path,
         &serde_json::to_vec(&address).map_err(Error::argument)?,
     )?;
-    let is_idle = |(count, since): &mut (usize, Instant)| *count == 0 && since.elapsed() >= idle;
-    while life.sleep(Duration::from_secs(1)) && lock(&agent.sessions).take_if(is_idle).is_none() {
+    let mut idle = Duration::MAX;
+    while life.sleep(Duration::from_secs(1)) {
         let refreshed = agent.refresh();
+        idle = refreshed
+            .iter()
+            .flatten()
+            .last()
+            .map_or(idle, |it| it.program.idle);
         life.pause(refreshed.err().map(|it| it.to_string()));
+        if lock(&agent.sessions)
+            .take_if(|it| it.0 == 0 && it.1.elapsed() >= idle)
+            .is_some()
+        {
+            break;
+        }
     }
     lock(&agent.sessions).take();
     agent.objects.close();
-    let programs = std::mem::take(&mut lock(&agent.programs).0);
+    let programs = std::mem::take(&mut lock(&agent.programs).all);
     programs.iter().for_each(|it| _ = it.pool().close());
     Ok(State::Idle)
 }
@@ -86,24 +107,35 @@ impl Agent {
     /// Starts the programs that have been added, and gives all that it serves. A program replaces
     /// the earlier ones that have its name or one of its entries, and those end with their sessions.
     pub fn refresh(&self) -> Result<Vec<Arc<Served>>> {
-        let (folder, (all, last)) = (&self.life.folder, &mut *lock(&self.programs));
-        let mut new: Vec<(Program, Vec<Entry>)> = Vec::new();
-        let numbers = Vec::from_iter(folder.programs().into_iter().filter(|it| it > last));
+        let (
+            folder,
+            Programs {
+                all,
+                last,
+                replaced,
+            },
+        ) = (&self.life.folder, &mut *lock(&self.programs));
+        let mut new: Vec<(u32, Program, Vec<Entry>)> = Vec::new();
+        let numbers = folder.programs_after(*last);
         for &number in &numbers {
             let program = folder.program(number)?;
             let interface = Interface::from_description(&program.found.interface);
             let entries = interface
                 .map_err(|why| malformed("a program's interface", why))?
                 .entries;
-            let stays = |old: &Program, theirs: &[Entry]| {
+            let goes = |old: &Program, theirs: &[Entry]| {
                 let has = |entry: &Entry| theirs.iter().any(|it| it.path() == entry.path());
-                name_of(old) != name_of(&program) && !entries.iter().any(has)
+                name_of(old) == name_of(&program) || entries.iter().any(has)
             };
-            all.retain(|it| stays(&it.program, &it.entries));
-            new.retain(|it| stays(&it.0, &it.1));
-            new.push((program, entries));
+            let served = all.extract_if(.., |it| goes(&it.program, &it.entries));
+            replaced.extend(served.map(|it| (it.number, Arc::downgrade(&it))));
+            replaced.extend(
+                new.extract_if(.., |it| goes(&it.1, &it.2))
+                    .map(|it| (it.0, Weak::new())),
+            );
+            new.push((number, program, entries));
         }
-        for (program, entries) in new {
+        for (number, program, entries) in new {
             let site = program.site(&self.client, &folder.0)?;
             let (pool, turns) = (
                 site.pool_with(program.sizing.options())?.into(),
@@ -111,6 +143,7 @@ impl Agent {
             );
             all.push(
                 Served {
+                    number,
                     program,
                     site,
                     pool,
@@ -120,6 +153,8 @@ impl Agent {
                 .into(),
             );
         }
+        (replaced.extract_if(.., |it| it.1.strong_count() == 0))
+            .for_each(|it| super::adopt::discard(folder, it.0));
         *last = numbers.last().copied().unwrap_or(*last);
         self.life
             .watch(all.iter().map(|it| it.pool().engine().clone()).collect());
@@ -146,6 +181,11 @@ fn name_of(program: &Program) -> String {
 }
 
 impl Served {
+    pub fn has_method(&self, entry: &str, name: &str) -> bool {
+        let entries = self.entries.iter().filter(|it| it.path() == entry);
+        entries.flat_map(|it| &it.methods).any(|it| it.name == name)
+    }
+
     pub fn pool(&self) -> Pool {
         lock(&self.pool).clone()
     }

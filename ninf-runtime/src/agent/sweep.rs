@@ -1,12 +1,11 @@
 //! The agent of a run: it gives a pool the tasks that no log has, and logs their results.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::State;
 use super::folder::LOG;
@@ -14,10 +13,11 @@ use super::life::Life;
 use super::log::{Content, Ended, FAILED, Log, Reader, STARTED};
 use super::plan::Plan;
 use super::tasks::{SETUP, Task, Tasks};
+use crate::client::interrupt::thread_waker;
 use crate::client::worker_call::Outcome;
 use crate::os::files::file_error;
 use crate::pool::status::failure_of;
-use crate::pool::{Engine, MarshalledCall, PoolCall};
+use crate::pool::{Engine, MarshalledCall, OutFile, PoolCall};
 use crate::{Client, Error, ErrorKind, Result, Routine, lock};
 
 /// A file up to this size goes into the log, so that collecting it takes no request of its own.
@@ -45,7 +45,7 @@ struct Sweep<'a> {
 struct Running {
     scalars: Vec<Option<i64>>,
     /// The caller's name and the present path of each file that it may write.
-    files: Vec<(OsString, PathBuf)>,
+    files: Vec<(OutFile, PathBuf)>,
     is_repeatable: bool,
 }
 
@@ -163,9 +163,15 @@ impl<'a> Sweep<'a> {
         let mut sizing = program.sizing;
         sizing.most = sizing.most.min(left as usize);
         let site = program.site(client, &self.life.folder.0)?;
-        let pool = site.pool_with(sizing.options().least(0))?;
+        let pool = site.pool_with(sizing.options().least(0).sending_singly())?;
         let (engine, log) = (pool.engine().clone(), self.log.clone());
-        engine.on_send(Box::new(move |task| lock(&log).start(task as u64)));
+        let path = self.life.folder.generation(self.life.generation).join(LOG);
+        let start = move |task| {
+            lock(&log)
+                .start(task as u64)
+                .map_err(|it| file_error("write", &path, &it))
+        };
+        engine.on_send(Box::new(start));
         self.life.watch(vec![engine.clone()]);
         let farmed = self.farm(&engine);
         // A worker that is slow to end is no fault of the run's.
@@ -177,9 +183,24 @@ impl<'a> Sweep<'a> {
     fn farm(&mut self, engine: &Arc<Engine>) -> Result<()> {
         let (mut tasks, mut running) = (Tasks::open(&self.life.folder.0)?, HashMap::new());
         let (sweep, mut has_more, mut full) = (engine.open_sweep(), true, None);
+        let (waker, mut is_quiet, mut checked) = (thread_waker().1, false, SystemTime::now());
         while (has_more && full.is_none()) || !running.is_empty() {
             let affordable = (has_more && full.is_none()).then_some(usize::MAX / 2);
-            let turn = engine.turn(sweep, running.len(), affordable, None)?;
+            // While tasks end often this thread drives the pool, and otherwise it sleeps.
+            let turn = engine.turn(sweep, running.len(), affordable, is_quiet.then_some(&waker))?;
+            let was_quiet =
+                std::mem::replace(&mut is_quiet, turn.ended.is_empty() && turn.wanted == 0);
+            if was_quiet && is_quiet && turn.fault.is_none() {
+                std::thread::park_timeout(Duration::from_secs(1));
+            }
+            // After a stall, another agent may have taken the run over.
+            if checked
+                .elapsed()
+                .is_ok_and(|it| it > Duration::from_secs(2))
+            {
+                self.life.yield_if_replaced();
+            }
+            checked = SystemTime::now();
             if turn.workers > 0 {
                 self.since.get_or_insert_with(Instant::now);
             }
@@ -242,7 +263,7 @@ impl<'a> Sweep<'a> {
 
     /// Takes in the files that a task has written. Each is on the disk before the log names it.
     fn gather(&self, outcome: Result<Outcome>, Running { scalars, files, .. }: Running) -> Ended {
-        let take = |(name, path): (OsString, PathBuf)| {
+        let take = |(name, path): (OutFile, PathBuf)| {
             let content = || match path.metadata()?.len() {
                 ..=LARGEST_LOGGED => fs::read(&path)
                     .and_then(|it| fs::remove_file(&path).map(|()| Content::Bytes(it))),

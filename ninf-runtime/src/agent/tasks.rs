@@ -23,7 +23,7 @@ const VALUE: u64 = u64::MAX;
 #[derive(Serialize, Deserialize)]
 enum Stored {
     /// The routine's position in the plan, the call, and where the records of its large values start.
-    Call(usize, Packed, Vec<u64>),
+    Call(usize, Box<Packed>, Vec<u64>),
     /// The task's arguments were refused.
     Refused(Failure),
 }
@@ -44,7 +44,7 @@ impl Writer {
         let stored = match task {
             Ok((routine, call, values)) => Stored::Call(
                 routine,
-                call,
+                call.into(),
                 values.iter().map(|it| self.place(it.bytes())).collect(),
             ),
             Err(error) => Stored::Refused((&error).into()),
@@ -104,7 +104,7 @@ impl Tasks {
                 continue;
             }
             let (routine, call, starts) = match postcard::from_bytes(body).map_err(|_| damaged())? {
-                Stored::Call(routine, call, starts) => (routine, call, starts),
+                Stored::Call(routine, call, starts) => (routine, *call, starts),
                 Stored::Refused(failure) => return Ok(Some((key, Err(failure.into_error())))),
             };
             self.values.retain(|start, _| starts.contains(start));

@@ -139,6 +139,11 @@ pub(super) enum Found {
 impl GraphJournal {
     pub fn look_up(&self, pool: &Handle, draft: &mut Draft<'_, '_>) -> Result<Found> {
         let (routine, mut results) = (draft.routine.clone(), Vec::new());
+        if routine.kind() == ninf_model::EntryKind::Class {
+            let why = "a journal cannot skip a method, since its object would miss the call; defer \
+                       functions, and pass their state as a data handle";
+            return Err(Error::argument(why));
+        }
         let params = routine.method().params.iter().zip(&draft.args);
         for (param, arg) in params.filter(|it| it.0.mode.is_returned()) {
             results.push(match (&arg.data, &param.ty) {
@@ -163,10 +168,9 @@ impl GraphJournal {
             all.len() == results.len() && all.iter().all(|it| it.is_intact(&self.site))
         };
         let Some(saved) = saved.filter(is_whole) else {
-            // The pool's own seed counts the earlier calls, of which a resumed run makes fewer.
-            draft.options.hints.seed = name.0.first_chunk().map(|it| u64::from_le_bytes(*it));
             return Ok(Found::Missing(Unsaved { key, name, results }));
         };
+        pool.engine()?.skip(draft)?;
         for (at, ((handle, _), saved)) in results.iter().zip(saved).enumerate() {
             handle.resume(&self.site, saved, &pool.keeper())?;
             handle.set_lineage(name.then(Digest::of(&at.to_le_bytes())));

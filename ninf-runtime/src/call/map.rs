@@ -1,7 +1,7 @@
 //! Farming an iterator out to a pool, lazily and in bounded memory.
 
-use std::collections::VecDeque;
-use std::path::Path;
+use std::collections::{HashSet, VecDeque};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -36,6 +36,7 @@ pub struct Map<'o, I, F, R, E> {
     engine: Arc<Engine>,
     sweep: usize,
     journal: Option<Resume>,
+    changed_files: HashSet<PathBuf>,
     has_more: bool,
     is_ordered: bool,
     /// How many items have been taken, and how many results given.
@@ -101,6 +102,7 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
             engine: engine.clone(),
             sweep,
             journal: None,
+            changed_files: HashSet::new(),
             has_more: true,
             is_ordered: true,
             taken: 0,
@@ -309,6 +311,8 @@ where
         }
         let (mut marshalled, delivery) =
             MarshalledCall::new(draft, answerer, &self.engine, &|| handle.keeper())?;
+        (marshalled.plan.claim_changed_files(&mut self.changed_files))
+            .map_err(|it| it.within(&marshalled.routine))?;
         MarshalledCall::edit(&mut marshalled)
             .label
             .iter_mut()

@@ -110,6 +110,13 @@ impl ProxyTerms {
                        Python function or MPI job; name the site that the agent runs on";
             return Err(Error::new(ErrorKind::Config, why));
         }
+        let is_the_users =
+            |(name, _): &(OsString, _)| !name.as_encoded_bytes().starts_with(b"NINF_");
+        if choices.environment.iter().any(is_the_users) || choices.work_directory.is_some() {
+            let why = "an agent's workers have the variables and the work directory of `ninf agent \
+                       start`, and a client cannot change them; set them there";
+            return Err(Error::new(ErrorKind::Config, why));
+        }
         Ok(Self {
             url: url.clone(),
             client: client.to_owned(),

@@ -151,7 +151,7 @@ impl View {
 
     /// The array in the order that it has, or else row-major. It is copied unless it is all of
     /// its `owner`. Without an owner, the `loan` must cover it.
-    pub(super) fn into_value(self, owner: Option<Buffer>, loan: &dyn Access) -> Result<Value> {
+    pub(crate) fn into_value(self, owner: Option<Buffer>, loan: &dyn Access) -> Result<Value> {
         let (order, bytes) = (self.order(), self.elements() * self.number.size());
         let is_all = |it: &Buffer| it.start() == self.first && it.len() == bytes;
         let buffer = match owner {

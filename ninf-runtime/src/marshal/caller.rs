@@ -2,6 +2,7 @@
 
 mod places;
 mod results;
+mod sections;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -55,6 +56,8 @@ struct Slot {
     can_replace: bool,
     /// The argument was the routine's memory, so its new value has no shape either.
     is_flat: bool,
+    /// The whole of an INOUT array that comes back as a new value, if only a section of it travels.
+    rest: Option<Arc<[u8]>>,
 }
 
 enum Place {
@@ -155,6 +158,11 @@ pub(crate) fn request<'i, 'o>(
             if !is_handle && (rank.is_some() || param.mode == Mode::Out) {
                 signature.check_order(param, rank)?;
             }
+            let is_partial =
+                param.mode == Mode::InOut && layout.as_ref().is_some_and(|it| it.section.is_some());
+            let rest =
+                (is_partial && !borrowed).then(|| sections::whole(&mut data, param.order, &loan));
+            let rest = rest.transpose()?.flatten();
             if param.mode.is_sent()
                 && leading_scalar(param).is_none()
                 && !signature.is_read(position)
@@ -188,6 +196,7 @@ pub(crate) fn request<'i, 'o>(
                 place,
                 can_replace: store.is_some(),
                 is_flat,
+                rest,
             }))
         };
         let slot = { step }().map_err(|error| signature.blame(param, error))?;

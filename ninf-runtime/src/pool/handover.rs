@@ -9,8 +9,9 @@ use super::{Engine, MarshalledCall, PoolOptions};
 use crate::client::Worker;
 use crate::{Error, Result, Site};
 
-/// Is told the key of a map's task that must not run twice, before that is sent.
-pub(crate) type SendHook = Box<dyn Fn(usize) + Send>;
+/// Is told the key of a map's task that must not run twice, before that is sent. After an error it is
+/// not sent, and the worker is given up.
+pub(crate) type SendHook = Box<dyn Fn(usize) -> Result<()> + Send>;
 
 /// The options of a pool that matter to its copy in an agent.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -23,12 +24,21 @@ pub(crate) struct Sizing {
 impl Sizing {
     pub fn options(self) -> PoolOptions {
         let mut options = PoolOptions::new(self.most).retries(self.retries);
-        options.is_listed = false;
+        // An agent waits for days on a login node, where it must cost next to nothing.
+        (options.is_listed, options.config.upkeep) = (false, 1.0);
         options.idle_timeout(self.idle_timeout)
     }
 }
 
 impl PoolOptions {
+    /// A task that is not repeatable is sent only to an idle worker, even on this machine.
+    pub(crate) fn sending_singly(self) -> Self {
+        Self {
+            sends_singly: true,
+            ..self
+        }
+    }
+
     pub(crate) fn sizing(&self) -> Sizing {
         Sizing {
             most: self.config.most.min(self.share),

@@ -156,11 +156,7 @@ impl MarshalledCall {
             || (engine.keeps_plain_calls && !hints.is_repeatable);
         let label = (!is_plain).then(|| match hints.is_setup {
             true => crate::lock(&engine.labels).setup(),
-            false => {
-                let label = crate::lock(&engine.labels).task(&routine, &message, &plan);
-                let seed = hints.seed.unwrap_or(label.seed);
-                Label { seed, ..label }
-            }
+            false => crate::lock(&engine.labels).task(&routine, &message, &plan),
         });
         let marshalled = Arc::new(Self {
             label,
@@ -249,6 +245,21 @@ impl MarshalledCall {
 }
 
 impl Engine {
+    /// Counts a call that need not run, so that later tasks get the numbers and seeds that they would have had.
+    pub fn skip(&self, Draft { routine, args, .. }: &mut Draft<'_, '_>) -> Result<()> {
+        let pending = PendingDependencies::new(routine.method(), args)?;
+        let signature = Signature::of(routine.method()).with(&pending.bound);
+        let mut request = caller::request(
+            signature,
+            routine.fingerprint(),
+            std::mem::take(args),
+            self.limits().0,
+        )?;
+        request.make_owned()?;
+        crate::lock(&self.labels).task(routine, &request.message, &request.plan);
+        Ok(())
+    }
+
     /// Returns the fetches for which [`MarshalledCall::new`] would wait, if it may wait for any.
     pub fn fetches(
         self: &Arc<Self>,

@@ -188,7 +188,7 @@ impl State {
             && let Some(Owner::Sweep { slot, .. }) = self.tasks[task].owner
             && !marshalled.hints.is_repeatable
         {
-            hook(slot);
+            hook(slot)?;
         }
         let member = &mut self.members[id];
         member.touch(&mut self.touched);

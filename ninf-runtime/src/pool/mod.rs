@@ -35,7 +35,7 @@ pub(crate) use graph::{Inbox, Note};
 pub(crate) use handover::Sizing;
 pub(crate) use marshalled::{Delivery, MarshalledCall};
 pub use options::PoolOptions;
-pub(crate) use packed::Packed;
+pub(crate) use packed::{OutFile, Packed};
 pub(crate) use pool_call::{PoolCall, Watch};
 pub(crate) use resume::{Resume, Resumed, Unrecorded, digest_of_setups};
 pub use scheduler::{Candidate, RoundRobin, Scheduler, Soonest, Waiting};

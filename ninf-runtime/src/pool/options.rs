@@ -21,6 +21,7 @@ pub struct PoolOptions {
     pub(super) scheduler: Option<Box<dyn Scheduler>>,
     /// Whether `ninf status` lists it as a program's own pool.
     pub(super) is_listed: bool,
+    pub(super) sends_singly: bool,
 }
 
 impl PoolOptions {
@@ -40,6 +41,7 @@ impl PoolOptions {
             adopted: None,
             scheduler: None,
             is_listed: true,
+            sends_singly: false,
         }
     }
 

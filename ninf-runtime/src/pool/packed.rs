@@ -22,11 +22,21 @@ pub(crate) struct Packed {
     unselected: u64,
     pub scalars: Vec<Option<i64>>,
     results: Vec<Outline>,
+    /// If the call changes a file, the digest of each of its [files](Self::files) as it was.
+    pub originals: Vec<[u8; 16]>,
     pub label: Option<Label>,
     pub is_repeatable: bool,
     pub is_setup: bool,
     cost: f64,
     timeouts: Option<Timeouts>,
+}
+
+/// A file that a call writes, as its caller knows it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OutFile {
+    pub name: OsString,
+    /// The digest of the content that the call has started from, if it changes a file.
+    pub original: Option<[u8; 16]>,
 }
 
 impl Packed {
@@ -47,6 +57,7 @@ impl Packed {
             unselected: message.unselected,
             scalars: plan.scalars.clone(),
             results: plan.outline(),
+            originals: Vec::new(),
             label: None,
             is_repeatable: false,
             is_setup: false,
@@ -73,12 +84,14 @@ impl Packed {
         lists.flatten().flatten().filter(|it| !it.is_empty())
     }
 
-    /// Has the files written to the paths that `place` gives for their positions. Returns each one's
-    /// name and path.
-    pub fn redirect(&mut self, place: impl Fn(usize) -> PathBuf) -> Vec<(OsString, PathBuf)> {
+    /// Has the files written to the paths that `place` gives for their positions. Returns each one as
+    /// its caller knows it, with its new path.
+    pub fn redirect(&mut self, place: impl Fn(usize) -> PathBuf) -> Vec<(OutFile, PathBuf)> {
+        let originals = std::mem::take(&mut self.originals);
         let redirect = |(at, name): (usize, &mut OsString)| {
-            let path = place(at);
-            (std::mem::replace(name, path.clone().into()), path)
+            let (path, original) = (place(at), originals.get(at).copied());
+            let name = std::mem::replace(name, path.clone().into());
+            (OutFile { name, original }, path)
         };
         self.files().enumerate().map(redirect).collect()
     }

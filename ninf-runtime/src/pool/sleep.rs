@@ -6,8 +6,8 @@ use crate::config::Settings;
 
 /// A loss this soon after waking is put down to the sleep.
 const SOON: Duration = Duration::from_secs(600);
-/// A pool's thread looks ten times a second, so a longer gap is no ordinary delay.
-const SHORTEST: Duration = Duration::from_secs(1);
+/// A pool's thread looks each second at least, so a longer gap is no ordinary delay.
+const SHORTEST: Duration = Duration::from_millis(1200);
 
 /// The time of day is used, since the steady clock stops with the machine.
 pub(super) struct Sleep {

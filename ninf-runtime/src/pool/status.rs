@@ -241,7 +241,18 @@ pub(crate) fn of_attached_pools() -> Vec<Status> {
         .filter_map(|it| it.split_once(" @"))
         .map(|it| it.1);
     let names = std::collections::BTreeSet::from_iter(names.filter(|it| it.starts_with(&prefix)));
-    let connect = |name| UnixStream::connect_addr(&os::local_address(name).ok()?).ok();
+    // Anyone can take such a name and never accept, so the connection is not waited for.
+    let connect = |name: &str| {
+        use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+        let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+        net::connect(
+            &socket,
+            &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?,
+        )
+        .ok()?;
+        Some(UnixStream::from(socket)).filter(|it| it.set_nonblocking(false).is_ok())
+    };
     // All are asked before any answer is awaited, so that the waits overlap.
     let asked = Vec::from_iter(
         names

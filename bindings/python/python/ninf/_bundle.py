@@ -60,13 +60,16 @@ class Bundle:
             COMMAND,
             ["--serve-python", str(self.folder), *([python] if python else usual)],
         )
-        files = [] if shares_files else [self.folder]
+        # A site that sees this folder gets no copy, unless a detached run must outlast it.
+        files = [self.folder]
         variables = [("NINF_PYTHON_INITIALIZER", "1")] * self.has_initializer
+        away = [("NINF_PYTHON_AWAY", "1")] * (not shares_files)
+        variables += away
         if requirements := list(
             listed if choice.requirements is None else choice.requirements
         ):
             # Compute nodes often cannot reach an index of packages.
-            bare = (site.login_node() or site).served_by(command, (files, []), [])
+            bare = (site.login_node() or site).served_by(command, (files, []), away)
             variables.append(("NINF_PYTHON_PACKAGES", _install(bare, requirements)))
         return site.served_by(
             command, (files, [] if shares_files else self.programs), variables

@@ -17,9 +17,7 @@ def prepare(bundle: str, plan: dict[str, Any]) -> list[str]:
     """Sets `sys.path` up, and gives the folders in it that have the user's modules."""
     archive = zipfile.ZipFile(Path(bundle, "modules.zip"))
     originals: list[str] = plan["folders"]
-    is_away = "NINF_BROUGHT" in os.environ and bundle.startswith(
-        os.environ["NINF_BROUGHT"]
-    )
+    is_away = os.environ.pop("NINF_PYTHON_AWAY", None) is not None
     own, *others = sys.path
     if is_away:
         copies = Path(os.environ["NINF_SCRATCH"], "modules")

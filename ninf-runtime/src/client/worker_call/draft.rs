@@ -64,8 +64,6 @@ pub(crate) struct SchedulingHints {
     /// Its workers never refuse a call as spent, so its inputs may be sent without a copy.
     pub may_lend: bool,
     pub cost: Option<f64>,
-    /// A task of a graph that has a journal keeps its seed from run to run.
-    pub seed: Option<u64>,
     pub needs: Option<Box<Needs>>,
 }
 

@@ -22,6 +22,7 @@ pub(crate) struct Places {
 pub(crate) struct Outline {
     position: usize,
     is_flat: bool,
+    rest: Option<Vec<u8>>,
     pub files: Option<Vec<Option<OsString>>>,
 }
 
@@ -30,6 +31,7 @@ impl Plan {
         let outline = |slot: &Slot| Outline {
             position: slot.position,
             is_flat: slot.is_flat,
+            rest: slot.rest.as_deref().map(Into::into),
             files: match &slot.place {
                 Place::Files(paths) => {
                     Some(paths.iter().map(|it| it.clone().map(Into::into)).collect())
@@ -48,6 +50,7 @@ impl Plan {
         let slot = |Outline {
                         position,
                         is_flat,
+                        rest,
                         files,
                     }| {
             let param = signature.params.get(position);
@@ -59,6 +62,7 @@ impl Plan {
                 layout: signature.layout(param, &scalars)?,
                 place: files.map(paths).map_or(Place::Returned, Place::Files),
                 can_replace: false,
+                rest: rest.map(Into::into),
                 is_flat,
             })
         };
@@ -77,6 +81,7 @@ impl Plan {
         let take = |slot: &mut Slot| Slot {
             layout: slot.layout.clone(),
             place: std::mem::replace(&mut slot.place, Place::Returned),
+            rest: slot.rest.clone(),
             ..*slot
         };
         Places {
@@ -96,6 +101,22 @@ impl Plan {
             _ => &[],
         });
         (paths.flatten().map(PathBuf::as_path)).filter(|path| !path.as_os_str().is_empty())
+    }
+
+    /// Refuses a task of a map that changes a file which an earlier one changes too, since each would
+    /// start from the same content. `changed` has the files of those earlier tasks.
+    pub fn claim_changed_files(&self, changed: &mut HashSet<PathBuf>) -> Result<()> {
+        if self.rewritten.is_empty() {
+            return Ok(());
+        }
+        let mut own =
+            HashSet::<PathBuf>::from_iter(self.files().flat_map(Path::canonicalize)).into_iter();
+        own.find_map(|it| changed.replace(it)).map_or(Ok(()), |path| {
+            Err(Error::argument(format!(
+                "another task of the map changes {} too, so one of the changes would be lost; give each its own file",
+                path.display()
+            )))
+        })
     }
 
     /// Notes the INOUT files among those that were `sent`, and the IN files that are OUT files too.
@@ -133,6 +154,7 @@ impl Plan {
                 Place::Kept => Place::Kept,
                 Place::Returned | Place::Memory(_) => Place::Returned,
             },
+            rest: slot.rest.clone(),
             ..*slot
         };
         Self {

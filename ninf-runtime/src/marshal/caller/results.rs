@@ -66,6 +66,9 @@ impl Plan {
             let value = &mut results.values[slot.position];
             complete(param, slot.layout.as_ref(), value)
                 .map_err(|error| signature.blame(param, error))?;
+            if let (Some(whole), Some(layout)) = (&slot.rest, &slot.layout) {
+                super::sections::restore(value, whole, layout);
+            }
             if slot.is_flat {
                 *value = std::mem::take(value).into_flat();
             }

@@ -123,6 +123,7 @@ fn a_task_that_must_not_repeat_fails_with_its_agent() {
         &["row 12", "not repeatable"],
     );
     let all = runs(&project);
+    assert_eq!(all.len(), 20);
     assert_eq!(
         BTreeSet::from_iter(all.iter().map(|it| it.0)).len(),
         all.len()
@@ -170,6 +171,50 @@ fn what_cannot_be_detached_or_found_is_refused() {
         "ninf collect {id} --wait; sed -i 's/\"ninf_agent\":1/\"ninf_agent\":2/' .ninf/runs/{id}/plan.json"
     );
     project.refuses(&format!("{later}; ninf collect {id}"), &["version 2"]);
+}
+
+#[test]
+fn an_absolute_out_file_stays_where_it_was_named() {
+    let project = project();
+    project.run(
+        "echo a >text; mkdir b; id=$(ninf call ./m copy from=text times=1 to=$PWD/whole --detach)
+         cd b; ninf collect $id --wait",
+    );
+    assert!(project.has("whole") && !project.has("b/whole"));
+}
+
+#[test]
+fn an_inout_array_keeps_what_is_outside_its_section() {
+    let (project, call) = (project(), "ninf call ./m odd v=[[1,2,3],[4,5,6]]");
+    let expected = "{\"v\": [[1.0, 2.0, 3.0], [4.0, 105.0, 6.0]]}\n";
+    assert_eq!(project.run(call), expected);
+    assert_eq!(
+        project.run(&format!("ninf collect $({call} --detach) --wait")),
+        expected
+    );
+}
+
+#[test]
+fn collecting_replaces_no_input_and_no_later_work() {
+    let project = project();
+    project
+        .write("in.csv", "text\nlog\n")
+        .write("log", "first\n");
+    let collect = format!(
+        "ninf collect {} --wait",
+        project
+            .run("ninf map ./m append --params in.csv --detach")
+            .trim()
+    );
+    for out in ["m", "in.csv", "./log"] {
+        project.refuses(&format!("{collect} --out {out}"), &["choose another"]);
+    }
+    project.run(&format!("{collect}; {collect}; echo later >>log"));
+    project.refuses(
+        &collect,
+        &["log is not the file that the task started from"],
+    );
+    assert_eq!(project.read("log"), "first\nmore\nlater\n");
 }
 
 #[test]

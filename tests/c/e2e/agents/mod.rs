@@ -45,6 +45,8 @@ Define copy(IN filename from, IN int times, OUT filename to) {
     fclose(out);
     printf("copied\n");
 }
+Define odd(IN int n, INOUT double v[2:1,2,1][n:1,n,2]) Shrink "yes" { for (int i = 1; i < n; i += 2) v[n + i] += 100; }
+Define append(INOUT filename text) { fputs("more\n", fopen(text, "a")); fflush(NULL); }
 Define count(OUT int *n) { *n = ++calls; }
 Define asks(IN int k, OUT double *y, back(IN int *k, OUT double x[2])) {
     double x[2];
