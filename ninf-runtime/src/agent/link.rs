@@ -38,6 +38,9 @@ pub(super) struct Address {
     secret: String,
 }
 
+/// The answer to a proxy's terms: the agent's interface and the digest of its code, or a refusal.
+pub(super) type Welcome = Result<(String, [u8; 16]), String>;
+
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromProxy {
     /// A routine's fingerprint and a call of it. So many large values follow, each as a frame.

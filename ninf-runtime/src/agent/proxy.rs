@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ninf_model::{Interface, Mode, Number, Order, Param, Type};
 
 use super::folder::{Folder, Revive};
-use super::link::{ADDRESS, Address, FromAgent, FromProxy, Link};
+use super::link::{ADDRESS, Address, FromAgent, FromProxy, Link, Welcome};
 use super::log::{Content, Ended, Failure, read_outcome};
 use super::{State, malformed, plan};
 use crate::client::ProxyTerms;
@@ -19,7 +19,7 @@ use crate::journal::outcome;
 use crate::marshal::{Signature, caller};
 use crate::os::files::file_error;
 use crate::pool::{OutFile, Packed, is_loss};
-use crate::wire::{Label, MAX_MESSAGE};
+use crate::wire::{Digest, Label, MAX_MESSAGE};
 use crate::worker::{self, Catalog, Fault, Offered, Served, Service};
 use crate::{Arg, Error, ErrorKind, Result, Routine, Value, os};
 
@@ -57,11 +57,13 @@ fn join(terms: &ProxyTerms) -> Result<(Link, Interface)> {
             let text = std::fs::read(folder.generation(folder.last()).join(ADDRESS))?;
             let mut link = serde_json::from_slice::<Address>(&text)?.connect()?;
             link.send(terms, &[])?;
-            io::Result::Ok((link.receive::<std::result::Result<String, String>>()?, link))
+            io::Result::Ok((link.receive::<Welcome>()?, link))
         };
         let error = match greet() {
             Ok((welcome, link)) => {
-                let interface = Interface::from_description(&welcome.map_err(Error::argument)?);
+                let (description, code) = welcome.map_err(Error::argument)?;
+                let _ = worker::identity::STANDS_FOR.set(Digest(code));
+                let interface = Interface::from_description(&description);
                 return Ok((
                     link,
                     interface.map_err(|why| malformed("its interface", why))?,

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use ninf_model::EntryKind;
 
-use super::link::{FromAgent, FromProxy, Link};
+use super::link::{FromAgent, FromProxy, Link, Welcome};
 use super::log::{Content, Ended, read_outcome};
 use super::objects::Use;
-use super::shared::{Agent, Offer, Served, offers};
+use super::shared::{Agent, Offer, Served, code_of, offers};
 use crate::client::ProxyTerms;
 use crate::client::interrupt::thread_waker;
 use crate::client::worker_call::Outcome;
@@ -72,11 +72,13 @@ impl Session<'_> {
             .and_then(|it| self.check_build(&it).map(|()| it))
         {
             Ok(programs) => programs,
-            Err(error) => return self.link.send(&Err::<String, _>(error.to_string()), &[]),
+            Err(error) => return self.link.send(&Welcome::Err(error.to_string()), &[]),
         };
         let (interface, offers) = offers(&programs);
-        self.link
-            .send(&Ok::<_, String>(interface.to_description()), &[])?;
+        self.link.send(
+            &Welcome::Ok((interface.to_description(), code_of(&programs).0)),
+            &[],
+        )?;
         let mut next = || {
             let FromProxy::Call(fingerprint, call, count) = self.link.receive()? else {
                 // A cancel may cross the reply to its call.
@@ -226,7 +228,6 @@ impl Session<'_> {
     ) -> Result<Outcome> {
         let mut call = PoolCall::forward(engine, call.unpack(routine, values, engine)?);
         let (waker, mut is_cancelled) = (thread_waker().1, !may_cancel);
-        call.poll_briefly();
         loop {
             let mut answer =
                 |position, values: &mut [Value]| ask(&mut self.link, routine, position, values);

@@ -12,6 +12,7 @@ use super::objects::Objects;
 use super::plan::Program;
 use super::turns::Turns;
 use super::{State, malformed};
+use crate::wire::Digest;
 use crate::{Client, Error, Pool, Result, Routine, Site, lock};
 
 pub(super) struct Agent {
@@ -225,4 +226,16 @@ pub(super) fn offers(programs: &[Arc<Served>]) -> (Interface, HashMap<u64, Offer
         }
     }
     (Interface::new(entries), offers)
+}
+
+/// The digest by which a client's journal knows these programs.
+pub(super) fn code_of(programs: &[Arc<Served>]) -> Digest {
+    let own = |it: &Program| {
+        it.origin
+            .as_ref()
+            .map_or(Digest::of(it.found.token.as_bytes()), |it| Digest(it.1))
+    };
+    programs
+        .iter()
+        .fold(Digest::default(), |all, it| all.then(own(&it.program)))
 }

@@ -296,6 +296,10 @@ impl Site {
     /// A site whose workers run the program that is there now, or else do not start. `first` is
     /// another of the same pool.
     pub(crate) fn noting_build(&self, first: Option<&Self>) -> Self {
+        // An agent has its own copies, and a proxy runs none of the user's code.
+        if self.settings().agent.is_some() {
+            return self.clone();
+        }
         let (site, known) = (
             self.settings(),
             first.and_then(|it| it.choices.build.as_deref()),

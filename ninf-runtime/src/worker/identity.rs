@@ -18,8 +18,14 @@ use crate::Result;
 use crate::os::files::file_error;
 use crate::wire::{Digest, Hasher};
 
+/// The code that runs this worker's calls, if another process does that.
+pub(crate) static STANDS_FOR: std::sync::OnceLock<Digest> = std::sync::OnceLock::new();
+
 /// Returns the digest of the code that this worker runs.
 pub(crate) fn of_this_process() -> Result<Vec<u8>> {
+    if let Some(theirs) = STANDS_FOR.get() {
+        return Ok(theirs.0.into());
+    }
     let own = match (Launched::find(), std::env::current_exe()) {
         (Some(launched), Ok(loader)) => {
             let search_path = ("LD_LIBRARY_PATH".into(), launched.search_path());

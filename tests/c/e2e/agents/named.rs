@@ -94,10 +94,14 @@ fn a_named_object_outlives_its_clients_and_a_kept_one_its_agent() {
 fn a_replacement_brings_its_code_folder_and_variables() {
     let project = project();
     let add = "ninf call 'agent://a/kept?keep' total.add x=1";
-    project.run(&format!("ninf agent start a ./m -n 1; {add}"));
+    let map = "ninf map agent://a f --params in.csv --out out.csv --journal j";
+    project.run(&format!(
+        "ninf agent start a ./m -n 1; {add}; (echo k; seq 2) >in.csv; {map}; {map}"
+    ));
     project.write("b/m.idl", super::IDL.replace("sum += x", "sum += 100 * x"));
     project.run("cd b; ninf build m.idl; RUNS=runs ninf agent start a ./m -n 1");
     assert_eq!(project.json(add)["now"], 101.0);
+    project.refuses(map, &["--old-results"]);
     project.run("ninf call agent://a f k=7; grep '^7 ' b/runs; ninf agent stop a --remove");
 }
 
