@@ -44,7 +44,8 @@ pub(super) type Welcome = Result<(String, [u8; 16]), String>;
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromProxy {
     /// A routine's fingerprint and a call of it. So many large values follow, each as a frame.
-    Call(u64, Box<Packed>, usize),
+    /// The list has short, repeatable tasks of the same routine that may run too. Each gets a record.
+    Call(u64, Box<Packed>, usize, Vec<Packed>),
     /// A callback has returned, and its values follow. Or else it has failed.
     Answer(Option<Failure>),
     Cancel,
@@ -58,18 +59,43 @@ pub(super) enum FromAgent {
     Ended,
 }
 
-trait Stream: Read + Write + Send {}
-impl<T: Read + Write + Send> Stream for T {}
+trait Stream: Read + Write + Send {
+    /// Whether it has bytes to give that its socket no longer shows.
+    fn holds_input(&self) -> bool;
+}
+
+impl Stream for UnixStream {
+    fn holds_input(&self) -> bool {
+        false
+    }
+}
+
+impl Stream for StreamOwned<ClientConnection, TcpStream> {
+    fn holds_input(&self) -> bool {
+        !self.conn.wants_read()
+    }
+}
+
+impl Stream for StreamOwned<ServerConnection, TcpStream> {
+    fn holds_input(&self) -> bool {
+        !self.conn.wants_read()
+    }
+}
 
 pub(super) struct Link {
     stream: BufReader<Box<dyn Stream>>,
     socket: OwnedFd,
+    unsent: Vec<u8>,
 }
 
 impl Link {
     fn new(stream: impl Stream + 'static, socket: OwnedFd) -> Self {
         let stream = BufReader::new(Box::new(stream) as Box<dyn Stream>);
-        Self { stream, socket }
+        Self {
+            stream,
+            socket,
+            unsent: Vec::new(),
+        }
     }
 
     fn of_unix(stream: UnixStream) -> io::Result<Self> {
@@ -84,21 +110,30 @@ impl Link {
 
     /// Sends a message and the frames that follow it.
     pub fn send(&mut self, message: &impl Serialize, frames: &[&[u8]]) -> io::Result<()> {
-        let (first, mut bytes) = (
-            postcard::to_allocvec(message).map_err(io::Error::other)?,
-            Vec::new(),
-        );
-        let stream = self.stream.get_mut();
+        self.queue(message, frames).and_then(|()| self.flush())
+    }
+
+    /// As `send`, but small frames wait for the next [`flush`](Self::flush).
+    pub fn queue(&mut self, message: &impl Serialize, frames: &[&[u8]]) -> io::Result<()> {
+        let first = postcard::to_allocvec(message).map_err(io::Error::other)?;
         for frame in [&first[..]].iter().chain(frames) {
-            bytes.extend((frame.len() as u64).to_le_bytes());
-            if frame.len() > 64 << 10 {
-                stream.write_all(&std::mem::take(&mut bytes))?;
-                stream.write_all(frame)?;
+            self.unsent.extend((frame.len() as u64).to_le_bytes());
+            if self.unsent.len() + frame.len() > 64 << 10 {
+                self.flush()?;
+                self.stream.get_mut().write_all(frame)?;
             } else {
-                bytes.extend_from_slice(frame);
+                self.unsent.extend_from_slice(frame);
             }
         }
-        stream.write_all(&bytes).and_then(|()| stream.flush())
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        let stream = self.stream.get_mut();
+        stream
+            .write_all(&self.unsent)
+            .and_then(|()| stream.flush())
+            .map(|()| self.unsent.clear())
     }
 
     pub fn frame(&mut self) -> io::Result<Vec<u8>> {
@@ -120,6 +155,7 @@ impl Link {
     pub fn has_news(&self, limit: Duration) -> bool {
         let mut all = [PollFd::new(&self.socket, PollFlags::IN)];
         !self.stream.buffer().is_empty()
+            || self.stream.get_ref().holds_input()
             || poll(&mut all, limit.try_into().ok().as_ref()).is_ok_and(|it| it > 0)
     }
 }

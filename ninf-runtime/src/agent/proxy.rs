@@ -2,10 +2,12 @@
 //!
 //! To its client it is an ordinary worker, so pools, timeouts and data handles need nothing new.
 
+use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ninf_model::{Interface, Mode, Number, Order, Param, Type};
+use ninf_model::{EntryKind, Interface, Mode, Number, Order, Param, Type};
 
 use super::folder::{Folder, Revive};
 use super::link::{ADDRESS, Address, FromAgent, FromProxy, Link, Welcome};
@@ -19,7 +21,7 @@ use crate::journal::outcome;
 use crate::marshal::{Signature, caller};
 use crate::os::files::file_error;
 use crate::pool::{OutFile, Packed, is_loss};
-use crate::wire::{Digest, Label, MAX_MESSAGE};
+use crate::wire::{Digest, Label, MAX_MESSAGE, Role};
 use crate::worker::{self, Catalog, Fault, Offered, Served, Service};
 use crate::{Arg, Error, ErrorKind, Result, Routine, Value, os};
 
@@ -28,7 +30,17 @@ const TICK: Duration = Duration::from_millis(20);
 /// How long a proxy tries to reach an agent that should be running. That covers the death of one.
 const PATIENCE: Duration = Duration::from_secs(25);
 
-struct Proxy(Link);
+/// The most tasks that are passed on ahead of their turn, and the most bytes of each.
+const MOST_AHEAD: usize = 256;
+const LARGEST_AHEAD: u64 = 1 << 10;
+
+struct Proxy {
+    link: Link,
+    /// The tasks that have been passed on ahead, and whose records have not been read.
+    ahead: VecDeque<Label>,
+    /// Whether all calls so far have gone to the shared workers.
+    is_sharing: bool,
+}
 
 pub(super) fn serve(terms: &str) -> Result<()> {
     let terms: ProxyTerms = plan::parse(terms.as_bytes())?;
@@ -41,7 +53,11 @@ pub(super) fn serve(terms: &str) -> Result<()> {
         .flat_map(|entry| entry.methods.iter().map(move |it| (entry, it)));
     let routines =
         Vec::from_iter(methods.map(|(entry, it)| Routine::new(entry, it).for_flat_memory()));
-    worker::serve_instead(Catalog::of(interface, routines.leak()), |_| Proxy(link));
+    worker::serve_instead(Catalog::of(interface, routines.leak()), |_| Proxy {
+        link,
+        ahead: VecDeque::new(),
+        is_sharing: true,
+    });
     Err(Error::argument("a proxy must be started by a client"))
 }
 
@@ -123,16 +139,10 @@ impl Service for Proxy {
 
     fn run(&mut self, (routine, label): Self::Admission, values: &mut [Value]) -> Served {
         let params = &routine.method().params;
-        let (signature, args) = (Signature::of(routine.method()), arguments(params, values)?);
-        let mut request = caller::request(signature, routine.fingerprint(), args, MAX_MESSAGE)?;
-        request.make_owned()?;
-        let (mut call, large) = Packed::new(&request.message, &request.plan)?;
-        call.label = label;
-        let frames = Vec::from_iter(large.iter().map(|it| it.bytes()));
-        let message = FromProxy::Call(routine.fingerprint(), call.into(), frames.len());
-        self.0.send(&message, &frames).unwrap_or_else(lost);
-        drop((large, request));
-        let Ended { outcome, files, .. } = Ended::decode(&self.wait(params))?;
+        let Ended { outcome, files, .. } = match self.take_ahead(label, params)? {
+            Some(ended) => ended,
+            None => self.pass_on(routine, label, values)?,
+        };
         for (OutFile { name: path, .. }, content) in files {
             if let Content::Bytes(bytes) = content {
                 std::fs::write(&path, bytes)
@@ -153,29 +163,101 @@ impl Service for Proxy {
     fn close(self) {}
 }
 
+fn pack(
+    routine: &Routine,
+    label: Option<Label>,
+    values: &[Value],
+) -> Result<(Packed, Vec<Arc<Buffer>>)> {
+    let (method, tag) = (routine.method(), routine.fingerprint());
+    let mut request = caller::request(
+        Signature::of(method),
+        tag,
+        arguments(&method.params, values)?,
+        MAX_MESSAGE,
+    )?;
+    request.make_owned()?;
+    let (mut call, large) = Packed::new(&request.message, &request.plan)?;
+    call.label = label;
+    Ok((call, large))
+}
+
 impl Proxy {
+    /// Makes the call. Short tasks of numbers that wait behind it go along, to save their round trips.
+    fn pass_on(
+        &mut self,
+        routine: &Routine,
+        label: Option<Label>,
+        values: &[Value],
+    ) -> Result<Ended> {
+        let ((call, large), params, mut more) = (
+            pack(routine, label, values)?,
+            &routine.method().params,
+            Vec::new(),
+        );
+        self.is_sharing &=
+            label.is_some_and(|it| it.role != Role::Setup) && routine.kind() == EntryKind::Function;
+        if self.is_sharing && params.iter().all(|it| matches!(it.ty, Type::Number(_))) {
+            worker::upcoming(routine, LARGEST_AHEAD, |label, values| {
+                let packed = pack(routine, Some(label), values)
+                    .ok()
+                    .filter(|it| it.1.is_empty());
+                let Some((packed, _)) = packed else {
+                    return false;
+                };
+                more.push(packed);
+                self.ahead.push_back(label);
+                more.len() < MOST_AHEAD
+            });
+        }
+        let frames = Vec::from_iter(large.iter().map(|it| it.bytes()));
+        let message = FromProxy::Call(routine.fingerprint(), call.into(), frames.len(), more);
+        self.link.send(&message, &frames).unwrap_or_else(lost);
+        drop(large);
+        Ended::decode(&self.wait(params))
+    }
+
+    /// The record of this task, if it was passed on ahead and has run.
+    fn take_ahead(&mut self, label: Option<Label>, params: &[Param]) -> Result<Option<Ended>> {
+        if self.ahead.pop_front_if(|it| Some(*it) == label).is_some() {
+            let ended = Ended::decode(&self.wait(params))?;
+            if !ended
+                .outcome
+                .as_ref()
+                .is_err_and(|it| it.kind() == ErrorKind::Cancelled)
+            {
+                return Ok(Some(ended));
+            }
+        }
+        // The client has taken tasks back, or the agent has given them back.
+        if !self.ahead.is_empty() {
+            self.link.send(&FromProxy::Cancel, &[]).unwrap_or_else(lost);
+            (0..std::mem::take(&mut self.ahead).len()).for_each(|_| drop(self.wait(params)));
+        }
+        Ok(None)
+    }
+
     /// Passes callbacks and a cancel on, until the call's record comes.
     fn wait(&mut self, params: &[Param]) -> Vec<u8> {
         let mut told: Option<Instant> = None;
         loop {
-            if !self.0.has_news(TICK) {
+            if !self.link.has_news(TICK) {
                 if worker::is_cancelled() && told.is_none_or(|it| it.elapsed() > 50 * TICK) {
-                    self.0.send(&FromProxy::Cancel, &[]).unwrap_or_else(lost);
+                    self.link.send(&FromProxy::Cancel, &[]).unwrap_or_else(lost);
                     told = Some(Instant::now());
                 }
                 continue;
             }
             let (message, frame) = (
-                self.0.receive().unwrap_or_else(lost),
-                self.0.frame().unwrap_or_else(lost),
+                self.link.receive().unwrap_or_else(lost),
+                self.link.frame().unwrap_or_else(lost),
             );
             let FromAgent::Ask(position) = message else {
                 return frame;
             };
             let sent = match call_back(params, position, &frame) {
-                Ok(values) => self.0.send(&FromProxy::Answer(None), &[&values]),
+                Ok(values) => self.link.send(&FromProxy::Answer(None), &[&values]),
                 Err(error) => self
-                    .0
+                    .link
                     .send(&FromProxy::Answer(Some(Failure::from(&error))), &[]),
             };
             sent.unwrap_or_else(lost);

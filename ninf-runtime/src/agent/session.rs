@@ -3,12 +3,12 @@
 //! A call that depends on no earlier one goes to the shared pool. Any other gets a worker that
 //! belongs to this session, so that no client sees the state of another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ninf_model::EntryKind;
 
@@ -80,7 +80,7 @@ impl Session<'_> {
             &[],
         )?;
         let mut next = || {
-            let FromProxy::Call(fingerprint, call, count) = self.link.receive()? else {
+            let FromProxy::Call(fingerprint, call, count, more) = self.link.receive()? else {
                 // A cancel may cross the reply to its call.
                 return Ok(());
             };
@@ -88,18 +88,16 @@ impl Session<'_> {
                 (0..count).map(|_| self.link.frame().map(|it| Buffer::from_vec(it).into()));
             let values = values.collect::<io::Result<_>>()?;
             let offer = offers.get(&fingerprint).ok_or(io::ErrorKind::InvalidData)?;
-            let ended = self
-                .call(offer, (*call, values))
-                .unwrap_or_else(Ended::failed);
-            self.agent
-                .life
-                .change(|status| status.count(failure_of(&ended.outcome)));
-            let (outcome, mut record) = (
-                ended.outcome.map_err(|it| it.without(&offer.routine)),
-                Vec::new(),
-            );
-            Ended { outcome, ..ended }.encode(&mut record);
-            self.link.send(&FromAgent::Ended, &[&record])
+            if more.is_empty() {
+                let ended = self
+                    .call(offer, (*call, values))
+                    .unwrap_or_else(Ended::failed);
+                self.reply(offer, ended)?;
+            } else {
+                let rest = more.into_iter().map(|it| (it, Vec::new()));
+                self.call_many(offer, [(*call, values)].into_iter().chain(rest).collect())?;
+            }
+            self.link.flush()
         };
         let error = loop {
             if let Err(error) = next() {
@@ -108,6 +106,81 @@ impl Session<'_> {
         };
         programs.iter().for_each(|it| it.turns.forget(self.client));
         Err(error)
+    }
+
+    fn reply(&mut self, offer: &Offer, ended: Ended) -> io::Result<()> {
+        if !ended
+            .outcome
+            .as_ref()
+            .is_err_and(|it| it.kind() == ErrorKind::Cancelled)
+        {
+            (self.agent.life).change(|status| status.count(failure_of(&ended.outcome)));
+        }
+        let (outcome, mut record) = (
+            ended.outcome.map_err(|it| it.without(&offer.routine)),
+            Vec::new(),
+        );
+        Ended { outcome, ..ended }.encode(&mut record);
+        self.link.queue(&FromAgent::Ended, &[&record])
+    }
+
+    /// Runs short tasks on the shared pool in one turn. If one proves long, the others are
+    /// given back, so that other clients get their turns.
+    fn call_many(&mut self, offer: &Offer, calls: Vec<Forwarded>) -> io::Result<()> {
+        let (served, count) = (&offer.served, calls.len());
+        let Some(_turn) = served
+            .turns
+            .take(self.client, || !self.link.has_news(Duration::ZERO))
+        else {
+            return (0..count).try_for_each(|_| self.reply(offer, Ended::failed(cancelled())));
+        };
+        let pool = served.pool();
+        let unpack = |(call, values): Forwarded| call.unpack(&offer.routine, values, pool.engine());
+        let calls = calls
+            .into_iter()
+            .map(unpack)
+            .collect::<Result<_>>()
+            .map_err(io::Error::other)?;
+        let (mut calls, waker) = (
+            VecDeque::from(PoolCall::forward_all(pool.engine(), calls)),
+            thread_waker().1,
+        );
+        let (start, mut is_given_back) = (Instant::now(), false);
+        // The last usually ends last, so waiting for it first saves waking for each of the others.
+        if calls.back().is_some_and(|it| !it.has_ended(Some(&waker))) {
+            std::thread::park_timeout(TICK / 10);
+        }
+        while let Some(call) = calls.front_mut() {
+            if let Poll::Ready(outcome) =
+                call.poll(&mut Context::from_waker(&waker), &mut |_, _| Ok(()))
+            {
+                calls.pop_front();
+                if outcome
+                    .as_ref()
+                    .is_err_and(|it| it.kind() == ErrorKind::Launch)
+                {
+                    served.renew(&pool);
+                }
+                self.reply(
+                    offer,
+                    Ended {
+                        outcome,
+                        ..Ended::failed(cancelled())
+                    },
+                )?;
+                continue;
+            }
+            self.link.flush()?;
+            std::thread::park_timeout(TICK);
+            if self.link.has_news(Duration::ZERO) {
+                let heard = self.link.receive::<FromProxy>();
+                calls.iter().rev().for_each(|it| it.cancel(heard.is_err()));
+                heard?;
+            } else if start.elapsed() > TICK && !std::mem::replace(&mut is_given_back, true) {
+                calls.iter().skip(1).rev().for_each(|it| it.cancel(false));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a client that has rebuilt the executable, since it would get the old code's results.

@@ -79,7 +79,10 @@ impl Engine {
 impl State {
     /// Gives the pool its sites, and the worker that it adopts.
     pub(super) fn open(&mut self, mut places: Vec<PoolSite>) {
-        (places.iter_mut()).for_each(|it| it.spec.is_local &= !self.options.sends_singly);
+        // A worker that is not local is sent only repeatable tasks ahead. A proxy counts on that.
+        (places.iter_mut()).for_each(|it| {
+            it.spec.is_local &= !self.options.sends_singly && it.site.settings().agent.is_none()
+        });
         self.schedule = Schedule::new(self.options.config, places.iter().map(|it| it.spec.clone()));
         self.places = places;
         if let Some(worker) = self.options.adopted.take() {

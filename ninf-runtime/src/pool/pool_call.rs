@@ -122,20 +122,29 @@ impl<'o> PoolCall<'o> {
     }
 
     /// Starts a call that another process has marshalled. Its callbacks run where it is waited for.
-    pub fn forward(engine: &Arc<Engine>, mut call: MarshalledCall) -> Self {
-        let (engine, mailbox) = (engine.clone(), Arc::<Mailbox>::default());
-        call.answerer = call.routine.has_callbacks().then(|| mailbox.answerer());
-        let delivery = Delivery::new(call.routine.clone(), call.plan.share(), Default::default());
+    pub fn forward(engine: &Arc<Engine>, call: MarshalledCall) -> Self {
+        Self::forward_all(engine, vec![call]).remove(0)
+    }
+
+    /// As `forward`, for calls that the pool may send together.
+    pub fn forward_all(engine: &Arc<Engine>, calls: Vec<MarshalledCall>) -> Vec<Self> {
         let mut state = engine.lock();
-        let id = state.submit(call.into(), Owner::PoolCall(mailbox.clone()));
-        state.drive();
-        drop(state);
-        let watch = Watch {
-            engine,
-            id,
-            mailbox,
+        let submit = |mut call: MarshalledCall| {
+            let (engine, mailbox) = (engine.clone(), Arc::<Mailbox>::default());
+            call.answerer = call.routine.has_callbacks().then(|| mailbox.answerer());
+            let delivery =
+                Delivery::new(call.routine.clone(), call.plan.share(), Default::default());
+            let id = state.submit(call.into(), Owner::PoolCall(mailbox.clone()));
+            let watch = Watch {
+                engine,
+                id,
+                mailbox,
+            };
+            Self { watch, delivery }
         };
-        Self { watch, delivery }
+        let started = calls.into_iter().map(submit).collect();
+        state.drive();
+        started
     }
 
     pub fn routine(&self) -> &Routine {

@@ -303,6 +303,14 @@ impl<D: Dispatch> StateMachine<D> {
         );
     }
 
+    /// The routines that wait directly behind the running one, each with its call's size.
+    pub fn upcoming(&self) -> impl Iterator<Item = (&Task<D>, u64)> {
+        self.queue.iter().map_while(|queued| match &queued.work {
+            Work::Run(task) => Some((task, queued.size)),
+            _ => None,
+        })
+    }
+
     /// Lists the store operations behind a routine that could be answered now, with their numbers.
     pub fn waiting_operations(&self) -> impl Iterator<Item = (u64, &D::ReceivedOperation)> {
         let is_free = self.replying.is_none() && self.unsent.is_empty() && !self.is_resuming;

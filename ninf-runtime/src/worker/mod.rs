@@ -58,8 +58,8 @@ use self::object::Life;
 use crate::marshal::{self, Signature};
 use crate::os::files::Scratch;
 use crate::store::Store;
-use crate::wire::Status;
-use crate::{Arg, Error, ErrorKind, Result, Value, os};
+use crate::wire::{Label, Status};
+use crate::{Arg, Error, ErrorKind, Result, Routine, Value, os};
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 /// Runs as the running call is cancelled, under the connection's lock.
@@ -235,6 +235,25 @@ fn run_special(service: &mut impl Service, method: Option<&Offered>) {
         eprintln!("ninf: {}: {error}", method.routine);
         std::process::exit(1);
     }
+}
+
+/// Visits the pool's tasks of this routine that wait next, for as long as `visit` says so. It stops
+/// at one that has stored data, or is larger than `largest`. Their OUT values have not been made.
+pub(crate) fn upcoming(
+    routine: &Routine,
+    largest: u64,
+    mut visit: impl FnMut(Label, &[Value]) -> bool,
+) {
+    let Some(driver) = DRIVER.get() else { return };
+    let held = driver.hold();
+    held.machine.upcoming().all(|(task, size)| {
+        let is_alike =
+            task.call.0.routine.fingerprint() == routine.fingerprint() && task.call.1.is_empty();
+        let label = task
+            .label
+            .filter(|it| it.role == crate::wire::Role::Task && is_alike && size <= largest);
+        label.is_some_and(|label| visit(label, &task.activation.values))
+    });
 }
 
 fn running_scalars() -> Vec<Option<i64>> {

@@ -126,6 +126,21 @@ fn a_client_with_one_worker_gets_as_much_as_one_with_eight() {
 }
 
 #[test]
+fn short_tasks_that_turn_long_give_the_serial_results() {
+    let project = project();
+    project.run(
+        "touch hold; RUNS=$PWD/runs HOLD=$PWD/hold HELD=3000 ninf agent start a ./m -n 2
+         (echo k; seq 0 3999) >in.csv; ninf map ./m f --params in.csv --out serial.csv",
+    );
+    let mut long =
+        Child::spawn(&mut project.shell("ninf map agent://a f --params in.csv --out out.csv -n 1"));
+    eventually(|| runs(&project).iter().any(|it| it.0 >= 3000));
+    project.run("rm hold");
+    assert!(long.wait().unwrap().success());
+    project.run("cmp out.csv serial.csv; ninf agent stop a");
+}
+
+#[test]
 fn the_ramsey_searches_share_their_best_across_two_runs() {
     let (project, ramsey) = (Project::new(), example("ramsey"));
     let ramsey = ramsey.display();
