@@ -77,7 +77,9 @@ fn the_clients_call_all_82_functions_and_the_added_ones() {
     let functions = header.split_once("extern \"C\"").unwrap().1;
     let (classic, added) = functions.split_once("Beyond Ninf-G").unwrap();
     let read = |name| fs::read_to_string(repository().join(format!("tests/c/api/{name}.c")));
-    for (part, count, clients) in [(classic, 82, &CLIENTS[..]), (added, 26, &ADDED)] {
+    // The tests of agents run this client.
+    let all_added = [&ADDED[..], &["detached"]].concat();
+    for (part, count, clients) in [(classic, 82, &CLIENTS[..]), (added, 30, &all_added)] {
         let declared: Vec<_> = (part.lines())
             .filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next())
             .collect();

@@ -240,32 +240,10 @@ fn a_run_of_version_1_is_collected() {
 #[test]
 fn c_detaches_a_call_and_another_program_collects_it() {
     let project = project();
-    project.write(
-        "c.c",
-        r#"#include <grpc.h>
-        #include <stdio.h>
-        int main(int count, char **words) {
-            double a[] = {2, 5, 0, 7}, b[] = {1, 2, 3, 4};
-            int many, big[2], random;
-            char id[GRPC_RUN_ID_SIZE], *twice;
-            grpc_function_handle_t handle;
-            if (grpc_initialize(NULL)) return 1;
-            if (count == 1) {
-                if (grpc_function_handle_init(&handle, "local", "m/mixed")) return 2;
-                if (grpc_call_detached(&handle, id, 2, a, b, &many, big, "w", &twice, &random)) return 3;
-                puts(id);
-            } else {
-                if (!grpc_collect(words[1], 1, a, b, &many, big, "", &twice, &random)) return 4;
-                if (grpc_collect(words[1], 2, a, b, &many, big, "", &twice, &random)) return 5;
-                while (grpc_probe_detached(words[1]) == GRPC_NOT_COMPLETED) {}
-                printf("%g %g %g %g %d %d %s\n", b[0], b[1], b[2], b[3], many, big[0], twice);
-            }
-            return grpc_finalize();
-        }"#,
-    );
+    project.write("c.c", include_str!("../../api/detached.c"));
     assert_eq!(
         project.run("ng_cc -o c c.c >&2; ./c $(./c)"),
-        "6 2 10 4 1 0 ww\n"
+        "6 2 10 4 1 0 ww\n6 2 10 4 1 0 rr\n"
     );
 }
 
