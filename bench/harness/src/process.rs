@@ -81,6 +81,14 @@ pub fn cpu_time(pid: u32) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+/// The parent of a process that is running.
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|state| *state != "Z")?;
+    fields.next()?.parse().ok()
+}
+
 /// A process's resident memory.
 pub fn resident_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/smaps_rollup"), "Rss:")

@@ -73,7 +73,9 @@ impl Schedule {
         // A task that has come back was behind a long one, so its forecast is in doubt.
         let is_plain = !(self.config.offers_all || task.spec.has_data || task.has_come_back);
         let is_short = |time| worker.backlog + time < BATCH;
-        (is_plain && self.predict(worker, &task.spec).is_some_and(is_short))
+        // An agent that was the best choice stays so while it has an idle worker.
+        let has_idle = self.config.has_agents && worker.has_free_slot();
+        (is_plain && (has_idle || self.predict(worker, &task.spec).is_some_and(is_short)))
             .then_some(last)
             .filter(|_| self.has_room_now(worker, now) && self.fits(worker, task))
             .filter(|_| self.suits(last, id, now))
@@ -217,10 +219,15 @@ impl Schedule {
 
     /// Whether the task may join the calls that the worker has.
     pub(crate) fn fits(&self, worker: &Worker, task: &Task) -> bool {
-        match task.losses {
-            0 => worker.has_free_slot() || !self.goes_alone(worker, task),
-            _ => worker.attempts.is_empty(),
+        match self.needs_whole_worker(task) {
+            false => worker.has_free_slot() || !self.goes_alone(worker, task),
+            true => worker.attempts.is_empty(),
         }
+    }
+
+    /// Whether the task may have ended a worker. In an agent it has a worker to itself anyway.
+    pub(crate) fn needs_whole_worker(&self, task: &Task) -> bool {
+        task.losses > 0 && !self.config.has_agents
     }
 
     /// Whether a repeated task needs an idle worker, which later tasks would keep filled.
@@ -276,7 +283,7 @@ impl Schedule {
 
     /// Has idle workers run second copies of tasks that they would probably end sooner.
     pub(crate) fn speculate(&mut self, now: f64) {
-        if !self.config.speculates || self.tasks.ready > 0 {
+        if !self.config.speculates || self.tasks.ready + self.demand_above > 0 {
             return;
         }
         let is_idle = |it: &Worker| it.attempts.is_empty() && it.indexed.room.is_some();

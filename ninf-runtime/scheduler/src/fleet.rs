@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use crate::site::Site;
 use crate::worker::Worker;
-use crate::{Action, Context, Failure, Loss, Schedule, TaskSpec, WorkerId};
+use crate::{Action, Context, Failure, Hardware, Loss, Schedule, TaskSpec, WorkerId};
 
 /// This many waiting tasks are checked for needs that no worker meets.
 const INSPECTED: usize = 256;
@@ -20,7 +20,7 @@ pub struct Launch {
     pub site: usize,
     /// How many to start.
     pub count: usize,
-    /// How many each site will have when the pool is at its full size.
+    /// How many each site will have when the pool is at its full size. It is empty for an agent.
     pub planned: Vec<usize>,
     refusals: u64,
 }
@@ -53,14 +53,20 @@ impl Schedule {
         self.sites[site].refusals
     }
 
+    /// The best that the workers of the site at this position have reported.
+    pub fn best_hardware(&self, site: usize) -> Hardware {
+        self.sites[site].hardware.unwrap_or_default()
+    }
+
     fn demand(&self) -> usize {
-        self.tasks.ready + self.workers.counts.busy
+        self.tasks.ready + self.workers.counts.busy + self.demand_above
     }
 
     /// Whether more tasks are waiting than an elastic pool has workers for.
     pub(crate) fn is_short(&self) -> bool {
         let requested: usize = self.sites.iter().map(|it| it.requested).sum();
-        self.workers.order.len() + requested < self.config.most.min(self.demand())
+        !self.config.has_agents
+            && self.workers.order.len() + requested < self.config.most.min(self.demand())
     }
 
     fn is_starting(&self, site: usize) -> bool {
@@ -75,6 +81,8 @@ impl Schedule {
     pub(crate) fn upkeep(&mut self, now: f64, context: &impl Context) {
         if self.config.is_ordered {
             return;
+        } else if self.config.has_agents {
+            return self.upkeep_agents(now, context);
         }
         let (least, most) = (self.config.least, self.config.most);
         let has_data = |&id: &WorkerId| context.has_only_copies(id, false);
@@ -142,7 +150,13 @@ impl Schedule {
     }
 
     /// Gives back the workers that are not wanted, or whose allocation has no use left.
-    fn retire(&mut self, wanted: usize, next: Option<&TaskSpec>, now: f64, context: &impl Context) {
+    pub(crate) fn retire(
+        &mut self,
+        wanted: usize,
+        next: Option<&TaskSpec>,
+        now: f64,
+        context: &impl Context,
+    ) {
         let lasting = self.workers.iter().filter(|it| !it.1.is_ending);
         let serving = lasting.clone().filter(|it| it.1.has_served).count();
         let mut kept = lasting.count();
@@ -150,7 +164,7 @@ impl Schedule {
             let id = self.workers.order[at];
             let worker = &self.workers.all[id];
             let goes = if worker.is_ending {
-                worker.is_idle()
+                (worker.is_idle() || worker.host.is_none())
                     && (worker.is_outdated
                         || serving >= wanted
                         || !self.has_time(worker, next, now))
@@ -205,30 +219,21 @@ impl Schedule {
             counts[at] += 1;
         }
         for site in (0..counts.len()).filter(|&at| counts[at] > before[at]) {
-            let count = counts[site] - before[site];
-            self.sites[site].requested += count;
-            self.actions.push_back(Action::Launch(Launch {
-                site,
-                count,
-                planned: self.planned(&counts),
-                refusals: self.sites[site].refusals,
-            }));
+            let limits = Vec::from_iter(self.sites.iter().map(|it| it.spec.most));
+            let planned = spread(most, &limits).into_iter().zip(&counts);
+            let planned = planned.map(|(even, &count)| even.max(count)).collect();
+            self.launch(site, counts[site] - before[site], planned);
         }
     }
 
-    /// Workers are spread evenly, but for what the sites with the lowest limits cannot take.
-    fn planned(&self, counts: &[usize]) -> Vec<usize> {
-        let mut by_limit = Vec::from_iter(0..counts.len());
-        by_limit.sort_by_key(|&at| self.sites[at].spec.most);
-        let (mut planned, mut left) = (counts.to_vec(), self.config.most);
-        for (done, at) in by_limit.into_iter().enumerate() {
-            let even = left
-                .div_ceil(counts.len() - done)
-                .min(self.sites[at].spec.most);
-            planned[at] = planned[at].max(even);
-            left -= even;
-        }
-        planned
+    pub(crate) fn launch(&mut self, site: usize, count: usize, planned: Vec<usize>) {
+        self.sites[site].requested += count;
+        self.actions.push_back(Action::Launch(Launch {
+            site,
+            count,
+            planned,
+            refusals: self.sites[site].refusals,
+        }));
     }
 
     /// The sites that have a worker which could run the task, or may yet get one.
@@ -247,7 +252,7 @@ impl Schedule {
     }
 
     /// Fails the tasks that no site can run. Gives a site that one of the others is waiting for.
-    fn review_needs(&mut self, now: f64) -> Option<usize> {
+    pub(crate) fn review_needs(&mut self, now: f64) -> Option<usize> {
         let is_dead = |it: &Site| it.is_hopeless() || it.spec.most == 0;
         let ids = match self.sites.iter().all(is_dead) {
             true => self.unsent_tasks(),
@@ -256,11 +261,15 @@ impl Schedule {
         let mut favoured = None;
         for id in ids {
             let task = &self.tasks.all[id].spec;
+            let can_run = |(_, it): (_, &Worker)| it.host.is_some() && can_reach(it, task);
+            if task.needs.is_none() && task.site.is_none() && self.workers.iter().any(can_run) {
+                continue;
+            }
             let able = self.able_sites(task);
             let mut workers = self.workers.iter().filter(|it| able.contains(&it.1.site));
             let has_failed =
                 |&at: &usize| self.sites[at].is_hopeless() && !self.sites[at].is_open(now);
-            if (workers.clone()).any(|it| it.1.host.is_some() && can_reach(it.1, task)) {
+            if workers.clone().any(can_run) {
                 continue;
             } else if able.is_empty() {
                 self.actions.push_back(Action::Fail(id, Failure::Needs));
@@ -275,7 +284,7 @@ impl Schedule {
     }
 
     /// Replaces one worker if a task waits because every worker has had too many setups.
-    fn renew(&mut self, now: f64, context: &impl Context) {
+    pub(crate) fn renew(&mut self, now: f64, context: &impl Context) {
         if self.setups.all.is_empty() || self.workers.iter().any(|it| it.1.is_outdated) {
             return;
         }
@@ -301,6 +310,18 @@ impl Schedule {
         let found = self.ready().take(INSPECTED).find_map(spare);
         found.into_iter().for_each(|id| self.outdate(id));
     }
+}
+
+/// Spreads `count` evenly, but for what those with the lowest limits cannot take.
+pub(crate) fn spread(count: usize, limits: &[usize]) -> Vec<usize> {
+    let mut by_limit = Vec::from_iter(0..limits.len());
+    by_limit.sort_by_key(|&at| limits[at]);
+    let (mut parts, mut left) = (limits.to_vec(), count);
+    for (done, at) in by_limit.into_iter().enumerate() {
+        parts[at] = left.div_ceil(limits.len() - done).min(limits[at]);
+        left -= parts[at];
+    }
+    parts
 }
 
 /// Whether the worker has the task's setups, or can still get just those.

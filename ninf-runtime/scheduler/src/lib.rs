@@ -11,6 +11,7 @@
 
 extern crate alloc;
 
+mod agents;
 mod choice;
 mod dispatch;
 mod fleet;
@@ -27,6 +28,7 @@ mod worker;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+pub use agents::{Share, seats};
 pub use choice::{Choice, Offer, soonest};
 pub use fleet::Launch;
 pub use forecast::Timing;
@@ -70,6 +72,9 @@ pub struct Config {
     pub is_ordered: bool,
     /// [`Context::choose`] must see every suitable worker, even in a big pool.
     pub offers_all: bool,
+    /// Each site has one member, an agent with a slot for each of its own workers. The sizes here
+    /// and in [`SiteSpec`] still count workers.
+    pub has_agents: bool,
 }
 
 /// What the driver must do.
@@ -101,6 +106,8 @@ pub enum Action {
     Rescue(WorkerId),
     /// Give up the worker's job, which has waited too long, as [`Loss::Queued`].
     Abandon(WorkerId),
+    /// Tell the agent its new part of the pool.
+    Resize(WorkerId, Share),
 }
 
 /// Why a task ends without a reply.
@@ -172,6 +179,8 @@ pub struct Schedule {
     next_tick: f64,
     /// This is minus infinity when the workers must be counted at once.
     next_upkeep: f64,
+    /// In an agent, its part of the tasks that wait in the pool above.
+    demand_above: usize,
 }
 
 impl Schedule {
@@ -187,6 +196,7 @@ impl Schedule {
             actions: VecDeque::new(),
             next_tick: 0.0,
             next_upkeep: f64::NEG_INFINITY,
+            demand_above: 0,
         }
     }
 
@@ -226,6 +236,7 @@ impl Schedule {
             | Keep(it)
             | Retire(it)
             | Rescue(it)
+            | Resize(it, _)
             | Abandon(it) => self.workers.all.contains_key(it),
         }
     }

@@ -54,6 +54,12 @@ impl Needs {
         Self { load, ..self }
     }
 
+    /// The cores, the memory and the load that it asks for, which an agent is told.
+    #[doc(hidden)]
+    pub fn of_hardware(&self) -> (u32, u64, Option<f64>) {
+        (self.cores, self.memory, self.load)
+    }
+
     /// Whether waiting could help. `hardware` is `None` while it is not known.
     pub(crate) fn may_be_met(&self, tags: &[String], hardware: Option<&Hardware>) -> bool {
         self.tags.iter().all(|tag| tags.contains(tag))

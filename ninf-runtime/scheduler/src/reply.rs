@@ -71,12 +71,15 @@ impl Schedule {
                 worker.has_done_a_task = true;
             }
             let is_first_probe = attempt.purpose == Purpose::Probe && !worker.has_served;
-            if (is_task || is_first_probe) && attempt.was_alone && worker.attempts.is_empty() {
+            // A task may have waited in an agent for a worker, which says nothing of the link.
+            let is_direct = is_task && !self.config.has_agents;
+            if (is_direct || is_first_probe) && attempt.was_alone && worker.attempts.is_empty() {
                 host.observe_transfer(&timing);
             }
         }
         // The routine may go on, until it returns or its worker is ended.
-        if is_task && reply == Reply::BrokenOff && !worker.is_suspect && !self.config.is_ordered {
+        let is_held_up = !(worker.is_suspect || self.config.is_ordered || self.config.has_agents);
+        if is_task && reply == Reply::BrokenOff && is_held_up {
             worker.is_suspect = true;
             self.recall(id, 0);
             self.actions.push_back(Action::Send(id, Purpose::Probe));
@@ -89,6 +92,8 @@ impl Schedule {
         self.detach(task, id);
         let spec = &self.tasks.all[task].spec;
         match reply {
+            // An agent has repeated the task itself.
+            Reply::Crashed if self.config.has_agents => Fate::Ends,
             Reply::NotRun => {
                 self.requeue(task);
                 Fate::Waits

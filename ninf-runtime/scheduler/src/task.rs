@@ -253,7 +253,10 @@ impl Schedule {
     pub fn place(&mut self, id: TaskId, placement: Placement) {
         let is_gone = |worker| !self.workers.all.contains_key(worker);
         let placement = match placement {
-            Placement::Behind(worker) if is_gone(worker) => Placement::Blocked,
+            // An agent would start the task beside the one that makes its input.
+            Placement::Behind(worker) if is_gone(worker) || self.config.has_agents => {
+                Placement::Blocked
+            }
             Placement::Pinned(worker) if is_gone(worker) => Placement::Anywhere,
             Placement::Pinned(_) | Placement::Behind(_) if self.config.is_ordered => {
                 Placement::Anywhere

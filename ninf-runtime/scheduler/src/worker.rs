@@ -9,12 +9,14 @@ use slotmap::SlotMap;
 use crate::forecast::Host;
 use crate::queue::Entry;
 use crate::task::State;
-use crate::{Action, Hardware, Schedule, TaskId, WorkerId};
+use crate::{Action, Hardware, Schedule, Share, TaskId, WorkerId};
 
 /// These limit a worker's backlog: in seconds beyond two round trips, in calls and in bytes.
 const AHEAD: f64 = 0.004;
 const MOST_CALLS: usize = 256;
 const MOST_BYTES: u64 = 4 << 20;
+/// However many slots an agent has, at most this many calls wait for one.
+const MOST_QUEUED: usize = 4096;
 /// The worker of an ordered pool may hold this many calls, however long they take.
 const MOST_ORDERED: usize = 1024;
 /// After a call has run this long beyond three round trips, those behind it go elsewhere.
@@ -42,7 +44,7 @@ pub struct WorkerSpec {
     pub host: String,
     /// What it has for its tasks.
     pub hardware: Hardware,
-    /// How many tasks it runs at once.
+    /// How many tasks it runs at once. Only an agent has more than one slot.
     pub slots: usize,
     /// How long it took to start.
     pub launch_time: f64,
@@ -75,6 +77,8 @@ pub(crate) struct Worker {
     pub host: Option<usize>,
     pub hardware: Hardware,
     pub slots: usize,
+    /// What an agent was last told of its part in the pool.
+    pub share: Share,
     /// When it first answered, and when its batch system will end it.
     pub allocation: Option<(f64, f64)>,
     /// Its attempts, oldest first, and their sums.
@@ -208,7 +212,17 @@ impl Workers {
 
     /// Whether the worker's oldest attempt has had its turn for too long.
     pub fn is_late(&self, worker: &Worker, now: f64) -> bool {
-        !worker.attempts.is_empty() && now - worker.since > OVERDUE + 3.0 * self.round_trip(worker)
+        // An agent hands out its own queue, so that waits only if all its tasks are late.
+        let usual = |it: &Attempt| {
+            if worker.slots > 1 {
+                2.0 * it.predicted
+            } else {
+                0.0
+            }
+        };
+        (worker.attempts.front()).is_some_and(|it| {
+            now - worker.since > OVERDUE + 3.0 * self.round_trip(worker) + usual(it)
+        })
     }
 }
 
@@ -330,7 +344,7 @@ impl Schedule {
         let (worker, task) = (&self.workers.all[id], &self.tasks.all[task_id]);
         let (predicted, cost) = (self.predict(worker, &task.spec), task.spec.cost);
         let queueable = predicted.filter(|_| !self.goes_alone(worker, task));
-        let (bytes, is_barrier) = (task.spec.bytes, task.losses > 0);
+        let (bytes, is_barrier) = (task.spec.bytes, self.needs_whole_worker(task));
         self.workers.all[id].pace = predicted.unwrap_or(0.0) / cost;
         let workers = &mut self.tasks.all[task_id].workers;
         workers[usize::from(workers[0].is_some())] = Some(id);
@@ -372,9 +386,12 @@ impl Schedule {
         let (calls, slots) = (worker.attempts.len(), worker.slots);
         let can_queue = || {
             let ahead = AHEAD + 2.0 * self.workers.round_trip(worker);
+            // The calls beyond the slots make up this part of all, with the one that would be added.
+            let part = (calls + 1).saturating_sub(slots) as f64 / calls.max(1) as f64;
             (worker.blockers == 0 && !worker.is_overdue)
-                && (worker.backlog < ahead * slots as f64 && calls < MOST_CALLS * slots)
-                && worker.bytes < MOST_BYTES
+                && worker.backlog * part < ahead * slots as f64
+                && (calls < (MOST_CALLS * slots).min(slots + MOST_QUEUED))
+                && worker.bytes as f64 * part < MOST_BYTES as f64
         };
         (worker.has_served && worker.staging.is_none())
             && match self.config.is_ordered {
@@ -419,7 +436,7 @@ impl Schedule {
                 empty: worker.attempts.is_empty().into(),
                 crowded: worker.is_crowded().into(),
                 busy: (worker.has_served && has_work).into(),
-                serving: worker.has_served.into(),
+                serving: usize::from(worker.has_served) * worker.slots,
                 attempts: worker.attempts.len(),
             },
         };
@@ -464,7 +481,7 @@ impl Schedule {
         self.workers.counts.attempts
     }
 
-    /// The number of workers that have got through their first setups.
+    /// The number of slots of the workers that have got through their first setups.
     pub fn serving(&self) -> usize {
         self.workers.counts.serving
     }

@@ -153,7 +153,7 @@ impl World {
             queue_patience: 30.0,
             upkeep: 0.0,
             is_ordered,
-            offers_all: false,
+            ..Config::default()
         };
         let site = |at: usize| Place {
             spec: SiteSpec {
@@ -416,6 +416,7 @@ impl World {
             }
             Action::Abandon(id) => self.lose(id, Loss::Queued),
             Action::Place(_) | Action::Unstage(_) | Action::Keep(_) | Action::Rescue(_) => {}
+            Action::Resize(..) => panic!("no worker here is an agent"),
         }
     }
 

@@ -38,12 +38,14 @@ mod adopt;
 mod folder;
 mod life;
 mod link;
+mod member;
 mod objects;
 mod proxy;
 mod session;
 mod shared;
 mod sweep;
 mod turns;
+mod values;
 
 pub use self::handover::Handover;
 pub(crate) use self::handover::detach_one;
@@ -51,7 +53,7 @@ pub use self::listing::Overview;
 pub use self::named::Named;
 pub use self::results::Results;
 pub use self::run::Run;
-use crate::client::ProxyTerms;
+use crate::client::{MemberTerms, ProxyTerms};
 use crate::config::agents::ROLE_VARIABLE;
 pub use crate::pool::status::{State, Status};
 use crate::{Error, ErrorKind, os};
@@ -67,6 +69,8 @@ pub fn serve_if_asked() {
         gate::serve()
     } else if let Some(terms) = role.strip_prefix(ProxyTerms::PREFIX) {
         proxy::serve(terms)
+    } else if let Some(terms) = role.strip_prefix(MemberTerms::PREFIX) {
+        member::serve(terms)
     } else {
         life::play(&role)
     };

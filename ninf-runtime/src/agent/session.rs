@@ -139,7 +139,7 @@ impl Session<'_> {
         let calls = calls
             .into_iter()
             .map(unpack)
-            .collect::<Result<_>>()
+            .collect::<Result<Vec<_>>>()
             .map_err(io::Error::other)?;
         let (mut calls, waker) = (
             VecDeque::from(PoolCall::forward_all(pool.engine(), calls)),

@@ -15,7 +15,8 @@ use crate::client::worker_call::Outcome;
 use crate::pool::{self, Delivery, Engine, MarshalledCall, Resume, Resumed, SweepTask, Unrecorded};
 use crate::{Call, Error, Handle, JournalOptions, Result, Stats};
 
-/// These limit the results that are held while an earlier one is missing.
+/// These limit the results that are held while an earlier one is missing. A very big pool holds
+/// four for each worker.
 const HELD_RESULTS: usize = 1 << 16;
 const HELD_BYTES: u64 = 256 << 20;
 /// Calls are handed to the pool in batches, which are gathered for at most this long.
@@ -46,6 +47,7 @@ pub struct Map<'o, I, F, R, E> {
     /// An ordered map has a slot for each item from `given` on. Any other has only ended items.
     results: VecDeque<Option<Ended<R, E>>>,
     held_bytes: u64,
+    workers: usize,
     /// The bytes of the largest result so far.
     largest: Option<u64>,
     fault: Option<Error>,
@@ -110,6 +112,7 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
             running: Slab::new(),
             results: VecDeque::new(),
             held_bytes: 0,
+            workers: 0,
             largest: None,
             fault: None,
             is_over: false,
@@ -187,7 +190,7 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
     }
 
     fn is_holding_enough(&self) -> bool {
-        self.results.len() >= HELD_RESULTS || self.held_bytes >= HELD_BYTES
+        self.results.len() >= HELD_RESULTS.max(4 * self.workers) || self.held_bytes >= HELD_BYTES
     }
 }
 
@@ -257,6 +260,7 @@ where
             .turn(self.sweep, self.running.len(), affordable, waker)?;
         let has_moved = turn.wanted > 0 || !turn.ended.is_empty();
         let (mut ended, fault, workers) = (turn.ended, turn.fault, turn.workers);
+        self.workers = workers;
         let recorded = self.record_files(&mut ended);
         let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(turn.wanted));
         for (slot, outcome, stats) in ended {

@@ -1,7 +1,8 @@
 //! The client's side of the protocol for one worker, with no I/O: what becomes of each call.
 //! [`sending`] decides what goes out and [`replies`] handles what comes in; [`callbacks`],
-//! [`behind`], [`clock`], [`resuming`] and [`storing`] have one concern each.
+//! [`agent`], [`behind`], [`clock`], [`resuming`] and [`storing`] have one concern each.
 
+mod agent;
 mod behind;
 mod callbacks;
 mod clock;
@@ -186,6 +187,8 @@ pub(crate) struct StateMachine {
     pub trace: Option<crate::trace::Track>,
     /// The load of the worker's host at its last heartbeat.
     pub load: Option<f64>,
+    /// This is set if the worker is an agent, which runs many calls at once.
+    agent: Option<Box<agent::Agent>>,
     inbox: Inbox<replies::Parcel>,
     outbox: Outbox,
     files: FileQueue,
@@ -236,6 +239,7 @@ impl StateMachine {
             memory: None,
             trace: None,
             load: None,
+            agent: None,
             inbox: Inbox::new(policy.max_size),
             outbox: Outbox::new(&files),
             files,
@@ -275,7 +279,7 @@ impl StateMachine {
 
     /// Whether a future or a set of sessions is waiting, and needs someone else to do the I/O.
     pub fn has_sleepers(&self) -> bool {
-        self.sleepers > 0
+        self.sleepers > 0 || self.agent.as_ref().is_some_and(|it| it.waker.is_some())
     }
 
     pub fn has_unattended(&self) -> bool {
@@ -568,6 +572,10 @@ impl StateMachine {
 
     fn wake(&mut self, id: CallId) {
         self.effects.changed = true;
+        if let Some(agent) = &mut self.agent {
+            agent.changed.push(id);
+            self.effects.wake.extend(agent.waker.take());
+        }
         if let Some(waker) = self.calls[id].waker.take() {
             self.sleepers -= 1;
             self.effects.wake.push(waker);

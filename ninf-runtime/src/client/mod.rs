@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex};
 
 pub use output::Output;
 pub(crate) use output::recent_output;
-pub(crate) use portable::{PortableSite, ProxyTerms, origin_of};
+pub(crate) use portable::{MemberTerms, PortableSite, ProxyTerms, origin_of};
 pub use route::Route;
 pub(crate) use site::PlannedSize;
 pub use site::Site;

@@ -23,9 +23,16 @@ pub(crate) struct PortableSite {
 impl PortableSite {
     /// The site in an agent, whose workers run `program`.
     pub fn site(&self, client: &Client, program: &Path, arguments: Vec<OsString>) -> Result<Site> {
+        Ok(self
+            .own_site(client)?
+            .with_program(program)
+            .with_arguments(arguments))
+    }
+
+    /// The site in an agent, whose workers run the agent's own program.
+    pub fn own_site(&self, client: &Client) -> Result<Site> {
         let mut site = client.site_from(self.settings.settings()?);
         let choices = &mut site.choices;
-        (choices.program, choices.arguments) = (Some(program.into()), arguments);
         (choices.ranks, choices.starts_ranks) = (self.ranks, self.starts_ranks);
         choices.entry.clone_from(&self.entry);
         Ok(site)
@@ -67,6 +74,14 @@ impl Site {
             .with_timeouts(Timeouts::new().execution(std::time::Duration::MAX))
     }
 
+    /// The machine of a pool's agents for this site. They run the build that the pool keeps to.
+    pub(crate) fn front_of_pool(&self) -> Self {
+        let mut front = self.front();
+        front.choices.build.clone_from(&self.choices.build);
+        front.choices.max_call_size = Some(self.max_call_size());
+        front
+    }
+
     /// The executable on this machine that it has been given.
     pub(crate) fn named_program(&self) -> Option<&Path> {
         self.choices.program.as_deref()
@@ -89,6 +104,43 @@ impl Site {
 pub(crate) fn origin_of(program: &Path) -> Option<(OsString, [u8; 16])> {
     let digest = crate::worker::identity::of_program(program, &[]).ok()?;
     Some((program.file_name()?.to_owned(), digest.0))
+}
+
+/// What a pool tells an agent that is its member, as that starts.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MemberTerms {
+    pub site: PortableSite,
+    /// Whether the program's arguments tell it what to serve.
+    pub has_arguments: bool,
+    /// The number by which the pool's tasks know their run.
+    pub run: u64,
+    pub retries: u32,
+    pub speculates: bool,
+    pub idle_timeout: f64,
+    /// The number of the pool's agents whose workers share a host with this one's, itself included.
+    pub on_host: usize,
+}
+
+impl MemberTerms {
+    pub const PREFIX: &str = "member:";
+
+    pub fn new(site: &Site) -> Result<Self> {
+        Ok(Self {
+            site: site.portable()?,
+            has_arguments: !site.choices.arguments.is_empty(),
+            run: 0,
+            retries: 0,
+            speculates: false,
+            idle_timeout: 0.0,
+            on_host: 1,
+        })
+    }
+
+    /// The site on which a worker is the agent.
+    pub fn give_to(&self, front: &Site) -> Site {
+        let text = serde_json::to_string(self).unwrap_or_default();
+        front.with_env(ROLE_VARIABLE, format!("{}{text}", Self::PREFIX))
+    }
 }
 
 /// What a client tells the proxy that stands for an agent's workers.

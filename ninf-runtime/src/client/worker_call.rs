@@ -111,6 +111,11 @@ impl WorkerCall<'_> {
         &self.routine
     }
 
+    /// Its id on its connection, until it has been collected.
+    pub fn id(&self) -> Option<CallId> {
+        self.id
+    }
+
     /// Blocks until the inputs are no longer needed: sent or, if `may_queue`, queued as copies.
     pub fn wait_accepted(&mut self, may_queue: bool) -> Result<()> {
         if self.is_accepted {
@@ -312,7 +317,7 @@ impl WorkerCall<'_> {
     /// Whether the worker is busy with a routine, which holds up this store operation.
     pub fn is_behind_a_routine(&self) -> bool {
         let state = self.connection.lock();
-        state.machine.running().is_some_and(|it| !it.is_built_in())
+        !state.machine.is_agent() && state.machine.running().is_some_and(|it| !it.is_built_in())
     }
 
     /// Sends the call ahead of the queued ones, which must not depend on it.

@@ -96,6 +96,7 @@ pub(super) const KEYS: &[(&str, Scope, Read)] = &[
     ("data_memory", ALL, |s, v| v.size().map(|x| s.data_memory = Some(x))),
     ("peer_transfers", ALL, |s, v| v.flag().map(|x| s.peer_transfers = x)),
     ("mpi_command", ALL, mpi_command),
+    ("workers_per_agent", ALL, |s, v| v.count(1).map(|x| s.workers_per_agent = x as usize)),
     ("tags", ALL, |s, v| v.list(Value::line).map(|x| s.tags = x)),
     ("shared_memory", LOCAL, |s, v| v.flag().map(|x| s.shared_memory = x)),
     ("path", REMOTE, path),

@@ -54,6 +54,8 @@ pub(crate) struct Settings {
     pub ports: Option<RangeInclusive<u16>>,
     pub timeouts: crate::Timeouts,
     pub max_call_size: Option<u64>,
+    /// A pool with more workers than this has agents serve them.
+    pub workers_per_agent: usize,
     pub data_memory: Option<u64>,
     pub peer_transfers: bool,
     pub queue_timeout: Option<Duration>,
@@ -99,6 +101,7 @@ impl Settings {
             ports: None,
             timeouts: crate::Timeouts::new(),
             max_call_size: None,
+            workers_per_agent: 1024,
             data_memory: None,
             peer_transfers: true,
             queue_timeout: None,

@@ -22,7 +22,8 @@ use crate::flow::Counters;
 use crate::os::streams::Closing;
 use crate::{Error, ErrorKind, Result, Site, Timeouts, lock};
 
-const MAX_WORKERS: usize = 65_536;
+/// That is a thousand agents with a thousand workers each.
+const MAX_WORKERS: usize = 1 << 20;
 
 thread_local! {
     /// Marks a pool's thread, which must not join another's: the two could deadlock.
@@ -287,7 +288,11 @@ impl Engine {
     pub fn set_timeouts(&self, timeouts: Timeouts) {
         let mut state = self.lock();
         state.timeouts = timeouts.over(state.timeouts);
-        (state.members.values()).for_each(|it| it.worker.set_timeouts(timeouts));
+        let all = state.timeouts;
+        for member in state.members.values_mut() {
+            member.worker.set_timeouts(timeouts);
+            member.agent.iter_mut().for_each(|it| it.timeouts = all);
+        }
     }
 
     pub(super) fn has_member(&self, wanted: impl Fn(&Arc<Connection>) -> bool) -> bool {

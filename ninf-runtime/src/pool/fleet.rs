@@ -39,6 +39,8 @@ pub struct SiteSummary {
 
 pub(super) struct PoolSite {
     pub site: Site,
+    /// Where the site's agents run, if the pool has agents.
+    pub front: Option<Site>,
     pub spec: SiteSpec,
     pub summary: SiteSummary,
     /// The checksum of each file that its workers have loaded, by that of the file's path.
@@ -55,6 +57,7 @@ impl PoolSite {
         };
         Self {
             site,
+            front: None,
             spec,
             summary: SiteSummary::default(),
             build: HashMap::new(),
@@ -64,12 +67,17 @@ impl PoolSite {
 
 impl Engine {
     pub fn summaries(&self) -> Vec<SiteSummary> {
-        let state = self.lock();
-        let started = || state.members.values().filter(|it| it.host.is_some());
+        let state = &*self.lock();
+        let seats = |at| (0..state.seats.len()).filter(move |&it| state.seats[it] == at);
         let summary = |(at, place): (usize, &PoolSite)| SiteSummary {
             name: place.spec.name.clone(),
-            workers: started().filter(|it| it.site == at).count(),
-            refusals: state.schedule.refusals(at),
+            workers: (state
+                .members
+                .values()
+                .filter(|it| it.site == at)
+                .map(Member::workers))
+            .sum(),
+            refusals: seats(at).map(|it| state.schedule.refusals(it)).sum(),
             ..place.summary.clone()
         };
         state.places.iter().enumerate().map(summary).collect()
@@ -84,7 +92,8 @@ impl State {
             it.spec.is_local &= !self.options.sends_singly && it.site.settings().agent.is_none()
         });
         self.schedule = Schedule::new(self.options.config, places.iter().map(|it| it.spec.clone()));
-        self.places = places;
+        (self.seats, self.places) = ((0..places.len()).collect(), places);
+        self.workers_per_agent().inspect(|&it| self.seat_agents(it));
         if let Some(worker) = self.options.adopted.take() {
             let id = self.schedule.add_worker(0, self.now);
             self.add_member(id, worker, 0, self.places[0].site.has_build_changed());
@@ -93,6 +102,11 @@ impl State {
 
     /// Queues a launch for the pool's thread, which starts it without the lock.
     pub(super) fn launch(&mut self, launch: Launch) {
+        match self.agent_site(&launch) {
+            Some(Ok(site)) => return self.launches.push((launch, site)),
+            Some(Err(error)) => return self.launched(&launch, Err(error), false),
+            None => {}
+        }
         let site = &self.places[launch.site].site;
         let is_near = |other: &PoolSite| other.site.settings().shares_host(site.settings());
         let near = self
@@ -102,7 +116,8 @@ impl State {
             .filter(|it| is_near(it.0));
         let planned_size = PlannedSize {
             on_site: launch.planned[launch.site],
-            on_host: (near.map(|it| it.1).sum::<usize>()).min(self.options.config.most),
+            on_host: (near.map(|it| it.1).sum::<usize>()).min(self.options.config.most)
+                * self.options.pools_on_host,
         };
         let run = lock(&self.labels).setup().run.to_string();
         let site = site.shared_among(planned_size).with_env(POOL_VARIABLE, run);
@@ -119,11 +134,14 @@ impl State {
             workers.as_ref().map(drop).map_err(loss_of),
             self.seconds(Instant::now()),
         );
-        let ids = self.schedule.launched(launch, result, now);
+        let (ids, site) = (
+            self.schedule.launched(launch, result, now),
+            self.seats[launch.site],
+        );
         match workers {
             Ok(workers) => (ids.into_iter().zip(workers))
-                .for_each(|(id, it)| self.add_member(id, it.into(), launch.site, is_after_change)),
-            Err(error) => self.note_error(launch.site, error),
+                .for_each(|(id, it)| self.add_member(id, it.into(), site, is_after_change)),
+            Err(error) => self.note_error(site, error),
         }
     }
 
@@ -139,6 +157,10 @@ impl State {
         let mut member = Member::new(id, worker, &self.signal);
         (member.number, member.site, member.is_after_change) =
             (self.last_member, site, is_after_change);
+        if self.places[site].front.is_some() {
+            member.worker.connection.lock().machine.expect_agent();
+            member.agent.get_or_insert_default().timeouts = self.timeouts;
+        }
         self.members.insert(id, member);
     }
 
@@ -151,6 +173,7 @@ impl State {
     /// Accepts a worker after its first reply. It is refused if its build may differ from the one
     /// that the pool started with.
     pub(super) fn welcome(&mut self, id: WorkerId) -> Result<()> {
+        self.read_report(id);
         let member = &mut self.members[id];
         let (place, worker) = (&mut self.places[member.site], &member.worker);
         if !member.is_after_change && place.site.has_build_changed() {
@@ -164,13 +187,13 @@ impl State {
                 return Err(changed(format_args!("{file} on the site `{site}`")));
             }
         }
-        place.summary.started += 1;
+        place.summary.started += u64::from(member.agent.is_none());
         self.first_worker.get_or_insert(self.now);
         member.machine = worker.machine().unwrap_or_default();
         let spec = WorkerSpec {
             host: route.map(|it| it.host().to_owned()).unwrap_or_default(),
-            hardware: hardware(member.machine),
-            slots: 1,
+            hardware: hardware(member),
+            slots: member.workers().max(1),
             launch_time: worker.launch_time().as_secs_f64(),
             end: worker.time_left().map(|it| self.now + it.as_secs_f64()),
         };
@@ -182,11 +205,15 @@ impl State {
     /// Finds the workers that have died while idle or lost their connection, and frees their data.
     pub(super) fn inspect(&mut self) {
         self.sleep.look();
+        let agents = self.members.iter().filter(|it| it.1.agent.is_some());
+        for id in Vec::from_iter(agents.map(|it| it.0)) {
+            self.read_report(id);
+        }
         let mut dead = Vec::new();
         for (id, member) in self.members.iter_mut().filter(|it| it.1.host.is_some()) {
             let is_away = !member.worker.is_ready();
             member.machine = member.worker.machine().unwrap_or(member.machine);
-            (self.schedule).update_worker(id, hardware(member.machine), is_away);
+            (self.schedule).update_worker(id, hardware(member), is_away);
             member.free(true);
             if is_away && member.flight.is_empty() {
                 dead.extend(member.worker.refusal().map(|it| (id, it)));
@@ -221,7 +248,7 @@ impl State {
             return;
         };
         member.store.take().inspect(|it| it.mark_lost(&cause));
-        self.places[member.site].summary.lost += u64::from(member.host.is_some());
+        self.places[member.site].summary.lost += member.workers() as u64;
         if let Some(text) = self.sleep.explain(self.places[member.site].site.settings()) {
             crate::os::streams::write(true, text.as_bytes());
         }
@@ -252,18 +279,20 @@ impl State {
     }
 }
 
-fn hardware(
-    Machine {
+fn hardware(member: &Member) -> Hardware {
+    let Machine {
         cores,
         memory,
         load,
-    }: Machine,
-) -> Hardware {
-    Hardware {
-        cores,
-        memory,
-        load,
-    }
+    } = member.machine;
+    (member.agent.as_ref()).map_or(
+        Hardware {
+            cores,
+            memory,
+            load,
+        },
+        |it| it.hardware(),
+    )
 }
 
 fn loss_of(error: &Error) -> Loss {

@@ -30,10 +30,10 @@ struct Known {
 }
 
 impl Labels {
-    pub fn new() -> Self {
+    pub fn new(run: Option<u64>) -> Self {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
-            run: now.as_secs() << 16 | u64::from(now.subsec_micros() as u16),
+            run: run.unwrap_or(now.as_secs() << 16 | u64::from(now.subsec_micros() as u16)),
             submitted: 0,
             occurrences: HashMap::new(),
             methods: Vec::new(),

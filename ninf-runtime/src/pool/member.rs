@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use ninf_scheduler::{Purpose, Reply, TaskId, Timing, WorkerId};
 
+use super::agents::Agent;
 use super::engine::Signal;
 use super::graph::{InFlightData, Staging};
 use super::is_loss;
@@ -27,6 +28,8 @@ pub(super) struct Member {
     /// The task that was last sent to it with a loan, until its reply has been collected.
     pub lent: Option<TaskId>,
     pub worker: Arc<Worker>,
+    /// This is set if the worker is an agent, with workers of its own.
+    pub agent: Option<Box<Agent>>,
     /// Members are numbered in the order that they were started.
     pub number: u64,
     pub site: usize,
@@ -97,6 +100,7 @@ impl Member {
             flight: VecDeque::new(),
             lent: None,
             worker,
+            agent: None,
             number: 0,
             site: 0,
             is_after_change: false,
@@ -124,12 +128,16 @@ impl Member {
         let deadline = marshalled
             .deadline
             .filter(|_| matches!(purpose, Purpose::Task(_)));
+        let (message, timeouts) = match &self.agent {
+            Some(agent) => (agent.wrap(marshalled, message), None),
+            None => (message, marshalled.timeouts.clone()),
+        };
         let worker_call = WorkerCall::again(
             &self.worker.connection,
             &marshalled.routine,
             (message, marshalled.plan.share(), loan),
             deadline.map(|end| whole_millis(end.saturating_duration_since(Instant::now()))),
-            marshalled.timeouts.clone(),
+            timeouts,
             marshalled.answerer.as_ref(),
         )?;
         self.is_out_of_turn =
@@ -163,6 +171,11 @@ impl Member {
     pub fn watch(&self, position: Option<usize>) -> bool {
         self.replied.lower();
         let has_ended = match position {
+            _ if self.agent.is_some() => {
+                self.flight.back().inspect(|it| it.worker_call.flush());
+                let waker = position.map(|_| self.replied.clone().into());
+                self.worker.connection.lock().machine.watch_calls(waker)
+            }
             Some(at) => (self.flight[at]
                 .worker_call
                 .probe(Some(&self.replied.clone().into())))
@@ -218,6 +231,9 @@ impl State {
     /// Collects the replies of the attempts that have ended.
     pub(super) fn take_in(&mut self, id: WorkerId) -> Result<()> {
         self.members[id].replied.lower();
+        if self.members[id].agent.is_some() {
+            return self.take_in_any(id);
+        }
         let mut at = 0;
         while let Some(attempt) = self.members[id].flight.get_mut(at) {
             // The result of a call with data means nothing until those before it are known.
@@ -240,6 +256,32 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// As `take_in`, for an agent. It answers a call only after the transfers that the call needs.
+    fn take_in_any(&mut self, id: WorkerId) -> Result<()> {
+        let mut state = self.members[id].worker.connection.lock();
+        state.receive();
+        let (changed, mut taken) = (state.machine.take_changed(), Ok(()));
+        drop(state);
+        for call in changed {
+            let flight = &mut self.members[id].flight;
+            let Some(at) = flight
+                .iter()
+                .position(|it| it.worker_call.id() == Some(call))
+            else {
+                continue;
+            };
+            // The replies behind an error still count.
+            taken = taken.and(match flight[at].worker_call.collect(is_loss) {
+                Ok(Some(collected)) => {
+                    let attempt = flight.remove(at).expect("it was just collected");
+                    self.take_reply(id, at, attempt, collected)
+                }
+                other => other.map(drop),
+            });
+        }
+        taken
     }
 
     /// Handles a member's replies and transfers, and removes the member if it is lost.
@@ -271,7 +313,11 @@ impl State {
             Some(ErrorKind::Crashed) => Reply::Crashed,
             Some(_) => Reply::Failed,
         };
-        if kind == Some(ErrorKind::Spent) {
+        if let (Some(agent), None) = (&mut self.members[id].agent, kind) {
+            agent
+                .known
+                .insert(attempt.worker_call.routine().fingerprint());
+        } else if kind == Some(ErrorKind::Spent) {
             self.schedule.outdate(id);
         }
         let taken = match attempt.purpose {
@@ -311,7 +357,7 @@ impl State {
             summary.calls +=
                 u64::from(self.tasks[task].marshalled.routine.fingerprint() != DESCRIBE);
             summary.busy += stats.compute + stats.callbacks;
-        } else if reply == Reply::Crashed {
+        } else if reply == Reply::Crashed && self.members[id].agent.is_none() {
             crate::lock(&self.labels).note_crash(self.tasks[task].marshalled.routine.fingerprint());
         }
         let fate = self.schedule.replied(id, at, reply, self.now);

@@ -5,6 +5,7 @@
 //! [`fleet`] adds and removes members, and [`engine`] has the lock and the thread. Tasks with data
 //! handles also have a part in the [`graph`].
 
+mod agents;
 mod batch;
 mod context;
 mod engine;

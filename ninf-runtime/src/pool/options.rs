@@ -22,6 +22,9 @@ pub struct PoolOptions {
     /// Whether `ninf status` lists it as a program's own pool.
     pub(super) is_listed: bool,
     pub(super) sends_singly: bool,
+    /// An agent's pool has the run of the pool above, and may share its host with other agents'.
+    pub(super) run: Option<u64>,
+    pub(super) pools_on_host: usize,
 }
 
 impl PoolOptions {
@@ -42,6 +45,8 @@ impl PoolOptions {
             scheduler: None,
             is_listed: true,
             sends_singly: false,
+            run: None,
+            pools_on_host: 1,
         }
     }
 

@@ -123,15 +123,20 @@ impl<'o> PoolCall<'o> {
 
     /// Starts a call that another process has marshalled. Its callbacks run where it is waited for.
     pub fn forward(engine: &Arc<Engine>, call: MarshalledCall) -> Self {
-        Self::forward_all(engine, vec![call]).remove(0)
+        Self::forward_all(engine, [call]).remove(0)
     }
 
     /// As `forward`, for calls that the pool may send together.
-    pub fn forward_all(engine: &Arc<Engine>, calls: Vec<MarshalledCall>) -> Vec<Self> {
+    pub fn forward_all(
+        engine: &Arc<Engine>,
+        calls: impl IntoIterator<Item = MarshalledCall>,
+    ) -> Vec<Self> {
         let mut state = engine.lock();
         let submit = |mut call: MarshalledCall| {
             let (engine, mailbox) = (engine.clone(), Arc::<Mailbox>::default());
-            call.answerer = call.routine.has_callbacks().then(|| mailbox.answerer());
+            if call.answerer.is_none() && call.routine.has_callbacks() {
+                call.answerer = Some(mailbox.answerer());
+            }
             let delivery =
                 Delivery::new(call.routine.clone(), call.plan.share(), Default::default());
             let id = state.submit(call.into(), Owner::PoolCall(mailbox.clone()));
@@ -215,9 +220,14 @@ impl<'o> PoolCall<'o> {
     }
 
     fn deliver(&mut self) -> Result<Outcome> {
+        self.take_outcome().0
+    }
+
+    /// The outcome of a call that [has ended](Self::has_ended), with its figures.
+    pub fn take_outcome(&mut self) -> (Result<Outcome>, Stats) {
         let ended = lock(&self.watch.mailbox.0).outcome.take();
         let (outcome, stats) = ended.expect("a call is not used after its end");
-        self.delivery.deliver(outcome, stats)
+        (self.delivery.deliver(outcome, stats), stats)
     }
 
     fn poll_end(&self, context: &mut Context<'_>, callbacks: Callbacks<'_>) -> Poll<Result<()>> {

@@ -39,6 +39,8 @@ pub(super) struct State {
     pub options: PoolOptions,
     pub timeouts: Timeouts,
     pub places: Vec<PoolSite>,
+    /// For each of the schedule's sites, its position among the places. An agent is such a site.
+    pub seats: Vec<usize>,
     pub members: SecondaryMap<WorkerId, Member>,
     pub last_member: u64,
     pub tasks: SecondaryMap<TaskId, Task>,
@@ -83,9 +85,11 @@ impl State {
             schedule: Schedule::new(options.config, []),
             epoch,
             now: 0.0,
+            labels: Arc::new(Mutex::new(Labels::new(options.run))),
             options,
             timeouts: Timeouts::new(),
             places: Vec::new(),
+            seats: Vec::new(),
             members: SecondaryMap::new(),
             last_member: 0,
             tasks: SecondaryMap::new(),
@@ -93,7 +97,6 @@ impl State {
             setups_made: Arc::default(),
             sweeps: Slab::new(),
             probe: Arc::new(MarshalledCall::probe()),
-            labels: Arc::new(Mutex::new(Labels::new())),
             graph: Graph::new(&signal),
             tally: Status::default(),
             first_worker: None,
@@ -226,6 +229,7 @@ impl State {
             Action::Keep(id) => self.members[id].keep(),
             Action::Rescue(id) => self.members[id].rescue(),
             Action::Abandon(id) => self.abandon(id),
+            Action::Resize(id, share) => self.send_share(id, share),
         }
     }
 

@@ -142,6 +142,36 @@ pub(crate) fn failure_of(outcome: &Result<Outcome>) -> Option<impl FnOnce() -> S
     })
 }
 
+impl super::state::State {
+    /// What the workers that have not started wait for, with the number that wait for each.
+    pub(super) fn waiting(&self) -> BTreeMap<String, usize> {
+        let mut all = BTreeMap::<String, usize>::new();
+        let mut add = |reason: String, count| {
+            if all.len() < MOST_WORKERS || all.contains_key(&reason) {
+                *all.entry(reason).or_default() += count;
+            }
+        };
+        for member in self.members.values() {
+            match member.agent.as_ref().map(|it| &it.report.waiting) {
+                Some(theirs) if !theirs.is_empty() => {
+                    theirs
+                        .iter()
+                        .for_each(|(reason, count)| add(cut(reason), *count));
+                }
+                _ if member.host.is_some() => {}
+                _ => {
+                    let reason = member.worker.pending_reason();
+                    add(
+                        reason.map_or_else(|| "starting".to_owned(), |it| cut(&it)),
+                        1,
+                    );
+                }
+            }
+        }
+        all
+    }
+}
+
 impl Engine {
     pub fn status(&self) -> Status {
         let state = self.lock();
@@ -158,21 +188,19 @@ impl Engine {
         status.tasks = untaken.map(|it| status.done + (it + live.count()) as u64);
         let since = state.first_worker.map_or(0.0, |it| state.now - it);
         status.forecast(status.done, Duration::from_secs_f64(since.max(0.0)));
-        for member in state.members.values() {
-            if member.host.is_none() {
-                let reason = member.worker.pending_reason();
-                let reason = reason.map_or_else(|| "starting".to_owned(), |it| cut(&it));
-                if status.waiting.len() < MOST_WORKERS || status.waiting.contains_key(&reason) {
-                    *status.waiting.entry(reason).or_default() += 1;
-                }
-                continue;
-            }
-            status.started += 1;
+        status.waiting = state.waiting();
+        for member in state.members.values().filter(|it| it.host.is_some()) {
+            status.started += member.workers();
             if status.workers.len() < MOST_WORKERS {
-                let doing = if member.flight.is_empty() {
-                    "idle"
-                } else {
-                    "busy"
+                let doing = match member.flight.len() {
+                    tasks if member.agent.is_some() => {
+                        format!(
+                            "an agent with {} workers and {tasks} tasks",
+                            member.workers()
+                        )
+                    }
+                    0 => "idle".to_owned(),
+                    _ => "busy".to_owned(),
                 };
                 let left = member.worker.time_left().map(|it| it.as_secs() / 60);
                 let left =

@@ -1,5 +1,6 @@
 //! A call on a pool, from its submission until its owner has the outcome.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -138,7 +139,7 @@ impl State {
     pub(super) fn fail(&mut self, id: TaskId, failure: Failure) {
         let task = &self.tasks[id];
         let needs = task.marshalled.hints.needs.as_deref();
-        let last_error = |site: usize| self.places[site].summary.last_error.clone();
+        let last_error = |place: usize| self.places[place].summary.last_error.clone();
         let (kind, why) = match failure {
             Failure::Cancelled => (ErrorKind::Cancelled, "the call was cancelled".to_owned()),
             Failure::Deadline => {
@@ -155,7 +156,8 @@ impl State {
                 (ErrorKind::Config, why)
             }
             Failure::Sites(sites) => {
-                let errors = sites.into_iter().filter_map(last_error);
+                let places = BTreeSet::from_iter(sites.into_iter().map(|at| self.seats[at]));
+                let errors = places.into_iter().filter_map(last_error);
                 let lines = String::from_iter(errors.map(|error| format!("\n  {error}")));
                 let why = format!("the pool has no worker for it, and cannot start one{lines}");
                 return self.abort(id, Error::new(ErrorKind::Launch, why));

@@ -17,6 +17,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use form::{Form, Kind, fit};
+pub(crate) use lend::StoredArguments;
 pub(crate) use operations::ReceivedOperation;
 #[cfg(fuzzing)]
 pub(crate) use peer::fuzzing::exercise as exercise_peers;

@@ -39,6 +39,11 @@ struct Trace {
     last_id: AtomicU64,
 }
 
+/// Whether the user has asked for a trace.
+pub(crate) fn is_wanted() -> bool {
+    std::env::var_os(VARIABLE).is_some_and(|it| !it.is_empty())
+}
+
 /// A track for each of a site's new workers, or none if no trace is wanted.
 ///
 /// The first launch opens the file, so a program that starts no worker leaves it alone.

@@ -53,24 +53,33 @@ pub(crate) enum Kind {
     Load,
     /// A message with one of the worker's `log` or `tracing` events. It belongs to no call.
     Log,
+    /// A message in which an agent says how its workers are. It belongs to no call.
+    Report,
+    /// The number is an agent's [share](super::tree::pack_share) of its pool.
+    Share,
+    /// As `Cancel`, and the agent ends a worker whose routine outlasts the grace.
+    Force,
+    /// The client has this one reply of an agent.
+    Taken,
     /// Any kind from 128 up: a signal with no body that may be ignored. A later release can
     /// add one and still talk to this one.
     Optional = 128,
 }
 
 impl Kind {
-    const ALL: [Self; 21] = {
+    const ALL: [Self; 25] = {
         use Kind::*;
         [
             Hello, Challenge, Proof, Welcome, Call, Reply, Ask, Answer, Data, Abandon, Cancel, Ack,
-            Close, Ping, Pong, Memory, Received, Resume, Recall, Load, Log,
+            Close, Ping, Pong, Memory, Received, Resume, Recall, Load, Log, Report, Share, Force,
+            Taken,
         ]
     };
 
     pub(super) fn is_message(self) -> bool {
         matches!(
             self,
-            Self::Call | Self::Reply | Self::Ask | Self::Answer | Self::Log
+            Self::Call | Self::Reply | Self::Ask | Self::Answer | Self::Log | Self::Report
         )
     }
 }
@@ -191,7 +200,7 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 17] = [
         Self::Returned,
         Self::Raised,
         Self::Unknown,
@@ -206,6 +215,9 @@ impl Status {
         Self::Failed(ErrorKind::Stopped),
         Self::Failed(ErrorKind::Crashed),
         Self::Failed(ErrorKind::Spent),
+        Self::Failed(ErrorKind::Timeout),
+        Self::Failed(ErrorKind::Config),
+        Self::Failed(ErrorKind::SignatureMismatch),
     ];
 
     /// Other kinds of failure go as `Argument`, since they must not say that the handle is lost.

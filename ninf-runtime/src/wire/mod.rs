@@ -15,6 +15,7 @@ mod payload;
 pub(crate) mod record;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod tree;
 
 pub(crate) use digest::{Digest, Hasher};
 pub(crate) use frame::{Envelope, Kind, Status, WorkerTimes};
@@ -47,6 +48,8 @@ pub(crate) const DESCRIBE: u64 = 0;
 pub(crate) const STORE: u64 = 1;
 /// The tag of a call that starts with a pool's [`Label`].
 pub(crate) const LABELLED: u64 = 2;
+/// The tag of a call to an agent, which starts with its [`Forwarding`](tree::Forwarding).
+pub(crate) const FORWARDED: u64 = 3;
 
 /// One end of the protocol, as a transport drives it.
 pub(crate) trait Endpoint {

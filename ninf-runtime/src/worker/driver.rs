@@ -215,7 +215,10 @@ impl Driver {
 
     /// Moves bytes unless another thread holds the connection, and says what to wait for.
     fn exchange(&self) -> Option<(Port, Wait)> {
-        let mut wire = self.try_lock()?;
+        self.try_lock().map(|wire| self.exchange_on(wire))
+    }
+
+    fn exchange_on(&self, mut wire: MutexGuard<'_, Wire>) -> (Port, Wait) {
         wire.was_relieved = true;
         wire.receive();
         let now = Instant::now();
@@ -224,7 +227,29 @@ impl Driver {
         while wire.overtake(&self.stored).is_some() {
             wire.send();
         }
-        Some((wire.port.clone(), wire.wait(now)))
+        (wire.port.clone(), wire.wait(now))
+    }
+
+    /// Drives an agent's connection for good, and tells it of each exchange.
+    pub fn attend(&self, mut tell: impl FnMut()) -> ! {
+        loop {
+            let (port, wait) = self.exchange_on(lock(&self.wire));
+            tell();
+            wait.on(&port, Some(&self.bells[1]));
+        }
+    }
+
+    /// Changes an agent's machine on any thread, and sends what follows from that.
+    pub fn change<T>(&self, change: impl FnOnce(&mut StateMachine<Catalog>) -> T) -> T {
+        let mut wire = lock(&self.wire);
+        let changed = change(&mut wire.machine);
+        wire.send();
+        // The thread that attends the connection must now wait for room.
+        if wire.machine.has_output() || wire.link.wants_turn() {
+            self.bells[1].ring();
+            wire.port.nudge();
+        }
+        changed
     }
 
     /// Runs the client's callback at `position` of the running call.

@@ -1,6 +1,7 @@
 //! The worker's side of the protocol, with no I/O: its queue, the running call and its replies.
-//! [`requests`] handles what comes in.
+//! [`requests`] handles what comes in, and [`forwarding`] the many calls that an agent runs at once.
 
+mod forwarding;
 #[cfg(any(test, fuzzing))]
 mod harness;
 mod requests;
@@ -12,10 +13,12 @@ use std::time::{Duration, Instant};
 
 use ninf_model::Method;
 
+pub(crate) use self::forwarding::{Stop, Taken};
 use crate::data::{BufferHolder, ExtendedToken};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::{Plan, Results};
 use crate::marshal::{self, Bound, Signature, Workspace};
+use crate::wire::tree::Forwarding;
 use crate::wire::{
     Envelope, Heartbeat, Inbox, Kind, Label, Outbox, Outgoing, Sink, Status, Terms, WINDOW_CALLS,
     WorkerTimes,
@@ -40,6 +43,11 @@ pub(crate) trait Dispatch: Sized + 'static {
         head: &'h [u8],
         workspace: &Workspace,
     ) -> Result<Request<'h, Self>>;
+
+    /// Takes in a routine that a pool has described to its agent.
+    fn learn(&self, _routine: &[u8]) -> Result<()> {
+        Ok(())
+    }
 
     /// The worker's interface, as a client reads it.
     fn describe(&self) -> String;
@@ -92,6 +100,8 @@ pub(crate) struct StateMachine<D: Dispatch> {
     /// The client has yet to say, on a new connection, which replies it has.
     is_resuming: bool,
     closing: bool,
+    /// Only an agent has this.
+    forwarded: Option<Box<forwarding::Forwarded>>,
 }
 
 /// A call to run.
@@ -102,6 +112,8 @@ pub(crate) struct Task<D: Dispatch> {
     bound: Vec<Bound>,
     /// Only a pool's calls have a label.
     pub label: Option<Label>,
+    /// Only the calls to an agent have this.
+    pub forwarding: Option<Box<Forwarding>>,
 }
 
 struct Queued<D: Dispatch> {
@@ -197,6 +209,7 @@ impl<D: Dispatch> StateMachine<D> {
             acked: 0,
             is_resuming: false,
             closing: false,
+            forwarded: None,
             host,
             terms,
         };
@@ -440,11 +453,16 @@ impl<D: Dispatch> StateMachine<D> {
 
     /// Queues one of the worker's encoded events.
     pub fn log(&mut self, head: Vec<u8>) {
+        self.tell(Kind::Log, head);
+    }
+
+    /// Queues a message that belongs to no call.
+    pub fn tell(&mut self, kind: Kind, head: Vec<u8>) {
         let message = Outgoing {
             head,
             ..Outgoing::default()
         };
-        self.outbox.send(Kind::Log, 0, 0, message);
+        self.outbox.send(kind, 0, 0, message);
     }
 
     /// Whether the link is so far behind that events should wait.
@@ -525,12 +543,9 @@ impl<D: Dispatch> StateMachine<D> {
                 let is_ahead = self.ahead == Some(seq);
                 let empty = is_ahead.then(|| marshal::with_bytes(Status::Returned, Vec::new()));
                 let message = empty.and_then(Result::ok).unwrap_or(message);
-                let later = self
-                    .unacked
-                    .iter()
-                    .rev()
-                    .take_while(|it| it.seq > seq)
-                    .count();
+                // An agent's replies are taken one by one, in the order in which they were sent.
+                let is_later = |it: &&Kept| it.seq > seq && self.forwarded.is_none();
+                let later = self.unacked.iter().rev().take_while(is_later).count();
                 let reply = Kept {
                     seq,
                     times,

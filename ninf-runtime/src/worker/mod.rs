@@ -27,6 +27,7 @@ mod rejoin;
 mod service;
 pub(crate) mod stderr;
 mod stubrc;
+mod uplink;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -50,6 +51,7 @@ pub use registry::{Glue, Offer, register};
 pub(crate) use service::Catalog;
 pub use service::{Fault, Offered, Served, Service};
 pub(crate) use stubrc::CORE_VARIABLE;
+pub(crate) use uplink::{Received, Uplink};
 
 use self::driver::Driver;
 use self::join::{Invitation, Joined};

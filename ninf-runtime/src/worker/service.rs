@@ -4,15 +4,17 @@
 //! a kind of routine, implement [`Service`] as [`compiled`](super::compiled) does.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use ninf_model::{Interface, Role};
 
 use super::machine::{Dispatch, Request};
 use crate::marshal::Workspace;
+use crate::routine::StoredRoutine;
 use crate::store::ReceivedOperation;
 use crate::store::request::{self, Binding, StoreRequest};
 use crate::wire::{Envelope, Label, STORE};
-use crate::{Error, Result, Routine, Value};
+use crate::{Error, Result, Routine, Value, lock};
 
 /// How a routine ended.
 pub type Served = std::result::Result<(), Fault>;
@@ -69,6 +71,9 @@ pub trait Service {
     fn close(self);
 }
 
+/// The routines that a pool has described to this process, if it is that pool's agent.
+static LEARNED: Mutex<BTreeMap<u64, &'static Offered>> = Mutex::new(BTreeMap::new());
+
 /// A service's interface, as the thread that reads calls needs it. It never changes.
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
@@ -98,7 +103,7 @@ impl Catalog {
     }
 
     pub fn find(&self, fingerprint: u64) -> Option<&Offered> {
-        self.methods.get(&fingerprint)
+        (self.methods.get(&fingerprint)).or_else(|| lock(&LEARNED).get(&fingerprint).copied())
     }
 
     /// The first method of `entry` that has this role.
@@ -148,6 +153,20 @@ impl Dispatch for Catalog {
                 call: (offered, bindings),
                 values,
             }))
+    }
+
+    fn learn(&self, routine: &[u8]) -> Result<()> {
+        let stored = serde_json::from_slice::<StoredRoutine>(routine);
+        let routine = stored
+            .map_err(|_| Error::protocol("a routine is malformed"))?
+            .routine();
+        lock(&LEARNED)
+            .entry(routine.fingerprint())
+            .or_insert_with(|| {
+                let routine = Box::leak(Box::new(routine));
+                Box::leak(Box::new(Offered { routine, index: 0 }))
+            });
+        Ok(())
     }
 
     fn describe(&self) -> String {

@@ -16,6 +16,7 @@ mod slurm;
 mod soak;
 mod ssh;
 mod table;
+mod tree;
 
 use std::process::ExitCode;
 
@@ -26,7 +27,7 @@ ninf_runtime::include_idl!("bench");
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Suite = fn(&ninf_runtime::Client, &mut Table) -> Result;
 
-const SUITES: [(&str, Suite); 13] = [
+const SUITES: [(&str, Suite); 15] = [
     ("memory", memory::run),
     ("local", local::run),
     ("matrices", matrices::run),
@@ -36,13 +37,24 @@ const SUITES: [(&str, Suite); 13] = [
     ("isolation", isolation::run),
     ("agents", agents::run),
     ("scale", scale::run),
+    ("simulation", tree::simulated),
+    ("tree", tree::real),
     ("ssh", ssh::run),
     ("slurm", slurm::run),
     ("soak", soak::run),
     ("huge", huge::run),
 ];
 /// These need `tests/testbed/run`, or a minute and gigabytes, so they run only when named.
-const ONLY_WHEN_NAMED: [&str; 6] = ["agents", "scale", "ssh", "slurm", "soak", "huge"];
+const ONLY_WHEN_NAMED: [&str; 8] = [
+    "agents",
+    "scale",
+    "simulation",
+    "tree",
+    "ssh",
+    "slurm",
+    "soak",
+    "huge",
+];
 
 fn main() -> Result<ExitCode> {
     let args: Vec<String> = std::env::args().skip(1).collect();

@@ -131,9 +131,7 @@ pub fn run(_: &Client, table: &mut Table) -> Result {
         ("wrong results", wrong, 0, 0),
         (processes.as_str(), left, 0, 0),
     ] {
-        let target = format!("{}{most}", if least == most { "" } else { "≤ " });
-        let met = (least..=most).contains(&count);
-        table.row([what, &count.to_string(), "", "", &target], met);
+        table.count(what, count, least..=most);
     }
     for (at, side) in ["client", "invoke server"].into_iter().enumerate() {
         // The first stage fills the allocator's arenas.

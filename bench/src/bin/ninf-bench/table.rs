@@ -1,5 +1,6 @@
 //! Timing two things in alternation, and the table of results.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use harness::time::{median_within, quartiles};
@@ -75,6 +76,20 @@ impl Table {
         self.row(
             [work, &used, &beside, &extra, &bound],
             ours - other <= allowed,
+        );
+    }
+
+    /// Prints a row with a count that must be in a range.
+    pub fn count(&mut self, what: &str, count: usize, range: RangeInclusive<usize>) {
+        let target = match (*range.start(), *range.end()) {
+            (least, most) if least == most => most.to_string(),
+            (0, most) => format!("≤ {most}"),
+            (least, usize::MAX) => format!("≥ {least}"),
+            (least, most) => format!("{least} to {most}"),
+        };
+        self.row(
+            [what, &count.to_string(), "", "", &target],
+            range.contains(&count),
         );
     }
 

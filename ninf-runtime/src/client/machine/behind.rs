@@ -18,7 +18,10 @@ const REMINDERS: u8 = 2;
 impl StateMachine {
     /// Returns the running callback that holds up this call, as its call's number and its own.
     pub fn blocker(&self, id: CallId) -> Option<(u64, u64)> {
-        let callback = self.callback.as_ref()?;
+        let callback = self
+            .callback
+            .as_ref()
+            .filter(|it| it.id == id || !self.is_agent())?;
         (matches!(callback.turn, Turn::Running) && self.waits_for_callback(id))
             .then(|| (self.calls[callback.id].seq, callback.number))
     }
@@ -36,6 +39,7 @@ impl StateMachine {
             && call.verdict.is_none()
             && !call.is_recalled
             && !call.submission.routine.is_operation()
+            && (!self.is_agent() || call.submission.routine.has_callbacks())
     }
 
     /// A future's callbacks run only when its task polls it. If that task polls this call instead,

@@ -71,6 +71,11 @@ impl StateMachine {
 
     /// Follows a call's `Cancel`. On a link that may be down unnoticed, a `Pong` shows that it arrived.
     pub(super) fn give_notice(&mut self, id: CallId) {
+        if self.is_agent() {
+            // No `Pong` has this token, so the grace runs only in the agent.
+            self.calls[id].notice = Notice::OnItsWay(u64::MAX);
+            return self.signal(Kind::Force, self.calls[id].seq);
+        }
         let token = self.heartbeats.token((self.now)());
         self.calls[id].notice = if self.policy.resumable {
             Notice::OnItsWay(token)
@@ -237,6 +242,7 @@ impl StateMachine {
             let call = &mut self.calls[id];
             let own = call.submission.timeouts.as_deref();
             let execution = (own.and_then(|own| own.execution)).or(self.policy.timeouts.execution);
+            let execution = execution.filter(|_| self.agent.is_none());
             self.has_own_heartbeats = own.is_some();
             call.turn = call.turn.or_else(|| call.made.map(|_| (self.now)()));
             if call.stage == Stage::Sent

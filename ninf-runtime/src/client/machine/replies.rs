@@ -65,6 +65,7 @@ impl StateMachine {
             let may_repeat = self.policy.resumable || self.has_recalled;
             let is_repeat = may_repeat && kind == Kind::Reply && seq <= self.last_seq;
             return if is_repeat {
+                self.take_reply(seq);
                 Ok(None)
             } else {
                 Err(unexpected())
@@ -119,6 +120,7 @@ impl StateMachine {
                 let outcome = fault.and(reply).and_then(|reply| self.conclude(id, reply));
                 self.account(id, WorkerTimes::from_mark(envelope.mark));
                 self.trace_end(id, &outcome, true);
+                self.take_reply(self.calls[id].seq);
                 self.land(id);
                 self.finish_after_files(id, outcome);
                 // The next call would acknowledge it too, but the worker is holding much for it.
@@ -321,6 +323,12 @@ impl Endpoint for StateMachine {
                     head,
                     ..
                 } => self.effects.events.push(self.inbox.head(head).to_vec()),
+                Event::Message {
+                    kind: Kind::Report,
+                    envelope: Envelope { bulk: 0, .. },
+                    head,
+                    ..
+                } => self.on_report(postcard::from_bytes(self.inbox.head(head)))?,
                 Event::Complete { parcel, fault } => self.arrived(parcel, fault),
                 Event::Signal { kind, seq } | Event::Message { kind, seq, .. } => {
                     self.on_signal(kind, seq)?

@@ -20,6 +20,7 @@ impl StateMachine {
         self.link = if is_first { Link::Up } else { Link::Resuming };
         self.heartbeats = Heartbeat::new((self.now)(), self.longest_interval());
         self.adjust_heartbeats();
+        self.send_share();
     }
 
     /// Forgets all that was half sent or half received.
@@ -96,6 +97,7 @@ impl StateMachine {
                 self.give_notice(id);
             }
         }
+        self.send_share();
         if self.is_closing {
             self.outbox.signal(Kind::Close, 0);
         }

@@ -34,7 +34,7 @@ impl StateMachine {
     /// Whether the queued calls can wait for more, to share a write. They are behind another call,
     /// and its reply, any wait or the supervisor's next look sends them.
     pub fn may_linger(&self) -> bool {
-        self.was_brief
+        (self.was_brief || self.is_agent())
             && self.is_running()
             && self.queue.len() < BATCH_CALLS
             && self.queued_bytes < BATCH_BYTES
@@ -120,9 +120,10 @@ impl StateMachine {
         // A transfer that can stall must not get in the way of a running call's answers.
         let can_stall = call.submission.while_polled
             || call.submission.message.is_borrowed() && !call.submission.results_on_loan;
-        !can_stall
-            && self.flight.len() < WINDOW_CALLS
-            && self.flight_bytes - self.calls[oldest].size + call.size <= WINDOW_BYTES
+        let is_within_window = self.flight.len() < WINDOW_CALLS
+            && self.flight_bytes - self.calls[oldest].size + call.size <= WINDOW_BYTES;
+        // An agent takes calls for all its workers, and its pool sends no more than those need.
+        !can_stall && (is_within_window || self.is_agent())
     }
 
     fn send(&mut self, id: CallId) {

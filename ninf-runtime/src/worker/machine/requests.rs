@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Dispatch, Queued, Request, Running, StateMachine, Task, Work};
+use super::{Dispatch, Queued, Request, Running, StateMachine, Stop, Task, Work};
 use super::{cancelled, loan_of, loan_of_mut};
 use crate::data::{Buffer, BufferHolder, Region};
 use crate::marshal::callee::Activation;
 use crate::marshal::caller::Results;
 use crate::marshal::{self, Bound, Signature};
+use crate::wire::tree::Forwarding;
 use crate::wire::{
-    DESCRIBE, Endpoint, Envelope, Event, Kind, LABELLED, Label, Sink, Source, Status, WINDOW_BYTES,
-    WINDOW_CALLS,
+    DESCRIBE, Endpoint, Envelope, Event, FORWARDED, Kind, LABELLED, Label, Sink, Source, Status,
+    WINDOW_BYTES, WINDOW_CALLS,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -105,11 +106,8 @@ impl<D: Dispatch> StateMachine<D> {
         let held = self.queue.len() >= WINDOW_CALLS
             || self.unacked.len() + self.unsent.len()
                 > WINDOW_CALLS * (1 + usize::from(self.ahead.is_some()));
-        if seq <= self.last_seq
-            || seq == u64::MAX
-            || held
-            || self.queued_bytes + size - oldest > WINDOW_BYTES
-        {
+        let is_over_window = held || self.queued_bytes + size - oldest > WINDOW_BYTES;
+        if seq <= self.last_seq || seq == u64::MAX || (is_over_window && self.forwarded.is_none()) {
             return Err(Error::protocol("the client sent a call out of turn"));
         }
         let (work, sinks) = match self.work(envelope, head) {
@@ -122,7 +120,15 @@ impl<D: Dispatch> StateMachine<D> {
 
     fn work(&self, envelope: Envelope, head: Range<usize>) -> Result<(Work<D>, Vec<Sink>)> {
         let (head, workspace) = (self.inbox.head(head), &*self.host.workspace);
-        let (label, tag, head) = match envelope.tag {
+        let (forwarding, tag, head) = match envelope.tag {
+            FORWARDED if self.forwarded.is_some() => {
+                let (mut forwarding, tag, head) = Forwarding::take_off(head)?;
+                (forwarding.routine.take()).map_or(Ok(()), |it| self.host.catalog.learn(&it))?;
+                (Some(Box::new(forwarding)), tag, head)
+            }
+            tag => (None, tag, head),
+        };
+        let (label, tag, head) = match tag {
             LABELLED => Label::take_off(head).map(|(label, tag, head)| (Some(label), tag, head))?,
             tag => (None, tag, head),
         };
@@ -161,6 +167,7 @@ impl<D: Dispatch> StateMachine<D> {
                 method,
                 bound,
                 label,
+                forwarding,
             }),
             sinks,
         ))
@@ -217,6 +224,13 @@ impl<D: Dispatch> StateMachine<D> {
 
     fn on_signal(&mut self, kind: Kind, number: u64) -> Result<()> {
         match kind {
+            Kind::Cancel if self.stop_forwarded(number, Stop::Cancel) => {}
+            Kind::Recall if self.stop_forwarded(number, Stop::Recall) => {}
+            Kind::Force if self.stop_forwarded(number, Stop::Force) => {}
+            Kind::Taken if self.forwarded.is_some() => self.forget_reply(number),
+            Kind::Share if self.forwarded.is_some() => {
+                (self.forwarded.iter_mut()).for_each(|it| it.share = Some(number));
+            }
             Kind::Cancel => self.cancel(number),
             Kind::Recall => self.recall(number),
             Kind::Ack => self.acknowledge(number.min(self.last_seq)),

@@ -1,5 +1,6 @@
 //! Pools of local workers.
 
+mod agents;
 mod choices;
 mod faults;
 mod maps;
