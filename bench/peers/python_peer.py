@@ -23,8 +23,8 @@ from typing import Any
 WINDOW = 64
 TASKS = 1000
 WARM_UP = 200
-# Ray's and Dask's calls are slower than the other peers', so they get longer.
-BUDGET = (3 if {"ray", "dask"} & set(sys.argv) else 1) * float(
+# These peers' calls are slower than the others', so they get longer.
+BUDGET = (3 if {"ray", "dask", "parsl"} & set(sys.argv) else 1) * float(
     os.environ.get("PEERS_SECS", "0.2")
 )
 
@@ -218,6 +218,56 @@ def start_dask(count: int, scratch: str) -> Iterator[Peer]:
         )
 
 
+@contextmanager
+def start_parsl(count: int, scratch: str) -> Iterator[Peer]:
+    """Parsl's fastest executor, used directly, without encryption or logs."""
+    parsl = import_module("parsl")
+    provider = import_module("parsl.providers").LocalProvider(
+        worker_init=f"export PATH={os.path.dirname(sys.executable)}:$PATH"
+    )
+    executor = parsl.HighThroughputExecutor(
+        address="127.0.0.1",
+        encrypted=False,
+        max_workers_per_node=count,
+        prefetch_capacity=WINDOW * count,
+        poll_period=1,
+        provider=provider,
+    )
+    config = parsl.Config(
+        executors=[executor],
+        run_dir=os.path.join(scratch, "parsl"),
+        strategy="none",
+        usage_tracking=0,
+        initialize_logging=False,
+    )
+    with parsl.load(config):
+        assert executor.submit(empty, {}).result() is None
+        yield Peer(
+            lambda: executor.submit(empty, {}).result(),
+            [],
+            lambda n: [it.result() for it in [executor.submit(empty, {}) for _ in range(n)]],
+            lambda xs: [it.result() for it in [executor.submit(successor, {}, x) for x in xs]],
+        )
+
+
+def hyperqueue_rate(count: int, scratch: str) -> float:
+    """Runs of `true` a second, on a cluster that is up already and with no output files."""
+    hyperqueue, local = map(import_module, ("hyperqueue", "hyperqueue.cluster"))
+    with local.LocalCluster(worker_config=local.WorkerConfig(cores=count)) as cluster:
+        client = cluster.client()
+
+        def rate(runs: int) -> float:
+            job = hyperqueue.Job(default_workdir=scratch)
+            for run in range(runs):
+                job.program(["true", str(run)], stdout=None, stderr=None)
+            start = time.perf_counter()
+            assert client.wait_for_jobs([client.submit(job)])
+            return runs / (time.perf_counter() - start)
+
+        rate(WARM_UP)
+        return rate(5000)
+
+
 def median(call: Callable[[], object], expected: object, warm_ups: int = 1) -> float:
     def sample(fewest: int, limit: float) -> list[float]:
         times: list[float] = []
@@ -240,10 +290,11 @@ def measure(peer: Peer, workload: str) -> tuple[float, str]:
     if workload == "pipelined":
         calls = 2 * WINDOW
         return calls / median(partial(peer.batch, calls), [None] * calls), "calls/s"
-    if workload == "tasks":
-        expected = list(range(1, TASKS + 1))
-        seconds = median(partial(peer.map_successor, range(TASKS)), expected)
-        return TASKS / seconds, "tasks/s"
+    if workload in ("tasks", "map"):
+        count = TASKS if workload == "tasks" else 200_000
+        expected = list(range(1, count + 1))
+        seconds = median(partial(peer.map_successor, range(count)), expected)
+        return count / seconds, "tasks/s"
     if workload.startswith(("chain_", "fan_in_")):
         shape, tasks = workload.rsplit("_", 1)
         graph = getattr(peer.flow, shape)
@@ -268,7 +319,7 @@ def measure(peer: Peer, workload: str) -> tuple[float, str]:
 
 def main() -> None:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("error: Ray and Dask must have no network but loopback; use `run`")
+        sys.exit("error: these peers must have no network but loopback; use `run`")
     name, *workloads = sys.argv[1:]
     first = workloads[0]
     count = int(first.removeprefix("start_")) if first.startswith("start_") else 2
@@ -281,10 +332,15 @@ def main() -> None:
         "process-pool": partial(start_executor, ProcessPoolExecutor),
         "ray": start_ray,
         "dask": start_dask,
+        "parsl": start_parsl,
     }
     # Ray prints notices on stdout, which is for results only.
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as results:
         os.dup2(2, 1)
+        if name == "hyperqueue":
+            rate = hyperqueue_rate(count, os.environ["PEERS_SCRATCH"])
+            print(name, first, rate, "tasks/s", sep="\t", file=results)
+            return
         with starts[name](count, os.environ["PEERS_SCRATCH"]) as peer:
             for workload in workloads:
                 value, unit = measure(peer, workload)

@@ -17,6 +17,25 @@ pub fn successor(x: u64) -> u64 {
     x + 1
 }
 
+/// Sleeps for a millisecond, and gives the seconds that this took.
+#[ninf_remote]
+pub fn nap() -> f64 {
+    let start = Instant::now();
+    std::thread::sleep(Duration::from_millis(1));
+    start.elapsed().as_secs_f64()
+}
+
+/// The seconds for each task in a map of so many trivial ones, whose results are checked.
+pub fn map(pool: &Pool, tasks: u64, is_repeatable: bool) -> f64 {
+    let start = Instant::now();
+    let results = pool.map(0..tasks, |x| match is_repeatable {
+        true => successor::remote(pool, x).repeatable(),
+        false => successor::remote(pool, x),
+    });
+    assert!(results.map(Result::unwrap).eq(1..=tasks));
+    start.elapsed().as_secs_f64() / tasks as f64
+}
+
 #[ninf_remote]
 fn add(x: u64, y: u64) -> u64 {
     x + y

@@ -245,7 +245,7 @@ impl Emitter<'_> {
             #plain::call::<<#returned as #plain::Returned>::Ok, #typed>(
                 #target,
                 #handle,
-                ::std::vec![#(#args),*],
+                [#(#args),*],
                 |#bytes| #plain::errors::raise::<#carrier, #own>(#bytes, #as_source),
             )
         })

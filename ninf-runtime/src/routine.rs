@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ninf_model::{Backend, Entry, EntryKind, Interface, Isolation, Method, Type};
 
 use crate::advice::{self, Language};
-use crate::wire::{DESCRIBE, STORE};
+use crate::wire::{BATCH, DESCRIBE, STORE};
 use crate::{Error, ErrorKind};
 
 /// The most entries that an error lists.
@@ -129,7 +129,21 @@ impl Routine {
     }
 
     pub(crate) fn is_built_in(&self) -> bool {
-        matches!(self.fingerprint(), DESCRIBE | STORE)
+        matches!(self.fingerprint(), DESCRIBE | STORE | BATCH)
+    }
+
+    /// The call that carries a batch of this routine's tasks.
+    pub(crate) fn batch(&self) -> Self {
+        Self::built_in(&self.to_string(), BATCH)
+    }
+
+    /// Whether the two are clones of one.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn is_batch(&self) -> bool {
+        self.fingerprint() == BATCH
     }
 
     /// Whether it is a request to a worker's store of data.

@@ -25,6 +25,20 @@ NETWORK = {
     "tarpc": TARPC_TCP,
     "tonic": TONIC,
 }
+FUNCTIONS = {
+    "Ninf's executor": "ninf-executor",
+    "ProcessPoolExecutor": "process-pool",
+    "Ray": "ray",
+    "Dask": "dask",
+    "Parsl": "parsl",
+}
+POOLS = {"Ninf": "ninf", "Ninf from Python": "ninf-py", **FUNCTIONS}
+PROGRAMS = {
+    "Ninf": "ninf-run",
+    "xargs": "xargs",
+    "GNU parallel": "parallel",
+    "HyperQueue": "hyperqueue",
+}
 PANELS = [
     ("Empty call, same host", "empty", SAME_HOST),
     ("Empty call over TCP", "empty", NETWORK),
@@ -33,6 +47,10 @@ PANELS = [
     ("64 MiB in, same host", "in_64MiB", SAME_HOST),
     ("64 MiB in over TCP", "in_64MiB", NETWORK),
     ("Pipelined calls on two workers", "pipelined", SAME_HOST),
+    ("Pipelined calls over TCP", "pipelined", NETWORK),
+    ("Trivial tasks, in maps of 1,000", "tasks", POOLS),
+    ("Runs of a program", "true", PROGRAMS),
+    ("A Python function's round trip", "empty", FUNCTIONS),
     ("16 workers, from exec to first results", "start_16", SAME_HOST),
 ]
 WIDTH, LABEL, BAR, ROW, TOP = 440, 140, 170, 20, 40
@@ -55,7 +73,7 @@ def panel(title: str, bars: dict[str, Series]) -> Iterator[str]:
     ranked = sorted(bars.items(), key=lambda bar: bar[1].cost)
     for row, (label, series) in enumerate(ranked, 1):
         y, length = row * ROW + 2, BAR * least / series.cost
-        colour = COLOURS.get(label.split()[0], OTHERS)
+        colour = COLOURS.get(label[:4], OTHERS)
         ends = [LABEL + BAR * least / cost for cost in series.costs]
         yield text(LABEL - 6, y + 11, label, 'text-anchor="end"')
         yield f'<path d="M{LABEL} {y}h{max(length, 1):.1f}v14H{LABEL}z" fill="{colour}"/>'

@@ -77,6 +77,7 @@ def python(peer: str, workloads: list[str]) -> str:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "TQDM_DISABLE": "1",
     }
     program = [f"{OUT}/venv/bin/python", f"{SOURCE}/python_peer.py"]
     return execute([*program, peer, *workloads], env, limit=600)
@@ -88,25 +89,31 @@ def wheel(job: Job) -> str:
 
 
 def command(job: Job) -> str:
-    """Runs of `true`, two at a time, from the command's start to its end."""
-    count = 300 if job.peer == "parallel" else 5000
+    """Rows a second, two at a time, from the command's start to its end."""
+    count = {"parallel": 300, "ninf-map": 500_000}.get(job.peer, 5000)
     [ninf] = OUT.glob("wheel-venv/lib/*/site-packages/ninf/_tree/bin/ninf")
     line = {
-        "ninf-run": '"$0" run --params in.csv --out out.csv -n 2 -- true {k} 2>log',
+        "ninf-run": '"$0" run --params in.csv --out out.csv -n 2 -- true {x} 2>log',
+        "ninf-map": '"$0" map "$1" successor --params in.csv --out out.csv -n 2 2>log',
         "xargs": "xargs -a in -P 2 -n 1 true",
         "parallel": "parallel -a in -j 2 true",
     }[job.peer]
     with tempfile.TemporaryDirectory(dir=os.environ["PEERS_SCRATCH"]) as folder:
         rows = "".join(f"{it}\n" for it in range(count))
         Path(folder, "in").write_text(rows)
-        Path(folder, "in.csv").write_text(f"k\n{rows}")
+        Path(folder, "in.csv").write_text(f"x\n{rows}")
         start = time.perf_counter()
         execute(
-            ["sh", "-c", f"{line} && echo done", str(ninf)],
+            ["sh", "-c", f"{line} && echo done", str(ninf), f"{OUT}/map/peer"],
             {"HOME": folder},
             Path(folder),
         )
-        return f"{job.peer}\ttrue\t{count / (time.perf_counter() - start)}\ttasks/s\n"
+        rate = count / (time.perf_counter() - start)
+        if job.peer == "ninf-map":
+            written = Path(folder, "out.csv").read_text().splitlines()[1:]
+            if written != [f"{it},{it + 1}," for it in range(count)]:
+                raise Failed("a row is wrong")
+        return f"{job.peer}\t{job.workload}\t{rate}\ttasks/s\n"
 
 
 def build(job: Job) -> str:

@@ -13,6 +13,8 @@ TCP = "tcp tcp-spin"
 TLS = "tls tls-spin"
 NETWORK = f"ninf-tcp {TCP} mpi-tcp ninf-tls {TLS}"
 PYTHON = "ray dask"
+# These come from PyPI too, and have only some of the workloads.
+SCHEDULERS = "parsl hyperqueue"
 EXECUTORS = "ninf-executor process-pool"
 CONTENDERS = "ninf unix ninf-tcp tcp"
 ARRAYS = f"{SHM} mpi-shm {UNIX} {NETWORK} {TARPC_TCP} tarpc-unix tonic {PYTHON}"
@@ -20,7 +22,7 @@ ARRAYS = f"{SHM} mpi-shm {UNIX} {NETWORK} {TARPC_TCP} tarpc-unix tonic {PYTHON}"
 # For each group, its workloads and their peers. Those to be compared run close together.
 GROUPS = {
     "calls": {
-        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} ninf-object {EXECUTORS} {PYTHON}",
+        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} ninf-object {EXECUTORS} {PYTHON} parsl",
         "method": "ninf",
         "callback": "ninf",
     },
@@ -30,7 +32,7 @@ GROUPS = {
         "in_64MiB": f"ninf-py ninf ninf-object {EXECUTORS} {ARRAYS}",
     },
     "pipelined": {
-        "pipelined": f"ninf ninf-tcp {TARPC} {TONIC} shm-spin tcp mpi-shm mpi-tcp {PYTHON}"
+        "pipelined": f"ninf ninf-tcp ninf-tls {TARPC} {TONIC} shm-spin tcp mpi-shm mpi-tcp {PYTHON}"
     },
     "start": {"start_16": f"ninf tarpc tarpc-unix tonic exec mpi-shm {PYTHON}"},
     "scale": {
@@ -40,9 +42,13 @@ GROUPS = {
         "workers_1000": "ninf",
     },
     "idle": {"idle": "ninf"},
-    "pool": {"tasks": f"ninf ninf-py {EXECUTORS} {PYTHON}"},
+    "pool": {
+        "tasks": f"ninf ninf-py {EXECUTORS} {PYTHON} parsl",
+        "map": "ninf ninf-tls ninf-py ninf-map",
+        "map_once": "ninf",
+    },
     "programs": {
-        "true": "ninf-run xargs parallel",
+        "true": "ninf-run xargs parallel hyperqueue",
         "memory_100000": "ninf-executor",
         "memory_1000000": "ninf-executor",
     },
@@ -56,6 +62,8 @@ GROUPS = {
     "delay": {
         "empty": "ninf-tcp tcp ninf-tls",
         "pipelined": "ninf-tcp ninf-tls",
+        "map": "ninf-tls",
+        "naps": "ninf-tls",
         "start_1": "ninf-tls",
         "start_16": "ninf-tls",
         "in_16MiB": "ninf-tcp tcp ninf-tls",
@@ -73,13 +81,13 @@ class Job:
     @property
     def part(self) -> str:
         """The kind of program that runs it, as `setup` names them."""
-        if self.peer in PYTHON.split():
+        if self.peer in f"{PYTHON} {SCHEDULERS}".split():
             return "python"
         if self.group == "prediction":
             return "cholesky"
         if self.peer == "ninf-c":
             return "c"
-        if self.workload == "true":
+        if self.workload == "true" or self.peer == "ninf-map":
             return "command"
         if self.peer in ("ninf-py", "ninf-object", *EXECUTORS.split()):
             return "wheel"

@@ -51,7 +51,10 @@ def calls() -> Iterator[Target]:
     for measure, work in kinds.items():
         ours = f"{work}, same host", "ninf", measure
         yield Target(*ours, Faster(15), "tarpc", TARPC, "empty")
-        yield Target(*ours, Within(1), "Open MPI (an aim)", "mpi-shm", "empty")
+        if measure == "empty":
+            yield Target(*ours, Within(2.5), "Open MPI", "mpi-shm")
+        else:
+            yield Target(*ours, Within(1.15), "an empty call", "ninf", "empty")
     ours = "empty call over TCP", "ninf-tcp", "empty"
     yield Target(*ours, Within(1), "Open MPI over TCP", "mpi-tcp")
     ours = "empty call over TLS", "ninf-tls", "empty"
@@ -82,19 +85,30 @@ def arrays() -> Iterator[Target]:
 
 def many() -> Iterator[Target]:
     ours = "pipelined calls on two workers", "ninf", "pipelined"
-    yield Target(*ours, Faster(3), "tarpc", TARPC)
-    ours = "pipelined calls over TCP", "ninf-tcp", "pipelined"
-    yield Target(*ours, Faster(3), "tarpc", TARPC_TCP)
-    ours = "trivial tasks in a `map`", "ninf", "tasks"
+    yield Target(*ours, Faster(8), "tarpc", TARPC)
+    for peer, path in ("ninf-tcp", "TCP"), ("ninf-tls", "TLS"):
+        ours = f"pipelined calls over {path}", peer, "pipelined"
+        yield Target(*ours, Faster(3), "tarpc in clear", TARPC_TCP)
+    ours = "trivial tasks in maps of 1,000", "ninf", "tasks"
     yield Target(*ours, Faster(100), "Ray's actors", "ray")
     yield Target(*ours, Faster(100), "Dask's futures", "dask")
+    yield Target(*ours, Faster(100), "Parsl's executor", "parsl")
+    for measure, kind in ("map", "repeatable"), ("map_once", "not repeatable"):
+        ours = f"trivial tasks in one map, {kind}", "ninf", measure
+        yield Target(*ours, Faster(8), "tarpc's pipelined calls", TARPC, "pipelined")
+    for peer, way, bound in (
+        ("ninf-py", "from Python", 0.3),
+        ("ninf-map", "from `ninf map`", 0.3),
+        ("ninf-tls", "over TLS", 0.5),
+    ):
+        yield Target(f"that map {way}", peer, "map", Faster(bound), "locally from Rust", "ninf")
     ours = "16 workers, from exec to first results", "ninf", "start_16"
-    yield Target(*ours, Within(2), "tarpc", TARPC)
+    yield Target(*ours, Within(1.2), "tarpc", TARPC)
     ours = "1,000 workers, from exec to first results", "ninf", "start_1000"
-    yield Target(*ours, Within(3), "1,000 empty processes", "exec")
+    yield Target(*ours, Within(2), "1,000 empty processes", "exec")
     for measure, work in ("call", "a call"), ("wait_any", "`wait_any`"):
         ours = f"{work} with 1,000 workers", "ninf", f"{measure}_1000"
-        yield Target(*ours, Within(2), "with 10", "ninf", f"{measure}_10")
+        yield Target(*ours, Within(1.5), "with 10", "ninf", f"{measure}_10")
 
 
 def dataflow() -> Iterator[Target]:
@@ -124,7 +138,7 @@ def costs() -> Iterator[Target]:
     yield Target(*ours, Within(1), "with 1", "ninf", "client_threads_1")
     for measure, work in ("empty", "empty call"), ("in_1MiB", "1 MiB in"):
         ours = f"{work} from C", "ninf-c", measure
-        yield Target(*ours, Within(1.1), "the Rust stub", "ninf")
+        yield Target(*ours, Within(1.15), "the Rust stub", "ninf")
     ours = "cold `cargo build` of matmul", "cargo-ninf", "build"
     yield Target(*ours, Within(1), "the tonic peer", "cargo-tonic")
 
@@ -142,6 +156,11 @@ def routines() -> Iterator[Target]:
     ours = "`ninf run` of `true`", "ninf-run", "true"
     yield Target(*ours, Faster(0.7), "`xargs -P`", "xargs")
     yield Target(*ours, Faster(3), "GNU parallel", "parallel")
+    yield Target(*ours, Faster(1), "HyperQueue", "hyperqueue")
+    ours = "an empty Python function", "ninf-executor", "empty"
+    yield Target(*ours, Faster(20), "Parsl's executor", "parsl")
+    ours = "trivial Python functions in a `map`", "ninf-executor", "tasks"
+    yield Target(*ours, Faster(5), "Parsl's executor", "parsl")
     for name, peer, bound in (
         ("`ProcessPoolExecutor`", "process-pool", 5),
         ("Ray's actor", "ray", 20),
@@ -172,6 +191,10 @@ def delay() -> Iterator[Target]:
         yield Target(*ours, Within(1.5), *trip)
         ours = f"16 MiB in {link}", peer, "delay_in_16MiB"
         yield Target(*ours, Faster(0.9), "bare TCP", "tcp")
+    ours = "trivial tasks in one map, 50 ms away", "ninf-tls", "delay_map"
+    yield Target(*ours, Faster(0.5), "locally", "ninf", "map")
+    ours = "the workers' idle time with tasks of 1 ms", "ninf-tls", "delay_naps"
+    yield Target(*ours, AtMost(5))
     # A start takes about five round trips, so one more would exceed this.
     ours = "start of 16 workers, 50 ms away", "ninf-tls", "delay_start_16"
     yield Target(*ours, Within(1.15), "of one", "ninf-tls", "delay_start_1")

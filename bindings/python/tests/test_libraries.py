@@ -188,9 +188,11 @@ def test_a_notebook_shows_output_and_survives_an_interrupt(tmp_path):
         while until not in shown:
             shown += kernel.get_iopub_msg(timeout=60)["content"].get("text", "")
         then()
-        reply = kernel.get_shell_msg(timeout=60)
-        assert reply["parent_header"]["msg_id"] == request
-        return reply["content"].get("ename")
+        # A kernel that starts slowly is asked for its details twice, and answers both.
+        while True:
+            reply = kernel.get_shell_msg(timeout=60)
+            if reply["parent_header"]["msg_id"] == request:
+                return reply["content"].get("ename")
 
     try:
         start = "import ninf, time\nexecutor = ninf.Executor(max_workers=1)\n"

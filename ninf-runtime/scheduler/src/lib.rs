@@ -282,6 +282,16 @@ impl Schedule {
         (tick.into_iter().chain(self.tasks.next_deadline)).fold(self.next_upkeep, f64::min)
     }
 
+    /// The longest time that a host is predicted to compute for a task of this routine and cost.
+    pub fn forecast(&self, routine: u64, cost: f64) -> Option<f64> {
+        (self
+            .workers
+            .hosts
+            .iter()
+            .filter_map(|it| it.predict(routine, cost, 0)))
+        .reduce(f64::max)
+    }
+
     fn recount_workers(&mut self) {
         self.next_upkeep = f64::NEG_INFINITY;
     }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use ninf_invoke::{ENV_BROUGHT, ENV_STAGED, Launched};
 use ninf_model::Type;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::plan;
 use super::values::{arguments, pack, put_back};
@@ -69,6 +70,15 @@ pub(super) fn serve(terms: &str) -> Result<()> {
         *it = resolve(it);
         it.clone()
     });
+    // Each worker takes a descriptor, and the usual soft limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    );
     let Some((uplink, store)) = Uplink::join()? else {
         return Ok(());
     };

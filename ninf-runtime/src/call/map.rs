@@ -1,5 +1,7 @@
 //! Farming an iterator out to a pool, lazily and in bounded memory.
 
+mod batches;
+
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
+use self::batches::Batches;
 use super::Decode;
 use super::progress::Progress;
 use crate::client::interrupt;
@@ -44,6 +47,7 @@ pub struct Map<'o, I, F, R, E> {
     taken: usize,
     given: usize,
     running: Slab<Running<'o, R, E>>,
+    batches: Batches<R, E>,
     /// An ordered map has a slot for each item from `given` on. Any other has only ended items.
     results: VecDeque<Option<Ended<R, E>>>,
     held_bytes: u64,
@@ -110,6 +114,7 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
             taken: 0,
             given: 0,
             running: Slab::new(),
+            batches: Batches::default(),
             results: VecDeque::new(),
             held_bytes: 0,
             workers: 0,
@@ -189,8 +194,17 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
         );
     }
 
+    fn submit(&self, calls: Vec<SweepTask>) {
+        let (least, most) = self.items.size_hint();
+        let rest = most
+            .filter(|it| *it == least)
+            .map(|it| it.saturating_add(self.batches.tasks));
+        self.engine.feed(self.sweep, calls, (self.has_more, rest));
+    }
+
     fn is_holding_enough(&self) -> bool {
-        self.results.len() >= HELD_RESULTS.max(4 * self.workers) || self.held_bytes >= HELD_BYTES
+        self.results.len().max(self.batches.tasks) >= HELD_RESULTS.max(4 * self.workers)
+            || self.held_bytes >= HELD_BYTES
     }
 }
 
@@ -232,7 +246,9 @@ where
             if self.is_over {
                 return Poll::Ready(None);
             }
-            if self.fault.is_some() || (!self.has_more && self.running.is_empty()) {
+            if self.fault.is_some()
+                || (!self.has_more && self.running.is_empty() && self.batches.tasks == 0)
+            {
                 (self.is_over, self.progress) = (true, None);
                 self.is_cut_short = self.fault.is_some();
                 self.results.clear();
@@ -255,16 +271,25 @@ where
         // Results pile up while the caller is busy, so there must be room for them all.
         let affordable = self.largest.map_or(0, |it| HELD_BYTES / it.max(1)) as usize;
         let affordable = (self.has_more && !self.is_holding_enough()).then_some(affordable);
-        let turn = self
-            .engine
-            .turn(self.sweep, self.running.len(), affordable, waker)?;
-        let has_moved = turn.wanted > 0 || !turn.ended.is_empty();
+        let turn = self.engine.turn(
+            self.sweep,
+            self.running.len() + self.batches.len(),
+            affordable,
+            waker,
+        )?;
+        let has_moved = turn.wanted > 0 || !turn.ended.is_empty() || !turn.parts.is_empty();
         let (mut ended, fault, workers) = (turn.ended, turn.fault, turn.workers);
         self.workers = workers;
         let recorded = self.record_files(&mut ended);
         let fed = (fault.map_or(recorded, Err)).and_then(|()| self.feed(turn.wanted));
+        for (slot, rows) in turn.parts {
+            self.take_rows(slot, Ok(rows), true);
+        }
         for (slot, outcome, stats) in ended {
-            self.conclude(slot, outcome, Some(stats));
+            match batches::is_batch(slot) {
+                true => self.take_rows(slot, outcome, false),
+                false => self.conclude(slot, outcome, Some(stats)),
+            }
         }
         self.progress.iter_mut().for_each(|it| it.show(workers));
         fed.map(|()| has_moved)
@@ -272,11 +297,12 @@ where
 
     /// Takes up to `calls` items, and gives their calls to the pool.
     fn feed(&mut self, calls: usize) -> Result<()> {
-        let (start, mut marshalled_calls, mut gathered) =
-            (Instant::now(), Vec::with_capacity(calls.min(1024)), 0);
-        for count in 0..calls {
+        let (start, mut marshalled_calls, mut gathered) = (Instant::now(), Vec::new(), 0);
+        // The loop goes on beyond `calls` only to fill a batch, and then ends.
+        for count in 0usize.. {
             let is_late = count.is_power_of_two() && start.elapsed() > GATHER;
-            if gathered >= GATHER_BYTES || is_late || self.is_holding_enough() {
+            let is_enough = self.batches.is_full().unwrap_or(count >= calls);
+            if is_enough || gathered >= GATHER_BYTES || is_late || self.is_holding_enough() {
                 break;
             }
             let Some(item) = self.items.next() else {
@@ -287,22 +313,29 @@ where
             self.taken += 1;
             self.results.extend(self.is_ordered.then_some(None));
             match self.prepare(index, item) {
-                Ok((marshalled, slot)) => {
+                Ok(None) => continue,
+                Ok(Some((marshalled, slot))) => {
                     gathered += marshalled.size;
                     marshalled_calls.extend(self.resume(index, marshalled, slot)?);
                 }
                 Err(error) => self.keep(index, Err(error.widen()), 0, false),
             }
+            // A batch's items have no gap between them.
+            marshalled_calls.extend(self.batches.seal(&self.engine));
         }
+        marshalled_calls.extend(self.batches.seal(&self.engine));
         if calls > 0 {
-            let (least, most) = self.items.size_hint();
-            let rest = (self.has_more, most.filter(|it| *it == least));
-            self.engine.feed(self.sweep, marshalled_calls, rest);
+            self.submit(marshalled_calls);
         }
         Ok(())
     }
 
-    fn prepare(&mut self, index: usize, item: I::Item) -> Result<(Arc<MarshalledCall>, usize)> {
+    /// Gives the item's call with its key, unless it has joined a batch.
+    fn prepare(
+        &mut self,
+        index: usize,
+        item: I::Item,
+    ) -> Result<Option<(Arc<MarshalledCall>, usize)>> {
         let (handle, draft, answerer, decode) = (self.call)(item).into_call()?.into_parts()?;
         if handle != self.handle {
             let why = "a map's calls must be made on its own pool";
@@ -313,23 +346,35 @@ where
                        the data itself, or leave the journal out";
             return Err(Error::argument(why).within(&draft.routine));
         }
-        let (mut marshalled, delivery) =
-            MarshalledCall::new(draft, answerer, &self.engine, &|| handle.keeper())?;
+        let has_hook = draft.options.stats.is_some();
+        let (mut marshalled, delivery) = match self.batches.with_room_for(&draft, &decode) {
+            Some(batch) => match batch.add(draft.args, &self.engine)? {
+                Some(alone) => alone,
+                None => return Ok(None),
+            },
+            None => MarshalledCall::new(draft, answerer, &self.engine, &|| handle.keeper())?,
+        };
         (marshalled.plan.claim_changed_files(&mut self.changed_files))
             .map_err(|it| it.within(&marshalled.routine))?;
         MarshalledCall::edit(&mut marshalled)
             .label
             .iter_mut()
             .for_each(|it| it.number = index as u64);
-        Ok((
-            marshalled,
-            self.running.insert(Running {
-                index,
-                delivery,
-                decode,
-                unrecorded: None,
-            }),
-        ))
+        if self.journal.is_none()
+            && !has_hook
+            && let Some(size) = self.batch_size(index, &marshalled)
+        {
+            self.batches
+                .open(index, pool::Batch::new(marshalled, size), decode);
+            return Ok(None);
+        }
+        let slot = self.running.insert(Running {
+            index,
+            delivery,
+            decode,
+            unrecorded: None,
+        });
+        Ok(Some((marshalled, slot)))
     }
 
     /// Returns the call with its keys, unless the journal has its result. Every task of the map

@@ -372,7 +372,22 @@ fn preparation(handle: &Handle, draft: &Draft<'_, '_>) -> Option<Offloaded<()>> 
     Some(offload(handle.current().engine().ok()?.fetches(draft)?))
 }
 
+impl<R, E> Clone for Decode<R, E> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R, E> Copy for Decode<R, E> {}
+
 impl<R, E> Decode<R, E> {
+    /// Whether the two are certainly the same.
+    #[inline]
+    fn is(&self, other: &Self) -> bool {
+        std::ptr::fn_addr_eq(self.extract, other.extract)
+            && std::ptr::fn_addr_eq(self.raise, other.raise)
+    }
+
     fn wait(
         &self,
         mut started: StartedCall<'_>,

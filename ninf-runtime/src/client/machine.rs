@@ -218,6 +218,8 @@ pub(crate) struct StateMachine {
     last_seq: u64,
     sending: Option<CallId>,
     callback: Option<Callback>,
+    /// The results so far of the batch with this number, which has met a long task.
+    part: Option<(u64, Vec<u8>)>,
     alarms: BTreeSet<(Instant, CallId, Alarm)>,
     stall: Stall,
     sleepers: usize,
@@ -261,6 +263,7 @@ impl StateMachine {
             last_seq: 0,
             sending: None,
             callback: None,
+            part: None,
             alarms: BTreeSet::new(),
             stall: Stall::No,
             sleepers: 0,
@@ -419,6 +422,18 @@ impl StateMachine {
 
     pub fn take_outcome(&mut self, id: CallId) -> Option<Result<Reply>> {
         self.calls[id].outcome.take()
+    }
+
+    pub fn take_part(&mut self, id: CallId) -> Option<Vec<u8>> {
+        self.part
+            .take_if(|it| it.0 == self.calls[id].seq)
+            .map(|it| it.1)
+    }
+
+    pub fn has_part(&self, id: CallId) -> bool {
+        self.part
+            .as_ref()
+            .is_some_and(|it| it.0 == self.calls[id].seq)
     }
 
     pub fn set_waker(&mut self, id: CallId, waker: Option<&Waker>) {

@@ -206,6 +206,16 @@ impl WorkerCall<'_> {
         Ok(Some(Collected { outcome, stats }))
     }
 
+    /// The results so far of a batch that has met a long task.
+    pub fn take_part(&self) -> Option<Outcome> {
+        let rows = self.connection.lock().machine.take_part(self.id?)?;
+        Some(Outcome::Bytes(Buffer::from_vec(rows), self.origin()))
+    }
+
+    pub fn has_part(&self) -> bool {
+        (self.id).is_some_and(|id| self.connection.lock().machine.has_part(id))
+    }
+
     /// Sends what lingers, and tells the supervisor that this thread will do the reading.
     pub fn flush(&self) {
         let _ = self.connection.lock().block_until(|_| Some(()));

@@ -244,7 +244,7 @@ impl<'a> World<'a> {
         self.running = match self.running.take() {
             None => match self.worker.next_prepared() {
                 Some(Next::Run(task)) => Some((task, false)),
-                Some(Next::ReceivedOperation(_)) => {
+                Some(Next::Batch(_) | Next::ReceivedOperation(_)) => {
                     self.worker.finish_operation(Ok(Vec::new()));
                     None
                 }

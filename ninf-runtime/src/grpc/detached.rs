@@ -53,7 +53,7 @@ pub fn collect<C>(id: &str, pack: impl FnOnce(&Routine) -> Result<(Args, C)>) ->
         }
     }
     let request = caller::request(Signature::of(&method), 0, args, MAX_MESSAGE);
-    let (_, plan, stores) = request
+    let (_, mut plan, stores) = request
         .map_err(|error| blame(&routine, error))?
         .into_parts();
     let values = results.next().unwrap_or(Ok(Vec::new()))?;
@@ -67,7 +67,7 @@ pub fn collect<C>(id: &str, pack: impl FnOnce(&Routine) -> Result<(Args, C)>) ->
         );
         return Err(blame(&routine, crate::Error::argument(why)).into());
     }
-    let mut delivery = crate::pool::Delivery::new(routine, plan, stores);
+    let mut delivery = crate::pool::Delivery::new(routine, &mut plan, stores);
     Ok(delivery
         .deliver(Ok(Outcome::Returned(values)), Stats::default())
         .map(drop)?)

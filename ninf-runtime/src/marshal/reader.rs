@@ -51,6 +51,7 @@ pub(crate) fn read_failure(envelope: Envelope, head: &[u8]) -> Result<(Buffer, V
 }
 
 impl<'a> Reader<'a> {
+    #[inline]
     pub fn new(envelope: Envelope, head: &'a [u8]) -> Self {
         Self {
             head,
@@ -60,6 +61,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Where the message's bulk goes, in order.
+    #[inline]
     pub fn finish(self) -> Result<Vec<Sink>> {
         if self.head.is_empty() && self.bulk == 0 {
             Ok(self.sinks)
@@ -81,6 +83,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline]
     pub fn scalar(&mut self, number: Number) -> Result<Scalar> {
         self.expect(encoding::SCALAR)?;
         Ok(Scalar::from_bytes(number, self.take(number.size())?))

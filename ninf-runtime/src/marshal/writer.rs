@@ -39,6 +39,7 @@ pub(crate) fn with_bytes(status: Status, bytes: Vec<u8>) -> Result<Outgoing> {
 
 impl<'a> Writer<'a> {
     /// Makes room for a typical head of so many `params`, which would otherwise grow in steps.
+    #[inline]
     pub fn new(params: usize, loan: &'a dyn Access) -> Self {
         let mut message = Outgoing::default();
         message.head.reserve_exact(64 * params.min(8));
@@ -55,6 +56,7 @@ impl<'a> Writer<'a> {
         Ok(Outgoing { tag, ..self.0 })
     }
 
+    #[inline]
     pub fn scalar(&mut self, number: Number, data: &Data) -> Result<Scalar> {
         let scalar = match data {
             Data::Value(value) => to_scalar(number, value)?,
@@ -333,6 +335,7 @@ pub(super) fn mismatch(expected: &Type, data: &Data) -> Error {
     }
 }
 
+#[inline]
 fn to_scalar(number: Number, value: &Value) -> Result<Scalar> {
     let one = value
         .numbers()

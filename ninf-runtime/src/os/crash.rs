@@ -115,6 +115,7 @@ fn new_stack(size: usize) -> Option<*mut c_void> {
 
 /// This makes system calls only: it takes no lock and allocates nothing.
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    super::held::await_held();
     let mut fault = Fault {
         info,
         context: context.cast(),

@@ -83,8 +83,7 @@ impl State {
         let (options, sites) = (&self.options, || self.places.iter().map(|it| &it.site));
         let limit = sites().map(|it| it.settings().workers_per_agent).min()?;
         // These must see each worker: a trace, the user's scheduler, and the pool of any agent.
-        let sees_all =
-            crate::trace::is_wanted() || options.scheduler.is_some() || !options.is_listed;
+        let sees_all = self.is_traced || options.scheduler.is_some() || !options.is_listed;
         let is_possible = options.adopted.is_none() && sites().all(|it| it.portable().is_ok());
         (options.config.most > limit && !sees_all && is_possible).then_some(limit)
     }

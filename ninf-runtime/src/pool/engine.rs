@@ -192,7 +192,7 @@ impl Engine {
             if state.is_closed {
                 break;
             }
-            let due = match state.batch.end().filter(|end| Instant::now() < *end) {
+            let due = match state.pacing.end().filter(|end| Instant::now() < *end) {
                 Some(end) => end,
                 None => state.step(usize::MAX),
             };

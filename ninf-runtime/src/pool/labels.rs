@@ -26,6 +26,8 @@ pub(super) struct Labels {
 #[derive(Clone, Copy, Default)]
 struct Known {
     is_isolated: bool,
+    /// The build has shown that it keeps no state and calls nothing unknown.
+    is_stateless: bool,
     has_crashed: bool,
 }
 
@@ -100,13 +102,24 @@ impl Labels {
                 if let Err(at) = self.methods.binary_search_by_key(&fingerprint, |it| it.0) {
                     self.methods.insert(at, (fingerprint, Known::default()));
                 }
-                if let (Some(known), Some(Isolation::Isolated(_))) =
-                    (self.find(fingerprint), &entry.isolation)
-                {
-                    known.is_isolated = true;
+                if let Some(known) = self.find(fingerprint) {
+                    known.is_isolated |= matches!(entry.isolation, Some(Isolation::Isolated(_)));
+                    known.is_stateless = entry.isolation == Some(Isolation::Stateless);
                 }
             }
         }
+    }
+
+    /// Whether tasks of this method need no process and no seed of their own, and may run twice.
+    pub fn may_batch(&mut self, fingerprint: u64, is_repeatable: bool) -> bool {
+        (self.find(fingerprint)).is_some_and(|it| {
+            !it.is_isolated && !it.has_crashed && (is_repeatable || it.is_stateless)
+        })
+    }
+
+    /// Counts tasks that have no label of their own.
+    pub fn skip(&mut self, tasks: usize) {
+        self.submitted += tasks as u64;
     }
 
     /// From now on the method's tasks get processes of their own, so that a crash costs no worker.

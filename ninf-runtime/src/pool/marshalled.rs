@@ -278,7 +278,7 @@ impl Engine {
 
 impl<'o> Delivery<'o> {
     /// For results that come from elsewhere, to the places that `plan` has.
-    pub fn new(routine: Routine, mut plan: Plan, stores: Stores<'o>) -> Self {
+    pub fn new(routine: Routine, plan: &mut Plan, stores: Stores<'o>) -> Self {
         let (places, report) = (plan.take_places(), None);
         Self {
             routine,

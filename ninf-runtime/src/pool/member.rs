@@ -19,7 +19,7 @@ use crate::client::Worker;
 use crate::client::worker_call::{Collected, Outcome, WorkerCall};
 use crate::data::ExtendedToken;
 use crate::flow::StoreGuard;
-use crate::wire::{DESCRIBE, Outgoing};
+use crate::wire::{BATCH, DESCRIBE, Outgoing, batch};
 use crate::{Error, ErrorKind, Machine, Result, Stats};
 
 pub(super) struct Member {
@@ -159,6 +159,11 @@ impl Member {
         self.replied.is_raised() || self.summoned.is_raised()
     }
 
+    fn has_part(&self) -> bool {
+        let front = self.flight.front().map(|it| &it.worker_call);
+        front.is_some_and(|it| it.routine().is_batch() && it.has_part())
+    }
+
     /// Lists the member, so that this step sets its waker or the next step checks it.
     pub fn touch(&mut self, touched: &mut Vec<WorkerId>) {
         if !std::mem::replace(&mut self.is_touched, true) {
@@ -185,7 +190,7 @@ impl Member {
                 false
             }
         };
-        has_ended || self.summoned.is_raised()
+        has_ended || self.summoned.is_raised() || self.has_part()
     }
 }
 
@@ -254,6 +259,18 @@ impl State {
                 None if is_early || member.is_out_of_turn => at += 1,
                 None => break,
             }
+        }
+        if let Some(Attempt {
+            purpose: Purpose::Task(task),
+            worker_call,
+            ..
+        }) = self.members[id].flight.front()
+            && worker_call.routine().is_batch()
+            && let Some(rows) = worker_call.take_part()
+            && let Some(Owner::Sweep { sweep, slot, .. }) = self.tasks[*task].owner
+        {
+            self.sweeps[sweep].parts.push((slot, rows));
+            self.has_results = true;
         }
         Ok(())
     }
@@ -354,8 +371,13 @@ impl State {
         if let Reply::Returned(_) = reply {
             let summary = &mut self.places[self.members[id].site].summary;
             // Asking for the interface is no call of the user's.
-            summary.calls +=
-                u64::from(self.tasks[task].marshalled.routine.fingerprint() != DESCRIBE);
+            summary.calls += match (self.tasks[task].marshalled.routine.fingerprint(), &outcome) {
+                (DESCRIBE, _) => 0,
+                (BATCH, Some(Ok(Outcome::Bytes(rows, _)))) => {
+                    batch::rows(rows.bytes()).count() as u64
+                }
+                _ => 1,
+            };
             summary.busy += stats.compute + stats.callbacks;
         } else if reply == Reply::Crashed && self.members[id].agent.is_none() {
             crate::lock(&self.labels).note_crash(self.tasks[task].marshalled.routine.fingerprint());

@@ -17,6 +17,7 @@ mod lending;
 mod marshalled;
 mod member;
 mod options;
+mod pacing;
 mod packed;
 mod pool_call;
 mod resume;
@@ -29,6 +30,7 @@ pub(crate) mod status;
 mod sweep;
 mod task;
 
+pub(crate) use batch::Batch;
 pub(crate) use engine::Engine;
 pub use fleet::SiteSummary;
 pub(crate) use fleet::is_loss;

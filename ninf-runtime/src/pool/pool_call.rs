@@ -137,8 +137,7 @@ impl<'o> PoolCall<'o> {
             if call.answerer.is_none() && call.routine.has_callbacks() {
                 call.answerer = Some(mailbox.answerer());
             }
-            let delivery =
-                Delivery::new(call.routine.clone(), call.plan.share(), Default::default());
+            let delivery = Delivery::new(call.routine.clone(), &mut call.plan, Default::default());
             let id = state.submit(call.into(), Owner::PoolCall(mailbox.clone()));
             let watch = Watch {
                 engine,

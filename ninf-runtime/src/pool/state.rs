@@ -11,7 +11,6 @@ use slab::Slab;
 use slotmap::SecondaryMap;
 
 use super::PoolOptions;
-use super::batch::Batch;
 use super::context::Facts;
 use super::engine::Signal;
 use super::fleet::PoolSite;
@@ -20,6 +19,7 @@ use super::handover::SendHook;
 use super::labels::Labels;
 use super::marshalled::MarshalledCall;
 use super::member::Member;
+use super::pacing::Pacing;
 use super::setup::Setup;
 use super::sleep::Sleep;
 use super::status::Status;
@@ -58,9 +58,10 @@ pub(super) struct State {
     /// Why the user's scheduler has just failed.
     pub panic: Option<Error>,
     pub is_closed: bool,
+    pub is_traced: bool,
 
     pub signal: Arc<Signal>,
-    pub batch: Batch,
+    pub pacing: Pacing,
     /// The members that this step has looked at or sent to, or that have no waker set.
     pub touched: Vec<WorkerId>,
     /// When the pool's thread will next look.
@@ -104,8 +105,9 @@ impl State {
             on_send: None,
             panic: None,
             is_closed: false,
+            is_traced: crate::trace::is_wanted(),
             signal,
-            batch: Batch::default(),
+            pacing: Pacing::default(),
             touched: Vec::new(),
             manager_due: epoch,
             waiting_for_room: 0,

@@ -22,6 +22,10 @@ pub(crate) type Ended = (usize, Result<Outcome>, Stats);
 #[derive(Default)]
 pub(super) struct Sweep {
     pub ended: Vec<Ended>,
+    /// The results so far of batches that have met a long task, each with the map's key.
+    pub parts: Vec<(usize, Outcome)>,
+    /// The last tasks that it was fed were batches.
+    has_batches: bool,
     pub journal: Option<Appender>,
     pub has_more: bool,
     /// How many tasks are still to be fed, if that is known.
@@ -35,6 +39,7 @@ pub(super) struct Sweep {
 /// What has happened to a sweep since its last turn.
 pub(crate) struct Turn {
     pub ended: Vec<Ended>,
+    pub parts: Vec<(usize, Outcome)>,
     pub fault: Option<Error>,
     /// How many more tasks the pool would like.
     pub wanted: usize,
@@ -65,7 +70,10 @@ impl Engine {
             }
             let (schedule, most) = (&state.schedule, state.options.config.most);
             // This is enough to refill every worker, and for the scheduler to see the end coming.
-            let ahead = (8 * most).max(64).max(schedule.in_flight());
+            let ahead = match state.sweeps[key].has_batches {
+                true => most,
+                false => (8 * most).max(64).max(schedule.in_flight()),
+            };
             let is_hungry =
                 running == 0 || (schedule.unsent() <= ahead && !schedule.is_half_full());
             let room = affordable.map_or(0, |it| it.max(2 * most).saturating_sub(running));
@@ -73,7 +81,10 @@ impl Engine {
                 break (2 * ahead).saturating_sub(schedule.unsent()).clamp(1, room);
             }
             let sweep = &state.sweeps[key];
-            if !sweep.ended.is_empty() || sweep.fault.is_some() || has_slept {
+            if !(sweep.ended.is_empty() && sweep.parts.is_empty())
+                || sweep.fault.is_some()
+                || has_slept
+            {
                 break 0;
             }
             if waker.is_some() {
@@ -87,6 +98,7 @@ impl Engine {
         let (workers, sweep) = (state.schedule.serving(), &mut state.sweeps[key]);
         Ok(Turn {
             ended: std::mem::take(&mut sweep.ended),
+            parts: std::mem::take(&mut sweep.parts),
             fault: sweep.fault.take(),
             wanted,
             workers,
@@ -102,6 +114,7 @@ impl Engine {
         let mut state = self.lock();
         (state.sweeps[sweep].has_more, state.sweeps[sweep].untaken) = (has_more, untaken);
         for (marshalled, slot, record) in marshalled_calls {
+            state.sweeps[sweep].has_batches = marshalled.routine.is_batch();
             state.submit(
                 marshalled,
                 Owner::Sweep {
@@ -112,6 +125,13 @@ impl Engine {
             );
         }
         state.drive_briskly();
+    }
+
+    /// Counts tasks that have ended in a batch, for the pool's status.
+    pub fn count(&self, returned: u64, failures: Vec<String>) {
+        let tally = &mut self.lock().tally;
+        tally.done += returned;
+        failures.into_iter().for_each(|it| tally.count(Some(|| it)));
     }
 
     /// Cancels what is left of a sweep, and gives the outcomes that it has not collected.

@@ -121,6 +121,9 @@ impl State {
             .fetch_or(fate == Fate::Repeats, Relaxed);
         match (fate, task.losses.len() + 1) {
             (Fate::Waits, _) => {}
+            (Fate::Repeats, _) if task.marshalled.routine.is_batch() => {
+                self.finish(id, Err(error), stats)
+            }
             (Fate::Repeats, _) => task.losses.push(error),
             (Fate::Ends, _) | (Fate::GivenUp, 1) => self.finish(id, Err(error), stats),
             (Fate::GivenUp, count) => {

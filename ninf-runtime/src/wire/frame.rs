@@ -61,25 +61,33 @@ pub(crate) enum Kind {
     Force,
     /// The client has this one reply of an agent.
     Taken,
+    /// A message with the results so far of a batch that has met a long task, and ends with it.
+    Part,
     /// Any kind from 128 up: a signal with no body that may be ignored. A later release can
     /// add one and still talk to this one.
     Optional = 128,
 }
 
 impl Kind {
-    const ALL: [Self; 25] = {
+    const ALL: [Self; 26] = {
         use Kind::*;
         [
             Hello, Challenge, Proof, Welcome, Call, Reply, Ask, Answer, Data, Abandon, Cancel, Ack,
             Close, Ping, Pong, Memory, Received, Resume, Recall, Load, Log, Report, Share, Force,
-            Taken,
+            Taken, Part,
         ]
     };
 
     pub(super) fn is_message(self) -> bool {
         matches!(
             self,
-            Self::Call | Self::Reply | Self::Ask | Self::Answer | Self::Log | Self::Report
+            Self::Call
+                | Self::Reply
+                | Self::Ask
+                | Self::Answer
+                | Self::Log
+                | Self::Report
+                | Self::Part
         )
     }
 }

@@ -4,6 +4,7 @@
 //! that are small stand in its body, and the rest follow it in `Data` frames, between which
 //! any other small frame may pass. Each direction has at most one such transfer under way.
 
+pub(crate) mod batch;
 mod digest;
 mod frame;
 mod greeting;
@@ -42,6 +43,9 @@ pub(crate) const WINDOW_BYTES: u64 = 8 << 20;
 /// The most calls that may be sent and unfinished.
 pub(crate) const WINDOW_CALLS: usize = 1024;
 
+/// Calls of a routine that takes longer gain little from sharing a write, and should start at once.
+pub(crate) const BRIEF: std::time::Duration = std::time::Duration::from_micros(20);
+
 /// The fingerprint of the built-in call that returns the worker's interface.
 pub(crate) const DESCRIBE: u64 = 0;
 /// The tag of a call that starts with an order about stored data.
@@ -50,6 +54,8 @@ pub(crate) const STORE: u64 = 1;
 pub(crate) const LABELLED: u64 = 2;
 /// The tag of a call to an agent, which starts with its [`Forwarding`](tree::Forwarding).
 pub(crate) const FORWARDED: u64 = 3;
+/// The tag of a call that is a [`batch`] of tasks.
+pub(crate) const BATCH: u64 = 4;
 
 /// One end of the protocol, as a transport drives it.
 pub(crate) trait Endpoint {

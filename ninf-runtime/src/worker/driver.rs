@@ -22,6 +22,7 @@ use crate::os::Bell;
 use crate::os::files::{FileQueue, Promise, Scratch};
 use crate::store::Window;
 use crate::transport::{Link, Port};
+use crate::wire::Kind;
 use crate::{Arg, Error, ErrorKind, Result, Value, lock, os};
 
 const TICK: Duration = Duration::from_millis(5);
@@ -36,6 +37,7 @@ pub(super) struct Driver {
     /// The file queue rings these after each step: for the lock's holder, and for the supervisor.
     bells: Arc<[Bell; 2]>,
     pub stored: Window,
+    pub batch: super::batch::Progress,
     /// Counts the times that a routine got the thread back.
     turns: AtomicU64,
     /// Wakes the supervisor when it is parked.
@@ -55,6 +57,8 @@ pub(super) struct Wire {
     fetch: Option<(u64, Promise<Result<Vec<u8>>>)>,
     /// Whether the supervisor has driven the connection since the last call began.
     was_relieved: bool,
+    /// The number of connections that have been replaced.
+    reconnections: u64,
 }
 
 /// The connection, held by the main thread or by a thread that makes a callback.
@@ -116,12 +120,14 @@ impl Driver {
                 rejoin,
                 fetch: None,
                 was_relieved: false,
+                reconnections: 0,
             }),
             cancelled,
             scratch: workspace.scratch.clone().into(),
             workspace,
             bells,
             stored: Window::default(),
+            batch: Default::default(),
             turns: AtomicU64::new(0),
             alarm,
             alarm_set: Mutex::default(),
@@ -223,6 +229,9 @@ impl Driver {
         wire.receive();
         let now = Instant::now();
         wire.beat(now);
+        if let Some((seq, rows)) = self.batch.cut(now, wire.reconnections) {
+            wire.machine.tell(Kind::Part, seq, rows);
+        }
         wire.send();
         while wire.overtake(&self.stored).is_some() {
             wire.send();
@@ -346,6 +355,7 @@ impl Wire {
         }
         let result = self.link.send(&mut self.machine);
         self.recover(result);
+        os::set_holding(false);
     }
 
     fn beat(&mut self, now: Instant) {
@@ -389,6 +399,7 @@ impl Wire {
         self.port = link.port();
         std::mem::replace(&mut self.link, link).hang_up();
         self.machine.reconnect();
+        self.reconnections += 1;
     }
 }
 
@@ -414,6 +425,13 @@ impl Held<'_> {
         if std::mem::take(&mut self.wire.was_relieved) {
             self.wire.fetch = None;
             self.wire.receive();
+        }
+        // The supervisor sends what is held back if the next routine is not brief after all.
+        if self.wire.machine.may_hold_replies() && !self.wire.link.wants_turn() {
+            os::set_holding(true);
+            if let Some(next) = self.wire.machine.take_next() {
+                return next;
+            }
         }
         self.drive_until(StateMachine::next)
     }

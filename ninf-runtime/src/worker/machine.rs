@@ -20,13 +20,18 @@ use crate::marshal::caller::{Plan, Results};
 use crate::marshal::{self, Bound, Signature, Workspace};
 use crate::wire::tree::Forwarding;
 use crate::wire::{
-    Envelope, Heartbeat, Inbox, Kind, Label, Outbox, Outgoing, Sink, Status, Terms, WINDOW_CALLS,
-    WorkerTimes,
+    BRIEF, Envelope, Heartbeat, Inbox, Kind, Label, Outbox, Outgoing, Sink, Status, Terms,
+    WINDOW_CALLS, WorkerTimes,
 };
 use crate::{Error, ErrorKind, Result};
 
 /// While it computes a worker beats at least this often, so that its memory use is known.
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// After this many routines in a row have been brief, the next is taken to be so too.
+const BRIEF_STREAK: u8 = 16;
+/// The most bytes of replies that wait to share a write.
+const MOST_HELD: usize = 4 << 10;
 
 /// Tells the machine what a call asks for, so that it need know no routine and no store.
 pub(crate) trait Dispatch: Sized + 'static {
@@ -100,6 +105,8 @@ pub(crate) struct StateMachine<D: Dispatch> {
     /// The client has yet to say, on a new connection, which replies it has.
     is_resuming: bool,
     closing: bool,
+    /// How many routines in a row have been brief.
+    brief: u8,
     /// Only an agent has this.
     forwarded: Option<Box<forwarding::Forwarded>>,
 }
@@ -116,6 +123,13 @@ pub(crate) struct Task<D: Dispatch> {
     pub forwarding: Option<Box<Forwarding>>,
 }
 
+/// A [batch](crate::wire::batch) of tasks, with its call's number and the label of the first.
+pub(crate) struct Batch {
+    pub seq: u64,
+    pub label: Label,
+    pub bytes: Vec<u8>,
+}
+
 struct Queued<D: Dispatch> {
     seq: u64,
     size: u64,
@@ -124,6 +138,7 @@ struct Queued<D: Dispatch> {
 
 enum Work<D: Dispatch> {
     Run(Task<D>),
+    Batch(Box<Batch>),
     ReceivedOperation(Box<D::ReceivedOperation>),
     /// The worker replies with its interface, under this status.
     Describe(Status),
@@ -168,6 +183,7 @@ pub(crate) struct RunningCall<'a> {
 /// What the main thread should do.
 pub(crate) enum Next<D: Dispatch> {
     Run(Task<D>),
+    Batch(Box<Batch>),
     ReceivedOperation(Box<D::ReceivedOperation>),
     Close,
 }
@@ -209,6 +225,7 @@ impl<D: Dispatch> StateMachine<D> {
             acked: 0,
             is_resuming: false,
             closing: false,
+            brief: 0,
             forwarded: None,
             host,
             terms,
@@ -233,16 +250,24 @@ impl<D: Dispatch> StateMachine<D> {
         self.outbox.is_busy() || self.inbox.is_moving()
     }
 
+    /// The next routine could rewrite a file that may have to be sent again.
+    fn keeps_files(&self) -> bool {
+        let last = self.unacked.iter().rfind(|reply| !reply.is_ahead);
+        self.terms.reconnect.is_some() && last.is_some_and(|it| it.message.is_borrowed())
+    }
+
     /// Returns the next work, but only once the last reply has left, so that no call delays it.
     pub fn next(&mut self) -> Option<Next<D>> {
-        // The next routine could rewrite a file that may have to be sent again.
-        let needs_files =
-            |reply: &Kept| self.terms.reconnect.is_some() && reply.message.is_borrowed();
-        let last = self.unacked.iter().rfind(|reply| !reply.is_ahead);
         let is_sending = self.has_output() || self.outbox.is_busy();
-        if is_sending || self.is_resuming || last.is_some_and(needs_files) {
-            return None;
+        match is_sending || self.is_resuming || self.keeps_files() {
+            true => None,
+            false => self.take_next(),
         }
+    }
+
+    /// As `next`, for a worker that [may hold](Self::may_hold_replies) its replies.
+    #[inline]
+    pub fn take_next(&mut self) -> Option<Next<D>> {
         if self.closing {
             self.host.cancelled.store(false, Ordering::Relaxed);
             return Some(Next::Close);
@@ -254,6 +279,10 @@ impl<D: Dispatch> StateMachine<D> {
                 let scalars = std::mem::take(&mut task.activation.scalars);
                 self.begin(seq, Some(task.method), scalars);
                 return Some(Next::Run(task));
+            }
+            Work::Batch(batch) => {
+                self.begin(seq, None, Vec::new());
+                return Some(Next::Batch(batch));
             }
             Work::ReceivedOperation(operation) => {
                 self.begin(seq, None, Vec::new());
@@ -299,6 +328,11 @@ impl<D: Dispatch> StateMachine<D> {
             return;
         };
         let compute = ((self.host.now)() - since).saturating_sub(in_callbacks);
+        self.brief = if compute + in_callbacks < BRIEF {
+            self.brief.saturating_add(1)
+        } else {
+            0
+        };
         let reply = match self.host.cancelled.load(Ordering::Relaxed) {
             true => Err(cancelled()),
             false => reply,
@@ -314,6 +348,23 @@ impl<D: Dispatch> StateMachine<D> {
             },
             reply,
         );
+    }
+
+    /// Whether another reply will probably follow at once, so that the two can share a write. On the
+    /// client's own host none is held, since a pool there knows from them which calls have run.
+    #[inline]
+    pub fn may_hold_replies(&self) -> bool {
+        let is_free = !(self.outbox.is_busy() || self.is_resuming || self.closing);
+        (self.brief >= BRIEF_STREAK && self.terms.silence.is_some())
+            && (is_free && self.outbox.backlog() < MOST_HELD)
+            && matches!(
+                self.queue.front(),
+                Some(Queued {
+                    work: Work::Run(_),
+                    ..
+                })
+            )
+            && !self.keeps_files()
     }
 
     /// The routines that wait directly behind the running one, each with its call's size.
@@ -453,16 +504,16 @@ impl<D: Dispatch> StateMachine<D> {
 
     /// Queues one of the worker's encoded events.
     pub fn log(&mut self, head: Vec<u8>) {
-        self.tell(Kind::Log, head);
+        self.tell(Kind::Log, 0, head);
     }
 
-    /// Queues a message that belongs to no call.
-    pub fn tell(&mut self, kind: Kind, head: Vec<u8>) {
+    /// Queues a message that is not sent again after a lost connection.
+    pub fn tell(&mut self, kind: Kind, seq: u64, head: Vec<u8>) {
         let message = Outgoing {
             head,
             ..Outgoing::default()
         };
-        self.outbox.send(kind, 0, 0, message);
+        self.outbox.send(kind, seq, 0, message);
     }
 
     /// Whether the link is so far behind that events should wait.

@@ -4,6 +4,7 @@
 //! is in [`compiled`] with its [`registry`], [`native`], [`command`], [`isolation`] and [`mpi`].
 
 mod backtrace;
+mod batch;
 pub(crate) mod brought;
 mod build;
 pub(crate) mod command;
@@ -176,6 +177,16 @@ fn serve<S: Service>(
                 held = driver.hold();
                 held.machine.finish(reply);
             }
+            Next::Batch(tasks) => {
+                drop(held);
+                let reply = batch::run(
+                    &mut service,
+                    (catalog, &driver.workspace, &driver.batch),
+                    *tasks,
+                );
+                held = driver.hold();
+                held.machine.finish(reply);
+            }
             Next::ReceivedOperation(operation) => {
                 drop(held);
                 service.pause();
@@ -266,11 +277,12 @@ fn running_scalars() -> Vec<Option<i64>> {
 /// the pool closes this worker.
 fn give_notice(error: Error) {
     let Some(driver) = DRIVER.get() else { return };
+    driver.batch.end();
     let mut held = driver.hold();
     held.machine.finish_operation(Err(error));
     loop {
         let kind = match held.next() {
-            Next::Run(_) => ErrorKind::Spent,
+            Next::Run(_) | Next::Batch(_) => ErrorKind::Spent,
             Next::ReceivedOperation(_) => ErrorKind::DataLost,
             Next::Close => break,
         };

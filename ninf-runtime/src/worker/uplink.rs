@@ -75,7 +75,7 @@ impl Uplink {
         self.driver.change(|machine| {
             report
                 .into_iter()
-                .for_each(|it| machine.tell(Kind::Report, it));
+                .for_each(|it| machine.tell(Kind::Report, 0, it));
             for (seq, times, reply) in replies {
                 machine.finish_forwarded(seq, times, reply);
             }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use bytemuck::cast_slice;
 use harness::{array, ends};
 use ninf_bench::bare::Bare;
+use ninf_bench::tasks;
 use ninf_runtime::{Client, Handle};
 
 use crate::table::{ROUNDS, Table, Target};
@@ -35,6 +36,22 @@ pub fn run(_: &Client, table: &mut Table) -> Result {
     start(table, || site("auto")?.handles(WORKERS))?;
     brought(table, |name| site(name)?.handle())?;
     tls(table, &direct)?;
+    let pool = |name| site(name)?.pool(2).map(|it| tasks::ready(it, 2));
+    let local = pool("local")?;
+    for (name, path) in [("direct", "TLS"), ("relay", "the relay")] {
+        let far = pool(name)?;
+        let round = |_| {
+            [&far, &local]
+                .map(|it| tasks::map(it, 500_000, true))
+                .into()
+        };
+        let work = format!("a map of trivial tasks over {path}, beside a local one");
+        table.report(
+            &work,
+            Target::Time(2.0),
+            &Vec::from_iter((0..=ROUNDS).map(round))[1..],
+        );
+    }
     relay(table, &site("relay")?.handle()?)
 }
 

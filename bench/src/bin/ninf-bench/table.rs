@@ -52,6 +52,7 @@ impl Table {
             Target::Rate { .. } => theirs / ours,
         };
         let show = |times: Vec<f64>| match (target, quartiles(times)[1]) {
+            (Target::Time(_), time) if time < 1e-6 => format!("{:.2} µs", time * 1e6),
             (Target::Time(_), time) if time < 1e-3 => format!("{:.1} µs", time * 1e6),
             (Target::Time(_), time) => format!("{:.0} ms", time * 1e3),
             (Target::Rate { bytes, .. }, time) => format!("{:.2} GB/s", bytes as f64 / time / 1e9),

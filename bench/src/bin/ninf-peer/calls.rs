@@ -1,7 +1,7 @@
 //! Methods, callbacks, arrays, pipelined calls, maps and graphs.
 
 use harness::{Job, WINDOW, ends, time};
-use ninf_bench::tasks::{Graph, successor, time_per_task, warm_pool};
+use ninf_bench::tasks::{self, Graph, time_per_task, warm_pool};
 use ninf_runtime::{Handle, ninf_remote};
 
 use crate::peer;
@@ -81,12 +81,23 @@ pub fn graph(job: &Job, workers: &Workers, graph: Graph) {
     job.emit(&job.workload, seconds * 1e6, "µs/task");
 }
 
-pub fn tasks(job: &Job, workers: &Workers) {
-    const TASKS: u64 = 1000;
-    let pool = workers.site.pool(2).unwrap();
-    let seconds = time::median(|| {
-        let results = pool.map(0..TASKS, |x| successor::remote(&pool, x));
-        assert!(results.map(Result::unwrap).eq(1..=TASKS));
-    });
-    job.emit("tasks", TASKS as f64 / seconds, "tasks/s");
+pub fn map(job: &Job, workers: &Workers, tasks: u64, is_repeatable: bool) {
+    let pool = tasks::ready(workers.site.pool(2).unwrap(), 2);
+    tasks::map(&pool, tasks.min(10_000), is_repeatable);
+    let seconds = time::median_of(|| tasks::map(&pool, tasks, is_repeatable));
+    job.emit(&job.workload, 1.0 / seconds, "tasks/s");
+}
+
+/// The part of a map's time in which its two workers are idle, with tasks of 1 ms.
+pub fn idle_share(job: &Job, workers: &Workers) {
+    let pool = tasks::ready(workers.site.pool(2).unwrap(), 2);
+    let naps = |count| pool.map(0..count, |_| tasks::nap::remote(&pool).repeatable());
+    naps(500).for_each(|it| _ = it.unwrap());
+    let start = std::time::Instant::now();
+    let busy: f64 = naps(8000).map(Result::unwrap).sum();
+    job.emit(
+        &job.workload,
+        100.0 - 50.0 * busy / start.elapsed().as_secs_f64(),
+        "%",
+    );
 }

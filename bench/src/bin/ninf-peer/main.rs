@@ -14,7 +14,7 @@ ninf_runtime::include_idl!("peer");
 
 const VARIANTS: [&str; 3] = ["ninf", "ninf-tcp", "ninf-tls"];
 const WORKLOADS: &str = "empty method callback one_core threads_N busy in_NMiB pipelined tasks \
-                         chain_N fan_in_N start_N workers_N idle";
+                         map map_once naps chain_N fan_in_N start_N workers_N idle";
 
 fn main() {
     let asked = |word| std::env::args().skip(1).any(|arg| arg == word);
@@ -50,7 +50,10 @@ fn main() {
         ("callback", _) => calls::callback(&job, &workers.one()),
         ("in", _) => calls::array(&job, &workers.one()),
         ("pipelined", _) => calls::pipelined(&job, &workers.start(2)),
-        ("tasks", _) => calls::tasks(&job, &workers),
+        ("tasks", _) => calls::map(&job, &workers, 1000, true),
+        ("map", _) => calls::map(&job, &workers, 1_000_000, true),
+        ("map_once", _) => calls::map(&job, &workers, 200_000, false),
+        ("naps", _) => calls::idle_share(&job, &workers),
         ("chain", _) => calls::graph(&job, &workers, tasks::chain),
         ("fan_in", _) => calls::graph(&job, &workers, tasks::fan_in),
         ("start", _) => job.start(),

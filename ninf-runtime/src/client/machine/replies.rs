@@ -160,7 +160,7 @@ impl StateMachine {
     }
 
     fn account(&mut self, id: CallId, WorkerTimes { compute, callbacks }: WorkerTimes) {
-        self.was_brief = compute + callbacks < super::sending::BRIEF;
+        self.was_brief = compute + callbacks < crate::wire::BRIEF;
         let call = &mut self.calls[id];
         let Some(made) = call.made else { return };
         let now = (self.now)();
@@ -329,6 +329,16 @@ impl Endpoint for StateMachine {
                     head,
                     ..
                 } => self.on_report(postcard::from_bytes(self.inbox.head(head)))?,
+                Event::Message {
+                    kind: Kind::Part,
+                    envelope: Envelope { bulk: 0, .. },
+                    seq,
+                    head,
+                } => {
+                    self.part = Some((seq, self.inbox.head(head).to_vec()));
+                    // Its pool may be watching a later call.
+                    (0..self.flight.len()).for_each(|at| self.wake(self.flight[at]));
+                }
                 Event::Complete { parcel, fault } => self.arrived(parcel, fault),
                 Event::Signal { kind, seq } | Event::Message { kind, seq, .. } => {
                     self.on_signal(kind, seq)?

@@ -1,7 +1,5 @@
 //! What goes to the worker, and when: flow control, and transfers from memory that is on loan.
 
-use std::time::Duration;
-
 use slab::Slab;
 
 use super::{CallId, Link, Pending, STALL, Stage, Stall, StateMachine};
@@ -10,8 +8,6 @@ use crate::wire::{Kind, WINDOW_BYTES, WINDOW_CALLS};
 
 /// Beyond this many framed bytes, calls stay in the queue, where they can be cancelled.
 const BACKLOG: usize = 256 << 10;
-/// Routines that take longer gain little from sharing a write, and should start at once.
-pub(super) const BRIEF: Duration = Duration::from_micros(20);
 /// The most calls, and bytes, that wait to share one write.
 const BATCH_CALLS: usize = 32;
 const BATCH_BYTES: u64 = 16 << 10;

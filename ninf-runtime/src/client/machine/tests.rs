@@ -145,7 +145,7 @@ impl Pair {
         self.settle();
         match self.worker.next_prepared()? {
             Next::Run(task) => Some(task),
-            Next::ReceivedOperation(_) | Next::Close => None,
+            Next::Batch(_) | Next::ReceivedOperation(_) | Next::Close => None,
         }
     }
 

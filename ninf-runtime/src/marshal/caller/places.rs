@@ -90,6 +90,18 @@ impl Plan {
         }
     }
 
+    /// Whether the results are new values whose form no argument decides, so that `other` reads them too.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_plain = |(a, b): (&Slot, &Slot)| {
+            matches!(a.place, Place::Returned)
+                && a.layout.is_none()
+                && !a.can_replace
+                && a.is_flat == b.is_flat
+        };
+        self.slots.iter().zip(&other.slots).all(is_plain)
+    }
+
     pub fn writes_files(&self) -> bool {
         (self.slots.iter()).any(|slot| matches!(slot.place, Place::Files(_)))
     }

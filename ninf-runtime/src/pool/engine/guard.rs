@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Engine;
 use crate::lock;
-use crate::pool::batch::Pace;
+use crate::pool::pacing::Pace;
 use crate::pool::state::State;
 
 /// With more calls than this in flight, a member's calls are so short that a `map` polls for them.
@@ -35,20 +35,20 @@ impl Guard<'_> {
         self.drive_as(0);
     }
 
-    /// Drives the pool after a deferred call, or only once a batch if calls come quickly.
-    pub fn drive_in_batches(&mut self) {
-        match self.batch.note_call(Instant::now()) {
+    /// Drives the pool after a deferred call, or only once a round if calls come quickly.
+    pub fn drive_in_rounds(&mut self) {
+        match self.pacing.note_call(Instant::now()) {
             Pace::Alone => {
                 self.drive();
-                self.batch.resume();
+                self.pacing.resume();
             }
-            Pace::BatchIsFull if !self.is_closed => {
+            Pace::RoundIsFull if !self.is_closed => {
                 self.step(0);
-                self.batch.resume();
+                self.pacing.resume();
             }
-            Pace::BatchIsFull | Pace::Gathering => {}
+            Pace::RoundIsFull | Pace::Gathering => {}
         }
-        self.batch
+        self.pacing
             .end()
             .into_iter()
             .for_each(|end| self.look_by(end));

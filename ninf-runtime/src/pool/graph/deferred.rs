@@ -14,8 +14,8 @@ use crate::client::worker_call::{Draft, StatsHook};
 use crate::flow::Keeper;
 use crate::os::parting;
 use crate::pool::Engine;
-use crate::pool::batch::Batch;
 use crate::pool::marshalled::MarshalledCall;
+use crate::pool::pacing::Pacing;
 use crate::pool::pool_call::deadlock;
 use crate::pool::state::State;
 use crate::pool::task::Owner;
@@ -85,15 +85,15 @@ impl Engine {
         }
         state.graph.deferred.unfinished += 1;
         state.submit(marshalled, Owner::Deferred(delivery.report));
-        state.drive_in_batches();
+        state.drive_in_rounds();
         self.was_full.store(state.is_full(), Relaxed);
         Ok(())
     }
 
-    /// Ends the batch, so that the pool's thread takes over while the caller waits.
+    /// Ends the round, so that the pool's thread takes over while the caller waits.
     pub fn attend(&self) {
         let mut state = self.lock();
-        state.batch = Batch::default();
+        state.pacing = Pacing::default();
         state.drive();
     }
 

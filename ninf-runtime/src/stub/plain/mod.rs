@@ -134,10 +134,13 @@ pub const fn has_rank<'i, 'o, P: Param, A: Argument<'i, 'o, P>>(sizes: Option<us
 pub fn call<'i, 'o, T: Outputs, E>(
     target: &impl Target,
     routine: &Routine,
-    mut args: Vec<crate::Arg<'i, 'o>>,
+    inputs: impl IntoIterator<Item = crate::Arg<'i, 'o>>,
     raise: fn(&[u8]) -> Error<E>,
 ) -> Call<'i, 'o, T, E> {
-    args.resize_with(routine.method().params.len(), crate::Arg::none);
+    let count = routine.method().params.len();
+    let mut args = Vec::with_capacity(count);
+    args.extend(inputs);
+    args.resize_with(count, crate::Arg::none);
     Call::new(target, routine, args, take_results::<T>).raising(raise)
 }
 

@@ -7,7 +7,7 @@ use ninf_model::Method;
 
 use super::{Dispatch, Queued, Running, StateMachine, Task, Work, cancelled};
 use crate::wire::{Outgoing, Status, WorkerTimes};
-use crate::{Result, marshal};
+use crate::{Error, Result, marshal};
 
 #[derive(Default)]
 pub(super) struct Forwarded {
@@ -73,6 +73,10 @@ impl<D: Dispatch> StateMachine<D> {
                 Work::Describe(status) => {
                     let reply = marshal::with_bytes(status, self.host.catalog.describe().into());
                     self.finish_forwarded(seq, WorkerTimes::default(), reply);
+                }
+                Work::Batch(_) => {
+                    let refusal = Err(Error::argument("an agent takes no batch"));
+                    self.finish_forwarded(seq, WorkerTimes::default(), refusal);
                 }
                 Work::Fail(error) => self.finish_forwarded(seq, WorkerTimes::default(), Err(error)),
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Dispatch, Queued, Request, Running, StateMachine, Stop, Task, Work};
+use super::{Batch, Dispatch, Queued, Request, Running, StateMachine, Stop, Task, Work};
 use super::{cancelled, loan_of, loan_of_mut};
 use crate::data::{Buffer, BufferHolder, Region};
 use crate::marshal::callee::Activation;
@@ -12,8 +12,8 @@ use crate::marshal::caller::Results;
 use crate::marshal::{self, Bound, Signature};
 use crate::wire::tree::Forwarding;
 use crate::wire::{
-    DESCRIBE, Endpoint, Envelope, Event, FORWARDED, Kind, LABELLED, Label, Sink, Source, Status,
-    WINDOW_BYTES, WINDOW_CALLS,
+    BATCH, DESCRIBE, Endpoint, Envelope, Event, FORWARDED, Kind, LABELLED, Label, Sink, Source,
+    Status, WINDOW_BYTES, WINDOW_CALLS,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -30,7 +30,7 @@ impl<D: Dispatch> BufferHolder for Parcel<D> {
             Self::Call(queued) => match &mut queued.work {
                 Work::Run(task) => task.activation.values.find_buffer(region),
                 Work::ReceivedOperation(operation) => operation.find_buffer(region),
-                Work::Describe(_) | Work::Fail(_) => None,
+                Work::Batch(_) | Work::Describe(_) | Work::Fail(_) => None,
             },
             Self::Answer(results) => results.find_buffer(region),
             Self::Refusal(_, text) => text.find_buffer(region),
@@ -110,7 +110,7 @@ impl<D: Dispatch> StateMachine<D> {
         if seq <= self.last_seq || seq == u64::MAX || (is_over_window && self.forwarded.is_none()) {
             return Err(Error::protocol("the client sent a call out of turn"));
         }
-        let (work, sinks) = match self.work(envelope, head) {
+        let (work, sinks) = match self.work(seq, envelope, head) {
             Ok(work) => work,
             Err(error) if error.kind() == ErrorKind::Protocol => return Err(error),
             Err(error) => (Work::Fail(error), Vec::new()),
@@ -118,7 +118,12 @@ impl<D: Dispatch> StateMachine<D> {
         Ok((Parcel::Call(Queued { seq, size, work }), sinks))
     }
 
-    fn work(&self, envelope: Envelope, head: Range<usize>) -> Result<(Work<D>, Vec<Sink>)> {
+    fn work(
+        &self,
+        seq: u64,
+        envelope: Envelope,
+        head: Range<usize>,
+    ) -> Result<(Work<D>, Vec<Sink>)> {
         let (head, workspace) = (self.inbox.head(head), &*self.host.workspace);
         let (forwarding, tag, head) = match envelope.tag {
             FORWARDED if self.forwarded.is_some() => {
@@ -134,6 +139,9 @@ impl<D: Dispatch> StateMachine<D> {
         };
         if tag == DESCRIBE {
             return Ok((Work::Describe(Status::Returned), Vec::new()));
+        } else if let (BATCH, Some(label)) = (tag, label) {
+            let bytes = head.to_vec();
+            return Ok((Work::Batch(Batch { seq, label, bytes }.into()), Vec::new()));
         }
         let (call, method, bound, head) =
             match self.host.catalog.read(tag, envelope, head, workspace)? {

@@ -1,6 +1,7 @@
 //! Pools of local workers.
 
 mod agents;
+mod batches;
 mod choices;
 mod faults;
 mod maps;
