@@ -1,7 +1,11 @@
 //! Small runs of the simulation that the suite `simulation` runs at full size.
 
-use ninf_bench::simulation::{DAY, Plan, run};
+use ninf_bench::simulation::{Costs, DAY, Plan, run};
 
+const COSTS: Costs = Costs {
+    exchange: 50e-6,
+    task: 5e-6,
+};
 const PLAN: Plan = Plan {
     workers: 600,
     sites: 3,
@@ -9,8 +13,8 @@ const PLAN: Plan = Plan {
     task: 1.0,
     spread: 0.1,
     round_trip: 0.1,
-    per_exchange: 50e-6,
-    per_task: 5e-6,
+    client: COSTS,
+    agent: COSTS,
     queue: 1.0,
     walltime: None,
     faults: None,

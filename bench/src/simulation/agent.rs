@@ -92,7 +92,7 @@ impl Agent {
             .filter(|it| !matches!(it, News::Client(_)))
             .count();
         self.thread.free_at =
-            now + plan.per_exchange * peers as f64 + plan.per_task * news.len() as f64;
+            now + plan.agent.exchange * peers as f64 + plan.agent.task * news.len() as f64;
         news.into_iter().for_each(|it| self.take_in(it, world));
         loop {
             match self.schedule.poll(now, &mut More(false)) {

@@ -94,7 +94,7 @@ impl Client {
         };
         news.sort_by_key(|it| it.0);
         let peers = news.chunk_by(|a, b| a.0 == b.0).count();
-        let cost = plan.per_exchange * peers as f64 + plan.per_task * news.len() as f64;
+        let cost = plan.client.exchange * peers as f64 + plan.client.task * news.len() as f64;
         self.thread.free_at = now + cost;
         if (plan.span.0..plan.span.1).contains(&now) {
             world.figures.client_load += cost / (plan.span.1 - plan.span.0);

@@ -37,10 +37,10 @@ pub struct Plan {
     pub spread: f64,
     /// The round trip between the client and a site.
     pub round_trip: f64,
-    /// The processor time for waking, reading from one peer and writing to it.
-    pub per_exchange: f64,
-    /// The processor time for each task, beyond that.
-    pub per_task: f64,
+    /// What messages cost the client.
+    pub client: Costs,
+    /// What they cost an agent.
+    pub agent: Costs,
     /// A job waits up to this long in its queue.
     pub queue: f64,
     /// How long a job may run.
@@ -51,6 +51,15 @@ pub struct Plan {
     pub upkeep: f64,
     /// Busy time counts from the first of these times, and new tasks come until the second.
     pub span: (f64, f64),
+}
+
+/// The processor time of messages.
+#[derive(Clone, Copy, Default)]
+pub struct Costs {
+    /// This is for waking, reading from one peer and writing to it.
+    pub exchange: f64,
+    /// This is for each message in the exchange.
+    pub task: f64,
 }
 
 /// What a run gave.

@@ -68,6 +68,7 @@ fn shared(client: &Client, site: &Site, agent: &Named, table: &mut Table) -> Res
         median <= 20.0,
     );
 
+    // A direct pool sends trivial tasks in batches, and an agent one by one.
     let (direct, through) = (site.pool(2)?, client.site(&agent.url())?.pool(2)?);
     for (micros, tasks) in [(0, 20_000), (100, 5_000), (1000, 500)] {
         let round = |_| {

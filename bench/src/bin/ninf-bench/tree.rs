@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use harness::process;
-use ninf_bench::simulation::{self, DAY, Plan};
+use ninf_bench::simulation::{self, Costs, DAY, Plan};
 use ninf_bench::tasks::{self, successor};
-use ninf_runtime::{Client, Pool, PoolOptions, ninf_remote};
+use ninf_runtime::{Client, PoolOptions, ninf_remote};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Result;
@@ -145,28 +145,21 @@ fn kill(pid: u32) -> Result {
     )?)
 }
 
-/// The processor time per task, of the client or of its busiest agent.
-fn cost(pool: &Pool, agents: &BTreeSet<u32>, tasks: u64, map: impl Fn()) -> f64 {
+/// The processor time per task, of the client and of the agents.
+fn cost(agents: &BTreeSet<u32>, tasks: u64, map: impl Fn()) -> [f64; 2] {
     let times = || {
-        let agents = agents
-            .iter()
-            .map(|it| process::cpu_time(*it))
-            .sum::<Duration>();
-        [process::cpu_time(std::process::id()), agents]
+        let agents = agents.iter().map(|it| process::cpu_time(*it));
+        [process::cpu_time(std::process::id()), agents.sum()]
     };
     map();
     let before = times();
     map();
-    let spent = times()
-        .into_iter()
-        .zip(before)
-        .map(|(after, before)| after - before);
-    assert_eq!(pool.sites()[0].lost, 0);
-    spent.max().unwrap_or_default().as_secs_f64() / tasks as f64
+    let after = times();
+    [0, 1].map(|at| (after[at] - before[at]).as_secs_f64() / tasks as f64)
 }
 
-/// What an exchange with one peer costs, and what each task in it does.
-fn measure(client: &Client) -> Result<(f64, f64)> {
+/// The costs of the client and of an agent. Sleeping tasks end one by one, and trivial ones in heaps.
+fn measure(client: &Client) -> Result<[Costs; 2]> {
     let config = tempfile::NamedTempFile::new()?;
     std::fs::write(
         &config,
@@ -178,14 +171,14 @@ fn measure(client: &Client) -> Result<(f64, f64)> {
     );
     let slow = |count| pool.map(0..count, |x| slow_mix::remote(&pool, 50, x).repeatable());
     let agents = slow(200).map(|it| Ok(it?.2)).collect::<Result<_>>()?;
-    let per_exchange = cost(&pool, &agents, 4000, || {
+    let per_exchange = cost(&agents, 4000, || {
         assert!(slow(4000).all(|it| it.is_ok()))
     });
-    let per_task = cost(&pool, &agents, 300_000, || {
+    let per_task = cost(&agents, 300_000, || {
         let results = pool.map(0..300_000, |x| successor::remote(&pool, x).repeatable());
         assert!(results.map(|it| it.unwrap()).eq(1..=300_000));
     });
-    Ok((per_exchange, per_task))
+    Ok([0, 1].map(|at| Costs { exchange: per_exchange[at], task: per_task[at] }))
 }
 
 pub fn simulated(client: &Client, table: &mut Table) -> Result {
@@ -196,8 +189,8 @@ pub fn simulated(client: &Client, table: &mut Table) -> Result {
         task: 3600.0,
         spread: 0.5,
         round_trip: 0.05,
-        per_exchange: 0.0,
-        per_task: 0.0,
+        client: Costs::default(),
+        agent: Costs::default(),
         queue: 600.0,
         walltime: Some(DAY),
         faults: Some(DAY / 2.0),
@@ -228,20 +221,20 @@ pub fn simulated(client: &Client, table: &mut Table) -> Result {
         2.0,
     );
 
-    let (per_exchange, per_task) = measure(client)?;
-    println!(
-        "| measured: {:.1} µs for an exchange, {:.1} µs for a task | | | | |",
-        per_exchange * 1e6,
-        per_task * 1e6
-    );
+    let [client, agent] = measure(client)?;
+    for (whose, Costs { exchange, task }) in [("the client", client), ("an agent", agent)] {
+        let [exchange, task] = [exchange, task].map(|it| format!("{:.1} µs", it * 1e6));
+        let what = format!("measured for {whose}: an exchange, and a task in it");
+        table.row([&what, &exchange, &task, "", ""], true);
+    }
     for (spread, tasks) in [(0.1, "0.9 to 1.1 s"), (0.0, "exactly 1 s")] {
         let plan = Plan {
             workers: 100_000,
             sites: 10,
             task: 1.0,
             spread,
-            per_exchange,
-            per_task,
+            client,
+            agent,
             queue: 5.0,
             walltime: None,
             faults: None,
