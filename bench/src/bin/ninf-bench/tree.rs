@@ -171,14 +171,15 @@ fn measure(client: &Client) -> Result<[Costs; 2]> {
     );
     let slow = |count| pool.map(0..count, |x| slow_mix::remote(&pool, 50, x).repeatable());
     let agents = slow(200).map(|it| Ok(it?.2)).collect::<Result<_>>()?;
-    let per_exchange = cost(&agents, 4000, || {
-        assert!(slow(4000).all(|it| it.is_ok()))
-    });
+    let per_exchange = cost(&agents, 4000, || assert!(slow(4000).all(|it| it.is_ok())));
     let per_task = cost(&agents, 300_000, || {
         let results = pool.map(0..300_000, |x| successor::remote(&pool, x).repeatable());
         assert!(results.map(|it| it.unwrap()).eq(1..=300_000));
     });
-    Ok([0, 1].map(|at| Costs { exchange: per_exchange[at], task: per_task[at] }))
+    Ok([0, 1].map(|at| Costs {
+        exchange: per_exchange[at],
+        task: per_task[at],
+    }))
 }
 
 pub fn simulated(client: &Client, table: &mut Table) -> Result {
