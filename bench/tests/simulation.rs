@@ -49,7 +49,7 @@ fn no_task_is_lost_with_a_site_a_queue_or_a_worker() {
         let figures = run(plan, seed, drop);
         assert_eq!(figures.right, figures.tasks, "seed {seed}");
         assert!(
-            figures.runs > figures.tasks && figures.busy > 0.8,
+            figures.runs > figures.tasks && (0.8..=1.0).contains(&figures.busy),
             "seed {seed}: {figures:?}"
         );
     }

@@ -46,6 +46,7 @@ impl Agent {
                 Config {
                     least: 0,
                     most: 1,
+                    is_agent: true,
                     ..world.config()
                 },
                 sites,
@@ -190,7 +191,9 @@ impl Agent {
             })
         };
         if let Purpose::Task(task) = purpose {
-            world.count_run(start, end);
+            if self.calls[&task].0 != Purpose::Probe {
+                world.count_run(start, end);
+            }
             self.schedule
                 .replied(id, 0, timing(end - start, 2.0 * NEAR), world.now);
             let reply = timing(end - start, world.plan.round_trip);

@@ -12,8 +12,6 @@ const LOGIN: f64 = 1.0;
 
 pub(super) struct Client {
     schedule: Schedule,
-    /// The site of each of the schedule's seats.
-    seats: Vec<usize>,
     pub agents: BTreeMap<WorkerId, Agent>,
     /// Each member's calls, and the workers that it has reported until it has answered one.
     members: HashMap<WorkerId, (VecDeque<Purpose>, Option<usize>)>,
@@ -52,25 +50,19 @@ pub(super) fn worker(slots: usize, launch_time: f64, end: Option<f64>) -> Worker
 impl Client {
     pub fn new(world: &mut World) -> Self {
         let (plan, mut thread) = (world.plan, Thread::new());
-        let seats = seats(
-            plan.workers,
-            &vec![usize::MAX; plan.sites],
-            plan.workers_per_agent,
-        );
-        let sites = seats.iter().map(|it| SiteSpec {
-            most: it.1,
+        let sites = (0..plan.sites).map(|_| SiteSpec {
+            most: usize::MAX,
             ..SiteSpec::default()
         });
         thread.wake(None, 0.0, world);
         Self {
             schedule: Schedule::new(
                 Config {
-                    has_agents: true,
+                    workers_per_agent: plan.workers_per_agent,
                     ..world.config()
                 },
                 sites,
             ),
-            seats: seats.iter().map(|it| it.0).collect(),
             agents: BTreeMap::new(),
             members: HashMap::new(),
             inputs: HashMap::new(),
@@ -139,6 +131,7 @@ impl Client {
         if let Some(slots) = unwelcomed.take() {
             self.schedule
                 .connected(id, worker(slots.max(1), LOGIN, None), world.now);
+            self.schedule.set_slots(id, slots);
         }
         let at = flight
             .iter()
@@ -146,7 +139,7 @@ impl Client {
             .expect("a call is answered once");
         flight.remove(at);
         let fate = self.schedule.replied(id, at, reply, world.now);
-        if let (Purpose::Task(task), Fate::Ends) = (purpose, fate) {
+        if let (Purpose::Task(task), Fate::Ends | Fate::GivenUp) = (purpose, fate) {
             world.figures.right += u64::from(result == result_of(self.inputs[&task]));
             self.end(task);
         }
@@ -191,7 +184,7 @@ impl Client {
             Action::Recall(id, task) => (id, Down::Recall(task)),
             Action::Resize(id, share) => (id, Down::Share(share)),
             Action::Launch(launch) => {
-                let site = self.seats[launch.site];
+                let site = launch.site;
                 let result = if world.now < world.sites[site].down_until {
                     Err(Loss::Failed)
                 } else {

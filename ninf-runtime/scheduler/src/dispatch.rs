@@ -74,7 +74,8 @@ impl Schedule {
         let is_plain = !(self.config.offers_all || task.spec.has_data || task.has_come_back);
         let is_short = |time| worker.backlog + time < BATCH;
         // An agent that was the best choice stays so while it has an idle worker.
-        let has_idle = self.config.has_agents && worker.has_free_slot();
+        let has_idle =
+            self.config.has_agents() && worker.agent.workers > 0 && worker.has_free_slot();
         (is_plain && (has_idle || self.predict(worker, &task.spec).is_some_and(is_short)))
             .then_some(last)
             .filter(|_| self.has_room_now(worker, now) && self.fits(worker, task))
@@ -167,7 +168,8 @@ impl Schedule {
     /// `None` if the worker does not suit the task.
     fn offer(&self, id: WorkerId, task: TaskId, now: f64, context: &impl Context) -> Option<Offer> {
         let worker = self.workers.all.get(id)?;
-        (worker.has_served && !worker.is_away && self.suits(id, task, now)).then(|| {
+        let suits = worker.has_served && !worker.is_away && self.suits(id, task, now);
+        (suits && !self.has_better_agent(worker, task, now)).then(|| {
             let (round_trip, known) = (self.workers.round_trip(worker), &self.tasks.all[task]);
             Offer {
                 worker: id,
@@ -183,16 +185,22 @@ impl Schedule {
     }
 
     fn has_room_now(&self, worker: &Worker, now: f64) -> bool {
-        worker.indexed.room.is_some()
+        // An agent whose tasks all crash stays, so it pauses in place of its site.
+        let is_paused = self.config.has_agents()
+            && !worker.has_done_a_task
+            && self.sites[worker.site].is_crashing(now);
+        (worker.indexed.room.is_some() && !is_paused)
             && (worker.has_free_slot() || !self.workers.is_late(worker, now))
     }
 
     /// Whether the worker has the task's setups, meets its needs, and has the time for it.
-    fn suits(&self, worker: WorkerId, task: TaskId, now: f64) -> bool {
+    pub(crate) fn suits(&self, worker: WorkerId, task: TaskId, now: f64) -> bool {
         let (worker, spec) = (&self.workers.all[worker], &self.tasks.all[task].spec);
         let site = &self.sites[worker.site];
         let is_prepared = match spec.moves_from {
             Some(_) => !worker.is_retiring && !worker.is_ending,
+            // An agent keeps each task apart from the setups that came after it.
+            None if self.config.has_agents() => worker.setups >= spec.setups,
             None => worker.setups == spec.setups,
         };
         (is_prepared && !worker.is_outdated && site.admits(spec, None))
@@ -227,7 +235,7 @@ impl Schedule {
 
     /// Whether the task may have ended a worker. In an agent it has a worker to itself anyway.
     pub(crate) fn needs_whole_worker(&self, task: &Task) -> bool {
-        task.losses > 0 && !self.config.has_agents
+        task.losses > 0 && !self.config.has_agents()
     }
 
     /// Whether a repeated task needs an idle worker, which later tasks would keep filled.
@@ -272,8 +280,11 @@ impl Schedule {
 
     /// Takes back the tasks behind the worker's first `keep` attempts, unless they have started.
     pub(crate) fn recall(&mut self, id: WorkerId, keep: usize) {
-        for attempt in self.workers.all[id].attempts.iter_mut().skip(keep).rev() {
+        let worker = &mut self.workers.all[id];
+        for attempt in worker.attempts.iter_mut().skip(keep).rev() {
+            // Only this agent is sure to have a worker that has not had the later setups.
             if let Purpose::Task(task) = attempt.purpose
+                && (keep == 0 || self.tasks.all[task].spec.setups >= worker.setups)
                 && !core::mem::replace(&mut attempt.is_recalled, true)
             {
                 self.actions.push_back(Action::Recall(id, task));

@@ -20,8 +20,10 @@ pub struct Launch {
     pub site: usize,
     /// How many to start.
     pub count: usize,
-    /// How many each site will have when the pool is at its full size. It is empty for an agent.
+    /// How many each site will have when the pool is at its full size.
     pub planned: Vec<usize>,
+    /// An agent's first quota.
+    quota: usize,
     refusals: u64,
 }
 
@@ -35,6 +37,7 @@ impl Schedule {
     ) -> Vec<WorkerId> {
         let site = &mut self.sites[launch.site];
         site.requested -= launch.count;
+        site.promised -= launch.quota;
         if let Err(loss) = result {
             site.failed(launch.refusals, loss == Loss::ForGood, now);
             self.recount_workers();
@@ -42,7 +45,8 @@ impl Schedule {
         }
         let add = |_| {
             let id = self.add_worker(launch.site, now);
-            self.workers.all[id].launch = launch.refusals;
+            let worker = &mut self.workers.all[id];
+            (worker.launch, worker.agent.quota) = (launch.refusals, launch.quota);
             id
         };
         (0..launch.count).map(add).collect()
@@ -65,7 +69,7 @@ impl Schedule {
     /// Whether more tasks are waiting than an elastic pool has workers for.
     pub(crate) fn is_short(&self) -> bool {
         let requested: usize = self.sites.iter().map(|it| it.requested).sum();
-        !self.config.has_agents
+        !self.config.has_agents()
             && self.workers.order.len() + requested < self.config.most.min(self.demand())
     }
 
@@ -81,7 +85,7 @@ impl Schedule {
     pub(crate) fn upkeep(&mut self, now: f64, context: &impl Context) {
         if self.config.is_ordered {
             return;
-        } else if self.config.has_agents {
+        } else if self.config.has_agents() {
             return self.upkeep_agents(now, context);
         }
         let (least, most) = (self.config.least, self.config.most);
@@ -203,7 +207,15 @@ impl Schedule {
                 (counts[site], total) = (1, total + 1);
             }
         }
-        for _ in total..wanted {
+        self.allot(&mut counts, &before, wanted.saturating_sub(total), now);
+        for site in (0..counts.len()).filter(|&at| counts[at] > before[at]) {
+            self.launch(site, (counts[site] - before[site], 0), &counts);
+        }
+    }
+
+    /// Raises the sites' `counts` evenly by `more` workers, as far as they can take them.
+    pub(crate) fn allot(&self, counts: &mut [usize], before: &[usize], more: usize, now: f64) {
+        for _ in 0..more {
             // A site that has been failing is tried with one job before it gets more.
             let is_trusted = |&at: &usize| {
                 let site = &self.sites[at];
@@ -218,20 +230,19 @@ impl Schedule {
             };
             counts[at] += 1;
         }
-        for site in (0..counts.len()).filter(|&at| counts[at] > before[at]) {
-            let limits = Vec::from_iter(self.sites.iter().map(|it| it.spec.most));
-            let planned = spread(most, &limits).into_iter().zip(&counts);
-            let planned = planned.map(|(even, &count)| even.max(count)).collect();
-            self.launch(site, counts[site] - before[site], planned);
-        }
     }
 
-    pub(crate) fn launch(&mut self, site: usize, count: usize, planned: Vec<usize>) {
+    /// `counts` is how many workers each site has with this launch.
+    pub(crate) fn launch(&mut self, site: usize, (count, quota): (usize, usize), counts: &[usize]) {
+        let limits = Vec::from_iter(self.sites.iter().map(|it| it.spec.most));
+        let even = spread(self.config.most, &limits).into_iter();
         self.sites[site].requested += count;
+        self.sites[site].promised += quota;
         self.actions.push_back(Action::Launch(Launch {
             site,
             count,
-            planned,
+            planned: even.zip(counts).map(|(even, &it)| even.max(it)).collect(),
+            quota,
             refusals: self.sites[site].refusals,
         }));
     }
@@ -261,7 +272,7 @@ impl Schedule {
         let mut favoured = None;
         for id in ids {
             let task = &self.tasks.all[id].spec;
-            let can_run = |(_, it): (_, &Worker)| it.host.is_some() && can_reach(it, task);
+            let can_run = |(_, it): (_, &Worker)| it.host.is_some() && self.can_reach(it, task);
             if task.needs.is_none() && task.site.is_none() && self.workers.iter().any(can_run) {
                 continue;
             }
@@ -283,8 +294,14 @@ impl Schedule {
         favoured
     }
 
+    /// Whether the worker has the task's setups, or can still get just those.
+    fn can_reach(&self, worker: &Worker, task: &TaskSpec) -> bool {
+        let is_free = task.moves_from.is_some() || self.config.has_agents();
+        !worker.is_outdated && (worker.setups <= task.setups || is_free)
+    }
+
     /// Replaces one worker if a task waits because every worker has had too many setups.
-    pub(crate) fn renew(&mut self, now: f64, context: &impl Context) {
+    fn renew(&mut self, now: f64, context: &impl Context) {
         if self.setups.all.is_empty() || self.workers.iter().any(|it| it.1.is_outdated) {
             return;
         }
@@ -293,7 +310,7 @@ impl Schedule {
             let workers = self.workers.iter().filter(|it| able.contains(&it.1.site));
             // A job may be queued for good behind the allocations that the pool itself holds.
             let will_do = |(_, it): (WorkerId, &Worker)| {
-                can_reach(it, task)
+                self.can_reach(it, task)
                     && (it.host.is_some() || now - it.since < self.config.queue_patience)
             };
             let is_launching = |&at: &usize| self.sites[at].requested > 0;
@@ -322,9 +339,4 @@ pub(crate) fn spread(count: usize, limits: &[usize]) -> Vec<usize> {
         left -= parts[at];
     }
     parts
-}
-
-/// Whether the worker has the task's setups, or can still get just those.
-fn can_reach(worker: &Worker, task: &TaskSpec) -> bool {
-    !worker.is_outdated && (worker.setups <= task.setups || task.moves_from.is_some())
 }

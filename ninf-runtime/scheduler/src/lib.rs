@@ -28,7 +28,7 @@ mod worker;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-pub use agents::{Share, seats};
+pub use agents::Share;
 pub use choice::{Choice, Offer, soonest};
 pub use fleet::Launch;
 pub use forecast::Timing;
@@ -72,9 +72,18 @@ pub struct Config {
     pub is_ordered: bool,
     /// [`Context::choose`] must see every suitable worker, even in a big pool.
     pub offers_all: bool,
-    /// Each site has one member, an agent with a slot for each of its own workers. The sizes here
-    /// and in [`SiteSpec`] still count workers.
-    pub has_agents: bool,
+    /// Unless this is 0, the members are agents, each with a slot for each of up to so many workers.
+    /// The sizes here and in [`SiteSpec`] still count workers.
+    pub workers_per_agent: usize,
+    /// This is an agent's own schedule. It repeats no task, since the pool above has other sites.
+    pub is_agent: bool,
+}
+
+impl Config {
+    /// Whether the members are agents.
+    pub fn has_agents(&self) -> bool {
+        self.workers_per_agent > 0
+    }
 }
 
 /// What the driver must do.

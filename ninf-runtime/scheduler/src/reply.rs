@@ -72,13 +72,13 @@ impl Schedule {
             }
             let is_first_probe = attempt.purpose == Purpose::Probe && !worker.has_served;
             // A task may have waited in an agent for a worker, which says nothing of the link.
-            let is_direct = is_task && !self.config.has_agents;
+            let is_direct = is_task && !self.config.has_agents();
             if (is_direct || is_first_probe) && attempt.was_alone && worker.attempts.is_empty() {
                 host.observe_transfer(&timing);
             }
         }
         // The routine may go on, until it returns or its worker is ended.
-        let is_held_up = !(worker.is_suspect || self.config.is_ordered || self.config.has_agents);
+        let is_held_up = !(worker.is_suspect || self.config.is_ordered || self.config.has_agents());
         if is_task && reply == Reply::BrokenOff && is_held_up {
             worker.is_suspect = true;
             self.recall(id, 0);
@@ -90,18 +90,29 @@ impl Schedule {
             return Fate::Ends;
         };
         self.detach(task, id);
-        let spec = &self.tasks.all[task].spec;
+        let (spec, worker) = (&self.tasks.all[task].spec, &self.workers.all[id]);
+        // A call with data may have used up its inputs, unless an agent has kept them.
+        let may_repeat = spec.is_repeatable && (!spec.has_data || self.config.has_agents());
+        if reply == Reply::Crashed && self.config.has_agents() && self.is_site_to_blame(worker) {
+            let site = &mut self.sites[worker.site];
+            if site.is_open(now) {
+                site.crashed(now);
+            }
+        }
         match reply {
-            // An agent has repeated the task itself.
-            Reply::Crashed if self.config.has_agents => Fate::Ends,
             Reply::NotRun => {
                 self.requeue(task);
                 Fate::Waits
             }
-            // A call with data may have used up its inputs.
-            Reply::Crashed if spec.is_repeatable && !spec.has_data => self.blame(task),
+            Reply::Crashed if may_repeat => self.blame(task),
             _ => Fate::Ends,
         }
+    }
+
+    /// With no other site to compare, a first task's inputs are as likely the cause of a crash.
+    fn is_site_to_blame(&self, worker: &Worker) -> bool {
+        let works = |it: &Worker| it.site != worker.site && it.has_done_a_task;
+        !worker.has_done_a_task && self.workers.all.values().any(works)
     }
 
     fn detach(&mut self, task: TaskId, worker: WorkerId) {
@@ -113,10 +124,12 @@ impl Schedule {
     fn blame(&mut self, id: TaskId) -> Fate {
         let task = &mut self.tasks.all[id];
         task.losses += 1;
-        if task.losses > self.config.retries {
+        let is_setup = matches!(task.state, State::Setup(_));
+        let is_left_to_pool = self.config.is_agent && !is_setup && !task.spec.is_built_in;
+        if task.losses > self.config.retries || is_left_to_pool {
             return Fate::GivenUp;
         }
-        if !matches!(task.state, State::Setup(_)) {
+        if !is_setup {
             self.requeue(id);
         }
         Fate::Repeats
@@ -134,15 +147,12 @@ impl Schedule {
         let (Some(worker), mut fates) = (self.take_worker(id), Vec::new()) else {
             return Vec::new();
         };
-        // With no other site to compare, the inputs are as likely the cause as this site is.
-        let works = |it: &Worker| it.site != worker.site && it.has_done_a_task;
+        let is_site_to_blame = self.is_site_to_blame(&worker);
         let site = &mut self.sites[worker.site];
         match loss {
             Loss::Queued => site.avoid(worker.launch, now + self.config.queue_patience),
             _ if !worker.has_served => site.failed(worker.launch, loss == Loss::ForGood, now),
-            _ if !worker.has_done_a_task && self.workers.all.values().any(works) => {
-                site.crashed(now);
-            }
+            _ if is_site_to_blame => site.crashed(now),
             _ => {}
         }
         // Replies leave before the next call starts, and on this host none is lost on its way.

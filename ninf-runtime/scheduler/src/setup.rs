@@ -116,7 +116,7 @@ impl Schedule {
             let Some(worker) = self.workers.all.get_mut(id) else {
                 continue;
             };
-            while lacks_setups(worker, due) {
+            while lacks_setups(worker, due, self.config.has_agents()) {
                 let (setup, purpose) = (
                     &self.setups.all[worker.setups],
                     Purpose::Setup(worker.setups),
@@ -148,10 +148,11 @@ impl Schedule {
 }
 
 /// A task that the worker has been sent may come back unrun, and must then find the worker as it was.
-fn lacks_setups(worker: &Worker, due: usize) -> bool {
+/// An agent sees to that itself, or one long task would hold up all its workers.
+fn lacks_setups(worker: &Worker, due: usize, is_agent: bool) -> bool {
     (worker.setups < due
         && worker.host.is_some()
         && worker.staging.is_none()
         && !worker.is_outdated)
-        && !(worker.attempts.iter()).any(|it| matches!(it.purpose, Purpose::Task(_)))
+        && (is_agent || !(worker.attempts.iter()).any(|it| matches!(it.purpose, Purpose::Task(_))))
 }

@@ -33,6 +33,8 @@ pub(crate) struct Site {
     pub with_room: BTreeMap<RoomKey, WorkerId>,
     /// The workers in launches that have not returned yet.
     pub requested: usize,
+    /// The quotas of the agents in such launches.
+    pub promised: usize,
     /// The launches that have failed, in all and in a row.
     pub refusals: u64,
     pub failures: u32,
@@ -124,6 +126,10 @@ impl Site {
 
     pub fn is_open(&self, now: f64) -> bool {
         self.not_before.is_none_or(|time| time <= now)
+    }
+
+    pub fn is_crashing(&self, now: f64) -> bool {
+        self.crashes > 0 && !self.is_open(now)
     }
 
     pub fn is_hopeless(&self) -> bool {

@@ -254,7 +254,7 @@ impl Schedule {
         let is_gone = |worker| !self.workers.all.contains_key(worker);
         let placement = match placement {
             // An agent would start the task beside the one that makes its input.
-            Placement::Behind(worker) if is_gone(worker) || self.config.has_agents => {
+            Placement::Behind(worker) if is_gone(worker) || self.config.has_agents() => {
                 Placement::Blocked
             }
             Placement::Pinned(worker) if is_gone(worker) => Placement::Anywhere,

@@ -6,10 +6,11 @@ use alloc::vec::Vec;
 
 use slotmap::SlotMap;
 
+use crate::agents::Agent;
 use crate::forecast::Host;
 use crate::queue::Entry;
 use crate::task::State;
-use crate::{Action, Hardware, Schedule, Share, TaskId, WorkerId};
+use crate::{Action, Hardware, Schedule, TaskId, WorkerId};
 
 /// These limit a worker's backlog: in seconds beyond two round trips, in calls and in bytes.
 const AHEAD: f64 = 0.004;
@@ -77,8 +78,7 @@ pub(crate) struct Worker {
     pub host: Option<usize>,
     pub hardware: Hardware,
     pub slots: usize,
-    /// What an agent was last told of its part in the pool.
-    pub share: Share,
+    pub agent: Agent,
     /// When it first answered, and when its batch system will end it.
     pub allocation: Option<(f64, f64)>,
     /// Its attempts, oldest first, and their sums.
@@ -255,6 +255,7 @@ impl Schedule {
             .hosts
             .extend((host == next).then(Host::default));
         (worker.host, worker.hardware, worker.slots) = (Some(host), spec.hardware, spec.slots);
+        worker.agent.workers = spec.slots;
         worker.allocation = spec.end.map(|end| (now, end));
         self.sites[worker.site].started(spec.hardware, spec.launch_time);
     }
@@ -416,7 +417,7 @@ impl Schedule {
             true => (false, worker.pace.to_bits(), worker.number),
             false => (
                 true,
-                (worker.since + worker.backlog).to_bits(),
+                (worker.since + worker.backlog / worker.slots as f64).to_bits(),
                 worker.number,
             ),
         };

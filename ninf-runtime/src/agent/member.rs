@@ -36,6 +36,8 @@ struct Member {
     engine: Arc<Engine>,
     /// The calls that its pool has, by their numbers.
     open: HashMap<u64, Open>,
+    /// The positions of its setups among those of the pool above.
+    setups: Vec<usize>,
     ended: Arc<Ended>,
     replies: Vec<(u64, WorkerTimes, Result<Outgoing>)>,
     /// The last report with the time at which it was sent, and when the next is due.
@@ -92,6 +94,7 @@ pub(super) fn serve(terms: &str) -> Result<()> {
         store,
         engine,
         open: HashMap::new(),
+        setups: Vec::new(),
         ended: Ended(Mutex::default(), thread::current()).into(),
         replies: Vec::new(),
         reported: (Report::default(), now),
@@ -142,7 +145,7 @@ impl Member {
                         .and_then(|mut it| Ok((self.marshal(seq, &mut it)?, it)));
                     match made {
                         Ok((call, values)) if call.hints.is_setup => {
-                            // Later calls count this setup as they are marshalled.
+                            // A later request for the interface must count this setup.
                             self.start(
                                 calls.drain(..).chain([call]),
                                 received.drain(..).chain([(seq, Some(values))]),
@@ -174,7 +177,7 @@ impl Member {
         true
     }
 
-    fn marshal(&self, seq: u64, received: &mut Received) -> Result<MarshalledCall> {
+    fn marshal(&mut self, seq: u64, received: &mut Received) -> Result<MarshalledCall> {
         let (routine, forwarding) = (received.routine(), received.take_forwarding());
         // The values are in the routine's own order by now.
         let flat = routine.clone().for_flat_memory();
@@ -183,6 +186,9 @@ impl Member {
         (call.cost, call.timeouts) = (forwarding.cost, forwarding.timeouts.map(Box::new));
         call.hints.is_repeatable = forwarding.is_repeatable;
         call.hints.is_setup = call.label.is_some_and(|it| it.role == Role::Setup);
+        call.setups = self.setups.partition_point(|&it| it < forwarding.setups);
+        self.setups
+            .extend(call.hints.is_setup.then_some(forwarding.setups));
         call.hints.needs = forwarding.needs.map(|(cores, memory, load)| {
             let needs = Needs::new().cores(cores).memory(memory);
             Box::new(load.into_iter().fold(needs, Needs::load))
@@ -230,7 +236,6 @@ impl Member {
             return;
         };
         match how {
-            Stop::Recall if open.received.as_ref().is_some_and(Received::has_data) => {}
             Stop::Recall => _ = open.call.recall(),
             Stop::Cancel | Stop::Force => {
                 open.is_cancelled = true;
@@ -283,7 +288,7 @@ impl Member {
                 marshal::with_bytes(Status::Raised, raised.bytes().to_vec())
             }
             // This has the pool replace the agent, and run the task elsewhere.
-            Err(error) if error.kind() == ErrorKind::Launch && !received.has_data() => {
+            Err(error) if error.kind() == ErrorKind::Launch => {
                 Err(error.with_kind(ErrorKind::Spent))
             }
             // The loss of a worker must not pass for that of the agent.

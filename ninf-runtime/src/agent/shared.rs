@@ -160,7 +160,9 @@ impl Agent {
         self.life
             .watch(all.iter().map(|it| it.pool().engine().clone()).collect());
         self.life.change(|status| {
-            status.work = Vec::from_iter(all.iter().map(|it| name_of(&it.program))).join(", ");
+            let mut names = Vec::from_iter(all.iter().map(|it| name_of(&it.program)));
+            names.sort();
+            status.work = names.join(", ");
             status.site = all
                 .last()
                 .map(|it| it.site.name().to_owned())

@@ -361,7 +361,7 @@ where
             .iter_mut()
             .for_each(|it| it.number = index as u64);
         if self.journal.is_none()
-            && !has_hook
+            && !(has_hook || delivery.writes_memory())
             && let Some(size) = self.batch_size(index, &marshalled)
         {
             self.batches

@@ -181,9 +181,15 @@ impl Drop for Incoming {
 
 impl Use {
     /// The call consumes the replica if nothing else wants it, or if a volatile one has an origin.
-    pub fn new(datum: &Arc<Datum>, replica: Arc<Replica>, is_volatile: bool) -> Self {
+    /// An agent's replica stays, since the call may come back from there.
+    pub fn new(
+        datum: &Arc<Datum>,
+        replica: Arc<Replica>,
+        is_volatile: bool,
+        is_on_agent: bool,
+    ) -> Self {
         let state = datum.lock();
-        let is_last = state.wants == 1 || (is_volatile && state.has_origin());
+        let is_last = !is_on_agent && (state.wants == 1 || (is_volatile && state.has_origin()));
         replica.is_taken.fetch_or(is_last, SeqCst);
         let datum = datum.clone();
         Self {

@@ -77,7 +77,17 @@ pub(crate) struct Stores<'o> {
     loan: LoanToken<'static, 'o>,
 }
 
+impl Stores<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.write_backs.is_empty()
+    }
+}
+
 impl<'o> Request<'_, 'o> {
+    pub fn writes_back(&self) -> bool {
+        !self.write_backs.is_empty()
+    }
+
     /// Copies all that the message borrows. This may read files, so no lock may be held.
     pub fn make_owned(&mut self) -> Result<()> {
         self.message.make_owned(&self.loan)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Acquire;
 
-use ninf_scheduler::{Hardware, Launch, Schedule, Share, SiteSpec, WorkerId};
+use ninf_scheduler::{Config, Hardware, Launch, Purpose, Share, WorkerId};
 
 use super::member::Member;
 use super::state::State;
@@ -26,7 +26,7 @@ pub(super) struct Agent {
 
 impl Agent {
     /// The message, with what the agent needs to schedule its call.
-    pub fn wrap(&self, call: &MarshalledCall, message: Outgoing) -> Outgoing {
+    pub fn wrap(&self, call: &MarshalledCall, purpose: Purpose, message: Outgoing) -> Outgoing {
         let routine = &call.routine;
         if routine.is_built_in() {
             return message;
@@ -38,6 +38,10 @@ impl Agent {
             routine: (!self.known.contains(&routine.fingerprint())).then(describe),
             is_repeatable: call.hints.is_repeatable,
             cost: call.cost,
+            setups: match purpose {
+                Purpose::Setup(at) => at,
+                _ => call.setups,
+            },
             timeouts: Some(timeouts).filter(|it| *it != Timeouts::new()),
             needs: call.hints.needs.as_ref().map(|it| it.of_hardware()),
         };
@@ -72,6 +76,7 @@ impl PoolOptions {
             .retries(terms.retries)
             .speculate(terms.speculates);
         (options.config.idle_timeout, options.run) = (terms.idle_timeout, Some(terms.run));
+        options.config.is_agent = true;
         (options.is_listed, options.pools_on_host) = (false, terms.on_host);
         options
     }
@@ -79,7 +84,7 @@ impl PoolOptions {
 
 impl State {
     /// The most workers that one process of this pool serves, unless it must serve them all itself.
-    pub(super) fn workers_per_agent(&self) -> Option<usize> {
+    fn workers_per_agent(&self) -> Option<usize> {
         let (options, sites) = (&self.options, || self.places.iter().map(|it| &it.site));
         let limit = sites().map(|it| it.settings().workers_per_agent).min()?;
         // These must see each worker: a trace, the user's scheduler, and the pool of any agent.
@@ -88,40 +93,33 @@ impl State {
         (options.config.most > limit && !sees_all && is_possible).then_some(limit)
     }
 
-    /// Makes the schedule, in which each agent is a site.
-    pub(super) fn seat_agents(&mut self, workers_per_agent: usize) {
-        let limits = Vec::from_iter(self.places.iter().map(|it| it.spec.most));
-        let seats = ninf_scheduler::seats(self.options.config.most, &limits, workers_per_agent);
-        for place in &mut self.places {
-            (place.front, place.spec.is_local) = (Some(place.site.front_of_pool()), false);
-        }
+    /// Prepares the sites for agents, if the pool needs them. Gives the schedule's settings.
+    pub(super) fn arrange_agents(&mut self) -> Config {
         let mut config = self.options.config;
-        // Each agent has its own idle workers run second copies.
-        (config.has_agents, config.speculates) = (true, false);
-        let spec = |&(at, most): &(usize, usize)| SiteSpec {
-            most,
-            ..self.places[at].spec.clone()
-        };
-        self.schedule = Schedule::new(config, seats.iter().map(spec));
-        self.seats = seats.into_iter().map(|it| it.0).collect();
+        if let Some(limit) = self.workers_per_agent() {
+            for place in &mut self.places {
+                (place.front, place.spec.is_local) = (Some(place.site.front_of_pool()), false);
+            }
+            // Each agent has its own idle workers run second copies.
+            (config.workers_per_agent, config.speculates) = (limit, false);
+        }
+        config
     }
 
     /// The site on which a launch starts an agent, if the pool has agents.
     pub(super) fn agent_site(&self, launch: &Launch) -> Option<Result<Site>> {
-        let place = &self.places[self.seats[launch.site]];
+        let place = &self.places[launch.site];
         let (front, config) = (place.front.as_ref()?, &self.options.config);
-        let is_near = |at: &&usize| {
-            self.places[**at]
-                .site
-                .settings()
-                .shares_host(place.site.settings())
-        };
+        let limit = self.workers_per_agent()?;
+        let near = (self.places.iter().zip(&launch.planned))
+            .filter(|it| it.0.site.settings().shares_host(place.site.settings()));
+        let on_host: usize = near.map(|it| it.1.div_ceil(limit)).sum();
         let site = MemberTerms::new(&place.site).map(|terms| MemberTerms {
             run: lock(&self.labels).setup().run,
             retries: config.retries,
             speculates: config.speculates,
             idle_timeout: config.idle_timeout,
-            on_host: self.seats.iter().filter(is_near).count().max(1),
+            on_host: on_host.max(1),
             ..terms
         });
         Some(site.map(|it| it.give_to(front)))

@@ -140,7 +140,8 @@ impl Batch {
             engine.limits().0,
         )
         .map_err(|error| blame(routine, error))?;
-        if !(is_small(&request.message) && request.plan.is_like(&self.first.plan)) {
+        let is_alike = request.plan.is_like(&self.first.plan) && !request.writes_back();
+        if !(is_alike && is_small(&request.message)) {
             request
                 .make_owned()
                 .map_err(|error| blame(routine, error))?;

@@ -68,7 +68,6 @@ impl PoolSite {
 impl Engine {
     pub fn summaries(&self) -> Vec<SiteSummary> {
         let state = &*self.lock();
-        let seats = |at| (0..state.seats.len()).filter(move |&it| state.seats[it] == at);
         let summary = |(at, place): (usize, &PoolSite)| SiteSummary {
             name: place.spec.name.clone(),
             workers: (state
@@ -77,7 +76,7 @@ impl Engine {
                 .filter(|it| it.site == at)
                 .map(Member::workers))
             .sum(),
-            refusals: seats(at).map(|it| state.schedule.refusals(it)).sum(),
+            refusals: state.schedule.refusals(at),
             ..place.summary.clone()
         };
         state.places.iter().enumerate().map(summary).collect()
@@ -91,9 +90,9 @@ impl State {
         (places.iter_mut()).for_each(|it| {
             it.spec.is_local &= !self.options.sends_singly && it.site.settings().agent.is_none()
         });
-        self.schedule = Schedule::new(self.options.config, places.iter().map(|it| it.spec.clone()));
-        (self.seats, self.places) = ((0..places.len()).collect(), places);
-        self.workers_per_agent().inspect(|&it| self.seat_agents(it));
+        self.places = places;
+        let config = self.arrange_agents();
+        self.schedule = Schedule::new(config, self.places.iter().map(|it| it.spec.clone()));
         if let Some(worker) = self.options.adopted.take() {
             let id = self.schedule.add_worker(0, self.now);
             self.add_member(id, worker, 0, self.places[0].site.has_build_changed());
@@ -134,10 +133,7 @@ impl State {
             workers.as_ref().map(drop).map_err(loss_of),
             self.seconds(Instant::now()),
         );
-        let (ids, site) = (
-            self.schedule.launched(launch, result, now),
-            self.seats[launch.site],
-        );
+        let (ids, site) = (self.schedule.launched(launch, result, now), launch.site);
         match workers {
             Ok(workers) => (ids.into_iter().zip(workers))
                 .for_each(|(id, it)| self.add_member(id, it.into(), site, is_after_change)),
@@ -198,7 +194,9 @@ impl State {
             end: worker.time_left().map(|it| self.now + it.as_secs_f64()),
         };
         member.host = Some(spec.host.clone());
+        let agents_workers = member.agent.as_ref().map(|it| it.report.workers);
         self.schedule.connected(id, spec, self.now);
+        agents_workers.inspect(|&it| self.schedule.set_slots(id, it));
         Ok(())
     }
 

@@ -288,6 +288,11 @@ impl<'o> Delivery<'o> {
         }
     }
 
+    /// Whether a result goes to the caller's memory, in place of a new value.
+    pub fn writes_memory(&self) -> bool {
+        !(self.places.is_empty() && self.stores.is_empty())
+    }
+
     /// Writes results to the caller's memory, which must be on loan.
     pub fn deliver(&mut self, outcome: Result<Outcome>, stats: Stats) -> Result<Outcome> {
         self.report

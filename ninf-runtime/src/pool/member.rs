@@ -19,7 +19,7 @@ use crate::client::Worker;
 use crate::client::worker_call::{Collected, Outcome, WorkerCall};
 use crate::data::ExtendedToken;
 use crate::flow::StoreGuard;
-use crate::wire::{BATCH, DESCRIBE, Outgoing, batch};
+use crate::wire::{BATCH, DESCRIBE, Outgoing, Status, batch};
 use crate::{Error, ErrorKind, Machine, Result, Stats};
 
 pub(super) struct Member {
@@ -129,7 +129,7 @@ impl Member {
             .deadline
             .filter(|_| matches!(purpose, Purpose::Task(_)));
         let (message, timeouts) = match &self.agent {
-            Some(agent) => (agent.wrap(marshalled, message), None),
+            Some(agent) => (agent.wrap(marshalled, purpose, message), None),
             None => (message, marshalled.timeouts.clone()),
         };
         let worker_call = WorkerCall::again(
@@ -374,13 +374,21 @@ impl State {
             summary.calls += match (self.tasks[task].marshalled.routine.fingerprint(), &outcome) {
                 (DESCRIBE, _) => 0,
                 (BATCH, Some(Ok(Outcome::Bytes(rows, _)))) => {
-                    batch::rows(rows.bytes()).count() as u64
+                    let has_returned =
+                        |tag| !matches!(Status::from_tag(tag), Ok(Status::Failed(_)));
+                    batch::rows(rows.bytes())
+                        .filter(|it| has_returned(it.0.tag))
+                        .count() as u64
                 }
                 _ => 1,
             };
             summary.busy += stats.compute + stats.callbacks;
-        } else if reply == Reply::Crashed && self.members[id].agent.is_none() {
-            crate::lock(&self.labels).note_crash(self.tasks[task].marshalled.routine.fingerprint());
+        } else if reply == Reply::Crashed {
+            // An agent says the same of a lost worker, which shows nothing unless it happens again.
+            let call = &self.tasks[task].marshalled;
+            if self.members[id].agent.is_none() || call.is_suspect.load(Ordering::Relaxed) {
+                crate::lock(&self.labels).note_crash(call.routine.fingerprint());
+            }
         }
         let fate = self.schedule.replied(id, at, reply, self.now);
         match outcome {

@@ -39,8 +39,6 @@ pub(super) struct State {
     pub options: PoolOptions,
     pub timeouts: Timeouts,
     pub places: Vec<PoolSite>,
-    /// For each of the schedule's sites, its position among the places. An agent is such a site.
-    pub seats: Vec<usize>,
     pub members: SecondaryMap<WorkerId, Member>,
     pub last_member: u64,
     pub tasks: SecondaryMap<TaskId, Task>,
@@ -90,7 +88,6 @@ impl State {
             options,
             timeouts: Timeouts::new(),
             places: Vec::new(),
-            seats: Vec::new(),
             members: SecondaryMap::new(),
             last_member: 0,
             tasks: SecondaryMap::new(),

@@ -1,6 +1,5 @@
 //! A call on a pool, from its submission until its owner has the outcome.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -159,8 +158,7 @@ impl State {
                 (ErrorKind::Config, why)
             }
             Failure::Sites(sites) => {
-                let places = BTreeSet::from_iter(sites.into_iter().map(|at| self.seats[at]));
-                let errors = places.into_iter().filter_map(last_error);
+                let errors = sites.into_iter().filter_map(last_error);
                 let lines = String::from_iter(errors.map(|error| format!("\n  {error}")));
                 let why = format!("the pool has no worker for it, and cannot start one{lines}");
                 return self.abort(id, Error::new(ErrorKind::Launch, why));

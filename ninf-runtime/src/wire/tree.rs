@@ -18,6 +18,8 @@ pub(crate) struct Forwarding {
     pub routine: Option<Vec<u8>>,
     pub is_repeatable: bool,
     pub cost: f64,
+    /// How many setups the pool made before it, with those that it has dropped.
+    pub setups: usize,
     pub timeouts: Option<Timeouts>,
     /// The cores, the memory and the load that the call needs.
     pub needs: Option<(u32, u64, Option<f64>)>,

@@ -32,8 +32,18 @@ struct Running {
 }
 
 impl Progress {
-    pub fn end(&self) {
-        lock(&self.0).take();
+    /// Ends the batch, if one is running, and gives its reply with this as its last task's error.
+    pub fn fail(&self, error: &Error) -> Option<Result<Outgoing>> {
+        let mut rows = lock(&self.0).take()?.rows;
+        let put = batch::put_row(&mut rows, &marshal::failure(error));
+        Some(put.and_then(|()| marshal::with_bytes(Status::Returned, rows)))
+    }
+
+    /// Whether a batch is running that may yet have to be cut.
+    pub fn is_whole(&self) -> bool {
+        lock(&self.0)
+            .as_ref()
+            .is_some_and(|it| it.told_on.is_none())
     }
 
     /// The call's number and its rows so far, if those must be sent now on this connection.
@@ -96,7 +106,7 @@ pub(super) fn run(
         }
         label.number = label.number.wrapping_add(1);
     }
-    progress.end();
+    lock(&progress.0).take();
     marshal::with_bytes(Status::Returned, ended.transpose()?.unwrap_or_default())
 }
 

@@ -236,7 +236,11 @@ impl Driver {
         while wire.overtake(&self.stored).is_some() {
             wire.send();
         }
-        (wire.port.clone(), wire.wait(now))
+        let mut wait = wire.wait(now);
+        if self.batch.is_whole() {
+            wait.limit = wait.limit.min(TICK);
+        }
+        (wire.port.clone(), wait)
     }
 
     /// Drives an agent's connection for good, and tells it of each exchange.
@@ -425,6 +429,11 @@ impl Held<'_> {
         if std::mem::take(&mut self.wire.was_relieved) {
             self.wire.fetch = None;
             self.wire.receive();
+            // The supervisor may be asleep until the next heartbeat, and must watch the next call.
+            if self.wire.machine.had_long_call() {
+                self.turn.0.bells[1].ring();
+                self.wire.port.nudge();
+            }
         }
         // The supervisor sends what is held back if the next routine is not brief after all.
         if self.wire.machine.may_hold_replies() && !self.wire.link.wants_turn() {

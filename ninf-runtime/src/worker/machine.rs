@@ -367,6 +367,11 @@ impl<D: Dispatch> StateMachine<D> {
             && !self.keeps_files()
     }
 
+    /// Whether the last routine was not brief.
+    pub fn had_long_call(&self) -> bool {
+        self.brief == 0
+    }
+
     /// The routines that wait directly behind the running one, each with its call's size.
     pub fn upcoming(&self) -> impl Iterator<Item = (&Task<D>, u64)> {
         self.queue.iter().map_while(|queued| match &queued.work {

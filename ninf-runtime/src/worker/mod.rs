@@ -277,9 +277,12 @@ fn running_scalars() -> Vec<Option<i64>> {
 /// the pool closes this worker.
 fn give_notice(error: Error) {
     let Some(driver) = DRIVER.get() else { return };
-    driver.batch.end();
+    let rows = driver.batch.fail(&error);
     let mut held = driver.hold();
-    held.machine.finish_operation(Err(error));
+    match rows {
+        Some(reply) => held.machine.finish(reply),
+        None => held.machine.finish_operation(Err(error)),
+    }
     loop {
         let kind = match held.next() {
             Next::Run(_) | Next::Batch(_) => ErrorKind::Spent,

@@ -176,9 +176,4 @@ impl Received {
     pub fn values(&mut self) -> &mut [Value] {
         &mut self.task.activation.values
     }
-
-    /// Whether it may have used up stored inputs, so that it cannot be given back.
-    pub fn has_data(&self) -> bool {
-        self.stored.is_some()
-    }
 }

@@ -61,12 +61,12 @@ pub fn real(client: &Client, table: &mut Table) -> Result {
     let started = start.elapsed().as_secs_f64();
 
     let (mut workers, mut agents) = (BTreeSet::new(), BTreeSet::new());
-    let (mut wrong, mut descriptors, mut before_kill) = (0, 0, (0, 0));
+    let (mut right, mut descriptors, mut before_kill) = (0, 0, (0, 0));
     for (x, result) in
         (0..).zip(pool.map(0..TASKS, |x| slow_mix::remote(&pool, 2000, x).repeatable()))
     {
         let (result, worker, agent) = result?;
-        wrong += usize::from(result != mix(x));
+        right += usize::from(result == mix(x));
         workers.insert(worker);
         agents.insert(agent);
         if x % 100 == 0 {
@@ -115,10 +115,10 @@ pub fn real(client: &Client, table: &mut Table) -> Result {
             WORKERS,
         ),
         (
-            format!("wrong results, of {TASKS} in {seconds:.0} s"),
-            wrong,
-            0,
-            0,
+            format!("right results, in {seconds:.0} s"),
+            right,
+            TASKS as usize,
+            TASKS as usize,
         ),
         (
             "the client's descriptors".to_owned(),

@@ -141,9 +141,13 @@ impl<I: Iterator, F, R, E> Map<'_, I, F, R, E> {
             // What has failed once may fail again, and would then run everything twice.
             self.batches.next_try = self.taken + (1 << 12);
         }
+        let is_lost = reply.as_ref().is_err_and(is_loss);
         let kept = next..batch.open.end.min(next + usize::from(is_part));
         let single = |(at, mut call): (usize, _)| {
-            let plan = &mut MarshalledCall::edit(&mut call).plan;
+            let MarshalledCall {
+                plan, is_suspect, ..
+            } = MarshalledCall::edit(&mut call);
+            *is_suspect.get_mut() = is_lost;
             let delivery = Delivery::new(batch.routine().clone(), plan, Default::default());
             let running = Running {
                 index: index + at,

@@ -216,6 +216,10 @@ impl Slot {
 }
 
 impl Places {
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
     /// As [`Results::deliver`](super::Results::deliver).
     pub fn fill(&self, mut values: Vec<Value>, mut stores: Stores<'_>) -> Result<Vec<Value>> {
         if values.len() != self.params {

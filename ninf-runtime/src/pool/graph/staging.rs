@@ -308,10 +308,16 @@ impl State {
         bindings.reserve_exact(dependencies.reads.len() + dependencies.writes.len());
         call_data.outputs.reserve_exact(dependencies.writes.len());
         let is_task = matches!(purpose, Purpose::Task(_));
+        let is_on_agent = self.members[id].agent.is_some();
         for (input, source) in dependencies.reads.iter().zip(staging.sources) {
             let read = match source {
                 Source::Held(replica, _) => {
-                    let used = Use::new(&input.datum, replica, input.is_volatile && is_task);
+                    let used = Use::new(
+                        &input.datum,
+                        replica,
+                        input.is_volatile && is_task,
+                        is_on_agent,
+                    );
                     let (key, is_last) = (used.replica.key, used.is_last);
                     call_data.uses.push(used);
                     match input.may_be_transposed(marshalled.routine.method()) {

@@ -67,6 +67,16 @@ impl Offset {
         self.0 += by;
     }
 
+    fn after(&self, gate: String) -> u64 {
+        after(gate);
+        self.0
+    }
+
+    fn kill_once(&self, mark: String, gate: String) -> u64 {
+        after(gate);
+        self.0 + square_or_kill(0, mark, false)
+    }
+
     fn add(&self, x: u64) -> u64 {
         self.0 + x
     }
@@ -257,4 +267,76 @@ fn the_other_sites_take_the_share_of_one_that_fails() {
         ErrorKind::Launch,
         &["/no/such/folder"],
     );
+}
+
+#[test]
+fn a_setup_waits_for_no_long_task_and_no_earlier_task_sees_it() {
+    let new = |site: &Site| OffsetHandle::new(site, [1]);
+    let (objects, folder) = (
+        tree("").object_pool(PoolOptions::new(6), new).unwrap(),
+        Folder::new(),
+    );
+    let gate = folder.at("gate");
+    let long = objects.after(gate.clone()).submit().unwrap();
+    let again = objects
+        .kill_once(folder.at("mark"), gate)
+        .repeatable()
+        .submit()
+        .unwrap();
+    objects.raise(5).on_every_worker().call().unwrap();
+    let sums = objects.map(0..200, |x| objects.add(x).repeatable());
+    assert!(sums.map(Result::unwrap).eq(6..206));
+    folder.file("gate", "");
+    assert_eq!((long.wait().unwrap(), again.wait().unwrap()), (1, 1));
+}
+
+#[ninf_remote]
+fn raise_or_kill(x: &mut Vec<u64>, mark: String) {
+    x.iter_mut().for_each(|it| *it += 1);
+    square_or_kill(0, mark, false);
+}
+
+#[test]
+fn a_task_with_data_runs_again_on_the_same_input() {
+    let (pool, folder) = (tree("").pool(3).unwrap(), Folder::new());
+    let mut data = DataHandle::new(vec![0u64; 100_000]).unwrap();
+    for mark in [String::new(), folder.at("mark"), String::new()] {
+        raise_or_kill::remote(&pool, &mut data, mark)
+            .repeatable()
+            .defer()
+            .unwrap();
+    }
+    assert_eq!(data.fetch::<Vec<u64>>().unwrap(), vec![3; 100_000]);
+}
+
+#[ninf_remote]
+fn square_unless_broken(x: u64) -> u64 {
+    if std::env::var_os("IS_BROKEN").is_some() {
+        std::process::abort();
+    }
+    std::thread::sleep(Duration::from_millis(1));
+    x * x
+}
+
+#[test]
+fn tasks_leave_a_site_on_which_they_all_crash() {
+    let site = tree("");
+    let broken = site.with_env("IS_BROKEN", "1");
+    let pool = site
+        .pool_with(PoolOptions::new(4).also(&broken).retries(10))
+        .unwrap();
+    has_workers(&pool, &[2, 2]);
+    let squares = pool.map(0..300, |x| {
+        square_unless_broken::remote(&pool, x).repeatable()
+    });
+    assert!(squares.map(Result::unwrap).eq((0..300).map(|x| x * x)));
+}
+
+#[test]
+fn no_agent_has_more_than_its_limit_when_a_site_fails() {
+    let site = tree("");
+    let broken = site.with_work_directory("/no/such/folder");
+    let pool = site.pool_with(PoolOptions::new(6).also(&broken)).unwrap();
+    let (workers, agents) = everyone(&pool, 6);
+    assert_eq!((workers.len(), agents.len()), (6, 3));
 }

@@ -18,6 +18,7 @@ fn acting(x: u64, act: u8, path: &[u8]) -> Result<(u64, Vec<u8>), u64> {
         b'b' => return Ok((x * x, vec![7; 1 << 20])),
         b'k' if is_first(&path()) => kill(std::process::id()),
         b'a' => std::process::abort(),
+        b'x' => std::process::exit(3),
         b'w' => {
             assert!(is_first(&(path() + ".begun")), "it ran twice");
             after(path());
@@ -75,7 +76,7 @@ fn each_task_has_its_own_result_or_error() {
         only(9002, acts(&pool, 9002, 0, &large)).unwrap().0,
         9002 * 9002
     );
-    assert_eq!(pool.sites()[0].calls, 4 * TASKS);
+    assert_eq!(pool.sites()[0].calls, 4 * TASKS - 1);
     let squares = pool.map(0..TASKS, |x| square::remote(&pool, x).repeatable());
     assert!(squares.map(Result::unwrap).eq((0..TASKS).map(|x| x * x)));
 }
@@ -115,4 +116,41 @@ fn a_crash_and_a_time_limit_fail_only_their_own_task() {
     pool.set_timeouts(Timeouts::new().execution(Duration::from_secs(2)));
     let late = only(9000, acts(&pool, 9000, b'w', &folder.at("never")));
     fails(late, ErrorKind::Timeout, &["acting", "execution timeout"]);
+}
+
+#[test]
+fn a_task_that_exits_fails_alone() {
+    let pool = site().pool(2).unwrap();
+    let error = only(9000, acts(&pool, 9000, b'x', "")).unwrap_err();
+    says(&error, &["acting", "3"]);
+}
+
+#[ninf_remote]
+fn double(x: &mut u64) {
+    *x *= 2;
+}
+
+#[ninf_remote]
+fn double_all(x: &mut [u64]) {
+    x.iter_mut().for_each(|it| *it *= 2);
+}
+
+#[ninf_remote]
+fn lengthen(x: &mut Vec<u64>) {
+    x.push(2 * x[0]);
+}
+
+#[test]
+fn brief_tasks_change_the_callers_memory() {
+    let (pool, mut all) = (site().pool(2).unwrap(), Vec::from_iter(0..TASKS));
+    (pool.map(&mut all, |x| double::remote(&pool, x).repeatable())).for_each(Result::unwrap);
+    assert!(all.iter().copied().eq((0..TASKS).map(|x| 2 * x)));
+    (pool.map(all.chunks_mut(2), |x| {
+        double_all::remote(&pool, x).repeatable()
+    }))
+    .for_each(Result::unwrap);
+    assert!(all.iter().copied().eq((0..TASKS).map(|x| 4 * x)));
+    let mut lists = Vec::from_iter((0..TASKS).map(|x| vec![x]));
+    (pool.map(&mut lists, |x| lengthen::remote(&pool, x).repeatable())).for_each(Result::unwrap);
+    assert!(lists.into_iter().eq((0..TASKS).map(|x| vec![x, 2 * x])));
 }

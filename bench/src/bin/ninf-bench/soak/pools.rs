@@ -105,11 +105,10 @@ fn soak_watching(
         progress.send(())?;
     }
     let (kills, all) = (std::fs::read_dir(&marks)?.count(), STAGES * TASKS as usize);
-    let what = format!(
-        "{name}: right results, with {kills} kills in {:.0?}",
-        start.elapsed()
-    );
+    let what = format!("{name}: right results, in {:.0?}", start.elapsed());
     table.count(&what, right, all..=all);
+    let planned = all / KILL_EVERY as usize;
+    table.count("its kills", kills, planned..=planned);
     let [first, last] = [1, STAGES - 1].map(|stage| samples[stage]);
     table.memory(
         "its memory at the end, beside that at a fifth",
