@@ -554,3 +554,15 @@ def test_a_done_callback_may_shut_its_executor_down(tmp_path):
     (tmp_path / "go").touch()
     worker = second.result(timeout=60)
     eventually(lambda: not is_alive(worker))
+
+
+def test_a_big_executor_has_agents(tmp_path):
+    config = tmp_path / "ninf.toml"
+    config.write_text("sites.big = { url = 'local', workers_per_agent = 2 }")
+    table = np.arange(100_000)
+    with ninf.site("big", config=config) as site, ninf.Executor(site, 3) as executor:
+        sums = executor.map(lambda it: int(table[it:].sum()), range(200))
+        assert list(sums) == [int(table[it:].sum()) for it in range(200)]
+        with pytest.raises(ZeroDivisionError):
+            executor.submit(divmod, 1, 0).result()
+        assert executor.submit(lambda: os.getppid()).result() != os.getpid()

@@ -79,7 +79,10 @@ impl Schedule {
         }
         (self.workers.all.values_mut()).for_each(|it| it.is_ending = it.is_outdated);
         self.retire(usize::MAX, None, now, context);
-        let demand = self.tasks.ready + self.workers.counts.attempts + self.setups.open();
+        // A new agent's first calls are none of the program's.
+        let serving = self.workers.iter().filter(|it| it.1.has_served);
+        let sent: usize = serving.map(|it| it.1.attempts.len()).sum();
+        let demand = self.tasks.ready + sent + self.setups.open();
         let before = self.quotas();
         let mut quotas = before.clone();
         let wanted = demand.clamp(self.config.least, self.config.most);
@@ -192,7 +195,7 @@ impl Schedule {
     fn relieve_agents(&mut self, now: f64) {
         for id in self.workers.order.clone() {
             let member = &self.workers.all[id];
-            let is_stuck = |purpose| matches!(purpose, Purpose::Task(task) if self.has_better_agent(member, task, now));
+            let is_stuck = |purpose| matches!(purpose, Purpose::Task(task) if !self.tasks.all[task].was_tied && self.has_better_agent(member, task, now));
             let is_empty = member.agent.workers == 0;
             if member.is_outdated
                 || (is_empty && member.attempts.iter().any(|it| is_stuck(it.purpose)))

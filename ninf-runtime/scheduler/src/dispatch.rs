@@ -55,6 +55,7 @@ impl Schedule {
                 },
             };
             if self.tasks.all[id].spec.has_data {
+                self.tasks.all[id].was_tied = matches!(part, Part::Tied(_));
                 self.set_state(id, State::Staging(worker));
                 self.set_staging(worker, Some(Purpose::Task(id)));
                 return Some(Action::Stage(worker, Purpose::Task(id)));
@@ -151,7 +152,7 @@ impl Schedule {
         self.workers.cursor = (self.workers.cursor + SAMPLE) % self.workers.order.len();
         let (task, offer) = (&self.tasks.all[id], |it| self.offer(it, id, now, context));
         for site in self.sites.iter().filter(|it| it.admits(&task.spec, None)) {
-            let wants_slot = task.losses > 0 || !(task.spec.is_repeatable || site.spec.is_local);
+            let wants_slot = task.is_suspect() || !(task.spec.is_repeatable || site.spec.is_local);
             let workers = (site.with_room.iter()).take_while(|(key, _)| !(wants_slot && key.0));
             let found = workers.filter_map(|(_, &worker)| offer(worker));
             offers.extend(found.filter(|it| it.has_room).take(SAMPLE));
@@ -222,7 +223,7 @@ impl Schedule {
 
     /// Whether the task must not queue with others, so that a loss shows whether it ran.
     pub(crate) fn goes_alone(&self, worker: &Worker, task: &Task) -> bool {
-        task.losses > 0 || !(task.spec.is_repeatable || self.sites[worker.site].spec.is_local)
+        task.is_suspect() || !(task.spec.is_repeatable || self.sites[worker.site].spec.is_local)
     }
 
     /// Whether the task may join the calls that the worker has.
@@ -233,9 +234,9 @@ impl Schedule {
         }
     }
 
-    /// Whether the task may have ended a worker. In an agent it has a worker to itself anyway.
+    /// Whether the task must be its worker's only one. An agent sees to that itself.
     pub(crate) fn needs_whole_worker(&self, task: &Task) -> bool {
-        task.losses > 0 && !self.config.has_agents()
+        task.is_suspect() && !self.config.has_agents()
     }
 
     /// Whether a repeated task needs an idle worker, which later tasks would keep filled.
@@ -243,7 +244,7 @@ impl Schedule {
         let is_filling = |(id, it): (WorkerId, &Worker)| {
             !it.attempts.is_empty() && self.has_room_now(it, now) && self.suits(id, task, now)
         };
-        self.tasks.all[task].losses > 0 && self.workers.iter().any(is_filling)
+        self.tasks.all[task].is_suspect() && self.workers.iter().any(is_filling)
     }
 
     /// The time until the worker is idle. A call that is late may take as long again.

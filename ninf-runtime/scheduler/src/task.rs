@@ -39,6 +39,8 @@ pub struct TaskSpec {
     pub is_built_in: bool,
     /// Whether it may run more than once.
     pub is_repeatable: bool,
+    /// The pool above this agent thinks that it may have ended a worker.
+    pub is_suspect: bool,
     /// Whether it makes callbacks, which two copies must not do at once.
     pub has_callbacks: bool,
     /// A task with data waits to be [placed](Schedule::place), and is [staged](Action::Stage).
@@ -85,6 +87,8 @@ pub(crate) struct Task {
     pub is_cancelled: bool,
     /// A worker has had it, and has given it back or been lost.
     pub has_come_back: bool,
+    /// It was last sent to the only worker that its data allows.
+    pub was_tied: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +115,11 @@ pub(crate) struct Tasks {
 }
 
 impl Task {
+    /// Whether it may have ended a worker.
+    pub fn is_suspect(&self) -> bool {
+        self.losses > 0 || self.spec.is_suspect
+    }
+
     pub fn is_sent(&self) -> bool {
         self.workers != [None; 2]
     }
@@ -201,6 +210,7 @@ impl Schedule {
             losses: 0,
             is_cancelled: false,
             has_come_back: false,
+            was_tied: false,
         })
     }
 

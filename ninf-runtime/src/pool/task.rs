@@ -12,6 +12,7 @@ use super::state::State;
 use crate::client::worker_call::{Outcome, StatsHook, blame};
 use crate::journal::Key;
 use crate::marshal::split_raised;
+use crate::wire::Role;
 use crate::{Error, ErrorKind, Result, Stats};
 
 pub(super) struct Task {
@@ -61,6 +62,8 @@ impl State {
             site: marshalled.site.clone(),
             is_built_in: marshalled.routine.is_built_in(),
             is_repeatable: marshalled.hints.is_repeatable,
+            is_suspect: self.options.config.is_agent
+                && marshalled.label.is_some_and(|it| it.role == Role::Suspect),
             has_callbacks: marshalled.answerer.is_some(),
             has_data: flow.is_some(),
             // The pool's own tasks go first, since older tasks are waiting for them.

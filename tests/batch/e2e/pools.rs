@@ -149,6 +149,20 @@ fn a_job_that_waits_too_long_moves_to_another_site() {
     leave(&SLURM, &[bed.job()]);
 }
 
+#[test]
+#[ignore = "needs Slurm: tests/testbed/run"]
+fn an_agent_whose_jobs_wait_too_long_leaves_its_workers_to_another_site() {
+    let bed = Bed::new();
+    let stuck = bed.site(&SLURM, &format!("workers_per_agent = 2\n{}", SLURM.waits));
+    let options = PoolOptions::new(4).queue_patience(Duration::from_secs(2));
+    let pool = stuck.pool_with(options.also(&site())).unwrap();
+    let pids = pool.map(0..50, |_| pid::remote(&pool));
+    assert_eq!(pids.flatten().count(), 50);
+    let job = bed.job();
+    eventually(|| pool.sites()[1].workers == 4);
+    leave(&SLURM, &[job]);
+}
+
 #[ninf_remote]
 fn slow_pid() -> u32 {
     std::thread::sleep(Duration::from_millis(500));

@@ -1,7 +1,8 @@
-//! Detached runs and named agents. An agent ends when its test's folder is removed.
+//! Detached runs, named agents and those of big pools. An agent ends when its test's folder is removed.
 
 mod clusters;
 mod detached;
+mod members;
 mod named;
 
 use serde_json::Value;

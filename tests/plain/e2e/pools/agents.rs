@@ -252,6 +252,16 @@ fn an_elastic_pool_grows_and_shrinks_through_its_agents() {
 }
 
 #[test]
+fn one_call_on_an_elastic_pool_uses_one_site() {
+    let site = tree("");
+    let pool = site
+        .pool_with(PoolOptions::new(6).least(0).also(&site).also(&site))
+        .unwrap();
+    assert_eq!(square::remote(&pool, 9).call().unwrap(), 81);
+    assert_eq!(pool.sites().iter().map(|it| it.started).sum::<u64>(), 1);
+}
+
+#[test]
 fn the_other_sites_take_the_share_of_one_that_fails() {
     let site = tree("");
     let broken = site.with_work_directory("/no/such/folder");
@@ -291,7 +301,7 @@ fn a_setup_waits_for_no_long_task_and_no_earlier_task_sees_it() {
 }
 
 #[ninf_remote]
-fn raise_or_kill(x: &mut Vec<u64>, mark: String) {
+fn raise_or_kill(x: &mut [u64], mark: String) {
     x.iter_mut().for_each(|it| *it += 1);
     square_or_kill(0, mark, false);
 }
@@ -337,6 +347,9 @@ fn no_agent_has_more_than_its_limit_when_a_site_fails() {
     let site = tree("");
     let broken = site.with_work_directory("/no/such/folder");
     let pool = site.pool_with(PoolOptions::new(6).also(&broken)).unwrap();
-    let (workers, agents) = everyone(&pool, 6);
-    assert_eq!((workers.len(), agents.len()), (6, 3));
+    let folder = Folder::new();
+    let met = pool.map(0..6, |_| meet::remote(&pool, folder.at(""), 6));
+    let mut agents = Vec::from_iter(met.map(|it| it.unwrap().1));
+    agents.sort();
+    assert!(agents.chunk_by(u32::eq).all(|it| it.len() <= 2));
 }
