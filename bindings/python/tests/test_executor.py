@@ -565,4 +565,14 @@ def test_a_big_executor_has_agents(tmp_path):
         assert list(sums) == [int(table[it:].sum()) for it in range(200)]
         with pytest.raises(ZeroDivisionError):
             executor.submit(divmod, 1, 0).result()
-        assert executor.submit(lambda: os.getppid()).result() != os.getpid()
+        matrix = np.asfortranarray(np.arange(6000.0).reshape(60, 100))
+        for value in matrix, matrix.astype("u1"), table.astype("u1"), 0.5, [1, 2], "ab":
+            kept = executor.defer(lambda it: it, value)
+            again = executor.defer(lambda it: it, kept)
+            for found in again.fetch(), executor.submit(lambda it: it, again).result():
+                assert np.array_equal(found, value)
+                assert np.asarray(found).dtype == np.asarray(value).dtype
+        assert executor.submit(np.sum, ninf.DataHandle(matrix)).result() == matrix.sum()
+        file = ninf.DataHandle.from_file(config)
+        read = executor.submit(lambda it: Path(it).read_text(), file)
+        assert read.result() == config.read_text()

@@ -1,6 +1,6 @@
 //! The callee's half: a request into the values that a routine sees, and those into the reply.
 
-use ninf_model::{Dim, Layout, Mode, Number, Param, Shape, Type};
+use ninf_model::{Dim, Layout, Mode, Param, Shape, Type};
 use tempfile::TempPath;
 
 use super::reader::{FileSlot, Reader, malformed};
@@ -72,20 +72,21 @@ impl Activation {
         layout: Option<&Layout>,
         workspace: &Workspace,
     ) -> Result<Value> {
-        let array = |reader: &mut Reader<'_>, number| {
-            let (layout, block) = reader.array(param, number, layout)?;
-            reader.own_array(number, layout, block, &workspace.cache)
-        };
         match param.ty {
             _ if reader.is_absent(param)? => Ok(Value::default()),
             Type::Number(number) if param.shape == Shape::Scalar => {
                 Ok(Value(Repr::Scalar(reader.scalar(number)?)))
             }
-            Type::Number(number) => array(reader, number),
-            Type::Any => array(reader, Number::U8),
+            Type::Number(number) => {
+                let (layout, block) = reader.array(param, number, layout)?;
+                reader.own_array(number, layout, block, &workspace.cache)
+            }
+            Type::Any if !reader.skips(super::encoding::AS_FILE) => {
+                reader.any(param, &workspace.cache)
+            }
             Type::String => reader.encoded(),
             Type::Serde => reader.serde(),
-            Type::File => {
+            Type::File | Type::Any => {
                 let mut paths = Vec::new();
                 for index in 0..reader.file_count(param, layout)? {
                     paths.push(match reader.file()? {

@@ -47,6 +47,10 @@ mod encoding {
     pub const INLINE: u8 = 1;
     /// A length; the bytes follow in `Data` frames.
     pub const CHUNKED: u8 = 2;
+    /// These stand in place of the rank of an `any` value that is not plain bytes, as an agent passes
+    /// it on. The first is before a form and a block, and the second before a list of files.
+    pub const WITH_FORM: u8 = 255;
+    pub const AS_FILE: u8 = 254;
     /// A scalar's bytes.
     pub const SCALAR: u8 = 3;
     /// An empty file name.

@@ -7,6 +7,7 @@ use ninf_model::{Layout, MAX_RANK, Number, Param, Shape};
 use super::{NULL_STRING, check_count, encoding, is_extension};
 use crate::data::{Access, Buffer, BufferCache, Region, Repr, Scalar, Texts, Value, View};
 use crate::os::files::FileWriter;
+use crate::store::{Form, Kind};
 use crate::wire::{Envelope, Sink};
 use crate::{Error, Result};
 
@@ -146,6 +147,30 @@ impl<'a> Reader<'a> {
         };
         self.fill(block, region.ok_or_else(malformed)?, &mut buffer);
         Ok(Value::array(number, layout.shape, layout.order, buffer))
+    }
+
+    /// Takes this byte, if it is the next.
+    pub fn skips(&mut self, encoding: u8) -> bool {
+        let rest = self.head.strip_prefix(&[encoding]);
+        rest.inspect(|it| self.head = it).is_some()
+    }
+
+    /// The value of an `any` parameter, unless that is a file.
+    pub fn any(&mut self, param: &Param, cache: &BufferCache) -> Result<Value> {
+        if !self.skips(encoding::WITH_FORM) {
+            let (layout, block) = self.array(param, Number::U8, None)?;
+            return self.own_array(Number::U8, layout, block, cache);
+        }
+        let (form, rest) = postcard::take_from_bytes::<Form>(self.head).map_err(|_| malformed())?;
+        self.head = rest;
+        let (form, block) = (form.checked()?, self.block()?);
+        let is_late_text = form.kind == Kind::Text && matches!(block, Block::Chunked(_));
+        if form.bytes != block.len() as u64 || form.kind == Kind::File || is_late_text {
+            return Err(malformed());
+        }
+        let mut buffer = form.buffer()?;
+        self.fill(block, Region::of_buffer(&buffer), &mut buffer);
+        form.join(buffer)
     }
 
     pub fn serde(&mut self) -> Result<Value> {

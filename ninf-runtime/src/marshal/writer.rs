@@ -8,6 +8,7 @@ use ninf_model::{Layout, MAX_RANK, Mode, Number, Order, Param, Shape, Type};
 use super::{INLINE, NULL_STRING, check_count, encoding, is_extension, unsupported};
 use crate::data::{Access, Buffer, Data, ExtendedToken, Region, Repr, Scalar, Texts, Value, View};
 use crate::os::files;
+use crate::store::{Form, Kind};
 use crate::wire::{Envelope, Label, MAX_FRAME, MAX_MESSAGE, Outgoing, Source, Status};
 use crate::{Error, ErrorKind, Result};
 
@@ -91,6 +92,9 @@ impl<'a> Writer<'a> {
                 self.scalar(*number, data).map(drop)
             }
             (Type::Number(number), data) => self.array(param, *number, layout, data),
+            (Type::Any, Data::Value(value)) if !is_plain_bytes(value) => {
+                self.any(std::mem::take(value))
+            }
             (Type::Any, data) => self.array(param, Number::U8, layout, data),
             (Type::String, Data::Value(Value(Repr::Strings(texts)))) => {
                 check_count(param, layout, texts.len())?;
@@ -111,6 +115,25 @@ impl<'a> Writer<'a> {
             }
             (expected, data) => Err(mismatch(expected, data)),
         }
+    }
+
+    fn any(&mut self, value: Value) -> Result<()> {
+        if let Repr::Files(paths) = &value.0 {
+            self.0.head.push(encoding::AS_FILE);
+            return self.files(paths, false, Self::file);
+        }
+        let (form, buffer) = Form::split(value)?;
+        self.0.head.push(encoding::WITH_FORM);
+        self.0.head.extend(crate::store::request::encode(&form));
+        match form.kind {
+            // The reader unpacks text at once, so all of it must be there.
+            Kind::Text => {
+                self.length(encoding::INLINE, buffer.bytes().len());
+                self.0.head.extend_from_slice(buffer.bytes());
+            }
+            _ => self.buffer(buffer),
+        }
+        Ok(())
     }
 
     pub fn receipt(&mut self, value: Value) -> Result<()> {
@@ -282,6 +305,10 @@ impl<'a> Writer<'a> {
         self.0.head.push(encoding);
         self.0.head.extend_from_slice(&len.to_le_bytes());
     }
+}
+
+fn is_plain_bytes(value: &Value) -> bool {
+    matches!(&value.0, Repr::Array { number: Number::U8, shape, .. } if shape.len() == 1)
 }
 
 /// The part of `view` that travels, if the view fits the declaration.

@@ -156,11 +156,14 @@ fn an_agent_whose_jobs_wait_too_long_leaves_its_workers_to_another_site() {
     let stuck = bed.site(&SLURM, &format!("workers_per_agent = 2\n{}", SLURM.waits));
     let options = PoolOptions::new(4).queue_patience(Duration::from_secs(2));
     let pool = stuck.pool_with(options.also(&site())).unwrap();
+    let has_job = || {
+        bed.run("squeue --noheader --format %o")
+            .contains(&bed.at("jobs"))
+    };
+    eventually(has_job);
     let pids = pool.map(0..50, |_| pid::remote(&pool));
     assert_eq!(pids.flatten().count(), 50);
-    let job = bed.job();
-    eventually(|| pool.sites()[1].workers == 4);
-    leave(&SLURM, &[job]);
+    eventually(|| pool.sites()[1].workers == 4 && !has_job());
 }
 
 #[ninf_remote]

@@ -159,6 +159,7 @@ impl Results {
             },
             (Type::String, _) => reader.encoded(),
             (Type::Serde, _) => reader.serde(),
+            (Type::Any, _) => reader.any(param, &BufferCache::default()),
             (Type::File, Place::Files(paths)) => {
                 if reader.file_count(param, declared)? != paths.len() {
                     return Err(Error::argument("the routine changed the number of files"));

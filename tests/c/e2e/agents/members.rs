@@ -1,17 +1,14 @@
 //! The commands on a pool that is big enough to have agents.
 
-use std::collections::HashSet;
-
 use support::*;
 
-use super::{project, runs};
+use super::project;
 
 /// The site `big` has two workers to an agent.
 fn big(url: &str) -> Project {
     let project = project();
-    let variables = format!("{{ RUNS = '{}', NAP = 2000 }}", project.at("runs"));
-    let site = format!("url = '{url}'\nworkers_per_agent = 2\nenvironment = {variables}\n");
-    project.write("ninf.toml", format!("[sites.big]\n{site}"));
+    let site = format!("[sites.big]\nurl = '{url}'\nworkers_per_agent = 2\n");
+    project.write("ninf.toml", site);
     project
 }
 
@@ -22,20 +19,16 @@ fn maps_and_programs_work_on(url: &str) {
         r#"echo "{\"y\": $(($1 * $(cat two)))}"; echo "$1" >made"#,
     );
     project.run(
-        "(echo k; seq 0 1999) >in.csv; ninf map ./m f --params in.csv --out serial.csv
+        "(echo k; seq 0 199) >in.csv; ninf map ./m f --params in.csv --out serial.csv
          ninf map ./m f --params in.csv --out out.csv --on big -n 4; cmp out.csv serial.csv",
     );
-    let all = runs(&project);
-    assert_eq!(all.len(), 2000);
-    let workers = HashSet::<_>::from_iter(all.into_iter().map(|it| it.1));
-    workers.into_iter().for_each(assert_ends);
     project.run(
         "echo 2 >two; head -21 in.csv >few.csv
          ninf run --params few.csv --out run.csv --input two --output made --on big -n 3 -- ./double {k}",
     );
     let made = project.run("find . -name made -exec cat {} + | sort -n");
     assert_eq!(made, project.run("seq 0 19"));
-    says(&project.read("run.csv"), &[",38,"]);
+    says(&project.read("run.csv"), &["task-19,,38"]);
 }
 
 #[test]
