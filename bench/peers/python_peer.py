@@ -222,9 +222,8 @@ def start_dask(count: int, scratch: str) -> Iterator[Peer]:
 def start_parsl(count: int, scratch: str) -> Iterator[Peer]:
     """Parsl's fastest executor, used directly, without encryption or logs."""
     parsl = import_module("parsl")
-    provider = import_module("parsl.providers").LocalProvider(
-        worker_init=f"export PATH={os.path.dirname(sys.executable)}:$PATH"
-    )
+    os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    provider = import_module("parsl.providers").LocalProvider()
     executor = parsl.HighThroughputExecutor(
         address="127.0.0.1",
         encrypted=False,
@@ -245,15 +244,21 @@ def start_parsl(count: int, scratch: str) -> Iterator[Peer]:
         yield Peer(
             lambda: executor.submit(empty, {}).result(),
             [],
-            lambda n: [it.result() for it in [executor.submit(empty, {}) for _ in range(n)]],
-            lambda xs: [it.result() for it in [executor.submit(successor, {}, x) for x in xs]],
+            lambda n: [
+                it.result() for it in [executor.submit(empty, {}) for _ in range(n)]
+            ],
+            lambda xs: [
+                it.result() for it in [executor.submit(successor, {}, x) for x in xs]
+            ],
         )
 
 
 def hyperqueue_rate(count: int, scratch: str) -> float:
     """Runs of `true` a second, on a cluster that is up already and with no output files."""
     hyperqueue, local = map(import_module, ("hyperqueue", "hyperqueue.cluster"))
-    with local.LocalCluster(worker_config=local.WorkerConfig(cores=count)) as cluster:
+    # It is faster with more tasks at once than there are cores.
+    worker = local.WorkerConfig(cores=4 * count)
+    with local.LocalCluster(worker_config=worker) as cluster:
         client = cluster.client()
 
         def rate(runs: int) -> float:

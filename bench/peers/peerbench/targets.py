@@ -101,7 +101,9 @@ def many() -> Iterator[Target]:
         ("ninf-map", "from `ninf map`", 0.3),
         ("ninf-tls", "over TLS", 0.5),
     ):
-        yield Target(f"that map {way}", peer, "map", Faster(bound), "locally from Rust", "ninf")
+        yield Target(
+            f"that map {way}", peer, "map", Faster(bound), "locally from Rust", "ninf"
+        )
     ours = "16 workers, from exec to first results", "ninf", "start_16"
     yield Target(*ours, Within(1.2), "tarpc", TARPC)
     ours = "1,000 workers, from exec to first results", "ninf", "start_1000"

@@ -573,6 +573,6 @@ def test_a_big_executor_has_agents(tmp_path):
                 assert np.array_equal(found, value)
                 assert np.asarray(found).dtype == np.asarray(value).dtype
         assert executor.submit(np.sum, ninf.DataHandle(matrix)).result() == matrix.sum()
-        file = ninf.DataHandle.from_file(config)
+        file = ninf.DataHandle.file(config)
         read = executor.submit(lambda it: Path(it).read_text(), file)
         assert read.result() == config.read_text()
