@@ -5,7 +5,6 @@ Start it only through `run`, which makes the namespace and turns their probes of
 
 import logging
 import os
-import resource
 import socket
 import statistics
 import sys
@@ -18,6 +17,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 WINDOW = 64
@@ -312,7 +312,9 @@ def measure(peer: Peer, workload: str) -> tuple[float, str]:
         assert (
             sum(peer.executor.map(successor, range(count))) == count * (count + 1) // 2
         )
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, "MiB"
+        # The peak in `getrusage` would include that of the process which started this one.
+        status = Path("/proc/self/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024, "MiB"
     if workload.startswith("start_"):
         return (time.time() - float(os.environ["PEERS_STARTED"])) * 1e3, "ms"
     length = int(workload.removeprefix("in_").removesuffix("MiB")) << 17
