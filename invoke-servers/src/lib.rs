@@ -61,6 +61,8 @@ fn spawn_thread(
     name: &str,
     body: impl FnOnce() + Send + 'static,
 ) -> std::io::Result<std::thread::JoinHandle<()>> {
+    // With one type for all bodies, a user's build compiles the spawning code once.
+    let body: Box<dyn FnOnce() + Send> = Box::new(body);
     std::thread::Builder::new()
         .name(name.to_owned())
         .spawn(body)

@@ -94,6 +94,11 @@ pub fn resident_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/smaps_rollup"), "Rss:")
 }
 
+/// The part of that which is neither a file's nor shared with another process.
+pub fn anonymous_mib(pid: u32) -> f64 {
+    mib(&format!("/proc/{pid}/smaps_rollup"), "Anonymous:")
+}
+
 /// The most resident memory that a process has had.
 pub fn peak_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/status"), "VmHWM:")

@@ -125,8 +125,10 @@ def build(job: Job) -> str:
     command = ["cargo", "build", "--offline", "--message-format=json", "-qp", package]
     with tempfile.TemporaryDirectory(dir=OUT) as target:
         env = {"CARGO_TARGET_DIR": target, "RUSTC_WRAPPER": ""}
-        # Cargo's default, which a user has and Ninf's workspace overrides.
+        # Cargo's defaults, which a user has and Ninf's workspace overrides.
         env["CARGO_PROFILE_DEV_DEBUG"] = "true"
+        if package == "matmul":
+            command += ["--config", "profile.dev.package.ninf-scheduler.opt-level=0"]
         start = time.perf_counter()
         execute(command, env, workspace, limit=1800)
         return f"{job.peer}\tbuild\t{time.perf_counter() - start}\ts\n"

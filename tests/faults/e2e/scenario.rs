@@ -137,5 +137,6 @@ pub fn watched(inside: impl FnOnce(&Bed), outside: impl FnOnce(&mut Client)) {
     };
     outside(&mut client);
     eventually(|| client.bed.processes().is_empty());
-    assert_eq!(client.bed.temporary_files(), [""; 0]);
+    // A killed invoke server's guardian removes them, and it has no mark to be waited for by.
+    eventually(|| client.bed.temporary_files().is_empty());
 }

@@ -242,8 +242,8 @@ fn start_time(pid: u32) -> Option<String> {
     Some(stat.rsplit_once(") ")?.1.split(' ').nth(19)?.to_owned())
 }
 
-/// A process's resident MiB and open descriptors.
+/// A process's MiB and open descriptors. Shared pages come and go with workers, and would hide a leak.
 fn usage(pid: u32) -> Result<(f64, i64)> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))?.count();
-    Ok((process::resident_mib(pid), descriptors as i64))
+    Ok((process::anonymous_mib(pid), descriptors as i64))
 }

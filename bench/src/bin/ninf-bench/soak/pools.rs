@@ -37,52 +37,37 @@ pub fn run(progress: &Sender<()>, table: &mut Table) -> Result {
         "sites.tree = { url = 'local', workers_per_agent = 4 }",
     )?;
     let site = |name| ninf_runtime::init()?.with_config(config.path()).site(name);
-    soak(
-        "a pool",
-        site("local")?.pool(WORKERS)?,
-        false,
-        progress,
-        table,
-    )?;
-    soak(
-        "a pool with agents",
-        site("tree")?.pool(WORKERS)?,
-        true,
-        progress,
-        table,
-    )?;
+    for (name, site_name, has_agents) in [
+        ("the client of a pool", "local", false),
+        ("the client of a pool with agents", "tree", true),
+    ] {
+        let pool = (site(site_name)?.pool(WORKERS)?, std::process::id());
+        let workers = soak(name, pool, has_agents, progress, table)?;
+        count_left(&workers, table);
+    }
     let name = format!("soak-{}", std::process::id());
     let agent = Named::start(&site("local")?, &name, WORKERS, Duration::from_secs(60))?;
     let (pid, pool) = (agent.status()?.pid, site(&agent.url())?.pool(WORKERS)?);
-    let soaked = soak_watching("a named agent", (pool, pid), false, progress, table);
+    let workers = soak("a named agent", (pool, pid), false, progress, table);
     agent.remove()?;
-    soaked
+    count_left(&workers?, table);
+    Ok(())
 }
 
+fn count_left(workers: &BTreeSet<u32>, table: &mut Table) {
+    let left = workers.iter().filter_map(|it| process::parent_of(*it));
+    let what = format!("workers left, of {}", workers.len());
+    table.count(&what, left.count(), 0..=0);
+}
+
+/// The memory and the descriptors are those of the process `watched`. Gives the workers' ids.
 fn soak(
-    name: &str,
-    pool: Pool,
-    kills_agents: bool,
-    progress: &Sender<()>,
-    table: &mut Table,
-) -> Result {
-    soak_watching(
-        &format!("the client of {name}"),
-        (pool, std::process::id()),
-        kills_agents,
-        progress,
-        table,
-    )
-}
-
-/// The memory and the descriptors are those of the process `watched`.
-fn soak_watching(
     name: &str,
     (pool, watched): (Pool, u32),
     kills_agents: bool,
     progress: &Sender<()>,
     table: &mut Table,
-) -> Result {
+) -> Result<BTreeSet<u32>> {
     let (marks, start) = (tempfile::tempdir()?, Instant::now());
     let (mut right, mut samples, mut workers) = (0, Vec::new(), BTreeSet::new());
     let input = |number: u64| Vec::from_iter(number..number + number % 40);
@@ -122,20 +107,5 @@ fn soak_watching(
         0..=first.1 as usize,
     );
     pool.close()?;
-    drop(pool);
-    let left = workers
-        .iter()
-        .filter(|it| process::parent_of(**it).is_some())
-        .count();
-    let own = if watched == std::process::id() {
-        0
-    } else {
-        WORKERS
-    };
-    table.count(
-        &format!("workers left, of {}", workers.len()),
-        left,
-        0..=own,
-    );
-    Ok(())
+    Ok(workers)
 }
