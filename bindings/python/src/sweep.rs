@@ -27,6 +27,32 @@ enum Results {
     AsCompleted(AsCompleted<'static, Rows, MakeCall, Vec<Value>, Infallible>),
 }
 
+/// A row's position, its outcome, and whether that has ended the whole map.
+type Next = (usize, results::Outcome, bool);
+
+impl Results {
+    fn has_result(&self) -> bool {
+        match self {
+            Self::InOrder(map, _) => map.has_result(),
+            Self::AsCompleted(map) => map.has_result(),
+        }
+    }
+
+    fn next(&mut self) -> Option<Next> {
+        match self {
+            Self::InOrder(map, given) => {
+                let outcome = map.next()?;
+                *given += 1;
+                Some((*given - 1, outcome, map.is_cut_short()))
+            }
+            Self::AsCompleted(map) => {
+                let (index, outcome) = map.next()?;
+                Some((index, outcome, map.is_cut_short()))
+            }
+        }
+    }
+}
+
 /// The arguments of `Map.journal`.
 #[derive(FromPyObject)]
 pub struct Journal(PathBuf, Option<String>, Option<String>, bool);
@@ -187,6 +213,13 @@ impl Sweep {
         })
     }
 
+    /// A result that needs no wait, and so no release of the GIL.
+    fn next_at_hand(&self) -> PyResult<Option<Next>> {
+        interpreter::refuse_if_forked()?;
+        let results = self.results.0.try_lock().ok();
+        Ok(results.and_then(|mut it| it.as_mut().filter(|it| it.has_result())?.next()))
+    }
+
     /// Works on the results without the GIL. As with a generator, one thread may at a time.
     fn with<T: Send>(
         &self,
@@ -232,24 +265,16 @@ impl Sweep {
     /// A row's position, whether its call failed, and its result or exception. What ends the whole
     /// map is raised.
     fn next(&self, py: Python<'_>) -> PyResult<Option<(usize, bool, Py<PyAny>)>> {
-        let next = self.with(py, |results| match results.as_mut()? {
-            Results::InOrder(map, given) => {
-                let outcome = map.next()?;
-                *given += 1;
-                Some((*given - 1, outcome, map.is_cut_short()))
-            }
-            Results::AsCompleted(map) => {
-                let (index, outcome) = map.next()?;
-                Some((index, outcome, map.is_cut_short()))
-            }
-        })?;
+        let next = match self.next_at_hand()? {
+            Some(next) => Some(next),
+            None => self.with(py, |results| results.as_mut()?.next())?,
+        };
         let mut ledger = lock(&self.ledger);
         // The results before the iterator's exception come first, unless it is one like `SystemExit`.
         let is_over = next.as_ref().is_none_or(|(.., is_cut_short)| *is_cut_short);
         let is_due = |error: &mut PyErr| is_over || !error.is_instance_of::<PyException>(py);
         let fault = ledger.fault.take_if(is_due);
-        let entry = next
-            .as_ref()
+        let entry = (next.as_ref().filter(|_| !ledger.rows.is_empty()))
             .and_then(|(index, ..)| ledger.rows.remove(index));
         drop(ledger);
         let (index, outcome) = match (fault, next) {

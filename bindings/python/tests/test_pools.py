@@ -19,6 +19,19 @@ def test_a_map_is_in_order_and_lazy(pool):
     assert list(pool.square.map([])) == []
 
 
+def test_brief_tasks_keep_their_own_results_in_batches(pool):
+    sizes = [3] * 5000 + [2, 200, 0] + [3] * 5000
+    counted = [it.tolist() for it in pool.iota.map(sizes)]
+    assert counted == [list(range(n)) for n in sizes]
+    bumped = pool.bump.map(range(10_000), 0.5)
+    assert list(bumped) == [(k + 1, 1.0) for k in range(10_000)]
+    words = [[str(k), None] for k in range(10_000)]
+    assert list(pool.reverse.map(words)) == [it[::-1] for it in words]
+    results = list(pool.deref.map(range(9001, -999, -1)).return_exceptions())
+    assert "SIGSEGV" in str(results.pop(9000))
+    assert results == [k for k in range(9001, -999, -1) if k != 1]
+
+
 def test_what_stays_fixed(pool):
     rows = np.arange(6.0).reshape(3, 2)
     assert list(pool.dot.map(rows, np.array([1.0, 10.0]))) == [10, 32, 54]

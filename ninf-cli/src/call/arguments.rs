@@ -40,7 +40,8 @@ impl<'w> Pair<'w> {
     }
 }
 
-/// A routine with its arguments. The first five lists have an element for each parameter.
+/// A routine with its arguments. The first five lists have an element for each parameter, but see
+/// [`Bound::of_numbers`].
 pub struct Bound<'r> {
     pub routine: &'r Routine,
     pub args: Vec<Arg<'static, 'static>>,
@@ -127,6 +128,19 @@ impl<'r> Bound<'r> {
             commands,
             inputs,
         })
+    }
+
+    /// For a routine that has only single numbers. It needs `args` alone, so the other lists are empty.
+    pub fn of_numbers(routine: &'r Routine, args: Vec<Arg<'static, 'static>>) -> Self {
+        Self {
+            routine,
+            args,
+            ranks: Vec::new(),
+            scalars: Vec::new(),
+            places: Vec::new(),
+            commands: Vec::new(),
+            inputs: Vec::new(),
+        }
     }
 
     pub fn params(&self) -> &'r [Param] {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use ninf_runtime::Routine;
-use ninf_runtime::dynamic::{is_implied_size, takes_value};
+use ninf_runtime::dynamic::{Arguments, is_implied_size, takes_value};
 use ninf_runtime::model::{Method, Param, Shape, Type};
 use serde_json::Value as Json;
 
@@ -20,6 +20,8 @@ pub struct Binder<'a> {
     table: &'a Table,
     /// The position of each parameter that has a column, and the column's.
     columns: Vec<(usize, usize)>,
+    /// Every parameter is one number.
+    has_only_numbers: bool,
     pub numbers: Numbers,
 }
 
@@ -62,6 +64,8 @@ impl<'a> Binder<'a> {
             routine,
             table,
             columns,
+            has_only_numbers: (method.params.iter())
+                .all(|it| it.is_single() && matches!(it.ty, Type::Number(_))),
             numbers: Numbers::new(mark, separator),
         })
     }
@@ -71,7 +75,25 @@ impl<'a> Binder<'a> {
         self.columns.iter().map(|it| it.1).collect()
     }
 
+    /// The short cut for a row of [plain](Numbers::plain) numbers, which most long tables have.
+    fn bind_plain(&self, row: &Row) -> Option<Bound<'a>> {
+        let mut arguments = self
+            .has_only_numbers
+            .then(|| Arguments::new(self.routine))?;
+        for &(position, at) in &self.columns {
+            let Type::Number(ty) = self.routine.method().params[position].ty else {
+                return None;
+            };
+            let cell = as_text(&row.cells[at]).ok()?;
+            arguments.put(position, self.numbers.plain(cell, ty)?);
+        }
+        Some(Bound::of_numbers(self.routine, arguments.finish().ok()?))
+    }
+
     pub fn bind(&mut self, row: &Row) -> Result<Bound<'a>, String> {
+        if let Some(bound) = self.bind_plain(row) {
+            return Ok(bound);
+        }
         let ((row_word, word), number) = (self.table.words(), row.number);
         let is_json = self.table.dialect.is_none();
         let mut texts: Vec<(&str, Cow<str>)> = Vec::new();

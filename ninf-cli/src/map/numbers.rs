@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use ninf_runtime::Value;
 use ninf_runtime::model::Number;
 use serde_json::Value as Json;
 
@@ -37,6 +38,28 @@ impl Numbers {
             is_proven: [false; 2],
             doubts: [None, None],
         }
+    }
+
+    /// The cell's value, if it is an integer or a double of which [`spell`](Self::spell) would
+    /// note nothing new.
+    pub fn plain(&self, cell: &str, ty: Number) -> Option<Value> {
+        if !(ty.is_integer() || ty == Number::F64) {
+            return None;
+        }
+        let Some((_, fraction)) = cell.split_once('.') else {
+            // A double keeps the sign of `-0`.
+            let integer = cell
+                .parse::<i64>()
+                .ok()
+                .filter(|&it| it != 0 || cell == "0");
+            return Value::from(integer?).convert(ty).ok();
+        };
+        let is_settled = match self.fixed {
+            Some(fixed) => fixed == Mark::Point,
+            None => self.is_proven[Mark::Point as usize] && fraction.len() != 3,
+        };
+        let real = cell.parse::<f64>().ok().filter(|it| it.is_finite())?;
+        (is_settled && ty == Number::F64).then(|| real.into())
     }
 
     /// A cell as `ninf call` would be given it. `place` names the cell.
@@ -171,5 +194,45 @@ fn complex(cell: &str) -> Option<[f64; 2]> {
     match signs.rfind(|&at| at > 0 && !sum[..at].ends_with(['e', 'E'])) {
         Some(at) => Some([real(&sum[..at])?, real(&sum[at..])?]),
         None => Some([0.0, real(sum)?]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ninf_runtime::model::{Mode, Param, Shape, Type};
+
+    use super::*;
+    use crate::values::json;
+
+    #[test]
+    fn a_plain_cell_has_the_value_that_its_spelling_gives() {
+        let wholes = ["", "0", "007", "1", "127", "128", "9007199254740993"];
+        let rests = [
+            "", ".", ".5", ".500", ".1e-320", ".1e999", "e3", ".1-100", ",5",
+        ];
+        let cells = (["", "-", "+"].iter())
+            .flat_map(|sign| wholes.map(|whole| format!("{sign}{whole}")))
+            .flat_map(|start| rests.map(|rest| format!("{start}{rest}")));
+        let mut plain = 0;
+        for cell in cells {
+            for ty in [Number::I8, Number::U64, Number::F32, Number::F64] {
+                for (separator, earlier) in [(b',', "1"), (b';', "1"), (b';', "1.5"), (b';', "1,5")]
+                {
+                    let mut numbers = Numbers::new(None, separator);
+                    numbers.spell(earlier, Number::F64, String::new).unwrap();
+                    let Some(value) = numbers.plain(&cell, ty) else {
+                        continue;
+                    };
+                    let noted = (numbers.is_proven, numbers.doubts.clone());
+                    let text = numbers.spell(&cell, ty, String::new).unwrap();
+                    let param = Param::new("x", Mode::In, Type::Number(ty), Shape::Scalar);
+                    let read = json::read(&param, &json::parse(&text).unwrap()).unwrap();
+                    assert_eq!(value.as_bytes(), read.value.as_bytes(), "{cell} as {ty}");
+                    assert_eq!(noted, (numbers.is_proven, numbers.doubts), "{cell}");
+                    plain += 1;
+                }
+            }
+        }
+        assert!(plain > 200, "{plain}");
     }
 }

@@ -122,14 +122,15 @@ impl<'a> Output<'a> {
     /// Each of the `results` is JSON. Those that are missing at the end are empty.
     pub fn write(&mut self, row: &Row, results: &[String], error: Option<&str>) -> io::Result<()> {
         let is_json = self.table.dialect.is_none();
-        let error = match self.sink {
-            Sink::Lines(_) => Json::from(error),
-            Sink::Delimited(..) => {
-                let lines = error.unwrap_or_default().lines().map(str::trim);
-                Vec::from_iter(lines).join(" ").into()
+        let error = match (&self.sink, error) {
+            (_, None) => Cow::from("null"),
+            (Sink::Lines(_), Some(error)) => Json::from(error).to_string().into(),
+            (Sink::Delimited(..), Some(error)) => {
+                let line = Vec::from_iter(error.lines().map(str::trim)).join(" ");
+                Json::from(line).to_string().into()
             }
         };
-        let (error, before) = (error.to_string(), self.before_error);
+        let before = self.before_error;
         let result = |at: usize| results.get(at).map_or("null", String::as_str);
         let after = before..self.names.len() - row.cells.len() - 1;
         let results = ((0..before).map(result).chain([&*error])).chain(after.map(result));
@@ -192,6 +193,9 @@ fn as_cell(json: &str) -> Cow<'_, str> {
 
 /// Puts an apostrophe before what a spreadsheet would take for a formula.
 fn defuse(cell: &[u8]) -> Cow<'_, [u8]> {
+    if cell.first().is_none_or(u8::is_ascii_alphanumeric) {
+        return cell.into();
+    }
     let text = String::from_utf8_lossy(cell);
     let is_risky =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);

@@ -64,6 +64,9 @@ type WriteOne<'f, T> = &'f dyn Fn(&mut dyn Write, &T) -> io::Result<()>;
 
 /// An array's iterator goes row by row, however the array lies in memory.
 fn write_rows<T: Print>(out: &mut dyn Write, shape: &[usize], value: &Value) -> io::Result<()> {
+    if let ([], Ok(&[one])) = (shape, value.as_slice::<T>()) {
+        return one.write_json(out);
+    }
     let all = value.as_array::<T>().map_err(io::Error::other)?;
     nest(out, shape, &mut all.iter(), &|out, one| one.write_json(out))
 }

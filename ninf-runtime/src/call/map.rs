@@ -155,6 +155,11 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
         self.is_cut_short
     }
 
+    /// Whether the next result is here, so that `next` gives it at once and takes no item.
+    pub fn has_result(&self) -> bool {
+        self.results.front().is_some_and(Option::is_some)
+    }
+
     /// Gives results as they come, so that a long call holds nothing up.
     pub fn as_completed(mut self) -> AsCompleted<'o, I, F, R, E> {
         self.results.retain(Option::is_some);
@@ -405,6 +410,11 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
     /// As [`Map::is_cut_short`].
     pub fn is_cut_short(&self) -> bool {
         self.0.is_cut_short()
+    }
+
+    /// As [`Map::has_result`].
+    pub fn has_result(&self) -> bool {
+        self.0.has_result()
     }
 
     /// Cancels the map. Unlike a drop, it ends the worker of a routine that outlasts the grace.

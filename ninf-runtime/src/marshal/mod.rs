@@ -14,6 +14,7 @@
 
 pub(crate) mod callee;
 pub(crate) mod caller;
+mod form;
 mod numbers;
 mod reader;
 #[cfg(test)]
@@ -22,6 +23,7 @@ mod writer;
 
 use ninf_model::{Layout, Method, Number, Order, Param, Shape, Type};
 
+pub(crate) use form::{Form, Kind, fit};
 pub(crate) use numbers::Numbers;
 pub(crate) use reader::{read_failure, unpack_strings};
 pub(crate) use writer::{failure, pack_strings, with_bytes};

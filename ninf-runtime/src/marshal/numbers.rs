@@ -1,43 +1,60 @@
 //! A short cut for routines that only take and give single numbers. The bytes are those of any call.
 
-use ninf_model::{Method, Mode, Number, Shape, Type};
+use ninf_model::{Dim, Expr, Method, Mode, Number, Order, Param, Shape, Type};
 
 use super::reader::Reader;
 use super::writer::Writer;
-use crate::data::{Data, ExtendedToken, Repr, Scalar};
+use crate::data::{Buffer, Data, ExtendedToken, Repr, Scalar};
 use crate::wire::Envelope;
 use crate::{Arg, Result, Value};
 
-/// The mode and the type of each parameter.
-pub(crate) struct Numbers(Vec<(Mode, Number)>);
+/// How each parameter is passed, and its type.
+pub(crate) struct Numbers(Vec<(Passing, Number)>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Passing {
+    In,
+    Out,
+    /// The IDL's `OUT *x`, which is an array of one.
+    OutPointer,
+}
+
+impl Passing {
+    fn of(param: &Param) -> Option<Self> {
+        match (param.mode, &param.shape) {
+            _ if param.is_optional => None,
+            (Mode::In, Shape::Scalar) => Some(Self::In),
+            (Mode::Out, Shape::Scalar) => Some(Self::Out),
+            (Mode::Out, Shape::Array(dims)) if dims[..] == [Dim::new(Expr::Const(1))] => {
+                Some(Self::OutPointer)
+            }
+            _ => None,
+        }
+    }
+}
 
 impl Numbers {
     pub fn of(method: &Method) -> Option<Self> {
-        let each = method
-            .params
-            .iter()
-            .map(|param| match (&param.ty, param.mode) {
-                // Not every byte is a `bool`, so those take the way that checks them.
-                (Type::Number(number), Mode::In | Mode::Out) if *number != Number::Bool => {
-                    (param.shape == Shape::Scalar && !param.is_optional)
-                        .then_some((param.mode, *number))
-                }
-                _ => None,
-            });
+        let each = method.params.iter().map(|param| match param.ty {
+            // Not every byte is a `bool`, so those take the way that checks them.
+            Type::Number(number) if number != Number::Bool => Some((Passing::of(param)?, number)),
+            _ => None,
+        });
         each.collect::<Option<_>>().map(Self)
     }
 
     /// Makes `head` that of a request, unless an argument is no plain value of its parameter.
     #[inline]
     pub fn write_request(&self, args: &[Arg<'_, '_>], head: &mut Vec<u8>) -> bool {
-        let fits = |writer: &mut Writer<'_>,
-                    (&(mode, number), arg): (&(Mode, Number), &Arg<'_, '_>)| {
-            match (&arg.data, mode) {
-                (Data::Value(_), Mode::In) => writer.scalar(number, &arg.data).is_ok(),
-                (Data::Value(value), _) => value.is_none() && arg.store.is_none(),
-                _ => false,
-            }
-        };
+        let fits =
+            |writer: &mut Writer<'_>,
+             (&(passing, number), arg): (&(Passing, Number), &Arg<'_, '_>)| {
+                match (&arg.data, passing) {
+                    (Data::Value(_), Passing::In) => writer.scalar(number, &arg.data).is_ok(),
+                    (Data::Value(value), _) => value.is_none() && arg.store.is_none(),
+                    _ => false,
+                }
+            };
         args.len() == self.0.len()
             && rewrite(head, |writer| {
                 self.0.iter().zip(args).all(|it| fits(writer, it))
@@ -47,12 +64,13 @@ impl Numbers {
     /// Makes `head` that of the reply, once the routine has run.
     #[inline]
     pub fn write_reply(&self, values: &mut [Value], head: &mut Vec<u8>) -> Result<()> {
-        let mut results = self.0.iter().zip(values).filter(|it| it.0.0 == Mode::Out);
         rewrite(head, |writer| {
-            results.try_for_each(|(it, value)| {
-                writer
-                    .scalar(it.1, &Data::Value(std::mem::take(value)))
-                    .map(drop)
+            (self.0.iter().zip(values)).try_for_each(|(&(passing, number), value)| match passing {
+                Passing::In => Ok(()),
+                Passing::Out => {
+                    (writer.scalar(number, &Data::Value(std::mem::take(value)))).map(drop)
+                }
+                Passing::OutPointer => writer.array_of_one(number, value),
             })
         })
     }
@@ -70,12 +88,21 @@ impl Numbers {
         );
         values.clear();
         values.reserve_exact(self.0.len());
-        for &(own, number) in &self.0 {
-            values.push(Value(match own {
-                _ if own == mode => Repr::Scalar(reader.scalar(number)?),
-                Mode::Out => Repr::Scalar(Scalar::zero(number)),
-                _ => Repr::Empty,
-            }));
+        for &(passing, number) in &self.0 {
+            values.push(match (passing, mode) {
+                (Passing::In, Mode::In) | (Passing::Out, Mode::Out) => {
+                    Value(Repr::Scalar(reader.scalar(number)?))
+                }
+                (Passing::In, _) => Value::default(),
+                (Passing::Out, _) => Value(Repr::Scalar(Scalar::zero(number))),
+                (Passing::OutPointer, _) => {
+                    let mut buffer = Buffer::zeroed(number, 1)?;
+                    if mode == Mode::Out {
+                        (buffer.bytes_mut()).copy_from_slice(reader.array_of_one(number)?);
+                    }
+                    Value::array(number, vec![1], Order::RowMajor, buffer)
+                }
+            });
         }
         reader.finish().map(drop)
     }

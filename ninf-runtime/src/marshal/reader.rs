@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use ninf_model::{Layout, MAX_RANK, Number, Param, Shape};
 
+use super::{Form, Kind};
 use super::{NULL_STRING, check_count, encoding, is_extension};
 use crate::data::{Access, Buffer, BufferCache, Region, Repr, Scalar, Texts, Value, View};
 use crate::os::files::FileWriter;
-use crate::store::{Form, Kind};
 use crate::wire::{Envelope, Sink};
 use crate::{Error, Result};
 
@@ -88,6 +88,14 @@ impl<'a> Reader<'a> {
     pub fn scalar(&mut self, number: Number) -> Result<Scalar> {
         self.expect(encoding::SCALAR)?;
         Ok(Scalar::from_bytes(number, self.take(number.size())?))
+    }
+
+    #[inline]
+    pub fn array_of_one(&mut self, number: Number) -> Result<&'a [u8]> {
+        match self.block()? {
+            Block::Inline(bytes) if bytes.len() == number.size() => Ok(bytes),
+            _ => Err(malformed()),
+        }
     }
 
     /// An array's layout, as `declared` or as sent, and its bytes.

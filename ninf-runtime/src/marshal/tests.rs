@@ -181,3 +181,55 @@ fn a_result_whose_shape_the_routine_decides_is_column_major() {
     assert!(call(Arg::inout::<i32>(&mut place)).is_none());
     assert_eq!(place, expected);
 }
+
+/// As for `f(IN long n, OUT double y[size])`.
+fn with_result_of(size: Expr) -> Method {
+    let n = Param::new("n", Mode::In, Type::Number(Number::I64), Shape::Scalar);
+    let shape = Shape::Array(vec![Dim::new(size)]);
+    let y = Param::new("y", Mode::Out, Type::Number(Number::F64), shape);
+    Method::new("f", vec![n, y])
+}
+
+#[test]
+fn calls_are_alike_if_their_results_are_small_and_of_one_size() {
+    let are_alike = |size, ns: [i64; 2]| {
+        let method = with_result_of(size);
+        let [a, b] = ns.map(|n| {
+            let args = vec![Arg::input(n), Arg::none()];
+            (caller::request(Signature::of(&method), 0, args, u64::MAX).unwrap()).plan
+        });
+        a.is_like(&b)
+    };
+    assert!(are_alike(Expr::Const(1), [3, 4]));
+    assert!(are_alike(Expr::Param(0), [3, 3]));
+    assert!(!are_alike(Expr::Param(0), [3, 4]));
+    assert!(!are_alike(Expr::Param(0), [1000, 1000]));
+}
+
+#[test]
+fn the_short_cut_for_numbers_has_the_bytes_of_any_call() {
+    let (method, workspace) = (with_result_of(Expr::Const(1)), &Workspace::default());
+    let (signature, numbers) = (Signature::of(&method), Numbers::of(&method).unwrap());
+    let args = || vec![Arg::input(7i64), Arg::none()];
+    let sent = (caller::request(signature, 0, args(), u64::MAX).unwrap()).message;
+    let (mut head, mut values) = (Vec::new(), Vec::new());
+    assert!(numbers.write_request(&args(), &mut head));
+    assert_eq!(head, sent.head);
+
+    let (mut activation, _) =
+        Activation::receive(signature, envelope(&sent), &head, workspace).unwrap();
+    activation.prepare(signature, workspace).unwrap();
+    numbers.read(Mode::In, &head, &mut values).unwrap();
+    assert_eq!(format!("{values:?}"), format!("{:?}", activation.values));
+    for values in [&mut values, &mut activation.values] {
+        values[1].as_mut_slice().unwrap()[0] = 2.5;
+    }
+    numbers.write_reply(&mut values, &mut head).unwrap();
+    assert_eq!(head, activation.reply(signature, workspace).unwrap().head);
+
+    numbers.read(Mode::Out, &head, &mut values).unwrap();
+    assert!(values[0].is_none() && values[1].shape() == [1]);
+    assert_eq!(values[1].as_slice::<f64>().unwrap(), [2.5]);
+    head.pop();
+    assert!(numbers.read(Mode::Out, &head, &mut values).is_err());
+}

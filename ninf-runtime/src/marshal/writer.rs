@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use ninf_model::{Layout, MAX_RANK, Mode, Number, Order, Param, Shape, Type};
 
+use super::{Form, Kind};
 use super::{INLINE, NULL_STRING, check_count, encoding, is_extension, unsupported};
 use crate::data::{Access, Buffer, Data, ExtendedToken, Region, Repr, Scalar, Texts, Value, View};
 use crate::os::files;
-use crate::store::{Form, Kind};
 use crate::wire::{Envelope, Label, MAX_FRAME, MAX_MESSAGE, Outgoing, Source, Status};
 use crate::{Error, ErrorKind, Result};
 
@@ -78,6 +78,14 @@ impl<'a> Writer<'a> {
         Ok(scalar)
     }
 
+    #[inline]
+    pub fn array_of_one(&mut self, number: Number, value: &Value) -> Result<()> {
+        let scalar = to_scalar(number, value)?;
+        self.length(encoding::INLINE, number.size());
+        self.0.head.extend_from_slice(scalar.bytes());
+        Ok(())
+    }
+
     /// Writes any value. What `data` owns moves into the message; a caller's view stays.
     pub fn value(&mut self, param: &Param, layout: Option<&Layout>, data: &mut Data) -> Result<()> {
         if param.is_optional {
@@ -124,7 +132,9 @@ impl<'a> Writer<'a> {
         }
         let (form, buffer) = Form::split(value)?;
         self.0.head.push(encoding::WITH_FORM);
-        self.0.head.extend(crate::store::request::encode(&form));
+        postcard::to_extend(&form, Vec::new())
+            .map(|it| self.0.head.extend(it))
+            .map_err(Error::argument)?;
         match form.kind {
             // The reader unpacks text at once, so all of it must be there.
             Kind::Text => {

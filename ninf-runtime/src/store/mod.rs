@@ -6,7 +6,6 @@
 
 mod body;
 pub(crate) mod file;
-mod form;
 mod lend;
 pub(crate) mod npy;
 mod operations;
@@ -16,7 +15,7 @@ pub(crate) mod request;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-pub(crate) use form::{Form, Kind, fit};
+pub(crate) use crate::marshal::{Form, Kind, fit};
 pub(crate) use lend::StoredArguments;
 pub(crate) use operations::ReceivedOperation;
 #[cfg(fuzzing)]

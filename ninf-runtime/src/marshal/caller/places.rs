@@ -11,6 +11,9 @@ use crate::data::{Access, Repr, Value, View};
 use crate::marshal::Signature;
 use crate::{Error, Result};
 
+/// The most elements of a result that counts as small.
+const FEW_ELEMENTS: usize = 128;
+
 /// Where results go that have arrived as values of their own.
 pub(crate) struct Places {
     params: usize,
@@ -90,14 +93,14 @@ impl Plan {
         }
     }
 
-    /// Whether the results are new values whose form no argument decides, so that `other` reads them too.
+    /// Whether the results are new values, small if their size is declared, that `other` reads too.
     #[inline]
     pub fn is_like(&self, other: &Self) -> bool {
         let is_plain = |(a, b): (&Slot, &Slot)| {
             matches!(a.place, Place::Returned)
-                && a.layout.is_none()
-                && !a.can_replace
-                && a.is_flat == b.is_flat
+                && (a.layout == b.layout && a.is_flat == b.is_flat)
+                && (a.layout.as_ref()).is_none_or(|it| it.elements() <= FEW_ELEMENTS)
+                && (a.rest.is_none() && !a.can_replace)
         };
         self.slots.iter().zip(&other.slots).all(is_plain)
     }

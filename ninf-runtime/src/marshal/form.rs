@@ -6,7 +6,7 @@ use ninf_model::{Layout, MAX_RANK, Number, Order, Param, Shape, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Buffer, Repr, View};
-use crate::{Error, Result, Value, marshal};
+use crate::{Error, Result, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
@@ -146,7 +146,7 @@ impl Form {
                 .is_ok_and(|it| (it.elements() * number.size()) as u64 == self.bytes),
             _ => self.shape.is_empty() && i64::try_from(self.bytes).is_ok(),
         };
-        let is_named = marshal::is_extension(self.extension.as_bytes());
+        let is_named = super::is_extension(self.extension.as_bytes());
         match is_sound && is_named && self.shape.len() <= MAX_RANK {
             true => Ok(self),
             false => Err(Error::protocol("data does not match its description")),
@@ -184,7 +184,7 @@ impl Form {
                 buffer.bytes_mut().copy_from_slice(scalar.bytes());
                 (Kind::Number(scalar.number), Vec::new(), buffer)
             }
-            Repr::Strings(texts) => (Kind::Text, Vec::new(), marshal::pack_strings(&texts)),
+            Repr::Strings(texts) => (Kind::Text, Vec::new(), super::pack_strings(&texts)),
             Repr::Encoded(buffer) => (Kind::Serde, Vec::new(), buffer),
             Repr::Empty | Repr::Files(_) => return Err(value.mismatch("numbers or text")),
         };
@@ -201,7 +201,7 @@ impl Form {
             Kind::File => (Number::U8, vec![self.bytes as usize]),
             Kind::Serde => return Ok(Value(Repr::Encoded(buffer))),
             Kind::Text => {
-                return marshal::unpack_strings(buffer.bytes()).map(Value::from_byte_strings);
+                return super::unpack_strings(buffer.bytes()).map(Value::from_byte_strings);
             }
         };
         Ok(Value::array(number, shape, self.order, buffer))
