@@ -101,6 +101,7 @@ impl Numbers {
         let Some((whole, fraction)) = plain.trim_start_matches(['+', '-']).split_once('.') else {
             return Ok(match plain.parse::<i64>() {
                 Ok(integer) if integer != 0 => integer.to_string(),
+                Err(_) if plain.parse::<u64>().is_ok() => format!("\"{plain}\""),
                 Err(_) if is_integer && !plain.contains(['e', 'E']) => format!("\"{plain}\""),
                 _ => format!("{real:?}"),
             }
@@ -204,6 +205,24 @@ mod tests {
     use super::*;
     use crate::values::json;
 
+    fn read(numbers: &mut Numbers, cell: &str, ty: Number) -> Result<Value, String> {
+        let param = Param::new("x", Mode::In, Type::Number(ty), Shape::Scalar);
+        let json = json::parse(&numbers.spell(cell, ty, String::new)?)?;
+        Ok(json::read(&param, &json)?.value)
+    }
+
+    #[test]
+    fn a_cell_is_rounded_once_and_an_integer_never() {
+        let read = |cell, ty| read(&mut Numbers::new(None, b','), cell, ty);
+        let single = read("7.038531e-26", Number::F32).unwrap();
+        assert_eq!(single.get::<f32>().unwrap().to_bits(), 0x15ae_43fd);
+        assert!(read("1e39", Number::F32).is_err());
+        let power = read("9223372036854775808", Number::F64).unwrap();
+        assert_eq!(power.get::<f64>().unwrap(), 2f64.powi(63));
+        let refusal = read("9223372036854775809", Number::F64).unwrap_err();
+        assert!(refusal.contains("without loss"), "{refusal}");
+    }
+
     #[test]
     fn a_plain_cell_has_the_value_that_its_spelling_gives() {
         let wholes = ["", "0", "007", "1", "127", "128", "9007199254740993"];
@@ -224,10 +243,8 @@ mod tests {
                         continue;
                     };
                     let noted = (numbers.is_proven, numbers.doubts.clone());
-                    let text = numbers.spell(&cell, ty, String::new).unwrap();
-                    let param = Param::new("x", Mode::In, Type::Number(ty), Shape::Scalar);
-                    let read = json::read(&param, &json::parse(&text).unwrap()).unwrap();
-                    assert_eq!(value.as_bytes(), read.value.as_bytes(), "{cell} as {ty}");
+                    let spelt = read(&mut numbers, &cell, ty).unwrap();
+                    assert_eq!(value.as_bytes(), spelt.as_bytes(), "{cell} as {ty}");
                     assert_eq!(noted, (numbers.is_proven, numbers.doubts), "{cell}");
                     plain += 1;
                 }

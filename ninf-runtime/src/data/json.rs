@@ -101,7 +101,7 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
             };
             let numbers = leaves.into_iter().map(|leaf| {
                 let why = || format!("expected {expected}, but got {}", brief(leaf));
-                number(leaf, is_complex).ok_or_else(|| Error::new(ErrorKind::Argument, why()))
+                number(leaf, ty).ok_or_else(|| Error::new(ErrorKind::Argument, why()))
             });
             let value = Value::from_numbers(ty, shape, numbers);
             return Argument::numbers(param, value.map_err(|error| error.to_string())?);
@@ -138,7 +138,14 @@ fn flatten<'j>(json: &'j Json, shape: &[usize], leaves: &mut Vec<&'j Json>) -> R
     Ok(())
 }
 
-fn number(json: &Json, is_complex: bool) -> Option<AnyNumber> {
+/// The float nearest to the digits that gave this double. A cast would round them a second time.
+fn as_single(double: f64) -> f64 {
+    let single = format!("{double:e}").parse::<f32>().ok();
+    single.filter(|it| it.is_finite()).map_or(double, f64::from)
+}
+
+fn number(json: &Json, ty: Number) -> Option<AnyNumber> {
+    let is_complex = matches!(ty, Number::C32 | Number::C64);
     let real = |json: &Json| match json {
         Json::String(text) => text
             .parse()
@@ -160,7 +167,11 @@ fn number(json: &Json, is_complex: bool) -> Option<AnyNumber> {
         Json::Object(parts) if parts.len() == 2 => (real(&json["re"]), real(&json["im"])),
         _ => (real(json), Some(0.0)),
     };
-    Some(AnyNumber::Literal(Complex64::new(re?, im?)))
+    let [re, im] = [re?, im?].map(|part| match ty {
+        Number::F32 | Number::C32 => as_single(part),
+        _ => part,
+    });
+    Some(AnyNumber::Literal(Complex64::new(re, im)))
 }
 
 fn brief(json: &Json) -> String {
