@@ -62,7 +62,7 @@ struct ninf_mpi {
     void (*exit_blacs)(void);
 };
 
-/* What the build has found in an entry's code. With no flag, the entry is stateless. */
+/* What the build has found in an entry's code. With no flag but the last, the entry is stateless. */
 struct ninf_effects {
     uint32_t flags;
     const char *reason; /* for the first two flags, as in "it calls `fopen`" */
@@ -72,6 +72,7 @@ struct ninf_effects {
 #define NINF_EFFECT_SEEDS 4         /* it seeds a generator of random numbers */
 #define NINF_EFFECT_THREAD_LOCALS 8 /* it has variables for each thread */
 #define NINF_EFFECT_DECLINED 16     /* it says Isolate "no" */
+#define NINF_EFFECT_PRINTS 32       /* it prints */
 
 /* The entries of one IDL file. */
 struct ninf_module {

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import ninf
 import numpy as np
@@ -30,6 +31,15 @@ def test_brief_tasks_keep_their_own_results_in_batches(pool):
     results = list(pool.deref.map(range(9001, -999, -1)).return_exceptions())
     assert "SIGSEGV" in str(results.pop(9000))
     assert results == [k for k in range(9001, -999, -1) if k != 1]
+
+
+def test_a_crash_makes_no_brief_task_print_twice(site, kit, capfd):
+    rows = range(9001, -999, -1)
+    with site.pool(kit, 2) as pool:
+        results = list(pool.noisy.map(rows).return_exceptions())
+    assert [it for it in results if isinstance(it, int)] == [k for k in rows if k != 1]
+    printed = re.findall(r"<(-?\d+)>", "".join(capfd.readouterr()))
+    assert len(printed) > 9000 and len(set(printed)) == len(printed)
 
 
 def test_what_stays_fixed(pool):

@@ -78,7 +78,7 @@ fn own_entry(module: &str, found: Entry, program: &OsStr) -> Entry {
             program.display()
         );
     }
-    own.isolation = renamed.isolation;
+    (own.isolation, own.prints) = (renamed.isolation, renamed.prints);
     own
 }
 

@@ -48,6 +48,9 @@ pub struct Entry {
     /// Whether a pool keeps its calls apart. Only a server executable's own description tells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub isolation: Option<Isolation>,
+    /// Whether the build has found that it prints. Only a server executable's own description tells.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prints: bool,
     /// In source order. A function has one, called [`Method::DEFAULT`].
     pub methods: Vec<Method>,
 }
@@ -62,6 +65,7 @@ impl Entry {
             description: String::new(),
             backend: Backend::Normal,
             isolation: None,
+            prints: false,
             methods,
         }
     }

@@ -99,6 +99,7 @@ pub(crate) struct Effects {
     pub unknown: Option<String>,
     pub seeds: bool,
     pub has_thread_locals: bool,
+    pub prints: bool,
 }
 
 impl Effects {
@@ -114,6 +115,7 @@ impl Effects {
                     this.unknown.as_ref().map(|_| "UNKNOWN"),
                     this.seeds.then_some("SEEDS"),
                     this.has_thread_locals.then_some("THREAD_LOCALS"),
+                    this.prints.then_some("PRINTS"),
                 ];
                 let reason = match (&this.variable, &this.unknown) {
                     (Some(name), _) => format!("it has the variable `{name}`"),

@@ -26,11 +26,14 @@ const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cabs cacos cac
 const HARMLESS: &str = "_GLOBAL_OFFSET_TABLE_ __ctype_b_loc __ctype_tolower_loc \
     __ctype_toupper_loc __errno_location __gxx_personality_v0 __stack_chk_fail __stack_chk_guard \
     _Unwind_Resume _ZSt9terminatev abs aligned_alloc atof atoi atol bcmp bsearch calloc clock \
-    clock_gettime fflush fprintf fputc fputs free fwrite gethostname getpid gettimeofday \
-    grpc_is_canceled_np labs malloc memchr memcmp memcpy memmove memset nanosleep posix_memalign \
-    printf putc putchar puts qsort realloc sleep snprintf sprintf stderr stdout stpcpy strcat strchr \
-    strcmp strcpy strcspn strdup strlen strncat strncmp strncpy strndup strnlen strrchr strspn \
-    strstr strtod strtol strtoul time tolower toupper usleep vsnprintf";
+    clock_gettime fflush free gethostname getpid gettimeofday grpc_is_canceled_np labs malloc \
+    memchr memcmp memcpy memmove memset nanosleep posix_memalign qsort realloc sleep snprintf \
+    sprintf stderr stdout stpcpy strcat strchr strcmp strcpy strcspn strdup strlen strncat strncmp \
+    strncpy strndup strnlen strrchr strspn strstr strtod strtol strtoul time tolower toupper usleep \
+    vsnprintf";
+
+/// These are harmless too, but their output would show that a call has run twice.
+const PRINTING: &str = "fprintf fputc fputs fwrite printf putc putchar puts";
 
 /// The same for the starts of names: C++'s `new` and `delete`, and Fortran's intrinsics
 /// on arrays and strings.
@@ -68,6 +71,7 @@ pub(super) fn of_entries<'p>(
             uses.extend(object.uses.iter().cloned());
         }
         effects.seeds = uses.iter().any(|name| is_among(SEEDING, name));
+        effects.prints = uses.iter().any(|it| is_among(PRINTING, unfortified(it)));
         let is_defined = |name: &str| linked.objects.iter().any(|&id| objects[id].defines(name));
         let mut unknown = uses.into_iter().filter(|name| !is_harmless(name));
         effects.unknown = unknown.find(|name| !is_defined(name));
@@ -152,11 +156,16 @@ fn is_variable(name: &str) -> bool {
     !is_mpi && !tables.iter().any(|part| name.contains(part))
 }
 
+/// With _FORTIFY_SOURCE, `memcpy` becomes `__memcpy_chk`.
+fn unfortified(name: &str) -> &str {
+    let inner = (name.strip_prefix("__")).and_then(|rest| rest.strip_suffix("_chk"));
+    inner.unwrap_or(name)
+}
+
 fn is_harmless(name: &str) -> bool {
-    // With _FORTIFY_SOURCE, `memcpy` becomes `__memcpy_chk`.
-    let fortified = (name.strip_prefix("__")).and_then(|rest| rest.strip_suffix("_chk"));
-    let name = fortified.unwrap_or(name);
+    let name = unfortified(name);
     is_among(HARMLESS, name)
+        || is_among(PRINTING, name)
         || is_among(MATHEMATICS, name)
         || (name.strip_suffix(['f', 'l'])).is_some_and(|name| is_among(MATHEMATICS, name))
         || (HARMLESS_STARTS.split_whitespace()).any(|start| name.starts_with(start))

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ninf_model::{EntryKind, Mode, Type};
+use ninf_model::{Backend, EntryKind, Mode, Type};
 
 use super::{Delivery, Engine, MarshalledCall};
 use crate::client::worker_call::{Draft, Outcome, blame};
@@ -15,7 +15,7 @@ use crate::flow::has_handles;
 use crate::marshal::caller::{self, Plan};
 use crate::marshal::{self, Numbers, Signature};
 use crate::os::files::FileQueue;
-use crate::wire::{BATCH, BRIEF, Envelope, Label, Outgoing, Sink, Status, batch};
+use crate::wire::{BATCH, BRIEF, CHUNK, Envelope, Label, Outgoing, Sink, Status, batch};
 use crate::{Arg, Error, ErrorKind, Result, Routine, lock};
 
 /// A batch is made to take about this many seconds, in which a task's overhead counts as `OVERHEAD`.
@@ -49,6 +49,8 @@ impl Engine {
                 && !hints.is_setup
                 && task.label.is_some())
             && (routine.kind() == EntryKind::Function && method.calc_order.is_none())
+            // A rank that stops loses the whole batch, and that task must not run again.
+            && routine.backend() == Backend::Normal
             && !(method.params.iter()).any(|it| matches!(it.ty, Type::File | Type::Callback(_)))
             && is_small(&task.message)
             && task.plan.is_like(&task.plan);
@@ -63,8 +65,11 @@ impl Engine {
         let sees_each =
             config.offers_all || config.speculates || config.retries == 0 || state.is_traced;
         let time = state.schedule.forecast(routine.fingerprint(), task.cost)?;
+        // A worker gives back the tasks whose results have no room in its reply.
+        let row = Envelope::LEN + task.plan.declared_bytes(method);
+        let fitting = (self.limits().0.min(CHUNK as u64) as usize) / row;
         (!sees_each && time < BRIEF.as_secs_f64() && state.places.iter().all(is_direct))
-            .then_some((TIME / (time + OVERHEAD)) as usize)
+            .then_some(fitting.min((TIME / (time + OVERHEAD)) as usize))
     }
 }
 

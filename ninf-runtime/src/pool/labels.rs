@@ -26,8 +26,8 @@ pub(super) struct Labels {
 #[derive(Clone, Copy, Default)]
 struct Known {
     is_isolated: bool,
-    /// The build has shown that it keeps no state and calls nothing unknown.
-    is_stateless: bool,
+    /// The build has shown that nothing could tell that it ran twice.
+    is_pure: bool,
     has_crashed: bool,
 }
 
@@ -104,7 +104,7 @@ impl Labels {
                 }
                 if let Some(known) = self.find(fingerprint) {
                     known.is_isolated |= matches!(entry.isolation, Some(Isolation::Isolated(_)));
-                    known.is_stateless = entry.isolation == Some(Isolation::Stateless);
+                    known.is_pure = entry.isolation == Some(Isolation::Stateless) && !entry.prints;
                 }
             }
         }
@@ -112,9 +112,8 @@ impl Labels {
 
     /// Whether tasks of this method need no process and no seed of their own, and may run twice.
     pub fn may_batch(&mut self, fingerprint: u64, is_repeatable: bool) -> bool {
-        (self.find(fingerprint)).is_some_and(|it| {
-            !it.is_isolated && !it.has_crashed && (is_repeatable || it.is_stateless)
-        })
+        (self.find(fingerprint))
+            .is_some_and(|it| !it.is_isolated && !it.has_crashed && (is_repeatable || it.is_pure))
     }
 
     /// Counts tasks that have no label of their own.
@@ -140,5 +139,27 @@ impl Labels {
 pub(super) fn tie_to_journal(label: &mut Label, repeat: u64) {
     if u64::from(label.seed as u32) != repeat + 1 {
         label.seed ^= (repeat + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ninf_model::{Entry, EntryKind, Method};
+
+    use super::*;
+
+    #[test]
+    fn a_stateless_routine_that_prints_must_be_repeatable_for_a_batch() {
+        for prints in [false, true] {
+            let method = Method::new(Method::DEFAULT, Vec::new());
+            let mut entry = Entry::new("m", "f", EntryKind::Function, vec![method.clone()]);
+            (entry.isolation, entry.prints) = (Some(Isolation::Stateless), prints);
+            let (fingerprint, mut interface) = (entry.fingerprint(&method), Interface::default());
+            interface.entries.push(entry);
+            let mut labels = Labels::new(None);
+            labels.learn(0, interface.to_description().as_bytes());
+            assert_eq!(labels.may_batch(fingerprint, false), !prints);
+            assert!(labels.may_batch(fingerprint, true));
+        }
     }
 }

@@ -47,9 +47,14 @@ pub(crate) struct Effects(u32);
 impl Effects {
     /// A routine in Rust is never isolated.
     pub const DECLINED: Self = Self(16);
+    const PRINTS: u32 = 32;
 
     pub fn is_stateless(self) -> bool {
-        self.0 == 0
+        self.0 & !Self::PRINTS == 0
+    }
+
+    pub fn prints(self) -> bool {
+        self.0 & Self::PRINTS != 0
     }
 
     pub fn calls_unknown(self) -> bool {

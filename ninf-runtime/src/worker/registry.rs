@@ -72,6 +72,7 @@ impl Registry {
             let mut first = 0;
             for mut entry in offer.module.interface().entries.iter().cloned() {
                 let effects = offer.native.and_then(|native| native.effects(first));
+                entry.prints = effects.as_ref().is_some_and(|it| it.0.prints());
                 entry.isolation = effects.map(|(effects, reason, _)| match effects {
                     _ if effects.is_isolated() => Isolation::Isolated(reason),
                     _ if effects.is_declined() => Isolation::Declined,

@@ -105,6 +105,18 @@ impl Plan {
         self.slots.iter().zip(&other.slots).all(is_plain)
     }
 
+    /// A bound on the bytes of a reply, if its results are numbers of declared sizes.
+    pub fn declared_bytes(&self, method: &Method) -> usize {
+        // This covers a value's encoding, its length and its shape.
+        const FRAMING: usize = 16;
+        let bytes = |slot: &Slot| match (&method.params[slot.position].ty, &slot.layout) {
+            (Type::Number(number), Some(it)) => it.elements() * number.size() + 8 * it.shape.len(),
+            (Type::Number(number), None) => number.size(),
+            _ => 0,
+        };
+        self.slots.iter().map(|it| FRAMING + bytes(it)).sum()
+    }
+
     pub fn writes_files(&self) -> bool {
         (self.slots.iter()).any(|slot| matches!(slot.place, Place::Files(_)))
     }
