@@ -27,6 +27,8 @@ cd "$source"
 umask 022
 # Or `ninf new` would send users to this folder.
 export NINF_SOURCE=${NINF_SOURCE-}
+# Link-time optimisation takes minutes, so a build from a checkout goes without it.
+export CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work"/{made,try}
