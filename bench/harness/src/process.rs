@@ -99,6 +99,12 @@ pub fn anonymous_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/smaps_rollup"), "Anonymous:")
 }
 
+/// Gives the system the memory that this process has freed, which glibc would keep.
+pub fn trim() {
+    // SAFETY: it only releases pages that hold no allocation.
+    unsafe { libc::malloc_trim(0) };
+}
+
 /// The most resident memory that a process has had.
 pub fn peak_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/status"), "VmHWM:")

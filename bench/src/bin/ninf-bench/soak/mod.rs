@@ -244,6 +244,7 @@ fn start_time(pid: u32) -> Option<String> {
 
 /// A process's MiB and open descriptors. Shared pages come and go with workers, and would hide a leak.
 fn usage(pid: u32) -> Result<(f64, i64)> {
+    process::trim();
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))?.count();
     Ok((process::anonymous_mib(pid), descriptors as i64))
 }
