@@ -24,6 +24,7 @@ mod remote;
 mod report;
 mod run;
 mod script;
+mod serve;
 mod server_executable;
 mod values;
 
@@ -67,6 +68,8 @@ enum Command {
     Map(map::Args),
     /// Run any program for each row of a table, on many workers
     Run(run::Args),
+    /// Serve routines over HTTP, to Octave, MATLAB, R, Java and UM-Bridge
+    Serve(serve::Args),
     /// Get the results of a detached run
     Collect(agents::collect::Args),
     /// List your runs and agents, with their progress
@@ -118,6 +121,7 @@ fn main() -> ExitCode {
         (Command::Call(args), Ok(client)) => call::run(&client, args),
         (Command::Map(args), Ok(client)) => map::run(&client, args),
         (Command::Run(args), Ok(client)) => run::run(&client, args),
+        (Command::Serve(args), Ok(client)) => serve::run(&client, args),
         (Command::Collect(args), Ok(client)) => agents::collect::run(&client, args),
         (Command::Status(args), Ok(client)) => agents::status::run(&client, args),
         (Command::Top(args), Ok(client)) => agents::status::top(&client, args),

@@ -128,12 +128,15 @@ fn save(path: &Path, param: &Param, value: &Value) -> io::Result<()> {
     // A detached call may be collected in another folder.
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     let mut out = BufWriter::new(beside(path)?);
-    // The IDL's `*x` is an array of one, which is saved as a number.
-    let single = value.number().filter(|_| param.is_single());
-    let single = single.and_then(|number| Value::from_bytes(number, value.as_bytes()).ok());
-    npy::write(&mut out, single.as_ref().unwrap_or(value))?;
+    npy::write(&mut out, as_saved(param, value).as_ref().unwrap_or(value))?;
     out.into_inner()?.persist(path)?;
     Ok(())
+}
+
+/// The IDL's `*x` is an array of one, which is saved as a number. `None` for any other value.
+pub fn as_saved(param: &Param, value: &Value) -> Option<Value> {
+    let number = value.number().filter(|_| param.is_single())?;
+    Value::from_bytes(number, value.as_bytes()).ok()
 }
 
 /// A temporary file that can take the place of `path`.

@@ -66,27 +66,36 @@ pub fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     time.ok_or("give a number and a unit, such as 90s, 10m or 2h")
 }
 
-impl Options {
-    /// Looks up the sites, and starts nothing. There is at least one.
-    pub fn sites(&self, client: &Client) -> Result<Vec<Site>> {
-        let mut sites = Vec::from_iter(self.on.iter().map(|name| client.site(name)));
-        if sites.is_empty() {
-            sites.push(client.default_site());
+/// Looks up the sites that `--on` names, and starts nothing. There is at least one.
+pub fn sites(client: &Client, on: &[String]) -> Result<Vec<Site>> {
+    let mut sites = Vec::from_iter(on.iter().map(|name| client.site(name)));
+    if sites.is_empty() {
+        sites.push(client.default_site());
+    }
+    let show = |site: Site| {
+        let site = site.with_output(|output| drop(std::io::stderr().write_all(output.bytes)));
+        match std::io::stderr().is_terminal() {
+            true => site.with_status(|status| eprintln!("{status}")),
+            false => site,
         }
-        let show = |site: Site| {
-            let site = site.with_output(|output| drop(std::io::stderr().write_all(output.bytes)));
-            match std::io::stderr().is_terminal() {
-                true => site.with_status(|status| eprintln!("{status}")),
-                false => site,
-            }
-        };
-        sites.into_iter().map(|site| site.map(show)).collect()
+    };
+    sites.into_iter().map(|site| site.map(show)).collect()
+}
+
+/// The number that `-n` gives, or else that of this machine's cores.
+pub fn default_workers(given: Option<u32>) -> usize {
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    given.map_or_else(cores, |most| most as usize)
+}
+
+impl Options {
+    pub fn sites(&self, client: &Client) -> Result<Vec<Site>> {
+        sites(client, &self.on)
     }
 
     /// A pool for so many `rows`, which starts no worker until it has a task.
     pub fn pool(&self, sites: &[Site], rows: usize) -> Result<Pool> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = self.workers.map_or_else(cores, |most| most as usize);
+        let workers = default_workers(self.workers);
         // With no least size, rows from the journal start no worker and idle ones are given back.
         let options = PoolOptions::new(workers.min(rows.max(1))).least(0);
         let options = (sites[1..].iter()).fold(options.retries(self.retries), PoolOptions::also);

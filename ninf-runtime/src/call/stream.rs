@@ -26,6 +26,18 @@ impl<I: Iterator, F, R, E> AsCompleted<'_, I, F, R, E> {
     }
 }
 
+impl<M> MapStream<M> {
+    /// The map whose results it gives.
+    pub fn get_ref(&self) -> &M {
+        &self.0
+    }
+
+    /// Gives that map back.
+    pub fn into_inner(self) -> M {
+        self.0
+    }
+}
+
 // Nothing in a map is ever pinned.
 impl<M> Unpin for MapStream<M> {}
 

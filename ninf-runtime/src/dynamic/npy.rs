@@ -40,11 +40,7 @@ pub fn read(file: &[u8]) -> Result<Value> {
         let why = format!("its shape {shape:?} has over {MAX_EMPTY_ROWS} empty rows");
         return Err(refuse(why));
     }
-    let order = match header.is_fortran {
-        true => Order::ColumnMajor,
-        false => Order::RowMajor,
-    };
-    let mut value = Value::zeroed(number, header.shape, order)?;
+    let mut value = Value::zeroed(number, header.shape.clone(), order(&header))?;
     let bytes = value.bytes_mut();
     if header.is_half {
         for (place, &bits) in bytes.as_chunks_mut().0.iter_mut().zip(data.as_chunks().0) {
@@ -68,6 +64,104 @@ pub fn read(file: &[u8]) -> Result<Value> {
         bytes.iter_mut().for_each(|it| *it = (*it != 0).into());
     }
     Ok(value)
+}
+
+fn order(header: &npy::Header) -> Order {
+    match header.is_fortran {
+        true => Order::ColumnMajor,
+        false => Order::RowMajor,
+    }
+}
+
+/// Reads files that follow each other, as they arrive. Numbers in this machine's form are copied once.
+#[derive(Debug)]
+pub struct Incoming {
+    most: u64,
+    /// The present file's bytes, and how many of them the next step needs.
+    bytes: Vec<u8>,
+    needed: usize,
+    step: Step,
+}
+
+#[derive(Debug)]
+enum Step {
+    Start,
+    Header,
+    /// The numbers need converting, which [`read`] does.
+    Foreign,
+    /// So many of the array's bytes have come.
+    Native(Value, usize),
+}
+
+impl Incoming {
+    /// The bytes that tell a header's length, in any version. Every header is longer.
+    const START: usize = 12;
+
+    /// It refuses a file of over `most` bytes before it takes memory for it.
+    pub fn new(most: u64) -> Self {
+        Self {
+            most,
+            bytes: Vec::new(),
+            needed: Self::START,
+            step: Step::Start,
+        }
+    }
+
+    /// Whether a file has begun, and not ended.
+    pub fn has_begun(&self) -> bool {
+        !self.bytes.is_empty()
+    }
+
+    /// Takes bytes from the front of `piece`, up to a file's end. There it gives the file's array.
+    pub fn push(&mut self, piece: &mut &[u8]) -> Result<Option<Value>> {
+        let mut take = |most: usize| piece.split_off(..most.min(piece.len())).unwrap_or_default();
+        loop {
+            let is_complete = if let Step::Native(value, filled) = &mut self.step {
+                let room = &mut value.bytes_mut()[*filled..];
+                let taken = take(room.len());
+                room[..taken.len()].copy_from_slice(taken);
+                *filled += taken.len();
+                taken.len() == room.len()
+            } else {
+                (self.bytes).extend_from_slice(take(self.needed.saturating_sub(self.bytes.len())));
+                self.bytes.len() >= self.needed
+            };
+            if !is_complete {
+                return Ok(None);
+            }
+            let value = match std::mem::replace(&mut self.step, Step::Header) {
+                Step::Start => {
+                    let length = npy::text_span(&self.bytes).map(|it| it.end);
+                    self.needed = length.filter(|&it| it <= npy::LONGEST).unwrap_or(0);
+                    continue;
+                }
+                Step::Header => {
+                    self.step = self.after_header()?;
+                    continue;
+                }
+                Step::Foreign => read(&self.bytes)?,
+                Step::Native(value, _) => value,
+            };
+            *self = Self::new(self.most);
+            return Ok(Some(value));
+        }
+    }
+
+    fn after_header(&mut self) -> Result<Step> {
+        let refuse = |why| Error::new(ErrorKind::File, why);
+        let header = npy::parse(&self.bytes).map_err(refuse)?;
+        let (number, shape) = (header.number, &header.shape);
+        let size = if header.is_half { 2 } else { number.size() };
+        let data = (shape.iter()).try_fold(size, |bytes, &count| bytes.checked_mul(count));
+        let why = || format!("its shape {shape:?} needs more bytes than follow it");
+        let data = (data.filter(|&it| it as u64 <= self.most)).ok_or_else(|| refuse(why()))?;
+        self.needed = header.len + data;
+        let is_foreign = header.is_half || header.is_big_endian || number == Number::Bool;
+        Ok(match is_foreign || data == 0 {
+            true => Step::Foreign,
+            false => Step::Native(Value::zeroed(number, shape.clone(), order(&header))?, 0),
+        })
+    }
 }
 
 /// Writes numbers as `numpy.save` would, in the order that they have in memory.
@@ -106,6 +200,28 @@ mod tests {
         let parts = [1_f32, 2.0].map(f32::to_be_bytes).concat();
         let complex: Complex32 = one(">c8", &parts).get().unwrap();
         assert_eq!(complex, Complex32::new(1.0, 2.0));
+    }
+
+    #[test]
+    fn files_that_follow_each_other_are_read_in_pieces_of_any_size() {
+        let matrix = Value::of_array(array![[1, 2, 3], [4, 5, 6]], Order::ColumnMajor);
+        let (mut first, mut empty) = (Vec::new(), Vec::new());
+        write(&mut first, &matrix).unwrap();
+        write(&mut empty, &Vec::<f64>::new().into()).unwrap();
+        let files = [first, file(">f2", &[0x3e, 0]), empty];
+        let (all, expected) = (files.concat(), files.map(|it| read(&it).unwrap()));
+        for size in 1..all.len() {
+            let (mut incoming, mut values) = (Incoming::new(24), Vec::new());
+            for mut piece in all.chunks(size) {
+                while !piece.is_empty() {
+                    values.extend(incoming.push(&mut piece).unwrap());
+                }
+            }
+            assert!(!incoming.has_begun());
+            assert_eq!(format!("{values:?}"), format!("{expected:?}"));
+        }
+        assert!(Incoming::new(23).push(&mut &all[..]).is_err());
+        assert!(Incoming::new(24).push(&mut &all[1..]).is_err());
     }
 
     #[test]

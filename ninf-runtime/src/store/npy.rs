@@ -4,7 +4,7 @@ use ninf_model::{MAX_RANK, Number};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses headers over 10,000 bytes.
-pub(super) const LONGEST: usize = 64 << 10;
+pub(crate) const LONGEST: usize = 64 << 10;
 
 pub(super) const NOT_NPY: &str = "it is not in the .npy format; write it with `numpy.save`";
 
@@ -36,19 +36,25 @@ pub(crate) struct Header {
     pub len: usize,
 }
 
+/// Where the header's text is, going by a file's first 12 bytes.
+pub(crate) fn text_span(start: &[u8]) -> Option<std::ops::Range<usize>> {
+    match *start.strip_prefix(MAGIC)? {
+        [1, _, a, b, ..] => Some(10..10 + usize::from(u16::from_le_bytes([a, b]))),
+        [2 | 3, _, a, b, c, d, ..] => Some(12..12 + u32::from_le_bytes([a, b, c, d]) as usize),
+        _ => None,
+    }
+}
+
 /// Reads the header from the first bytes of a file. An error ends a sentence about the file.
 pub(crate) fn parse(start: &[u8]) -> Result<Header, String> {
     let broken = || "its .npy header is cut short or malformed".to_owned();
     let rest = start.strip_prefix(MAGIC).ok_or(NOT_NPY)?;
-    let (from, len) = match *rest {
-        [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
-        [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-        [version @ 4..=255, ..] => {
-            return Err(format!("it has version {version} of the .npy format"));
-        }
-        _ => return Err(broken()),
-    };
-    let text = String::from_utf8_lossy(start.get(from..from + len).ok_or_else(broken)?);
+    if let [version @ 4..=255, ..] = rest {
+        return Err(format!("it has version {version} of the .npy format"));
+    }
+    let span = text_span(start).ok_or_else(broken)?;
+    let (len, text) = (span.end, start.get(span).ok_or_else(broken)?);
+    let text = String::from_utf8_lossy(text);
     let text = text.replace('"', "'").replace(char::is_whitespace, "");
     let field = |name: &str| Some(text.split_once(&format!("'{name}':"))?.1);
 
@@ -85,7 +91,7 @@ pub(crate) fn parse(start: &[u8]) -> Result<Header, String> {
         is_big_endian: descr.starts_with('>') && number.size() > 1,
         is_fortran: is_fortran && shape.len() > 1,
         shape,
-        len: from + len,
+        len,
     })
 }
 

@@ -22,4 +22,5 @@ mod ninfg_tools;
 mod omnirpc;
 mod programs;
 mod runs;
+mod serve;
 mod templates;

@@ -61,8 +61,8 @@ fn the_examples_in_help_work_in_the_project_that_the_first_one_makes() {
     let help = project.run("ninf --help");
     let commands = help.split("Commands:\n").nth(1).unwrap().lines();
     let names = commands.map_while(|line| line.split_whitespace().next());
-    // The example of `bind` needs gfortran, and has a test of its own.
-    for name in names.filter(|name| !["help", "bind"].contains(name)) {
+    // The example of `bind` needs gfortran, and has a test of its own. That of `serve` does not end.
+    for name in names.filter(|name| !["help", "bind", "serve"].contains(name)) {
         run(name, "demo");
     }
     for made in ["bin/routines", "results/area.npy", "run.html"] {

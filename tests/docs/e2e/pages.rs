@@ -14,6 +14,10 @@ const PYTHON: [&str; 2] = ["docs/python.md", "docs/python-functions.md"];
 
 const LINALG: &str = r#"cp "$REPOSITORY"/tests/docs/given/linalg.idl ."#;
 
+const SERVE_WHILE_HOME_LASTS: &str = r#"
+    (ninf serve ./lapack >url & while [ -d ~ ]; do sleep 0.1; done; kill $!) >/dev/null 2>&1 &
+    timeout 60 sh -c 'until [ -s url ]; do sleep 0.1; done'"#;
+
 macro_rules! pages {
     ($($(#[$needs:meta])? $test:ident: $path:literal $(, $step:ident($with:expr))*;)*) => {
         const FOLLOWED: &[&str] = &[$($path),*];
@@ -66,6 +70,11 @@ pages! {
     #[ignore = "needs make"]
     ninf_g_tools: "docs/ninf-g-tools.md",
         given(r#"cp "$REPOSITORY"/examples/classic/* ."#);
+    #[ignore = "needs curl, Octave, R, a JDK and LAPACK"]
+    serve: "docs/serve.md",
+        given(r#"cp "$REPOSITORY"/examples/dgesv/lapack.idl . && ninf build lapack.idl"#),
+        given(SERVE_WHILE_HOME_LASTS),
+        leaving_out(&["ninf serve", "ssh -N"]);
     traces: "docs/traces.md", given(LINALG), given("ninf build linalg.idl");
     rust: "docs/rust.md", leaving_out(&["cargo add"]);
     objects: "docs/objects.md";
