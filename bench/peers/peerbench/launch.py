@@ -88,10 +88,20 @@ def wheel(job: Job) -> str:
     return execute([*program, job.peer, job.workload], {"XDG_CACHE_HOME": str(OUT)})
 
 
+def ninf() -> str:
+    [path] = OUT.glob("wheel-venv/lib/*/site-packages/ninf/_tree/bin/ninf")
+    return str(path)
+
+
+def http(job: Job) -> str:
+    program = [f"{OUT}/venv/bin/python", f"{SOURCE}/http_peer.py"]
+    server = [ninf(), "serve", f"{OUT}/map/peer", "-n2"] * (job.peer == "ninf-http")
+    return execute([*program, job.peer, job.workload, *server], {})
+
+
 def command(job: Job) -> str:
     """Rows a second, two at a time, from the command's start to its end."""
     count = {"parallel": 300, "ninf-map": 500_000}.get(job.peer, 5000)
-    [ninf] = OUT.glob("wheel-venv/lib/*/site-packages/ninf/_tree/bin/ninf")
     line = {
         "ninf-run": '"$0" run --params in.csv --out out.csv -n 2 -- true {x} 2>log',
         "ninf-map": '"$0" map "$1" successor --params in.csv --out out.csv -n 2 2>log',
@@ -104,7 +114,7 @@ def command(job: Job) -> str:
         Path(folder, "in.csv").write_text(f"x\n{rows}")
         start = time.perf_counter()
         execute(
-            ["sh", "-c", f"{line} && echo done", str(ninf), f"{OUT}/map/peer"],
+            ["sh", "-c", f"{line} && echo done", ninf(), f"{OUT}/map/peer"],
             {"HOME": folder},
             Path(folder),
         )

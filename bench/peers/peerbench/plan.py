@@ -16,20 +16,21 @@ PYTHON = "ray dask"
 # These come from PyPI too, and have only some of the workloads.
 SCHEDULERS = "parsl hyperqueue"
 EXECUTORS = "ninf-executor process-pool"
+HTTP = "ninf-http umbridge"
 CONTENDERS = "ninf unix ninf-tcp tcp"
 ARRAYS = f"{SHM} mpi-shm {UNIX} {NETWORK} {TARPC_TCP} tarpc-unix tonic {PYTHON}"
 
 # For each group, its workloads and their peers. Those to be compared run close together.
 GROUPS = {
     "calls": {
-        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} ninf-object {EXECUTORS} {PYTHON} parsl",
+        "empty": f"ninf-c ninf ninf-py mpi-shm {SHM} {UNIX} {NETWORK} {TARPC} {TONIC} ninf-object {EXECUTORS} {HTTP} {PYTHON} parsl",
         "method": "ninf",
         "callback": "ninf",
     },
     "contention": {"one_core": CONTENDERS, "threads_8": CONTENDERS, "busy": CONTENDERS},
     "arrays": {
         "in_1MiB": f"ninf-c ninf ninf-py {ARRAYS}",
-        "in_64MiB": f"ninf-py ninf ninf-object {EXECUTORS} {ARRAYS}",
+        "in_64MiB": f"ninf-py ninf ninf-object {EXECUTORS} ninf-http {ARRAYS}",
     },
     "pipelined": {
         "pipelined": f"ninf ninf-tcp ninf-tls {TARPC} {TONIC} shm-spin tcp mpi-shm mpi-tcp {PYTHON}"
@@ -83,6 +84,8 @@ class Job:
         """The kind of program that runs it, as `setup` names them."""
         if self.peer in f"{PYTHON} {SCHEDULERS}".split():
             return "python"
+        if self.peer in HTTP.split():
+            return "http"
         if self.group == "prediction":
             return "cholesky"
         if self.peer == "ninf-c":
@@ -105,6 +108,8 @@ class Job:
     def needs(self) -> set[str]:
         """What `setup` must provide."""
         has_link = self.group == "delay" or self.workload == "slow_link"
+        if self.part == "http":
+            return {"command", "python", "wheel"}
         return {
             self.program if self.part == "rust" else self.part,
             *["delay"] * has_link,

@@ -21,6 +21,7 @@ def steps(jobs: list[Job], env: dict[str, str]) -> Iterator[Step]:
         "c": launch.c,
         "wheel": launch.wheel,
         "command": launch.command,
+        "http": launch.http,
         "cholesky": prediction.run,
         "mpi": launch.mpi,
         "build": launch.build,

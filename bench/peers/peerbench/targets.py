@@ -184,6 +184,13 @@ def routines() -> Iterator[Target]:
     yield Target(*ours, Within(1.1), "over 100,000", "ninf-executor", "memory_100000")
 
 
+def http() -> Iterator[Target]:
+    ours = "a small call over HTTP", "ninf-http", "empty"
+    yield Target(*ours, Faster(5), "UM-Bridge's Python server", "umbridge")
+    ours = "64 MiB in over HTTP", "ninf-http", "in_64MiB"
+    yield Target(*ours, Faster(0.5), "bare TCP", TCP)
+
+
 def delay() -> Iterator[Target]:
     trip = "a bare round trip", "tcp", "delay_empty"
     for peer, path in ("ninf-tcp", "TCP"), ("ninf-tls", "TLS"):
@@ -210,5 +217,6 @@ TARGETS = [
     *costs(),
     *python(),
     *routines(),
+    *http(),
     *delay(),
 ]
