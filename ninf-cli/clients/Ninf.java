@@ -73,6 +73,7 @@ public final class Ninf {
         try {
             row = new Row(object(request("GET", "calls/" + id + "/wait", null)), null);
         } catch (Failure failure) {
+            if (failure.type.equals("Busy")) throw failure;
             row = new Row(null, failure);
         }
         try {
@@ -131,19 +132,14 @@ public final class Ninf {
             return Double.isFinite(real) ? "" + real : "\"" + real + "\"";
         } else if (value == null || value instanceof Number || value instanceof Boolean) {
             return "" + value;
-        } else if (value.getClass().getName().matches("\\[+D") && !endsInPairs(value)) {
+        } else if (value.getClass().getName().matches("\\[+D")) {
             files.add(toNpy(value));
-            return "{\"@npy\":" + (files.size() - 1) + "}";
+            return "{\"pairs\":true,\"@npy\":" + (files.size() - 1) + "}";
         }
         Object array = value instanceof List<?> list ? list.toArray() : value;
         StringJoiner all = new StringJoiner(",", "[", "]");
         for (int at = 0; at < Array.getLength(array); at++) all.add(toJson(Array.get(array, at), files));
         return all.toString();
-    }
-
-    /** Pairs go as JSON, where the server takes them for complex numbers if the routine wants those. */
-    private static boolean endsInPairs(Object array) {
-        return array instanceof Object[] rows ? rows.length > 0 && endsInPairs(rows[0]) : Array.getLength(array) == 2;
     }
 
     private static byte[] toNpy(Object array) {

@@ -28,7 +28,9 @@ classdef Ninf
 
     function results = wait(self, id)
       [results, failure] = self.request('GET', sprintf('calls/%d/wait', id));
-      [~, ~] = self.request('DELETE', sprintf('calls/%d', id));
+      if isempty(failure) || ~strcmp(failure.identifier, 'Ninf:Busy')
+        [~, ~] = self.request('DELETE', sprintf('calls/%d', id));
+      end
       if ~isempty(failure), error(failure); end
     end
 
@@ -86,6 +88,10 @@ classdef Ninf
   end
 
   methods (Static, Hidden)
+    function yes = is_text(value)
+      yes = ischar(value) && size(value, 1) <= 1 && all(value ~= 0);
+    end
+
     function remove(folder)
       delete(fullfile(folder, '*'));
       rmdir(folder);
@@ -103,10 +109,10 @@ classdef Ninf
           if isnumeric(value) || islogical(value)
             fields{j} = sprintf('"%s":{"@npy":%d}', names{j}, numel(arrays));
             arrays{end + 1} = full(value);
-          elseif ischar(value) || iscellstr(value)
+          elseif Ninf.is_text(value) || (iscell(value) && min(size(value)) <= 1 && all(cellfun(@Ninf.is_text, value)))
             fields{j} = sprintf('"%s":%s', names{j}, jsonencode(value));
           else
-            error('Ninf:Argument', '`%s` is no number, array, text or cell array of texts', names{j});
+            error('Ninf:Argument', '`%s` is no number, array, text or list of texts', names{j});
           end
         end
         objects{k} = ['{' strjoin(fields, ',') '}'];
@@ -182,8 +188,12 @@ classdef Ninf
         value = cellfun(@(it) Ninf.fill(it, arrays), value, 'UniformOutput', false);
       elseif isstruct(value) && isscalar(value) && isfield(value, 'x_npy')
         value = arrays{value.x_npy + 1};
-      elseif isstruct(value) && isscalar(value)
-        value = structfun(@(it) Ninf.fill(it, arrays), value, 'UniformOutput', false);
+      elseif isstruct(value)
+        for k = 1:numel(value)
+          value(k) = structfun(@(it) Ninf.fill(it, arrays), value(k), 'UniformOutput', false);
+        end
+      elseif isnumeric(value) && any(value(:) ~= fix(value(:)) | abs(value(:)) >= flintmax())
+        error('Ninf:Result', 'jsondecode would round a number in a Rust value; have the routine return plain numbers');
       end
     end
   end

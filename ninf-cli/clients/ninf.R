@@ -52,8 +52,8 @@ ninf <- function(url) {
     files <- list()
     field <- function(x, name) {
       if (is.factor(x)) x <- as.character(x)
-      if (is.character(x) || is.null(x)) return(x)
-      if (!typeof(x) %in% c("double", "integer", "logical", "complex") || inherits(x, "integer64")) {
+      if (is.null(x) || (is.character(x) && !anyNA(x))) return(x)
+      if (!typeof(x) %in% c("double", "integer", "logical", "complex", "character") || inherits(x, "integer64")) {
         stop(sprintf("`%s` is no number, array or text", name), call. = FALSE)
       }
       if (any(is.na(x) & !is.nan(x))) stop(sprintf("`%s` has NA", name), call. = FALSE)
@@ -78,10 +78,15 @@ ninf <- function(url) {
     seek(from, end)
     arrays <- list()
     while (length(readBin(from, "raw", 8)) > 0) arrays[[length(arrays) + 1]] <- from_npy(from)
+    # jsonlite's own simplifying would make numbers of the texts "NA" and "Inf".
     fill <- function(x) {
-      if (!is.list(x)) x else if (is.null(x[["@npy"]])) lapply(x, fill) else arrays[[x[["@npy"]] + 1]]
+      if (is.numeric(x) && abs(x) >= 2^53) stop("a Rust value has a number beyond 2^53, which R may round")
+      if (!is.list(x)) return(x)
+      if (!is.null(x[["@npy"]])) return(arrays[[x[["@npy"]] + 1]])
+      is_texts <- length(x) > 0 && is.null(names(x)) && all(vapply(x, is.character, TRUE))
+      if (is_texts) unlist(x) else lapply(x, fill)
     }
-    fill(jsonlite::parse_json(line, simplifyVector = TRUE, simplifyDataFrame = FALSE))
+    fill(jsonlite::parse_json(line))
   }
 
   as_error <- function(error) errorCondition(error$message, class = c(paste0("ninf", error$type), "ninfError"))
@@ -117,7 +122,7 @@ ninf <- function(url) {
     cancel = cancel,
     wait = function(id) {
       reply <- tryCatch(request("GET", sprintf("calls/%.0f/wait", id)), ninfError = identity)
-      try(cancel(id), silent = TRUE)
+      if (!inherits(reply, "ninfBusy")) try(cancel(id), silent = TRUE)
       if (inherits(reply, "ninfError")) stop(reply)
       reply
     },

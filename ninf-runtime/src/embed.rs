@@ -47,6 +47,13 @@ pub fn lending<'i, 'o, R, E, C>(call: Call<'i, 'o, R, E, C>) -> Call<'i, 'o, R, 
     call.lending()
 }
 
+/// As [`Call::submit`], but it never waits for room, so the caller must limit what it queues.
+pub fn submit_at_once<'o, R, E, C: Send + 'static>(
+    call: Call<'static, 'o, R, E, C>,
+) -> Result<Session<'o, R, E>, E> {
+    call.submit_at_once()
+}
+
 /// Reads a pool's reply on this thread if it comes within microseconds, and returns whether the call
 /// has ended. A waiting thread asks this first, since other threads are slow to wake.
 pub fn poll_briefly<R>(session: &Session<'_, R>) -> bool {

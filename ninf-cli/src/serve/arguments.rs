@@ -1,10 +1,11 @@
 //! From a JSON object to a call's arguments, by the rules of `ninf call`.
 
 use ninf_runtime::dynamic::{self, Arguments, takes_value};
-use ninf_runtime::model::{Layout, Method, Mode, Param, Shape, Type};
+use ninf_runtime::model::{Layout, Method, Mode, Number, Order, Param, Shape, Type};
 use ninf_runtime::{Arg, Routine, Value};
 use serde_json::Value as Json;
 
+use super::limits::ARRAY_BYTES;
 use super::reply::Failure;
 use crate::call::arguments::check_orders;
 use crate::values::{Argument, json};
@@ -25,13 +26,26 @@ pub struct Size {
     pub elements: u64,
     /// Those of its results and its work arrays.
     pub bytes: u64,
+    /// The bytes of its IN arguments, as their parameters' types.
+    pub converted: u64,
 }
 
 impl Size {
+    fn of(param: &Param, shape: &[usize]) -> Self {
+        // Empty rows take no memory, but they do take room as JSON.
+        let count = (shape.iter()).fold(1u64, |all, &it| all.saturating_mul(it.max(1) as u64));
+        Self {
+            elements: if param.mode.is_returned() { count } else { 0 },
+            bytes: count.saturating_mul(element_size(param)),
+            converted: 0,
+        }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self {
             elements: self.elements.saturating_add(other.elements),
             bytes: self.bytes.saturating_add(other.bytes),
+            converted: self.converted.saturating_add(other.converted),
         }
     }
 }
@@ -45,6 +59,7 @@ pub fn bind(
     let given = given.as_object().ok_or_else(|| Failure::argument(why()))?;
     let params = &routine.method().params;
     let (mut arguments, mut ranks) = (Arguments::new(routine), vec![0; params.len()]);
+    let mut undeclared = Size::default();
     for (name, json) in given {
         let at = dynamic::position(routine, name)?;
         let read = match takes_value(&params[at]) {
@@ -53,6 +68,14 @@ pub fn bind(
         };
         let blame = |why| Failure::argument(why).within(format_args!("`{name}`"));
         let Argument { value, shape } = read.map_err(blame)?;
+        match (params[at].mode, &params[at].shape) {
+            (Mode::InOut, Shape::Dynamic(_)) => {
+                undeclared = undeclared.plus(Size::of(&params[at], &shape))
+            }
+            // Converting may have made it larger than it was in the body.
+            (Mode::In, _) => undeclared.converted += value.as_bytes().len() as u64,
+            _ => {}
+        }
         if !value.is_none() {
             ranks[at] = value.shape().len();
             arguments.put_with_shape(at, value, shape);
@@ -62,7 +85,7 @@ pub fn bind(
     arguments.infer_sizes()?;
     let (scalars, args) = (arguments.scalars(), arguments.finish()?);
     Ok(Bound {
-        size: size(routine.method(), &scalars)?,
+        size: size(routine.method(), &scalars)?.plus(undeclared),
         args,
         scalars,
     })
@@ -75,6 +98,12 @@ fn read(param: &Param, json: &Json, arrays: &mut [Option<Value>]) -> Result<Argu
     let place = (position.as_u64()).and_then(|at| arrays.get_mut(usize::try_from(at).ok()?));
     let array = place.and_then(Option::take);
     let array = array.ok_or_else(|| format!("the body has no unused .npy file {position}"))?;
+    if array.shape().iter().product::<usize>() as u64 * element_size(param) > ARRAY_BYTES {
+        return Err(format!("as its type, it is over {} GiB", ARRAY_BYTES >> 30));
+    }
+    if json["pairs"] == true && has_pairs(param, &array) {
+        return Argument::numbers(param, join_pairs(array).map_err(|it| it.to_string())?);
+    }
     // Octave and MATLAB have no vectors, but only matrices of one row or column.
     let is_vector = array.shape().iter().filter(|&&it| it != 1).count() <= 1;
     let takes_vector = match &param.shape {
@@ -85,6 +114,28 @@ fn read(param: &Param, json: &Json, arrays: &mut [Option<Value>]) -> Result<Argu
         true => Argument::numbers(param, array.into_flat()),
         false => Argument::numbers(param, array),
     }
+}
+
+/// As in JSON, a last axis of two has complex numbers only beyond the declared dimensions.
+fn has_pairs(param: &Param, array: &Value) -> bool {
+    let rank = match &param.shape {
+        Shape::Array(dims) if !param.is_single() => dims.len(),
+        Shape::Dynamic(Some(rank)) => *rank,
+        _ => 0,
+    };
+    let is_complex = matches!(param.ty, Type::Number(Number::C32 | Number::C64));
+    is_complex && array.shape().len() > rank && array.shape().last() == Some(&2)
+}
+
+fn join_pairs(array: Value) -> ninf_runtime::Result<Value> {
+    let outer = array.shape()[..array.shape().len() - 1].to_vec();
+    let mut joined = Value::zeroed(Number::C64, outer, Order::RowMajor)?;
+    let (places, parts) = (
+        joined.bytes_mut().as_chunks_mut().0,
+        array.convert(Number::F64)?,
+    );
+    (places.iter_mut().zip(&parts.as_array::<f64>()?)).for_each(|it| *it.0 = it.1.to_ne_bytes());
+    Ok(joined)
 }
 
 /// The array's shape, unless the routine decides it.
@@ -108,15 +159,13 @@ fn size(method: &Method, scalars: &[Option<i64>]) -> Result<Size, Failure> {
     let mut made = method.params.iter().filter(|it| it.mode != Mode::In);
     made.try_fold(Size::default(), |sum, param| {
         let shape = declared_shape(method, param, scalars)?.unwrap_or_default();
-        // Empty rows take no memory, but they do take room as JSON.
-        let count = shape.iter().map(|&it| it.max(1) as u64).product();
-        let each = match param.ty {
-            Type::Number(number) => number.size(),
-            _ => size_of::<String>(),
-        };
-        Ok(sum.plus(Size {
-            elements: if param.mode.is_returned() { count } else { 0 },
-            bytes: count.saturating_mul(each as u64),
-        }))
+        Ok(sum.plus(Size::of(param, &shape)))
     })
+}
+
+fn element_size(param: &Param) -> u64 {
+    match param.ty {
+        Type::Number(number) => number.size() as u64,
+        _ => size_of::<String>() as u64,
+    }
 }

@@ -10,7 +10,7 @@ use ninf_runtime::Value;
 use ninf_runtime::dynamic::npy;
 use serde_json::{Value as Json, json};
 
-use super::limits::{ARRAY_BYTES, BYTES, JSON_BYTES, Share};
+use super::limits::{ARRAY_BYTES, BYTES, JSON_BYTES, JSON_GROWTH, Share};
 use super::reply::{Failure, WITH_NPY};
 use crate::values;
 
@@ -33,11 +33,12 @@ impl Body {
         if length > most {
             return Err(too_large(has_files));
         }
-        let share = BYTES.take(length)?;
+        let mut share = BYTES.take(0)?;
         let (mut text, mut arrays, mut received) = (Vec::new(), Vec::new(), 0);
         let mut files: Option<npy::Incoming> = None;
         while let Some(piece) = next(&mut body).await? {
             received += piece.len() as u64;
+            share.add(piece.len() as u64)?;
             let mut piece = &piece[..];
             if files.is_none() {
                 let end = memchr::memchr(b'\n', piece).filter(|_| has_files);
@@ -57,6 +58,7 @@ impl Body {
         if files.is_some_and(|it| it.has_begun()) {
             return Err(in_file(&arrays, "it is cut short"));
         }
+        share.add(JSON_GROWTH * text.len() as u64)?;
         let json = match str::from_utf8(&text).map(|it| it.trim_start_matches('\u{feff}').trim()) {
             Ok("") => Ok(json!({})),
             Ok(text) => values::json::parse(text),
@@ -65,7 +67,14 @@ impl Body {
         Ok(Self {
             json: json.map_err(|why| Failure::argument(why).within("the body"))?,
             arrays,
-            share: share.cut_to(received),
+            share,
+        })
+    }
+
+    pub fn refuse_unused_files(&self) -> Result<(), Failure> {
+        let unused = self.arrays.iter().position(Option::is_some);
+        unused.map_or(Ok(()), |at| {
+            Err(in_file(&self.arrays[..at], "no argument refers to it"))
         })
     }
 }

@@ -5,10 +5,11 @@ use std::future::poll_fn;
 use std::pin::Pin;
 
 use futures_core::Stream;
+use ninf_runtime::embed::{poll_briefly, submit_at_once};
 use ninf_runtime::{AsCompleted, Call, Handle, MapStream, Routine, Session, Target, Value};
 
 use super::Server;
-use super::arguments::{Bound, Size, bind};
+use super::arguments::{Size, bind};
 use super::body::Body;
 use super::catalog::Function;
 use super::limits::{SWEEP_ROWS, Share};
@@ -39,9 +40,12 @@ impl Callee<'_> {
     }
 
     pub fn start(&self, server: &Server, args: Arguments) -> Result<Started, Failure> {
+        // A wait for room would hide that the client has gone. The server's own limits bound the queue.
         let session = match self {
-            Self::Function(it) => remote(server, &it.routine, &it.pool, args).submit()?,
-            Self::Method(handle, routine) => remote(server, routine, *handle, args).submit()?,
+            Self::Function(it) => submit_at_once(remote(server, &it.routine, &it.pool, args))?,
+            Self::Method(handle, routine) => {
+                submit_at_once(remote(server, routine, *handle, args))?
+            }
         };
         let is_method = matches!(self, Self::Method(..));
         Ok(Started { session, is_method })
@@ -50,6 +54,7 @@ impl Callee<'_> {
 
 impl Started {
     pub async fn wait(mut self) -> Result<Vec<Value>, Failure> {
+        poll_briefly(&self.session);
         Ok((&mut self.session).await?)
     }
 }
@@ -86,26 +91,42 @@ fn remote<T: Target>(
     }
 }
 
-/// Makes the call. The shares are for its values, and the future gives its reply.
-pub fn call(
-    server: &Server,
-    callee: &Callee<'_>,
-    (mut body, mut writer): (Body, Writer),
-) -> Result<([Share; 2], impl Future<Output = Reply> + Send + use<>), Failure> {
-    let routine = callee.routine().clone();
-    let Bound {
-        args,
-        scalars,
-        size,
-    } = bind(&routine, &body.json, &mut body.arrays)?;
-    let shares = [body.share, writer.reserve(size)?];
-    let started = callee.start(server, args)?;
-    let reply = async move {
-        let values = started.wait().await;
-        let added = values.and_then(|it| writer.add((&routine, &scalars), it));
-        (added.and_then(|()| writer.finish())).unwrap_or_else(Reply::from)
-    };
-    Ok((shares, reply))
+/// A call that has been made, with all that its reply needs.
+pub struct Pending {
+    started: Started,
+    routine: Routine,
+    scalars: Vec<Option<i64>>,
+    writer: Writer,
+    shares: [Share; 2],
+}
+
+impl Pending {
+    pub fn new(
+        server: &Server,
+        callee: &Callee<'_>,
+        (mut body, writer): (Body, Writer),
+    ) -> Result<Self, Failure> {
+        let routine = callee.routine().clone();
+        let bound = bind(&routine, &body.json, &mut body.arrays)?;
+        body.refuse_unused_files()?;
+        Ok(Self {
+            shares: [body.share, writer.reserve(bound.size)?],
+            started: callee.start(server, bound.args)?,
+            scalars: bound.scalars,
+            routine,
+            writer,
+        })
+    }
+
+    /// Waits for the call. The closure writes its reply, which takes long for a big one.
+    pub async fn wait(mut self) -> impl FnOnce() -> Reply + Send {
+        let values = self.started.wait().await;
+        move || {
+            let _shares = self.shares;
+            let added = values.and_then(|it| self.writer.add((&self.routine, &self.scalars), it));
+            (added.and_then(|()| self.writer.finish())).unwrap_or_else(Reply::from)
+        }
+    }
 }
 
 /// A map that ends its running tasks as it is dropped.
@@ -140,6 +161,7 @@ pub async fn sweep(
         calls.push(bound.args);
         scalars.push(bound.scalars);
     }
+    body.refuse_unused_files()?;
     let _shares = [body.share, writer.reserve(size)?];
     drop(body.json);
 

@@ -7,8 +7,9 @@ use hyper::StatusCode;
 
 use super::reply::Failure;
 
-/// The bytes of a request's JSON, whose values take 16 times that in memory.
+/// The bytes of a request's JSON, and how many times that its values take in memory.
 pub const JSON_BYTES: u64 = 64 << 20;
+pub const JSON_GROWTH: u64 = 16;
 /// The bytes of a request's `.npy` files, and of the arrays that its routine makes.
 pub const ARRAY_BYTES: u64 = 4 << 30;
 /// The elements of a request's results, if they are written as JSON.
@@ -16,6 +17,8 @@ pub const JSON_ELEMENTS: u64 = 1 << 24;
 pub const SWEEP_ROWS: usize = 1_000_000;
 
 pub static CONNECTIONS: Quota = Quota::new(256, "256 connections are open; close some");
+/// The connections beyond those, while their clients read the refusal.
+pub static REFUSED: Quota = Quota::new(64, "");
 pub static CALLS: Quota = Quota::new(
     10_000,
     "10,000 submitted calls have not been deleted; collect and delete some, or make a sweep",
@@ -28,7 +31,8 @@ pub static BYTES: Quota = Quota::new(
 
 /// An amount that all requests share.
 pub struct Quota {
-    left: AtomicU64,
+    most: u64,
+    taken: AtomicU64,
     refusal: &'static str,
 }
 
@@ -36,35 +40,43 @@ pub struct Quota {
 pub struct Share(&'static Quota, u64);
 
 impl Quota {
-    const fn new(amount: u64, refusal: &'static str) -> Self {
-        let left = AtomicU64::new(amount);
-        Self { left, refusal }
+    const fn new(most: u64, refusal: &'static str) -> Self {
+        Self {
+            most,
+            taken: AtomicU64::new(0),
+            refusal,
+        }
     }
 
     pub fn take(&'static self, amount: u64) -> Result<Share, Failure> {
-        match (self.left).fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)) {
-            Ok(_) => Ok(Share(self, amount)),
-            Err(_) => Err(Failure::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "Busy",
-                self.refusal,
-            )),
-        }
+        let mut share = Share(self, 0);
+        share.add(amount).map(|()| share)
+    }
+
+    /// For what exists already, and so cannot be refused.
+    pub fn take_regardless(&'static self, amount: u64) -> Share {
+        self.taken.fetch_add(amount, Relaxed);
+        Share(self, amount)
     }
 }
 
 impl Share {
-    /// Gives back what is beyond this amount.
-    pub fn cut_to(mut self, amount: u64) -> Self {
-        let excess = self.1.saturating_sub(amount);
-        self.1 -= excess;
-        drop(Self(self.0, excess));
-        self
+    pub fn add(&mut self, amount: u64) -> Result<(), Failure> {
+        let Quota {
+            most,
+            taken,
+            refusal,
+        } = self.0;
+        let more = |taken: u64| taken.checked_add(amount).filter(|it| it <= most);
+        let busy = |_| Failure::new(StatusCode::TOO_MANY_REQUESTS, "Busy", refusal);
+        taken.fetch_update(Relaxed, Relaxed, more).map_err(busy)?;
+        self.1 += amount;
+        Ok(())
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.0.left.fetch_add(self.1, Relaxed);
+        self.0.taken.fetch_sub(self.1, Relaxed);
     }
 }

@@ -12,18 +12,25 @@ use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::limits::CONNECTIONS;
+use super::limits::{CONNECTIONS, REFUSED};
 use super::reply::{Failure, Reply};
 use super::{Server, routes};
 
 /// How long a connection may take to show the token. Other users of this machine can connect too.
 const TO_BE_ADMITTED: Duration = Duration::from_secs(5);
-/// How long a refused client may go on sending. Closing sooner would lose it the refusal.
+/// How long a connection stays open between requests.
+const IDLE: Duration = Duration::from_secs(300);
+/// How long a refused client may pause, or go on sending if it has not shown the token.
 const LINGER: Duration = Duration::from_secs(2);
 
 pub fn serve(server: &'static Server, listener: &TcpListener) -> ! {
+    // Each connection takes five descriptors, and the usual soft limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     loop {
         if let Err(error) = listener.accept().and_then(|it| start(server, it.0)) {
             eprintln!("warning: cannot take a connection: {error}");
@@ -33,26 +40,35 @@ pub fn serve(server: &'static Server, listener: &TcpListener) -> ! {
 }
 
 fn start(server: &'static Server, mut stream: TcpStream) -> io::Result<()> {
-    let share = match CONNECTIONS.take(1) {
-        Ok(share) => share,
+    let (share, is_refused) = match CONNECTIONS.take(1) {
+        Ok(share) => (share, false),
         Err(failure) => {
             let (status, body) = (failure.status, failure.to_json().to_string());
             let head = format!("HTTP/1.1 {status}\r\ncontent-length: {}\r\n", body.len());
             let _ = stream.write_all(format!("{head}connection: close\r\n\r\n{body}").as_bytes());
-            return Ok(());
+            let Ok(share) = REFUSED.take(1) else {
+                return Ok(());
+            };
+            (share, true)
         }
     };
     let talk = move || {
+        let is_admitted = Cell::new(false);
         // An error concerns only this client, which has broken off.
-        let _ = converse(server, &stream).and_then(|()| linger(stream));
+        if is_refused || converse(server, &stream, &is_admitted).is_ok() {
+            let _ = linger(stream, if is_admitted.get() { IDLE } else { LINGER });
+        }
         drop(share);
     };
     let thread = std::thread::Builder::new().name("ninf-http".to_owned());
     thread.spawn(talk).map(drop)
 }
 
-fn converse(server: &'static Server, stream: &TcpStream) -> io::Result<()> {
-    let is_admitted = &Cell::new(false);
+fn converse(
+    server: &'static Server,
+    stream: &TcpStream,
+    is_admitted: &Cell<bool>,
+) -> io::Result<()> {
     let respond = |request: Request<Incoming>| async move {
         let (head, body) = request.into_parts();
         let Some(path) = server.token.admit(head.uri.path(), &head.headers) else {
@@ -73,7 +89,9 @@ fn converse(server: &'static Server, stream: &TcpStream) -> io::Result<()> {
     runtime.enable_all().build()?.block_on(async {
         let stream = TokioIo::new(tokio::net::TcpStream::from_std(stream.try_clone()?)?);
         // When its client goes away, this drops the request's future, and so cancels its call.
-        let connection = http1::Builder::new().serve_connection(stream, service_fn(respond));
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE);
+        let connection = http.serve_connection(stream, service_fn(respond));
         let mut connection = pin!(connection);
         let first = tokio::time::timeout(TO_BE_ADMITTED, &mut connection).await;
         match first {
@@ -84,11 +102,12 @@ fn converse(server: &'static Server, stream: &TcpStream) -> io::Result<()> {
     })
 }
 
-fn linger(mut stream: TcpStream) -> io::Result<()> {
+/// Reads what a refused client still sends, since closing sooner would lose it the refusal.
+fn linger(mut stream: TcpStream, most: Duration) -> io::Result<()> {
     let _ = stream.shutdown(Shutdown::Write);
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(LINGER))?;
     let (start, mut unread) = (Instant::now(), [0; 16 << 10]);
-    while start.elapsed() < LINGER && stream.read(&mut unread)? > 0 {}
+    while start.elapsed() < most && stream.read(&mut unread)? > 0 {}
     Ok(())
 }

@@ -40,6 +40,10 @@ impl Reply {
         Self { status, ..reply }
     }
 
+    pub fn len(&self) -> usize {
+        self.body.len()
+    }
+
     pub fn into_response(self) -> Response<Full<Bytes>> {
         let mut response = Response::new(Full::new(self.body));
         *response.status_mut() = self.status;

@@ -98,7 +98,7 @@ pub fn reserve(size: Size) -> Result<Share, Failure> {
             "the results and work arrays would take over {} GiB; check the sizes",
             ARRAY_BYTES >> 30
         ))),
-        false => BYTES.take(size.bytes),
+        false => BYTES.take(size.bytes + size.converted),
     }
 }
 

@@ -5,7 +5,7 @@ use hyper::body::Incoming;
 use hyper::http::request::Parts;
 
 use super::body::Body;
-use super::calls::{self, Callee};
+use super::calls::{self, Callee, Pending};
 use super::limits::CALLS;
 use super::reply::{Failure, Reply};
 use super::results::Writer;
@@ -81,10 +81,10 @@ async fn call(
 ) -> Result<Reply, Failure> {
     let place = (how == "submit").then(|| CALLS.take(1)).transpose()?;
     let body = Body::read(&head.headers, body).await?;
-    let (shares, reply) = calls::call(server, callee, (body, Writer::new(&head.headers)))?;
+    let call = Pending::new(server, callee, (body, Writer::new(&head.headers)))?;
     Ok(match place {
-        Some(place) => server.submitted.add(place, (shares, reply)),
-        None => reply.await,
+        Some(place) => server.submitted.add(place, call),
+        None => (call.wait().await)(),
     })
 }
 

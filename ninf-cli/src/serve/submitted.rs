@@ -12,7 +12,8 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::limits::Share;
+use super::calls::Pending;
+use super::limits::{BYTES, Share};
 use super::reply::{Failure, Reply};
 
 pub struct Submitted {
@@ -24,13 +25,13 @@ pub struct Submitted {
 struct Kept {
     task: JoinHandle<()>,
     reply: watch::Receiver<Option<Reply>>,
-    _shares: ([Share; 2], Share),
+    _place: Share,
 }
 
 impl Submitted {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
-            runtime: Builder::new_multi_thread().worker_threads(2).build()?,
+            runtime: Builder::new_multi_thread().worker_threads(1).build()?,
             calls: Mutex::default(),
             last: AtomicU64::new(0),
         })
@@ -41,16 +42,21 @@ impl Submitted {
     }
 
     /// `place` is the call's share of the number of calls.
-    pub fn add(
-        &self,
-        place: Share,
-        (shares, call): ([Share; 2], impl Future<Output = Reply> + Send + 'static),
-    ) -> Reply {
+    pub fn add(&self, place: Share, call: Pending) -> Reply {
         let ((ended, reply), id) = (watch::channel(None), self.last.fetch_add(1, Relaxed) + 1);
+        let task = self.runtime.spawn(async move {
+            let Ok(reply) = tokio::task::spawn_blocking(call.wait().await).await else {
+                return;
+            };
+            let _share = BYTES.take_regardless(reply.len() as u64);
+            drop(ended.send(Some(reply)));
+            // The reply counts until the call is deleted, which ends this task.
+            std::future::pending().await
+        });
         let kept = Kept {
-            task: (self.runtime).spawn(async move { drop(ended.send(Some(call.await))) }),
+            task,
             reply,
-            _shares: (shares, place),
+            _place: place,
         };
         self.calls().insert(id, kept);
         Reply::json(StatusCode::ACCEPTED, &json!({"id": id}))

@@ -199,6 +199,15 @@ impl<'a> Model<'a> {
             ))
         })?;
         let mut all = self.fixed.clone();
+        for param in &self.routine.method().params {
+            // A flat list in `config` goes row by row too, whatever order the routine has.
+            if let (Some(json), Some(shape)) = (all.get_mut(&param.name), self.shape(param)?)
+                && let Some(flat) = json.as_array().filter(|it| !it.iter().any(Json::is_array))
+                && flat.len() == shape.iter().product::<usize>()
+            {
+                *json = nest(flat, &shape);
+            }
+        }
         for (param, vector) in self.inputs().zip(vectors) {
             let blame = |why| Failure::argument(why).within(format_args!("`{}`", param.name));
             let flat = vector

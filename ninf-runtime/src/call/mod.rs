@@ -286,6 +286,17 @@ impl<'i, 'o, R, E, C> Call<'i, 'o, R, E, C> {
         Ok(Session::new(started_call, decode))
     }
 
+    /// As `submit`, with no wait. The inputs last for ever, so they need not have been sent.
+    pub(crate) fn submit_at_once(self) -> Result<Session<'o, R, E>, E>
+    where
+        'i: 'static,
+        C: Send + 'static,
+    {
+        let (handle, draft, answerer, decode) = self.into_parts().map_err(Error::widen)?;
+        let started_call = StartedCall::queue(handle, draft, LoanPeriod::Submit, answerer, false);
+        Ok(Session::new(started_call.map_err(Error::widen)?, decode))
+    }
+
     /// Takes the call apart, and wraps its callbacks to run on a thread of the library.
     #[inline]
     pub(crate) fn into_parts(self) -> Result<Parts<'i, 'o, R, E>>

@@ -29,15 +29,26 @@ impl Argument {
 /// Reads JSON text. Like Python, it takes `NaN` and `Infinity` unquoted among numbers.
 pub fn parse(text: &str) -> Result<Json, String> {
     serde_json::from_str(text).or_else(|error| {
-        let quoted = (text
-            .replace("NaN", "\"NaN\"")
-            .replace("Infinity", "\"Infinity\""))
-        .replace("-\"", "\"-");
-        let second = (!text.contains('"')).then(|| serde_json::from_str(&quoted).ok());
-        second
-            .flatten()
-            .ok_or_else(|| format!("it is not JSON: {error}"))
+        serde_json::from_str(&quote_words(text)).map_err(|_| format!("it is not JSON: {error}"))
     })
+}
+
+/// Puts quotes around the `NaN` and `Infinity` that are outside strings.
+fn quote_words(text: &str) -> String {
+    let (mut quoted, mut is_in_string) = (String::new(), false);
+    for part in text.split_inclusive('"') {
+        let before_quote = part.strip_suffix('"').unwrap_or(part);
+        let backslashes = before_quote.len() - before_quote.trim_end_matches('\\').len();
+        quoted += &match is_in_string {
+            true => part.to_owned(),
+            false => (part.replace("NaN", "\"NaN\""))
+                .replace("Infinity", "\"Infinity\"")
+                .replace("-\"I", "\"-I")
+                .replace("-\"N", "\"-N"),
+        };
+        is_in_string = !is_in_string || backslashes % 2 == 1;
+    }
+    quoted
 }
 
 /// The parameter's value, converted without loss. Matrices are lists of rows.

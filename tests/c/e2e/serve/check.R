@@ -20,6 +20,8 @@ stopifnot(
   is.nan(server$call("same", list(x = NaN))$y),
   identical(server$call("echo", list(text = text))$text, text),
   identical(server$sweep("rows", list(list(a = M), list(a = t(M)))), list(list(b = t(M)), list(b = M))),
+  identical(server$call("echoes", list(texts = c("NA", "Inf")))$texts, c("NA", "Inf")),
+  fails(server$call("echo", list(text = NA_character_)), "`text` has NA"),
   picked[[3]]$y == 30,
   inherits(picked[[2]], "ninfStopped"),
   fails(server$sweep("picky", data.frame(k = 1:2)), "row 2"),

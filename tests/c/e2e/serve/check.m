@@ -16,6 +16,8 @@ assert(server.call('turn', struct('z', [1 + 2i, 3])).z, [-2 + 1i; 3i]);
 assert(server.call('same', struct('x', NaN)).y, NaN);
 text = sprintf('$(a) "é" %%d \\\n');
 assert(server.call('echo', struct('text', text)).text, text);
+assert(server.call('echoes', struct('texts', {{'a', 'b'}})).texts, {'a'; 'b'});
+fail("server.call('echoes', struct('texts', {{'a', 'b'; 'c', 'd'}}))", '`texts`');
 
 rs = server.sweep('rows', struct('a', {M, M.', 5}));
 assert(cellfun(@(it) it.b, rs, 'UniformOutput', false), {M.', M, 5});

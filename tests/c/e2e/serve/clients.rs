@@ -76,5 +76,5 @@ fn schemathesis_finds_no_server_error_and_no_reply_that_is_not_described() {
         --checks not_a_server_error,content_type_conformance,response_schema_conformance \
         --suppress-health-check all"#;
     let printed = succeed(server.project.shell(command).env("URL", &server.url));
-    says(&printed, &["Tested: 29"]);
+    says(&printed, &["Tested: 32"]);
 }

@@ -200,6 +200,38 @@ fn arrays_travel_as_npy_in_either_order() {
 }
 
 #[test]
+fn nan_needs_no_quotes_and_a_text_keeps_it() {
+    let server = Server::of_kit("-n 1");
+    let ask = |line, body: &str| receive_json(server.send(line, "", body.as_bytes())).1;
+    assert_eq!(
+        ask("POST call/same", r#"{"x": -Infinity}"#),
+        json!({"y": "-Infinity"})
+    );
+    let texts = ask("POST call/echoes", r#"{"texts": ["a \" NaN \\", NaN]}"#);
+    assert_eq!(texts, json!({"texts": ["a \" NaN \\", "NaN"]}));
+}
+
+#[test]
+fn big_calls_that_wait_for_a_worker_hold_up_no_request() {
+    let server = Server::of_kit("-n 1");
+    server.gives(
+        "POST submit/hold",
+        json!({"gate": server.project.fifo("gate")}),
+    );
+    server.holder("gate");
+    let matrix = npy("<f8", false, "3000, 3000", &vec![0; 72_000_000]);
+    let body = [&b"{\"a\": {\"@npy\": 0}}\n"[..], &matrix].concat();
+    for _ in 0..3 {
+        let sent = server.send(
+            "POST submit/rows",
+            &format!("Content-Type: {WITH_NPY}\r\n"),
+            &body,
+        );
+        assert_eq!(receive(sent).0, 202);
+    }
+}
+
+#[test]
 fn a_submitted_call_is_polled_and_cancelled() {
     let server = Server::of_kit("-n 1");
     let hold = json!({"gate": server.project.fifo("gate")});
@@ -248,6 +280,13 @@ fn each_object_keeps_its_own_state_until_it_is_closed() {
     let path = |at: usize| format!("POST objects/{}/call/add", ids[at]);
     let sums = [0, 0, 1].map(|at| server.gives(&path(at), json!({"k": 5}))["sum"].clone());
     assert_eq!(sums, [5, 10, 5]);
+    let submit =
+        |k| server.gives(&path(1).replace("call", "submit"), json!({"k": k}))["id"].clone();
+    let [_, last] = [1, 2].map(submit);
+    assert_eq!(
+        server.gives(&format!("GET calls/{last}/wait"), Value::Null)["sum"],
+        8
+    );
     server.gives(&format!("DELETE objects/{}", ids[0]), Value::Null);
     server.refuses(&path(0), json!({"k": 1}), 404, &["closed"]);
     server.refuses("POST call/counter", json!({}), 404, &["new/counter"]);
@@ -344,6 +383,12 @@ fn um_bridge_has_matrices_row_by_row_and_its_own_errors() {
             json!([[1.0, 4.0, 2.0, 5.0, 3.0, 6.0]])
         );
     }
+    let config_with_a = json!({"m": 2, "n": 3, "a": [1, 2, 3, 4, 5, 6]});
+    let fixed = json!({"name": "columns", "config": config_with_a, "input": []});
+    assert_eq!(
+        server.gives("POST Evaluate", fixed)["output"],
+        json!([[1.0, 4.0, 2.0, 5.0, 3.0, 6.0]])
+    );
     for (endpoint, body, kind, word) in [
         (
             "Evaluate",
