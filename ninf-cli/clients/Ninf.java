@@ -109,7 +109,7 @@ public final class Ninf {
             body.write((toJson(json, files) + "\n").getBytes(StandardCharsets.UTF_8));
             files.forEach(body::writeBytes);
         }
-        HttpRequest request = HttpRequest.newBuilder(URI.create(url + "/" + path))
+        HttpRequest request = HttpRequest.newBuilder(URI.create(url + "/" + path.replaceAll("[^\\p{L}\\w/.:]", "%20")))
                 .headers("Content-Type", MEDIA_TYPE, "Accept", MEDIA_TYPE)
                 .method(method, HttpRequest.BodyPublishers.ofByteArray(body.toByteArray())).build();
         HttpResponse<byte[]> response = client.send(request, HttpResponse.BodyHandlers.ofByteArray());
@@ -132,13 +132,17 @@ public final class Ninf {
             return Double.isFinite(real) ? "" + real : "\"" + real + "\"";
         } else if (value == null || value instanceof Number || value instanceof Boolean) {
             return "" + value;
-        } else if (value.getClass().getName().matches("\\[+D")) {
+        } else if (files != null && value.getClass().getName().matches("\\[+D")) {
             files.add(toNpy(value));
             return "{\"pairs\":true,\"@npy\":" + (files.size() - 1) + "}";
         }
         Object array = value instanceof List<?> list ? list.toArray() : value;
         StringJoiner all = new StringJoiner(",", "[", "]");
-        for (int at = 0; at < Array.getLength(array); at++) all.add(toJson(Array.get(array, at), files));
+        for (int at = 0; at < Array.getLength(array); at++) {
+            // A file can stand for a whole argument, but not for a part of one.
+            Object item = Array.get(array, at);
+            all.add(toJson(item, item instanceof Map ? files : null));
+        }
         return all.toString();
     }
 

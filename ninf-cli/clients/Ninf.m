@@ -78,7 +78,7 @@ classdef Ninf
         command = [command ' -T ' in 'body'];
       end
       [status, text] = system([command ' -w "%{http_code}" 2>&1']);
-      if status ~= 0, error('Ninf:Connection', 'cannot reach `ninf serve`: %s', text); end
+      if status ~= 0, error('Ninf:Connection', 'cannot reach `ninf serve`: %s', strtok(text, newline())); end
       [reply, failure] = deal(Ninf.read_body(fullfile(folder, 'reply')), []);
       if str2double(text) >= 400
         failure = struct('identifier', ['Ninf:' reply.error.type], 'message', reply.error.message);
@@ -93,13 +93,15 @@ classdef Ninf
     end
 
     function remove(folder)
-      delete(fullfile(folder, '*'));
+      for path = fullfile(folder, {'body', 'reply'})
+        if exist(path{1}, 'file'), delete(path{1}); end
+      end
       rmdir(folder);
     end
 
     function write_body(path, rows, is_list)
       if ~isstruct(rows) || ~(is_list || isscalar(rows))
-        error('Ninf:Argument', 'give one call''s arguments as one struct; a cell array in it needs {{ }}');
+        error('Ninf:Argument', 'give a call one struct, and a sweep a struct array; in `struct`, a list of texts needs {{ }}');
       end
       [objects, arrays, names] = deal(cell(1, numel(rows)), {}, fieldnames(rows));
       for k = 1:numel(rows)
@@ -112,7 +114,7 @@ classdef Ninf
           elseif Ninf.is_text(value) || (iscell(value) && min(size(value)) <= 1 && all(cellfun(@Ninf.is_text, value)))
             fields{j} = sprintf('"%s":%s', names{j}, jsonencode(value));
           else
-            error('Ninf:Argument', '`%s` is no number, array, text or list of texts', names{j});
+            error('Ninf:Argument', '`%s` must be numbers, one row of text without NUL, or a list of such texts', names{j});
           end
         end
         objects{k} = ['{' strjoin(fields, ',') '}'];

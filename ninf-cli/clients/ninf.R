@@ -12,9 +12,11 @@ ninf <- function(url) {
 
   to_npy <- function(x) {
     code <- c(double = "f8", integer = "i4", logical = "b1", complex = "c16")[[typeof(x)]]
+    is_single <- isTRUE(attr(x, "Csingle"))
+    if (is_single) code <- "f4"
     shape <- paste0(if (is.null(dim(x))) length(x) else dim(x), ",", collapse = "")
     header <- sprintf("{'descr':'<%s','fortran_order':True,'shape':(%s)}\n", code, shape)
-    data <- if (is.logical(x)) as.raw(x) else writeBin(as.vector(x), raw(), endian = "little")
+    data <- if (is.logical(x)) as.raw(x) else writeBin(as.vector(x), raw(), if (is_single) 4L else NA, "little")
     length <- writeBin(nchar(header), raw(), size = 2, endian = "little")
     c(as.raw(147), charToRaw("NUMPY"), as.raw(c(1, 0)), length, charToRaw(header), data)
   }
@@ -40,7 +42,7 @@ ninf <- function(url) {
         is_negative <- startsWith(code, "i") & bytes[size, ] >= 128
         bytes[, is_negative] <- 255 - bytes[, is_negative]
         x <- colSums(bytes * 256^(seq_len(size) - 1))
-        if (any(x >= 2^53)) stop("a result has an integer beyond 2^53, which R cannot hold")
+        if (any(x >= 2^53)) stop("a result has an integer of 2^53 or more, which R may round")
         ifelse(is_negative, -x - 1, x) + 0
       }
     )
@@ -52,16 +54,20 @@ ninf <- function(url) {
     files <- list()
     field <- function(x, name) {
       if (is.factor(x)) x <- as.character(x)
+      # In the C locale, R would send UTF-8 as "<c3><a9>".
+      if (is.character(x) && length(x) > 0 && !l10n_info()$`Latin-1`) {
+        Encoding(x) <- ifelse(Encoding(x) == "unknown" & validUTF8(x), "UTF-8", Encoding(x))
+      }
       if (is.null(x) || (is.character(x) && !anyNA(x))) return(x)
       if (!typeof(x) %in% c("double", "integer", "logical", "complex", "character") || inherits(x, "integer64")) {
-        stop(sprintf("`%s` is no number, array or text", name), call. = FALSE)
+        stop(sprintf("`%s` must be a plain vector or array; try `as.matrix` or `as.numeric`", name), call. = FALSE)
       }
       if (any(is.na(x) & !is.nan(x))) stop(sprintf("`%s` has NA", name), call. = FALSE)
       files[[length(files) + 1]] <<- to_npy(x)
       list(`@npy` = length(files) - 1L)
     }
     object <- function(row) {
-      if (length(row) > 0 && is.null(names(row))) stop("give each argument a name", call. = FALSE)
+      if (length(row) > 0 && is.null(names(row))) stop("give a call a list with names, and a sweep a data frame or a list of those", call. = FALSE)
       structure(Map(field, row, names(row)), names = as.character(names(row)))
     }
     all <- if (is_list) unname(lapply(rows, object)) else object(rows)
@@ -96,7 +102,10 @@ ninf <- function(url) {
       "%s %s/%s HTTP/1.1\r\nHost: %s\r\nContent-Type: %5$s\r\nAccept: %5$s\r\nContent-Length: %6$.0f\r\n\r\n",
       method, parts[4], utils::URLencode(path), parts[2], "application/x-json-npy", length(body)
     )
-    socket <- socketConnection(parts[2], as.integer(parts[3]), blocking = TRUE, open = "r+b", timeout = 30 * 86400)
+    socket <- tryCatch(
+      socketConnection(parts[2], as.integer(parts[3]), blocking = TRUE, open = "r+b", timeout = 30 * 86400),
+      error = function(e) stop("cannot reach `ninf serve`; check that it runs, and your ssh tunnel", call. = FALSE)
+    )
     on.exit(close(socket))
     writeBin(c(charToRaw(head), body), socket)
     head <- raw()

@@ -147,12 +147,11 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Whether a cell is one character that is no digit.
+/// Whether a cell is one character. A digit counts only in JSON, where quotes tell it from a number.
 fn is_letter(cell: &str, is_json: bool) -> bool {
-    let is_one = |text: &str| text.parse::<char>().is_ok_and(|it| !it.is_ascii_digit());
     match is_json {
-        true => serde_json::from_str::<String>(cell).is_ok_and(|text| is_one(&text)),
-        false => is_one(cell),
+        true => serde_json::from_str::<char>(cell).is_ok(),
+        false => cell.parse::<char>().is_ok_and(|it| !it.is_ascii_digit()),
     }
 }
 

@@ -1,10 +1,11 @@
 //! From a JSON object to a call's arguments, by the rules of `ninf call`.
 
 use ninf_runtime::dynamic::{self, Arguments, takes_value};
-use ninf_runtime::model::{Layout, Method, Mode, Number, Order, Param, Shape, Type};
+use ninf_runtime::model::{Layout, Method, Mode, Param, Shape, Type};
 use ninf_runtime::{Arg, Routine, Value};
 use serde_json::Value as Json;
 
+use super::arrays::is_vector;
 use super::limits::ARRAY_BYTES;
 use super::reply::Failure;
 use crate::call::arguments::check_orders;
@@ -84,6 +85,7 @@ pub fn bind(
     check_orders(routine.method(), &ranks).map_err(Failure::argument)?;
     arguments.infer_sizes()?;
     let (scalars, args) = (arguments.scalars(), arguments.finish()?);
+    refuse_flat(routine.method(), &ranks, &scalars)?;
     Ok(Bound {
         size: size(routine.method(), &scalars)?.plus(undeclared),
         args,
@@ -101,41 +103,21 @@ fn read(param: &Param, json: &Json, arrays: &mut [Option<Value>]) -> Result<Argu
     if array.shape().iter().product::<usize>() as u64 * element_size(param) > ARRAY_BYTES {
         return Err(format!("as its type, it is over {} GiB", ARRAY_BYTES >> 30));
     }
-    if json["pairs"] == true && has_pairs(param, &array) {
-        return Argument::numbers(param, join_pairs(array).map_err(|it| it.to_string())?);
-    }
-    // Octave and MATLAB have no vectors, but only matrices of one row or column.
-    let is_vector = array.shape().iter().filter(|&&it| it != 1).count() <= 1;
-    let takes_vector = match &param.shape {
-        Shape::Array(dims) => dims.len() == 1,
-        shape => *shape == Shape::Dynamic(Some(1)),
-    };
-    match takes_vector && (is_vector || array.shape() == [0, 0]) {
-        true => Argument::numbers(param, array.into_flat()),
-        false => Argument::numbers(param, array),
-    }
+    super::arrays::fit(param, array, json["pairs"] == true)
 }
 
-/// As in JSON, a last axis of two has complex numbers only beyond the declared dimensions.
-fn has_pairs(param: &Param, array: &Value) -> bool {
-    let rank = match &param.shape {
-        Shape::Array(dims) if !param.is_single() => dims.len(),
-        Shape::Dynamic(Some(rank)) => *rank,
-        _ => 0,
-    };
-    let is_complex = matches!(param.ty, Type::Number(Number::C32 | Number::C64));
-    is_complex && array.shape().len() > rank && array.shape().last() == Some(&2)
-}
-
-fn join_pairs(array: Value) -> ninf_runtime::Result<Value> {
-    let outer = array.shape()[..array.shape().len() - 1].to_vec();
-    let mut joined = Value::zeroed(Number::C64, outer, Order::RowMajor)?;
-    let (places, parts) = (
-        joined.bytes_mut().as_chunks_mut().0,
-        array.convert(Number::F64)?,
-    );
-    (places.iter_mut().zip(&parts.as_array::<f64>()?)).for_each(|it| *it.0 = it.1.to_ne_bytes());
-    Ok(joined)
+/// A flat list would go in the routine's own order, which a client of another language seldom knows.
+fn refuse_flat(method: &Method, ranks: &[usize], scalars: &[Option<i64>]) -> Result<(), Failure> {
+    for (param, _) in method.params.iter().zip(ranks).filter(|it| *it.1 == 1) {
+        let shape = declared_shape(method, param, scalars)?.unwrap_or_default();
+        if !(is_vector(&shape) || shape.contains(&0)) {
+            return Err(Failure::argument(format_args!(
+                "`{}`: a flat list does not tell its rows from its columns; give it the shape {shape:?}",
+                param.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The array's shape, unless the routine decides it.

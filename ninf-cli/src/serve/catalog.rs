@@ -154,7 +154,8 @@ impl Catalog {
         let found = (self.entries.iter()).find(|it| it.name == name || is_path(&it.entry));
         found.ok_or_else(|| {
             let left_out = (self.left_out.iter()).find(|it| it.0.name == name || is_path(&it.0));
-            let names = Vec::from_iter(self.entries.iter().take(LISTED).map(|it| &*it.name));
+            let mut names = Vec::from_iter(self.entries.iter().take(LISTED).map(|it| &*it.name));
+            names.extend((self.entries.len() > LISTED).then_some("and more, in openapi.json"));
             Failure::not_found(match left_out {
                 Some((_, why)) => format!("`{name}` is not served, since {why}"),
                 None => format!("there is no `{name}`; there are {}", names.join(", ")),

@@ -2,6 +2,7 @@
 
 mod admission;
 mod arguments;
+mod arrays;
 mod body;
 mod calls;
 mod catalog;

@@ -64,10 +64,10 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
             shape: Vec::new(),
         });
     }
-    // A string of digits is a number, as it is for every integer.
+    // One digit is a letter, as LAPACK's norm "1" is. Several are a number, as for every integer.
     if let Some(text) = json
         .as_str()
-        .filter(|it| param.takes_letter() && it.parse::<i128>().is_err())
+        .filter(|it| param.takes_letter() && (it.len() == 1 || it.parse::<i128>().is_err()))
     {
         let code = letter(text.as_bytes()).map_err(|error| error.to_string())?;
         return Argument::numbers(param, code.into());

@@ -54,7 +54,13 @@ fn json_is_rows_and_a_file_has_either_order() {
 #[test]
 fn a_char_takes_a_letter_and_digits_stay_a_number() {
     let project = built();
-    for (letter, value) in [("N", 78), ("7", 7), ("'\"*\"'", 42), ("'\"12\"'", 12)] {
+    for (letter, value) in [
+        ("N", 78),
+        ("7", 7),
+        ("'\"*\"'", 42),
+        ("'\"1\"'", 49),
+        ("'\"12\"'", 12),
+    ] {
         let words = format!("./matrices code letter={letter} doubles=false");
         assert_eq!(call(&project, &words), json!({"value": value}));
     }

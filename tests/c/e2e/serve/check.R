@@ -4,7 +4,7 @@ fails <- function(expression, words) grepl(words, tryCatch(expression, error = c
 A <- rbind(c(2, 1, -1), c(4, -6, 0), c(-2, 7, 3))
 B <- cbind(c(0.1, -2, 9), 1:3)
 M <- rbind(1:3, 4:6) / 7
-text <- "$(a) \"é\" %d \\\n"
+text <- "$(a) \"\u00e9\" %d \\\n"
 id <- server$submit("same", list(x = 1))
 server$cancel(id)
 picked <- server$sweep("picky", data.frame(k = 1:3), keep_errors = TRUE)
@@ -22,6 +22,12 @@ stopifnot(
   identical(server$sweep("rows", list(list(a = M), list(a = t(M)))), list(list(b = t(M)), list(b = M))),
   identical(server$call("echoes", list(texts = c("NA", "Inf")))$texts, c("NA", "Inf")),
   fails(server$call("echo", list(text = NA_character_)), "`text` has NA"),
+  identical(server$call("echo", list(text = "\xc3\xa9"))$text, "\u00e9"),
+  server$call("code", list(c = "1"))$y == 49,
+  server$call("floats", list(x = 0.1, v = numeric()))$y == 13421773 / 2^27,
+  server$call("floats", list(x = 0, v = as.single(c(0.1, 1))))$y == 13421773 / 2^27,
+  fails(server$call("floats", list(x = 0, v = c(0.1, 1))), "as.single"),
+  fails(server$call("rows", list(m = 2, n = 3, a = c(M))), "flat"),
   picked[[3]]$y == 30,
   inherits(picked[[2]], "ninfStopped"),
   fails(server$sweep("picky", data.frame(k = 1:2)), "row 2"),

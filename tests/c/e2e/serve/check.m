@@ -18,6 +18,8 @@ text = sprintf('$(a) "é" %%d \\\n');
 assert(server.call('echo', struct('text', text)).text, text);
 assert(server.call('echoes', struct('texts', {{'a', 'b'}})).texts, {'a'; 'b'});
 fail("server.call('echoes', struct('texts', {{'a', 'b'; 'c', 'd'}}))", '`texts`');
+assert(server.call('depth', struct('x', M)).y, 1);
+fail("server.call('turn', struct('z', M))", 'flatten');
 
 rs = server.sweep('rows', struct('a', {M, M.', 5}));
 assert(cellfun(@(it) it.b, rs, 'UniformOutput', false), {M.', M, 5});

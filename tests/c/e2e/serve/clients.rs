@@ -32,7 +32,7 @@ fn r_solves_a_system_on_slurm() {
     check(
         "ninf.R",
         ("check.R", include_str!("check.R")),
-        "LC_ALL=C.UTF-8 Rscript check.R",
+        "LC_ALL=C Rscript check.R",
     );
 }
 
@@ -76,5 +76,5 @@ fn schemathesis_finds_no_server_error_and_no_reply_that_is_not_described() {
         --checks not_a_server_error,content_type_conformance,response_schema_conformance \
         --suppress-health-check all"#;
     let printed = succeed(server.project.shell(command).env("URL", &server.url));
-    says(&printed, &["Tested: 32"]);
+    says(&printed, &["Tested: 41"]);
 }
