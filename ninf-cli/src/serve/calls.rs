@@ -18,6 +18,8 @@ use super::results::Writer;
 use crate::call::results::show_callback;
 
 type Arguments = Vec<ninf_runtime::Arg<'static, 'static>>;
+type DynamicCall<C> = Call<'static, 'static, Vec<Value>, Infallible, C>;
+type Outcomes<I, F> = AsCompleted<'static, I, F, Vec<Value>, Infallible>;
 
 /// Where a call runs.
 pub enum Callee<'a> {
@@ -73,13 +75,7 @@ fn remote<T: Target>(
     routine: &Routine,
     target: &T,
     args: Arguments,
-) -> Call<
-    'static,
-    'static,
-    Vec<Value>,
-    Infallible,
-    impl FnMut(usize, &mut [Value]) -> ninf_runtime::Result<()> + Send + use<T>,
-> {
+) -> DynamicCall<impl FnMut(usize, &mut [Value]) -> ninf_runtime::Result<()> + Send + use<T>> {
     let own = routine.clone();
     let call = routine.remote_with(target, args, move |at, values| {
         show_callback(&own.method().params[at], values);
@@ -130,7 +126,7 @@ impl Pending {
 }
 
 /// A map that ends its running tasks as it is dropped.
-struct Sweep<I: Iterator, F>(Option<MapStream<AsCompleted<'static, I, F, Vec<Value>, Infallible>>>);
+struct Sweep<I: Iterator, F>(Option<MapStream<Outcomes<I, F>>>);
 
 impl<I: Iterator, F> Drop for Sweep<I, F> {
     fn drop(&mut self) {

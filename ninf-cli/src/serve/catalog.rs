@@ -30,7 +30,7 @@ pub struct Served {
 
 pub enum Runner {
     Function(Function),
-    Class(Class),
+    Class(Box<Class>),
 }
 
 pub struct Function {
@@ -117,10 +117,10 @@ impl Catalog {
                         false => shared.clone(),
                     },
                 }),
-                _ => Runner::Class(Class {
+                _ => Runner::Class(Box::new(Class {
                     methods,
                     site: own(&sites[0]),
-                }),
+                })),
             };
             self.entries.push(Served {
                 name: entry.name.clone(),
