@@ -184,6 +184,7 @@ fn installed_by_cargo_every_command_works_or_says_what_to_add() {
             "local",
         ),
         ("run --params runs.csv -- echo {number}", 0, "7,0,7,"),
+        ("serve runs.csv", 1, "not a Ninf server executable"),
         ("status", 0, ""),
         ("top --help", 0, "live"),
         ("collect nonsense", 1, "nonsense"),

@@ -169,8 +169,8 @@ fn npy_files_are_read_and_saved() {
 fn a_description_compiles_to_the_same_interface() {
     let kit = kit();
     kit.run("ninf describe bin/kit > again.idl; ninf build again.idl -o again");
-    // Whether an entry is isolated follows from its body, which a description leaves out.
-    let bare = r#"sed -E 's/"isolation":("[a-z]*"|[{][^}]*[}]),//g'"#;
+    // Whether an entry is isolated or prints follows from its body, which a description leaves out.
+    let bare = r#"sed -E 's/"isolation":("[a-z]*"|[{][^}]*[}]),|"prints":true,//g'"#;
     let describe = |folder| kit.run(&format!("ninf describe --json {folder}/kit | {bare}"));
     let [first, second] = ["bin", "again"].map(describe);
     assert_eq!(first, second);
