@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,9 @@ from ._naming import identifiers
 
 
 def unknown(owner: str, name: str, known: Collection[str]) -> UnknownEntryError:
-    listed = ", ".join(list(known)[:20]) or "none"
+    # A long list is cut, so it starts with the names that may have been meant.
+    alike = get_close_matches(name, known) if len(known) > 20 else []
+    listed = ", ".join(list(dict.fromkeys([*alike, *known]))[:20]) or "none"
     more = f", and {len(known) - 20} more" if len(known) > 20 else ""
     return UnknownEntryError(f"{owner} `{name}`; it has: {listed}{more}")
 
