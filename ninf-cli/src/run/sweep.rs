@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ninf_runtime::service::TaskKey;
 use ninf_runtime::{Arg, Error, ErrorKind, Pool, Site, Value};
@@ -122,7 +122,7 @@ impl Sweep<'_> {
             args.resize_with(run.method().params.len(), Arg::none);
             let (arriving, root) = (arriving.clone(), folders.root().to_owned());
             let take_piece = move |_: usize, values: &mut [Value]| {
-                let mut arriving = arriving.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut arriving = crate::lock(&arriving);
                 let file = arriving
                     .remove(&at)
                     .map_or_else(|| tempfile::tempfile_in(&root), Ok);
@@ -141,7 +141,7 @@ impl Sweep<'_> {
         };
         let mut outcomes = pool.try_map(0..count, call).progress().as_completed();
         while let Some((at, outcome)) = outcomes.next() {
-            let start = (arriving.lock().unwrap_or_else(PoisonError::into_inner)).remove(&at);
+            let start = crate::lock(&arriving).remove(&at);
             let reply = outcome.and_then(|values| {
                 let [_, ended, offset, rest, _] = values.try_into().map_err(|_| malformed())?;
                 Ok((ended.into_serde::<Ended>()?, offset.get::<u64>()?, rest))

@@ -1,9 +1,9 @@
 //! The objects that clients have made. Each has a worker of its own until it is closed.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hyper::StatusCode;
 use ninf_runtime::model::Role;
@@ -18,6 +18,7 @@ use super::catalog::{self, Class};
 use super::limits::{OBJECTS, Share};
 use super::reply::{Failure, Reply};
 use super::results::reserve;
+use crate::lock;
 
 #[derive(Default)]
 pub struct Objects {
@@ -26,10 +27,6 @@ pub struct Objects {
 }
 
 impl Objects {
-    fn open(&self) -> MutexGuard<'_, HashMap<u64, (Handle, &'static Class, Share)>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `name` is `CLASS` or `CLASS.CONSTRUCTOR`.
     pub async fn make(
         &self,
@@ -56,7 +53,7 @@ impl Objects {
             started.wait().await?;
         }
         let id = self.last.fetch_add(1, Relaxed) + 1;
-        self.open().insert(id, (handle, class, place));
+        lock(&self.open).insert(id, (handle, class, place));
         Ok(Reply::json(StatusCode::CREATED, &json!({"id": id})))
     }
 
@@ -67,7 +64,7 @@ impl Objects {
         id: &str,
         name: &str,
     ) -> Result<(Handle, &'static Routine), Failure> {
-        let find = |id| self.open().get(&id).map(|it| (it.0.clone(), it.1));
+        let find = |id| lock(&self.open).get(&id).map(|it| (it.0.clone(), it.1));
         let (handle, class) = id.parse().ok().and_then(find).ok_or_else(|| unknown(id))?;
         let name = match name.split_once('.') {
             Some((own, name)) if std::ptr::eq(server.catalog.class(own)?, class) => name,
@@ -77,7 +74,7 @@ impl Objects {
     }
 
     pub async fn close(&self, id: &str) -> Result<Reply, Failure> {
-        let object = id.parse().ok().and_then(|id| self.open().remove(&id));
+        let object = id.parse().ok().and_then(|id| lock(&self.open).remove(&id));
         let (handle, _, _place) = object.ok_or_else(|| unknown(id))?;
         handle.close_async().await?;
         Ok(Reply::json(StatusCode::OK, &json!({})))

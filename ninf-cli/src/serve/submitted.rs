@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hyper::StatusCode;
 use serde_json::json;
@@ -15,6 +15,7 @@ use tokio::task::JoinHandle;
 use super::calls::Pending;
 use super::limits::{BYTES, Share};
 use super::reply::{Failure, Reply};
+use crate::lock;
 
 pub struct Submitted {
     runtime: Runtime,
@@ -37,10 +38,6 @@ impl Submitted {
         })
     }
 
-    fn calls(&self) -> MutexGuard<'_, BTreeMap<u64, Kept>> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `place` is the call's share of the number of calls.
     pub fn add(&self, place: Share, call: Pending) -> Reply {
         let ((ended, reply), id) = (watch::channel(None), self.last.fetch_add(1, Relaxed) + 1);
@@ -58,19 +55,22 @@ impl Submitted {
             reply,
             _place: place,
         };
-        self.calls().insert(id, kept);
+        lock(&self.calls).insert(id, kept);
         Reply::json(StatusCode::ACCEPTED, &json!({"id": id}))
     }
 
     pub fn list(&self) -> Reply {
         let show =
             |(id, it): (&u64, &Kept)| json!({"id": id, "ended": it.reply.borrow().is_some()});
-        Reply::json(StatusCode::OK, &self.calls().iter().map(show).collect())
+        Reply::json(
+            StatusCode::OK,
+            &lock(&self.calls).iter().map(show).collect(),
+        )
     }
 
     /// The call's reply if it has ended, or else once it has if the client `waits`.
     pub async fn get(&self, id: &str, waits: bool) -> Result<Reply, Failure> {
-        let find = |id: u64| Some((id, self.calls().get(&id)?.reply.clone()));
+        let find = |id: u64| Some((id, lock(&self.calls).get(&id)?.reply.clone()));
         let (id, mut reply) = id.parse().ok().and_then(find).ok_or_else(|| unknown(id))?;
         let deleted = |_| Failure::new(StatusCode::CONFLICT, "Cancelled", "the call was cancelled");
         let reply = reply.wait_for(|it| it.is_some() || !waits).await;
@@ -80,7 +80,7 @@ impl Submitted {
 
     /// Cancels the call if it has not ended, and forgets it.
     pub fn delete(&self, id: &str) -> Result<Reply, Failure> {
-        let kept = id.parse().ok().and_then(|id| self.calls().remove(&id));
+        let kept = id.parse().ok().and_then(|id| lock(&self.calls).remove(&id));
         kept.ok_or_else(|| unknown(id))?.task.abort();
         Ok(Reply::json(StatusCode::OK, &json!({})))
     }
