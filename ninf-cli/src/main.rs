@@ -8,12 +8,15 @@ mod check;
 mod completions;
 mod describe;
 mod doctor;
+mod drawing;
 mod exec;
 #[cfg(test)]
 mod help_tests;
+mod http;
 mod idl_options;
 mod installation;
 mod invoke_server;
+mod live;
 mod map;
 mod new;
 mod ninfg;

@@ -8,6 +8,9 @@ use std::time::Duration;
 use ninf_runtime::agent::{Named, Overview, Status};
 use ninf_runtime::{Client, Result};
 
+use crate::http::Listener;
+use crate::live::Page;
+
 #[derive(clap::Args)]
 pub struct Where {
     /// Also look on this site, for what other machines have started there
@@ -41,6 +44,12 @@ pub struct Top {
     /// Also look on this site, for what other machines have started there
     #[arg(long, value_name = "SITE")]
     on: Vec<String>,
+    /// Serve a live page on this machine, and print its URL, which holds a secret
+    #[arg(long)]
+    web: bool,
+    /// The page's port [default: any free one]
+    #[arg(long, requires = "web")]
+    port: Option<u16>,
 }
 
 pub fn run(client: &Client, Args { run, place }: Args) -> ExitCode {
@@ -58,13 +67,13 @@ pub fn run(client: &Client, Args { run, place }: Args) -> ExitCode {
 }
 
 fn overview(client: &Client, sites: &[String]) -> Result<Overview> {
-    (sites.iter()).try_fold(Overview::new(client)?, |all, it| {
+    (sites.iter()).try_fold(Overview::new(client), |all, it| {
         Ok(all.also(&client.site(it)?))
     })
 }
 
 /// The statuses, and the errors of the machines that cannot be reached.
-fn look(overview: &Overview) -> (Vec<Status>, Vec<ninf_runtime::Error>) {
+fn look(overview: &mut Overview) -> (Vec<Status>, Vec<ninf_runtime::Error>) {
     let (found, errors): (Vec<_>, Vec<_>) = overview.look().into_iter().partition(Result::is_ok);
     (
         found.into_iter().flatten().collect(),
@@ -74,7 +83,7 @@ fn look(overview: &Overview) -> (Vec<Status>, Vec<ninf_runtime::Error>) {
 
 pub fn list(client: &Client, place: &Where, is_wanted: fn(&Status) -> bool) -> ExitCode {
     let (mut all, errors) = match overview(client, &place.on) {
-        Ok(overview) => look(&overview),
+        Ok(mut overview) => look(&mut overview),
         Err(error) => return crate::fail(error),
     };
     all.retain(is_wanted);
@@ -88,12 +97,15 @@ pub fn list(client: &Client, place: &Where, is_wanted: fn(&Status) -> bool) -> E
 }
 
 pub fn top(client: &Client, args: Top) -> ExitCode {
-    let overview = match overview(client, &args.on) {
+    let mut overview = match overview(client, &args.on) {
         Ok(overview) => overview,
         Err(error) => return crate::fail(error),
     };
+    if args.web {
+        return serve_page(overview, args.port.unwrap_or(0)).unwrap_or_else(crate::fail);
+    }
     loop {
-        let (all, errors) = look(&overview);
+        let (all, errors) = look(&mut overview);
         let text = table(&all, true)
             + &String::from_iter(errors.iter().map(|it| format!("\nerror: {it}\n")));
         let size = rustix::termios::tcgetwinsize(std::io::stdout());
@@ -107,9 +119,15 @@ pub fn top(client: &Client, args: Top) -> ExitCode {
         let screen = String::from_iter(text.lines().take(rows - 1).map(line));
         crate::print(format!("\x1b[H{screen}\x1b[J").as_bytes());
         let _ = std::io::Write::flush(&mut std::io::stdout());
-        // A login that has failed is not tried again at once, since that could lock the account.
-        std::thread::sleep(Duration::from_secs(if errors.is_empty() { 1 } else { 30 }));
+        std::thread::sleep(Duration::from_secs(1));
     }
+}
+
+fn serve_page(mut overview: Overview, port: u16) -> std::result::Result<ExitCode, String> {
+    let listener = Listener::bind(port)?;
+    let page = Page::start(&listener.base(), "ninf top", "", move || overview.look());
+    let page = page.map_err(|error| format!("cannot start a thread: {error}"))?;
+    Ok(listener.serve(Box::leak(Box::new(page))))
 }
 
 fn print_json(value: &impl serde::Serialize) -> ExitCode {
@@ -124,7 +142,7 @@ fn done(status: &Status) -> String {
     )
 }
 
-fn time_left(status: &Status) -> Option<String> {
+pub fn time_left(status: &Status) -> Option<String> {
     Some(
         match status.seconds_left.filter(|_| !status.state.is_over())? {
             seconds @ ..100 => format!("{seconds} s"),
@@ -208,6 +226,7 @@ fn table(all: &[Status], is_full: bool) -> String {
             }
             status.workers.iter().for_each(|it| add("", it));
             status.failures.iter().for_each(|it| add("failed: ", it));
+            status.losses.iter().for_each(|it| add("lost: ", it));
             status.output.iter().for_each(|it| add("", it));
         }
     }

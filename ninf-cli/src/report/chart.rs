@@ -3,11 +3,11 @@
 use super::layout::{Layout, Row};
 use super::strip::{COLUMNS, Phase, Times};
 use super::summary::{Outline, Summary};
-use super::text::{self, clip, escape};
+use crate::drawing::chart::{self, AXIS, Axis};
+use crate::drawing::text::{self, clip, escape};
 
 /// The room for labels, left of time zero.
 const MARGIN: usize = 130;
-const AXIS: usize = 22;
 const HEADING: usize = 22;
 /// The height of a site's use.
 const USE: usize = 48;
@@ -46,18 +46,10 @@ pub fn gantt(layout: &Layout, summary: &Summary) -> String {
             svg += &outline(call, layout.end, tops[row], height);
         }
     }
-    svg += r#"<path class="mark" d=""#;
-    for &(row, column) in &summary.failures.marks {
-        let size = (height / 3).clamp(5, 6);
-        let top = tops[row] + height / 2 - size;
-        svg += &format!("M{column} {top}l{size} {size}-{size} {size}-{size}-{size}z");
-    }
-    frame(
-        "What each worker did, over time",
-        &(svg + r#""/>"#),
-        layout.end,
-        y,
-    )
+    let marks = summary.failures.marks.iter();
+    let marks = marks.map(|&(row, column)| (column, tops[row] + height / 2));
+    svg += &chart::marks(marks, (height / 3).clamp(5, 6));
+    axis(layout).frame("What each worker did, over time", &svg, y)
 }
 
 /// For each site, how many of its workers were in each phase.
@@ -82,12 +74,16 @@ pub fn site_use(layout: &Layout, summary: &Summary) -> String {
         svg += &stack(&columns, step * most, y, USE);
         y += USE + 8;
     }
-    frame(
-        "Each site's workers by phase, over time",
-        &svg,
-        layout.end,
-        y,
-    )
+    axis(layout).frame("Each site's workers by phase, over time", &svg, y)
+}
+
+fn axis(layout: &Layout) -> Axis {
+    Axis {
+        margin: MARGIN,
+        columns: COLUMNS,
+        span: layout.end,
+        ends_now: false,
+    }
 }
 
 fn row_label(layout: &Layout, row: &Row) -> (String, String) {
@@ -110,30 +106,9 @@ fn label(short: &str, long: &str, middle: usize) -> String {
     format!(r#"<text class="row" x="-8" y="{y}">{short}<title>{long}</title></text>"#)
 }
 
-/// Phases on top of each other, a column being full at `full`. Each is drawn as a skyline of itself
-/// and all below it, so a column costs a few bytes, and none if it is like the last.
 fn stack(columns: &[Times], full: f64, top: usize, height: usize) -> String {
-    let (mut sums, mut below) = (vec![0.0; COLUMNS], vec![0; COLUMNS]);
-    let mut paths = Vec::new();
-    for phase in Phase::ALL {
-        let mut levels = Vec::with_capacity(COLUMNS);
-        for (sum, times) in sums.iter_mut().zip(columns) {
-            *sum += times[phase];
-            levels.push(((*sum / full).min(1.0) * height as f64).round() as i64);
-        }
-        if levels != below {
-            let (mut path, mut level) = (format!("M0 {}", top + height), 0);
-            for run in levels.chunk_by(|a, b| a == b) {
-                path += &format!("v{}h{}", level - run[0], run.len());
-                level = run[0];
-            }
-            let class = phase.class();
-            paths.push(format!(r#"<path class="{class}" d="{path}v{level}z"/>"#));
-        }
-        below = levels;
-    }
-    paths.reverse();
-    paths.concat()
+    let layer = |phase: Phase| (phase.class(), columns.iter().map(|it| it[phase]).collect());
+    chart::stack(Phase::ALL.map(layer), full, top, height)
 }
 
 fn outline(call: &Outline, end: f64, top: usize, height: usize) -> String {
@@ -175,30 +150,4 @@ fn outline(call: &Outline, end: f64, top: usize, height: usize) -> String {
         svg += &format!(r#"<text class="name" x="{x:.0}" y="{y}">{name}</text>"#);
     }
     svg
-}
-
-/// Puts a time axis behind `content`.
-fn frame(title: &str, content: &str, end: f64, height: usize) -> String {
-    let width = MARGIN + COLUMNS + 30;
-    let mut svg = format!(
-        r#"<div class="chart"><svg role="img" aria-label="{}" width="{width}" viewBox="-{MARGIN} 0 {width} {}">"#,
-        escape(title),
-        height + 4
-    );
-    let (unit, length) = text::time_unit(end);
-    let power = 10_f64.powf((end / length / 10.0).log10().floor());
-    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|it| it * power);
-    let step = steps
-        .find(|step| end / length / step <= 10.0)
-        .unwrap_or(10.0 * power);
-    let digits = usize::from(step < 1.0);
-    for value in (0..=10).map(|at| f64::from(at) * step) {
-        if value * length <= end {
-            let x = (value * length / end * COLUMNS as f64).round() + 0.5;
-            svg += &format!(
-                r#"<path class="grid" d="M{x} 16V{height}"/><text class="tick" x="{x}" y="11">{value:.digits$} {unit}</text>"#
-            );
-        }
-    }
-    svg + content + "</svg></div>\n"
 }

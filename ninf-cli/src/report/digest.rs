@@ -2,7 +2,7 @@
 
 use super::graph::{Graph, Way};
 use super::replay::{self, Program, Question, Setting};
-use super::text::{bytes, count, counted, time};
+use crate::drawing::text::{bytes, count, counted, time};
 
 /// The most runs of one routine that the critical path is spelt out to.
 const STEPS: usize = 8;

@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 
 use super::graph::Graph;
-use super::text::{bytes, time};
+use crate::drawing::text::{bytes, time};
 
 const CRITICAL: &str = r##", color="#d1402f", penwidth=2"##;
 

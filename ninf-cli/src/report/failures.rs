@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::read::Event;
-use super::text::clip;
+use crate::drawing::text::clip;
 
 const LISTED: usize = 50;
 /// Each kind has this many in the list, however many of other kinds came first.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::read::Trace;
-use super::text::clip;
+use crate::drawing::text::clip;
 
 /// Beyond this, neighbouring workers share a row.
 const ROWS: usize = 96;

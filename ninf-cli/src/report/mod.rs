@@ -15,7 +15,6 @@ mod read;
 mod replay;
 mod strip;
 mod summary;
-mod text;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -75,7 +74,12 @@ fn report(args: &Args) -> Result<String, String> {
         return Err(blame(why.into()));
     }
     let digest = (graph.as_ref()).map(|it| digest::of(it, &args.question));
-    let page = page::render(&trace, &layout, &summary, digest.as_deref());
+    let page = page::render(
+        &trace,
+        &layout,
+        &summary,
+        graph.as_ref().zip(digest.as_deref()),
+    );
     write(&output, |out| out.write_all(page.as_bytes()))?;
     if let Some((path, graph)) = dot.zip(graph.as_ref()) {
         write(path, |out| dot::write(graph, out))?;

@@ -2,16 +2,28 @@
 
 use super::chart;
 use super::failures::Failures;
+use super::graph::Graph;
 use super::layout::Layout;
 use super::read::Trace;
 use super::strip::{Phase, Times};
 use super::summary::{Summary, Tally};
-use super::text::{bytes, clip, count, counted, escape, percent, time};
+use crate::drawing::graph::Node;
+use crate::drawing::text::{bytes, clip, count, counted, escape, percent, time};
+use crate::drawing::{self, counted_figure as number, table};
 
 /// Even a mistake in escaping could then run nothing and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-pub fn render(trace: &Trace, layout: &Layout, summary: &Summary, graph: Option<&str>) -> String {
+/// A graph with more tasks is not drawn.
+const DRAWN: usize = 400;
+
+/// `graph` comes with its digest.
+pub fn render(
+    trace: &Trace,
+    layout: &Layout,
+    summary: &Summary,
+    graph: Option<(&Graph, &str)>,
+) -> String {
     let mut times = Times::default();
     summary.sites.iter().for_each(|site| times.add(&site.times));
     let sum = |of: fn(&Tally) -> u64| summary.sites.iter().map(of).sum::<u64>();
@@ -21,17 +33,8 @@ pub fn render(trace: &Trace, layout: &Layout, summary: &Summary, graph: Option<&
         [name, &header.host, &header.started].map(|it| escape(&clip(it, 200)));
 
     let mut page = format!(
-        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\
-         <meta name=\"viewport\" content=\"width=device-width\">\
-         <title>{name}: Ninf report</title>\n<style>{}</style></head><body>\n\
-         <h1>{name}</h1><p class=\"aside\">Ninf report of a run on {host}, from {started}</p>\n",
-        include_str!("style.css")
+        "<h1>{name}</h1><p class=\"aside\">Ninf report of a run on {host}, from {started}</p>\n"
     );
-    let number = |number, noun, rest| {
-        let plural = if number == 1 { "" } else { "s" };
-        format!("<b>{}</b> {noun}{plural}{rest}", count(number))
-    };
     let in_compute = percent(times[Phase::Compute], times.total());
     let figures = [
         format!("<b>{}</b> elapsed", time(layout.end)),
@@ -41,8 +44,7 @@ pub fn render(trace: &Trace, layout: &Layout, summary: &Summary, graph: Option<&
         number(sum(|it| it.failed), "call", " failed"),
         number(sum(|it| it.lost_workers), "worker", " lost"),
     ];
-    let figures = figures.map(|figure| format!("<div>{figure}</div>"));
-    page += &format!("<div class=\"figures\">{}</div>\n", figures.concat());
+    page += &drawing::figures(figures);
     if trace.is_cut {
         page += "<p class=\"note\">The trace is cut short. This is the run up to that point.</p>\n";
     }
@@ -60,16 +62,41 @@ pub fn render(trace: &Trace, layout: &Layout, summary: &Summary, graph: Option<&
     page += "<h2>Where the time went</h2>\n";
     page += &phases(&times);
     page += &routines(summary);
-    if let Some(graph) = graph {
-        page += &format!("<h2>Task graph</h2>\n<pre>{}</pre>\n", escape(graph));
+    if let Some((graph, digest)) = graph {
+        page += &format!("<h2>Task graph</h2>\n<pre>{}</pre>\n", escape(digest));
+        page += &task_graph(graph);
     }
     page += "<h2>Failures</h2>\n";
     page += &failures(layout, &summary.failures);
-    page + "</body></html>\n"
+    let policy = format!("<meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">");
+    drawing::document(&format!("{name}: Ninf report"), &policy, &page)
+}
+
+fn task_graph(graph: &Graph) -> String {
+    if graph.tasks.len() > DRAWN {
+        return format!(
+            "<p>A graph of over {DRAWN} tasks is drawn only with <code>--dot</code>.</p>\n"
+        );
+    }
+    let kinds = [
+        ("done", "off the critical path"),
+        ("critical", "on the critical path"),
+    ];
+    let path = graph.critical_path();
+    let nodes = Vec::from_iter(graph.tasks.iter().enumerate().map(|(at, task)| {
+        let (class, meaning) = kinds[usize::from(path.contains(&at))];
+        Node {
+            routine: &graph.routines[task.routine],
+            class,
+            meaning,
+            after: graph.makers(at).collect(),
+        }
+    }));
+    drawing::legend(kinds.map(|it| drawing::key(it.0, it.1))) + &drawing::graph::draw(&nodes, 1160)
 }
 
 fn key(phase: Phase) -> String {
-    format!("<i class=\"key {}\"></i>{}", phase.class(), phase.words().0)
+    drawing::key(&phase.class(), phase.words().0)
 }
 
 /// Rounding leaves crumbs in phases that never were.
@@ -80,35 +107,16 @@ fn present(times: &Times) -> impl Iterator<Item = Phase> {
 }
 
 fn legend(times: &Times, failures: &Failures) -> String {
-    let mut keys: Vec<_> = present(times).map(key).collect();
-    keys.extend(
-        (!failures.marks.is_empty()).then(|| "<i class=\"key diamond\"></i>failure".into()),
-    );
-    format!(
-        "<p class=\"legend\"><span>{}</span></p>\n",
-        keys.join("</span><span>")
-    )
+    let mark = (!failures.marks.is_empty()).then(|| drawing::key("diamond", "failure"));
+    drawing::legend(present(times).map(key).chain(mark))
 }
 
 /// The bar is full at `whole`.
 fn bar(times: &Times, whole: f64) -> String {
-    let part = |phase: Phase| {
-        let (class, name, spent) = (phase.class(), phase.words().0, time(times[phase]));
-        let width = 100.0 * times[phase] / whole;
-        format!("<i class=\"{class}\" style=\"width:{width:.2}%\" title=\"{name}: {spent}\"></i>")
-    };
-    let parts: String = present(times).map(part).collect();
-    format!("<div class=\"bar\">{parts}</div>")
-}
-
-fn table<const N: usize>(
-    class: &str,
-    heads: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let rows = rows.map(|row| format!("<tr><td>{}</td></tr>\n", row.join("</td><td>")));
-    let (heads, rows) = (heads.join("</th><th>"), rows.collect::<String>());
-    format!("<table class=\"{class}\"><tr><th>{heads}</th></tr>\n{rows}</table>\n")
+    drawing::bar(present(times).map(|phase| {
+        let tip = format!("{}: {}", phase.words().0, time(times[phase]));
+        (phase.class(), times[phase] / whole, tip)
+    }))
 }
 
 fn sites(layout: &Layout, summary: &Summary) -> String {

@@ -145,7 +145,7 @@ impl Trace {
 fn parse(text: &[u8]) -> Result<Event<'_>, String> {
     let event: Event = serde_json::from_slice(text).map_err(|error| {
         let why = error.to_string().replace("at line 1 column", "at column");
-        super::text::clip(&why, 200).into_owned()
+        crate::drawing::text::clip(&why, 200).into_owned()
     })?;
     let args = &event.args;
     let times = [

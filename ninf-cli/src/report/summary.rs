@@ -6,7 +6,7 @@ use super::failures::Failures;
 use super::layout::Layout;
 use super::read::{Details, Event, Trace};
 use super::strip::{Phase, Strip, Times};
-use super::text::clip;
+use crate::drawing::text::clip;
 
 /// Further routines are counted as one.
 const ROUTINES: usize = 200;

@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 
 use super::arrays::is_vector;
 use super::limits::ARRAY_BYTES;
-use super::reply::Failure;
 use crate::call::arguments::check_orders;
+use crate::http::reply::Failure;
 use crate::values::{Argument, json};
 
 /// `{"@npy": K}` stands for the file at position K of a body.

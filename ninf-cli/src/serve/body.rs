@@ -11,7 +11,7 @@ use ninf_runtime::dynamic::npy;
 use serde_json::{Value as Json, json};
 
 use super::limits::{ARRAY_BYTES, BYTES, JSON_BYTES, JSON_GROWTH, Share};
-use super::reply::{Failure, WITH_NPY};
+use crate::http::reply::{Failure, WITH_NPY};
 use crate::values;
 
 /// How long a client may be silent in the middle of a body.

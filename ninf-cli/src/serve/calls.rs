@@ -13,9 +13,9 @@ use super::arguments::{Size, bind};
 use super::body::Body;
 use super::catalog::Function;
 use super::limits::{SWEEP_ROWS, Share};
-use super::reply::{Failure, Reply};
 use super::results::Writer;
 use crate::call::results::show_callback;
+use crate::http::reply::{Failure, Reply};
 
 type Arguments = Vec<ninf_runtime::Arg<'static, 'static>>;
 type DynamicCall<C> = Call<'static, 'static, Vec<Value>, Infallible, C>;

@@ -6,9 +6,9 @@ use ninf_runtime::model::{Backend, Entry, EntryKind, Method, Type};
 use ninf_runtime::{Client, Pool, PoolOptions, Routine, Site, Timeouts};
 
 use super::Args;
-use super::reply::Failure;
 use crate::agents;
 use crate::call::arguments::check_orders;
+use crate::http::reply::Failure;
 use crate::map::options::{default_workers, sites};
 
 /// The most names that an error lists.
@@ -19,6 +19,8 @@ pub struct Catalog {
     /// The entries that cannot be served, each with the reason.
     left_out: Vec<(Entry, String)>,
     pub is_repeatable: bool,
+    /// The pools of the functions, each with the name of its executable or its MPI entry.
+    pub pools: Vec<(String, Pool)>,
 }
 
 pub struct Served {
@@ -50,6 +52,7 @@ impl Catalog {
             entries: Vec::new(),
             left_out: Vec::new(),
             is_repeatable: args.retries > 0,
+            pools: Vec::new(),
         };
         for program in &args.programs {
             let entries = agents::interface_of(client, program)?.entries;
@@ -92,6 +95,7 @@ impl Catalog {
             }
         }
         let shared = pool(&sites, args)?;
+        (self.pools).push((program.display().to_string(), shared.clone()));
         for entry in entries {
             let is_mpi = entry.backend != Backend::Normal;
             let refusal = match entry.kind {
@@ -122,6 +126,9 @@ impl Catalog {
                     site: own(&sites[0]),
                 })),
             };
+            if let (Runner::Function(function), true) = (&runner, is_mpi) {
+                self.pools.push((entry.path(), function.pool.clone()));
+            }
             self.entries.push(Served {
                 name: entry.name.clone(),
                 entry,
@@ -149,7 +156,7 @@ impl Catalog {
         }
     }
 
-    fn find(&self, name: &str) -> Result<&Served, Failure> {
+    pub fn find(&self, name: &str) -> Result<&Served, Failure> {
         let is_path = |it: &Entry| name.rsplit_once('/') == Some((&it.module, &it.name));
         let found = (self.entries.iter()).find(|it| it.name == name || is_path(&it.entry));
         found.ok_or_else(|| {

@@ -1,38 +1,37 @@
 //! `ninf serve`: pools behind HTTP, for clients in any language.
 
-mod admission;
 mod arguments;
 mod arrays;
 mod body;
 mod calls;
 mod catalog;
+mod form;
 mod limits;
-mod listener;
 mod objects;
 mod openapi;
-mod reply;
 mod results;
 mod routes;
 mod submitted;
 mod umbridge;
 
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use ninf_runtime::Client;
 
-use self::admission::Token;
 use self::catalog::Catalog;
 use self::objects::Objects;
 use self::submitted::Submitted;
+use crate::http::Listener;
+use crate::live::Page;
 use crate::map::options::duration;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 It prints its URL, which holds a secret, and serves until it is interrupted. It listens on this machine alone, so reach
-it from another with `ssh -L`. URL/openapi.json describes it, and URL/Ninf.m, URL/ninf.R and URL/Ninf.java are clients.
+it from another with `ssh -L`. A browser shows a live page at the URL, with a form to try routines. URL/openapi.json
+describes them, and URL/Ninf.m, URL/ninf.R and URL/Ninf.java are clients.
 
 Example:
   ninf serve ./routines --on slurm -n 2 --port 4242")]
@@ -65,32 +64,36 @@ pub struct Args {
 
 /// What all connections share. It lasts as long as the process.
 struct Server {
-    token: Token,
+    /// The path that all requests start with.
+    base: String,
+    page: Page,
     catalog: Catalog,
     submitted: Submitted,
     objects: Objects,
 }
 
 pub fn run(client: &Client, args: Args) -> ExitCode {
-    serve(client, &args).map_or_else(crate::fail, |()| ExitCode::SUCCESS)
+    serve(client, &args).unwrap_or_else(crate::fail)
 }
 
-fn serve(client: &Client, args: &Args) -> Result<(), String> {
-    let catalog = Catalog::new(client, args)?;
-    let unheard = |error| {
-        let port = args.port;
-        format!("cannot listen on port {port}: {error}; choose another `--port`, or leave it out")
+fn serve(client: &Client, args: &Args) -> Result<ExitCode, String> {
+    let (catalog, listener) = (Catalog::new(client, args)?, Listener::bind(args.port)?);
+    let no_thread = |error| format!("cannot start a thread: {error}");
+    let (base, pools) = (listener.base(), catalog.pools.clone());
+    let look = move || {
+        let statuses = pools.iter().map(|(name, pool)| {
+            let mut status = pool.status();
+            status.id.clone_from(name);
+            Ok(status)
+        });
+        statuses.collect()
     };
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).map_err(unheard)?;
-    let server = Box::leak(Box::new(Server {
-        token: Token::new().map_err(|error| format!("cannot make a token: {error}"))?,
-        catalog,
-        submitted: Submitted::new().map_err(|error| format!("cannot start a thread: {error}"))?,
+    let page = Page::start(&base, "ninf serve", &form::chooser(&catalog, &base), look);
+    Ok(listener.serve(Box::leak(Box::new(Server {
+        page: page.map_err(no_thread)?,
+        submitted: Submitted::new().map_err(no_thread)?,
         objects: Objects::default(),
-    }));
-    let address = listener.local_addr().map_err(unheard)?;
-    match crate::print(format!("http://{address}/{}\n", server.token).as_bytes()) {
-        ExitCode::SUCCESS => listener::serve(server, &listener),
-        _ => Err("nobody could learn the URL".to_owned()),
-    }
+        catalog,
+        base,
+    }))))
 }

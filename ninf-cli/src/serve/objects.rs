@@ -16,8 +16,8 @@ use super::body::Body;
 use super::calls::Callee;
 use super::catalog::{self, Class};
 use super::limits::{OBJECTS, Share};
-use super::reply::{Failure, Reply};
 use super::results::reserve;
+use crate::http::reply::{Failure, Reply};
 use crate::lock;
 
 #[derive(Default)]

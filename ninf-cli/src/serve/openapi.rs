@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::Server;
 use super::catalog::{self, Runner, Served};
-use super::reply::{JSON, WITH_NPY};
+use crate::http::reply::{JSON, WITH_NPY};
 
 pub fn describe(server: &Server) -> Json {
     let mut paths = Map::new();
@@ -48,7 +48,7 @@ pub fn describe(server: &Server) -> Json {
     json!({
         "openapi": "3.1.0",
         "info": {"title": "ninf serve", "version": env!("CARGO_PKG_VERSION")},
-        "servers": [{"url": format!("/{}", server.token)}],
+        "servers": [{"url": server.base}],
         "paths": paths,
         "components": {"schemas": {"Error": error}},
     })

@@ -10,9 +10,9 @@ use serde_json::Value as Json;
 
 use super::arguments::{FILE, Size};
 use super::limits::{ARRAY_BYTES, BYTES, JSON_ELEMENTS, Share};
-use super::reply::{Failure, JSON, Reply, WITH_NPY};
 use crate::call::arguments::can_save;
 use crate::call::results::{as_saved, write_value};
+use crate::http::reply::{Failure, JSON, Reply, WITH_NPY};
 
 /// Writes results in the form that the request accepts.
 pub struct Writer {

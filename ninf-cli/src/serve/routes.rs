@@ -7,21 +7,31 @@ use hyper::http::request::Parts;
 use super::body::Body;
 use super::calls::{self, Callee, Pending};
 use super::limits::CALLS;
-use super::reply::{Failure, Reply};
 use super::results::Writer;
-use super::{Server, openapi, umbridge};
+use super::{Server, form, openapi, umbridge};
+use crate::http::Routes;
+use crate::http::reply::{Failure, HTML, Reply};
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const WELCOME: &str = "This is `ninf serve`. Add one of these to its URL:\n\
-    /openapi.json                    the description of its routines\n\
-    /Ninf.m, /ninf.R, /Ninf.java     a client for Octave and MATLAB, R or Java\n";
 
-/// `path` is what follows the token.
-pub async fn route(
+impl Routes for Server {
+    async fn route(
+        &'static self,
+        request: (&Parts, &str),
+        body: Incoming,
+    ) -> Result<Reply, Failure> {
+        route(self, request, body).await
+    }
+}
+
+async fn route(
     server: &'static Server,
     (head, path): (&Parts, &str),
     body: Incoming,
 ) -> Result<Reply, Failure> {
+    if let Some(reply) = server.page.answer(head, path) {
+        return Ok(reply);
+    }
     let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     let (first, rest) = path.split_once('/').unwrap_or((&path, ""));
     let Server {
@@ -31,7 +41,7 @@ pub async fn route(
         ..
     } = server;
     match (head.method.as_str(), first, rest) {
-        ("GET", "", "") => Ok(Reply::new(TEXT, WELCOME)),
+        ("GET", "form", name) => Ok(Reply::new(HTML, form::fields(catalog, name)?)),
         ("GET", "Ninf.m", "") => Ok(Reply::new(TEXT, include_str!("../../clients/Ninf.m"))),
         ("GET", "ninf.R", "") => Ok(Reply::new(TEXT, include_str!("../../clients/ninf.R"))),
         ("GET", "Ninf.java", "") => Ok(Reply::new(TEXT, include_str!("../../clients/Ninf.java"))),

@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use super::calls::Pending;
 use super::limits::{BYTES, Share};
-use super::reply::{Failure, Reply};
+use crate::http::reply::{Failure, Reply};
 use crate::lock;
 
 pub struct Submitted {

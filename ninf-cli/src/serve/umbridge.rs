@@ -15,8 +15,8 @@ use super::body::Body;
 use super::calls::Callee;
 use super::catalog::{Catalog, Runner};
 use super::limits::JSON_ELEMENTS;
-use super::reply::{Failure, JSON, Reply};
 use super::results::reserve;
+use crate::http::reply::{Failure, JSON, Reply};
 use crate::values::json;
 
 pub const ENDPOINTS: [&str; 7] = [

@@ -327,6 +327,13 @@ impl Life {
         *lock(&self.pools) = pools;
     }
 
+    /// Stops watching the pools, which have closed. Their losses and output stay in the status.
+    pub fn unwatch(&self) {
+        let pools = std::mem::take(&mut *lock(&self.pools));
+        (pools.iter().map(|it| it.status()))
+            .for_each(|pool| self.change(|it| it.add_workers(pool)));
+    }
+
     fn beat(&self) {
         let start = Instant::now();
         loop {
@@ -357,10 +364,11 @@ impl Life {
         let mut status = lock(&self.status).clone();
         for pool in lock(&self.pools).iter() {
             let theirs = pool.status();
-            (status.started, status.output) = (status.started + theirs.started, theirs.output);
-            status.workers.extend(theirs.workers);
-            (theirs.waiting.into_iter())
-                .for_each(|(why, count)| *status.waiting.entry(why).or_default() += count);
+            // A run counts its own tasks, since it has those of earlier agents too.
+            if !self.folder.is_run() {
+                status.add_tasks(&theirs);
+            }
+            status.add_workers(theirs);
             let mut unstarted = pool.summaries().into_iter().filter(|it| it.started == 0);
             if let (Some(error), true) = (
                 unstarted.find_map(|it| it.last_error),
@@ -369,7 +377,6 @@ impl Life {
                 status.reason = error.to_string();
             }
         }
-        status.workers.truncate(crate::pool::status::MOST_WORKERS);
         status.reason = cut_to(&status.reason, LONGEST_REASON);
         let is_new = status != *shown;
         if is_new && folder::write_status(file, &status).is_ok() {

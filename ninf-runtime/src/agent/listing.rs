@@ -1,100 +1,129 @@
 //! Lists the user's runs and agents, on this machine and on others.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::gate::{Gate, Request};
 use super::{State, Status, id};
 use crate::config::agents::{self, AgentId, Bookmark};
-use crate::{Client, Result, Site};
+use crate::pool::status::AttachedPools;
+use crate::{Client, Error, Result, Site};
+
+/// A login that has failed is not tried again sooner, since that could lock the account.
+const PAUSE: Duration = Duration::from_secs(30);
 
 /// A view of the user's runs, agents and pools. It keeps its logins open, so a second look is quick.
 pub struct Overview {
-    /// The gate of each machine, by its login.
-    gates: BTreeMap<String, Gate>,
+    client: Client,
+    /// Each machine, by its login.
+    machines: BTreeMap<String, Machine>,
+    pools: AttachedPools,
+}
+
+struct Machine {
+    gate: Result<Gate>,
+    /// Why it could not be reached, and when.
+    failure: Option<(Error, Instant)>,
 }
 
 impl Overview {
     /// A view of this machine, and of those on which it has started a run or an agent.
-    pub fn new(client: &Client) -> Result<Self> {
-        let bookmarks = Bookmark::all()
-            .into_iter()
-            .map(|(id, it)| (it.login, (Some(id), it.config)));
-        let mut places: BTreeMap<_, (_, Option<PathBuf>)> = bookmarks.collect();
-        places.insert(String::new(), (None, None));
-        let open = |(login, (id, config)): (String, (Option<AgentId>, Option<PathBuf>))| {
-            let site = client.site_from(agents::at_login(
-                &login,
-                client.config().or(config.as_deref()),
-            )?);
-            Ok((
-                login,
-                id.map_or_else(|| Gate::new(site.clone()), |id| Gate::to(&id, site.clone())),
-            ))
+    pub fn new(client: &Client) -> Self {
+        let mut this = Self {
+            client: client.clone(),
+            machines: BTreeMap::new(),
+            pools: AttachedPools::default(),
         };
-        let gates = places.into_iter().map(open).collect::<Result<_>>()?;
-        Ok(Self { gates })
+        this.add(String::new(), None, None);
+        this.add_bookmarks();
+        this
     }
 
     /// Adds the machine that keeps this site's agents.
     pub fn also(mut self, site: &Site) -> Self {
-        let entry = self.gates.entry(site.settings().login());
-        entry.or_insert_with(|| Gate::new(site.bare_front()));
+        let entry = self.machines.entry(site.settings().login());
+        entry.or_insert_with(|| Machine::new(Ok(Gate::new(site.bare_front()))));
         self
     }
 
-    /// The status of each. An agent that has died is started again. A machine that cannot be
-    /// reached gives an error, and the others are still listed.
-    pub fn look(&self) -> Vec<Result<Status>> {
-        let ask = |(login, gate): (&String, &Gate)| match gate
-            .ask::<Vec<(AgentId, Status)>>(&Request::List)
-        {
-            Ok(all) => {
-                let is_gone = |(id, it): &(AgentId, Bookmark)| {
-                    it.login == *login && all.iter().all(|it| it.0 != *id)
-                };
-                Bookmark::all()
-                    .into_iter()
-                    .filter(is_gone)
-                    .for_each(|it| it.0.set_bookmark(None));
-                Vec::from_iter(all.into_iter().map(|(id, it)| {
-                    Ok(Status {
-                        id: id::show(&id, login),
-                        ..it
-                    })
-                }))
-            }
-            Err(error) => vec![Err(error)],
-        };
+    fn add_bookmarks(&mut self) {
+        for (id, Bookmark { login, config, .. }) in Bookmark::all().into_iter().rev() {
+            self.add(login, Some(&id), config.as_deref());
+        }
+    }
+
+    fn add(&mut self, login: String, id: Option<&AgentId>, config: Option<&Path>) {
+        let client = &self.client;
+        self.machines.entry(login).or_insert_with_key(|login| {
+            let site = agents::at_login(login, client.config().or(config));
+            Machine::new(site.map(|it| client.site_from(it)).map(|site| match id {
+                Some(id) => Gate::to(id, site),
+                None => Gate::new(site),
+            }))
+        });
+    }
+
+    /// The status of each, with those that have ended last. An agent that has died is started
+    /// again. A machine that cannot be reached gives an error, and the others are still listed.
+    pub fn look(&mut self) -> Vec<Result<Status>> {
+        self.add_bookmarks();
         let mut all = std::thread::scope(|scope| {
-            let asked = Vec::from_iter(self.gates.iter().map(|it| scope.spawn(move || ask(it))));
-            let attached = crate::pool::status::of_attached_pools().into_iter().map(Ok);
-            Vec::from_iter(
-                attached.chain(
-                    asked
-                        .into_iter()
-                        .flat_map(|it| it.join().unwrap_or_default()),
-                ),
-            )
+            let machines = self.machines.iter_mut();
+            let asked = Vec::from_iter(machines.map(|(login, it)| scope.spawn(|| it.look(login))));
+            let attached = self.pools.look().into_iter().map(Ok);
+            let found = asked.into_iter().map(|it| it.join().unwrap_or_default());
+            Vec::from_iter(attached.chain(found.flatten()))
         });
         // Login nodes that share a home folder show the same runs.
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         all.retain(|it| match it {
             Ok(it) if id::parse(&it.id).is_ok() => {
                 seen.insert(it.id.split('@').next().map(str::to_owned))
             }
             _ => true,
         });
-        all.sort_by_key(|it| {
-            it.as_ref()
-                .is_ok_and(|it| matches!(it.state, State::Finished | State::Cancelled))
-        });
+        let has_ended = |it: &Status| matches!(it.state, State::Finished | State::Cancelled);
+        all.sort_by_key(|it| it.as_ref().is_ok_and(has_ended));
         all
+    }
+}
+
+impl Machine {
+    fn new(gate: Result<Gate>) -> Self {
+        let failure = None;
+        Self { gate, failure }
+    }
+
+    fn look(&mut self, login: &str) -> Vec<Result<Status>> {
+        if let Some((error, _)) = self.failure.as_ref().filter(|it| it.1.elapsed() < PAUSE) {
+            return vec![Err(error.clone())];
+        }
+        // These are read first, since a run that starts meanwhile may be missing from the list.
+        let bookmarks = Bookmark::all();
+        let gate = self.gate.as_ref().map_err(Error::clone);
+        let all: Vec<(AgentId, Status)> = match gate.and_then(|it| it.ask(&Request::List)) {
+            Ok(all) => all,
+            Err(error) => {
+                self.failure = Some((error.clone(), Instant::now()));
+                return vec![Err(error)];
+            }
+        };
+        for (id, bookmark) in bookmarks {
+            if bookmark.login == login && all.iter().all(|it| it.0 != id) {
+                id.set_bookmark(None);
+            }
+        }
+        let show = |(id, status): (AgentId, Status)| {
+            let id = id::show(&id, login);
+            Ok(Status { id, ..status })
+        };
+        all.into_iter().map(show).collect()
     }
 }
 
 impl std::fmt::Debug for Overview {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.gates.keys()).finish()
+        f.debug_list().entries(self.machines.keys()).finish()
     }
 }

@@ -55,7 +55,7 @@ pub use self::results::Results;
 pub use self::run::Run;
 use crate::client::{MemberTerms, ProxyTerms};
 use crate::config::agents::ROLE_VARIABLE;
-pub use crate::pool::status::{State, Status};
+pub use crate::pool::status::{JobStatus, SiteStatus, Stage, State, Status, TaskStatus};
 use crate::{Error, ErrorKind, os};
 
 /// Plays a part of an agent and never returns, if this process was started for that.

@@ -176,7 +176,7 @@ impl<'a> Sweep<'a> {
         let farmed = self.farm(&engine);
         // A worker that is slow to end is no fault of the run's.
         let _ = pool.close();
-        self.life.watch(Vec::new());
+        self.life.unwatch();
         farmed
     }
 

@@ -93,6 +93,11 @@ impl<H> Pool<H> {
         self.engine().summaries()
     }
 
+    /// How it is getting on, as `ninf status` shows it.
+    pub fn status(&self) -> crate::agent::Status {
+        self.engine().status()
+    }
+
     /// Waits for the deferred calls, fails the others that have not ended, ends the workers, and
     /// waits until they have gone. It gives a deferred call's error that the program has not had.
     pub fn close(&self) -> Result<()> {

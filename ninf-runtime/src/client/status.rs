@@ -126,6 +126,10 @@ impl WorkerStatus {
         }
     }
 
+    pub fn job(&self) -> Option<&str> {
+        self.job.as_deref()
+    }
+
     pub fn pending_reason(&self) -> Option<String> {
         let reason = self.waiting_for.clone();
         reason.filter(|reason| self.is_starting() && !reason.is_empty())

@@ -61,6 +61,11 @@ impl Worker {
         })
     }
 
+    /// The scheduler's id of its job.
+    pub fn job(&self) -> Option<String> {
+        self.connection.lock().status.job().map(str::to_owned)
+    }
+
     pub fn pending_reason(&self) -> Option<String> {
         self.connection.lock().status.pending_reason()
     }

@@ -142,6 +142,7 @@ impl State {
             .as_ref()
             .filter(|_| new.last_error != old.last_error)
         {
+            self.tally.note_loss(text);
             summary.last_error = Some(Error::new(ErrorKind::WorkerLost, text));
         }
         self.schedule.set_slots(id, new.workers);
@@ -185,6 +186,9 @@ impl Engine {
             last_error: (summary.last_error.as_ref())
                 .map(|it| super::status::cut_to(&it.to_string(), 4 << 10)),
             waiting: state.waiting(),
+            jobs: Vec::from_iter(
+                (state.jobs().into_iter()).map(|it| (it.id, it.workers, it.minutes_left)),
+            ),
         }
     }
 }

@@ -205,9 +205,9 @@ impl Engine {
             socket.iter_mut().for_each(|it| it.answer(&self, now));
             thread::park_timeout(due.saturating_duration_since(now));
         }
-        drop(socket);
         // Workers close before the launches are joined, so a slow launch holds no allocation.
         let mut workers = self.take_workers();
+        socket.into_iter().for_each(|it| it.close(&self));
         launching.into_iter().for_each(|thread| _ = thread.join());
         workers.extend(self.take_workers());
         let closed = Vec::from_iter(workers.iter().map(|it| it.close()));

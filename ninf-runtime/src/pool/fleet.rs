@@ -163,6 +163,7 @@ impl State {
     fn note_error(&mut self, site: usize, error: Error) {
         let place = &mut self.places[site];
         tracing::warn!(site = place.spec.name, %error, "a pool has one worker less");
+        self.tally.note_loss(&error.to_string());
         place.summary.last_error = Some(error);
     }
 

@@ -22,7 +22,7 @@ use super::member::Member;
 use super::pacing::Pacing;
 use super::setup::Setup;
 use super::sleep::Sleep;
-use super::status::Status;
+use super::status::{EndedTasks, Status};
 use super::sweep::Sweep;
 use super::task::Task;
 use crate::{Error, Site, Timeouts};
@@ -51,6 +51,9 @@ pub(super) struct State {
     /// The counts of the user's tasks that have ended, and the time at which the first worker came.
     pub tally: Status,
     pub first_worker: Option<f64>,
+    pub ended_tasks: EndedTasks,
+    /// What its status is listed as. It is chosen when someone first asks.
+    pub name: Option<String>,
     pub sleep: Sleep,
     pub on_send: Option<SendHook>,
     /// Why the user's scheduler has just failed.
@@ -98,6 +101,8 @@ impl State {
             graph: Graph::new(&signal),
             tally: Status::default(),
             first_worker: None,
+            ended_tasks: EndedTasks::default(),
+            name: None,
             sleep: Sleep::new(),
             on_send: None,
             panic: None,

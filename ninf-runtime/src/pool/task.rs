@@ -113,6 +113,9 @@ impl State {
         let (error, what) = match outcome {
             Ok(outcome) => return self.finish(id, Ok(outcome), stats),
             Err(error) if error.kind() == ErrorKind::Crashed => {
+                if fate == Fate::Repeats {
+                    self.tally.note_loss(&error.to_string());
+                }
                 (error.with_kind(ErrorKind::WorkerLost), "processes")
             }
             Err(error) => (error, "workers"),

@@ -37,6 +37,8 @@ pub(crate) struct Report {
     pub last_error: Option<String>,
     /// What the other workers wait for, with the number that wait for each.
     pub waiting: BTreeMap<String, usize>,
+    /// The id of each batch job, with its workers and its minutes left.
+    pub jobs: Vec<(String, usize, Option<u64>)>,
 }
 
 impl Forwarding {

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Graph, Move, Task, Value, Way};
+use crate::drawing::text::{clip, printable};
 use crate::report::read::{Details, Event, Trace};
-use crate::report::text::{clip, printable};
 
 /// With these limits, a graph and its replay take at most a few gigabytes.
 const MOST_TASKS: usize = 4_000_000;

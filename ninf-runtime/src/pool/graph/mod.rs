@@ -71,7 +71,12 @@ impl Flow {
 impl State {
     /// Releases the data of a task that has ended. Its unmade outputs fail with `cause`.
     pub(super) fn release(&mut self, id: TaskId, cause: Option<&Error>) {
-        if let Some(mut flow) = self.tasks[id].flow.take() {
+        let task = &mut self.tasks[id];
+        if let Some(mut flow) = task.flow.take() {
+            if task.is_counted() {
+                let routine = &task.marshalled.routine;
+                (self.ended_tasks).add(routine, &flow.dependencies, cause.is_some());
+            }
             cause.inspect(|cause| flow.dependencies.fail(cause));
             if !flow.dependencies.keepers.is_empty() {
                 (self.to_drop).push(Box::new(std::mem::take(&mut flow.dependencies.keepers)));

@@ -1,6 +1,8 @@
 //! `ninf serve`, through bare sockets and through other people's programs.
 
+mod browser;
 mod clients;
+mod page;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -24,7 +26,11 @@ impl Server {
     }
 
     fn new(project: Project, arguments: &str) -> Self {
-        let mut command = project.shell(&format!("exec ninf serve {arguments}"));
+        Self::start(project, &format!("serve {arguments}"))
+    }
+
+    fn start(project: Project, arguments: &str) -> Self {
+        let mut command = project.shell(&format!("exec ninf {arguments}"));
         let mut child = Child::spawn(command.stdout(Stdio::piped()));
         let url = child.lines().next().unwrap();
         Self {
@@ -85,10 +91,9 @@ fn receive(stream: TcpStream) -> (u16, Vec<u8>) {
     let mut stream = BufReader::new(stream);
     let lines = (&mut stream).lines().map(Result::unwrap);
     let head = Vec::from_iter(lines.take_while(|it| !it.is_empty()));
-    let length = head
-        .iter()
-        .find_map(|it| it.strip_prefix("content-length: "));
-    let mut body = vec![0; length.unwrap().parse().unwrap()];
+    let mut headers = head.iter().filter_map(|it| it.split_once(':'));
+    let length = headers.find(|it| it.0.eq_ignore_ascii_case("content-length"));
+    let mut body = vec![0; length.unwrap().1.trim().parse().unwrap()];
     stream.read_exact(&mut body).unwrap();
     (head[0][9..12].parse().unwrap(), body)
 }

@@ -6,6 +6,7 @@ mod choices;
 mod faults;
 mod maps;
 mod sizes;
+mod status;
 
 use std::path::Path;
 

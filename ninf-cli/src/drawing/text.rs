@@ -1,4 +1,4 @@
-//! Text for the page: escaping, and numbers with their units.
+//! Text for a page: escaping, and numbers with their units.
 
 use std::borrow::Cow;
 

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::pin::pin;
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use hyper::body::Incoming;
@@ -15,9 +16,14 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::limits::{CONNECTIONS, REFUSED};
+use super::Routes;
+use super::admission::Token;
+use super::quota::Quota;
 use super::reply::{Failure, Reply};
-use super::{Server, routes};
+
+static CONNECTIONS: Quota = Quota::new(256, "256 connections are open; close some");
+/// The connections beyond those, while their clients read the refusal.
+static REFUSED: Quota = Quota::new(64, "");
 
 /// How long a connection may take to show the token. Other users of this machine can connect too.
 const TO_BE_ADMITTED: Duration = Duration::from_secs(5);
@@ -26,20 +32,55 @@ const IDLE: Duration = Duration::from_secs(300);
 /// How long a refused client may pause, or go on sending if it has not shown the token.
 const LINGER: Duration = Duration::from_secs(2);
 
-pub fn serve(server: &'static Server, listener: &TcpListener) -> ! {
-    // Each connection takes five descriptors, and the usual soft limit is 1,024.
-    let limit = getrlimit(Resource::Nofile);
-    let current = limit.maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-    loop {
-        if let Err(error) = listener.accept().and_then(|it| start(server, it.0)) {
-            eprintln!("warning: cannot take a connection: {error}");
-            std::thread::sleep(Duration::from_millis(100));
+/// A port on loopback, and the token that lets a request in.
+pub struct Listener {
+    socket: TcpListener,
+    port: u16,
+    token: Token,
+}
+
+impl Listener {
+    /// The port 0 stands for any free one.
+    pub fn bind(port: u16) -> Result<Self, String> {
+        let unheard = |error| {
+            format!(
+                "cannot listen on port {port}: {error}; choose another `--port`, or leave it out"
+            )
+        };
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(unheard)?;
+        Ok(Self {
+            port: socket.local_addr().map_err(unheard)?.port(),
+            token: Token::new().map_err(|error| format!("cannot make a token: {error}"))?,
+            socket,
+        })
+    }
+
+    /// The path that all requests start with.
+    pub fn base(&self) -> String {
+        format!("/{}", self.token)
+    }
+
+    /// Prints the URL, and serves until the process ends.
+    pub fn serve(self, routes: &'static impl Routes) -> ExitCode {
+        let url = format!("http://127.0.0.1:{}{}\n", self.port, self.base());
+        if crate::print(url.as_bytes()) != ExitCode::SUCCESS {
+            return ExitCode::FAILURE;
+        }
+        // Each connection takes five descriptors, and the usual soft limit is 1,024.
+        let limit = getrlimit(Resource::Nofile);
+        let current = limit.maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+        let server = (&*Box::leak(Box::new(self.token)), routes);
+        loop {
+            if let Err(error) = self.socket.accept().and_then(|it| start(server, it.0)) {
+                eprintln!("warning: cannot take a connection: {error}");
+                std::thread::sleep(Duration::from_millis(100));
+            }
         }
     }
 }
 
-fn start(server: &'static Server, mut stream: TcpStream) -> io::Result<()> {
+fn start(server: (&'static Token, &'static impl Routes), mut stream: TcpStream) -> io::Result<()> {
     let (share, is_refused) = match CONNECTIONS.take(1) {
         Ok(share) => (share, false),
         Err(failure) => {
@@ -65,14 +106,14 @@ fn start(server: &'static Server, mut stream: TcpStream) -> io::Result<()> {
 }
 
 fn converse(
-    server: &'static Server,
+    (token, routes): (&Token, &'static impl Routes),
     stream: &TcpStream,
     is_admitted: &Cell<bool>,
 ) -> io::Result<()> {
     let respond = |request: Request<Incoming>| async move {
         let (head, body) = request.into_parts();
-        let Some(path) = server.token.admit(head.uri.path(), &head.headers) else {
-            let why = "use the whole URL that `ninf serve` printed, with 127.0.0.1 or localhost \
+        let Some(path) = token.admit(head.uri.path(), &head.headers) else {
+            let why = "use the whole URL that `ninf` printed, with 127.0.0.1 or localhost \
                        as its host, and from no other site's page";
             let refusal = Reply::from(Failure::new(StatusCode::FORBIDDEN, "Forbidden", why));
             let mut response = refusal.into_response();
@@ -80,7 +121,7 @@ fn converse(
             return Ok::<_, Infallible>(response);
         };
         is_admitted.set(true);
-        let reply = routes::route(server, (&head, path), body).await;
+        let reply = routes.route((&head, path), body).await;
         Ok(reply.unwrap_or_else(Reply::from).into_response())
     };
     stream.set_nodelay(true)?;

@@ -9,8 +9,13 @@ use ninf_runtime::{Error, ErrorKind};
 use serde_json::{Value as Json, json};
 
 pub const JSON: &str = "application/json";
+pub const HTML: &str = "text/html; charset=utf-8";
 /// A line of JSON, and then the `.npy` files that it refers to.
 pub const WITH_NPY: &str = "application/x-json-npy";
+
+/// Even a mistake in escaping could then run nothing, and fetch nothing from elsewhere.
+const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; \
+    style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 #[derive(Clone)]
 pub struct Reply {
@@ -53,6 +58,8 @@ impl Reply {
             // A browser must not take a routine's text for a page.
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         ];
+        let policy = (self.media_type == HTML).then_some((header::CONTENT_SECURITY_POLICY, POLICY));
+        let headers = headers.into_iter().chain(policy);
         let headers = headers.map(|(name, text)| (name, header::HeaderValue::from_static(text)));
         response.headers_mut().extend(headers);
         response
