@@ -16,7 +16,7 @@ case $#:${1-} in
 esac
 
 for tool in cargo cc git micromamba python3 readelf; do
-    command -v "$tool" >/dev/null || die "\`$tool\` is not on PATH; docs/install.md says what a release needs"
+    command -v "$tool" >/dev/null || die "\`$tool\` is not on PATH; docs/developing.md says what a release needs"
 done
 source=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
 changes=$(git -C "$source" status --short)

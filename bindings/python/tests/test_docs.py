@@ -24,12 +24,21 @@ def run(folder, *args):
     ).stdout
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/python-functions.md"])
+PAGES = [it for it in sorted(ROOT.glob("docs/*.md")) if blocks(it)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
 def test_a_pages_code_runs(page, tmp_path):
-    code = blocks(ROOT / page)
-    assert code
     shutil.copytree(ROOT / "examples/matmul", tmp_path, dirs_exist_ok=True)
-    run(tmp_path, "-c", "\n".join(code))
+    run(tmp_path, "-m", "ninf", "new", ".", "--lang", "c")
+    files = r"^```c (\w+\.idl)\n(.*?)^```"
+    for name, text in re.findall(files, page.read_text(), re.MULTILINE | re.DOTALL):
+        (tmp_path / name).write_text(text)
+    run(tmp_path, "-c", "\n".join(blocks(page)))
+
+
+def test_the_manual_has_python():
+    assert {"python.md", "pools.md"} <= {it.name for it in PAGES}
 
 
 def test_scipy_finds_the_icosahedron_and_plots_it(tmp_path):

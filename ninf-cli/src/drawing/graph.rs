@@ -8,8 +8,8 @@ const ROW: usize = 24;
 const BOX: usize = 16;
 /// The least and the most pixels from one column to the next.
 const PITCH: (usize, usize) = (4, 130);
-/// A little more than the usual width of a label's character.
-const LETTER: usize = 7;
+/// The width of a label's character.
+const LETTER: usize = 6;
 
 pub struct Node<'a> {
     pub routine: &'a str,
@@ -32,7 +32,7 @@ pub fn draw(nodes: &[Node<'_>], width: usize) -> String {
     }
     let columns = Vec::from_iter(levels.iter().flat_map(|it| it.chunks(ROWS)));
     let pitch = (width / columns.len().max(1)).clamp(PITCH.0, PITCH.1);
-    let (long, rows) = (pitch * 2 / 3, columns.iter().map(|it| it.len()).max());
+    let (long, rows) = (pitch * 3 / 4, columns.iter().map(|it| it.len()).max());
     let height = rows.unwrap_or(0) * ROW;
     let mut places = vec![(0, 0); nodes.len()];
     for (column, members) in columns.iter().enumerate() {

@@ -13,13 +13,14 @@ use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioTimer;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Routes;
 use super::admission::Token;
 use super::quota::Quota;
 use super::reply::{Failure, Reply};
+use super::socket::Socket;
 
 static CONNECTIONS: Quota = Quota::new(256, "256 connections are open; close some");
 /// The connections beyond those, while their clients read the refusal.
@@ -128,7 +129,7 @@ fn converse(
     stream.set_nonblocking(true)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
-        let stream = TokioIo::new(tokio::net::TcpStream::from_std(stream.try_clone()?)?);
+        let stream = Socket::new(tokio::net::TcpStream::from_std(stream.try_clone()?)?);
         // When its client goes away, this drops the request's future, and so cancels its call.
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE);

@@ -4,6 +4,7 @@ mod admission;
 mod listener;
 pub mod quota;
 pub mod reply;
+mod socket;
 
 use hyper::body::Incoming;
 use hyper::http::request::Parts;

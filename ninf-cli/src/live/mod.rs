@@ -32,11 +32,11 @@ pub struct Page {
 }
 
 impl Page {
-    /// `base` is the path of the page, and `foot` is HTML for its end. `look` runs once a second.
+    /// `base` is the path of the page, and `form` is HTML for its top. `look` runs once a second.
     pub fn start(
         base: &str,
         title: &str,
-        foot: &str,
+        form: &str,
         mut look: impl FnMut() -> Vec<ninf_runtime::Result<Status>> + Send + 'static,
     ) -> io::Result<Self> {
         let (board, start) = (Arc::<Mutex<Board>>::default(), Instant::now());
@@ -58,7 +58,7 @@ impl Page {
              <option value=\"120\">the last two minutes</option></select></label></header>\
              <noscript><p class=\"note\">This page needs JavaScript.</p></noscript>\
              <p id=\"offline\" class=\"note\" role=\"alert\" hidden>The command does not answer, \
-             so this is what it showed last.</p><main><div id=\"view\"></div>{foot}</main>",
+             so this is what it showed last.</p><main>{form}<div id=\"view\"></div></main>",
             include_str!("page.css")
         );
         let html = drawing::document(title, &head, &body).into();

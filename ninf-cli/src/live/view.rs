@@ -58,9 +58,9 @@ pub fn draw(board: &Board, choice: &Choice, now: f64) -> String {
     let parts = [
         ("runs", runs(&board.runs, run)),
         ("summary", summary(run)),
-        ("failures", failures(status)),
         ("charts", charts::draw(run, choice.width, choice.span)),
         ("graph", graph(&status.graph, choice.width)),
+        ("failures", failures(status)),
         ("workers", workers(status)),
         ("output", output(status)),
     ];
@@ -137,11 +137,11 @@ fn summary(run: &Run) -> String {
         true => format!("<p class=\"aside\">On {site}</p>"),
         false => format!("<p class=\"aside\">{work} on {site}</p>"),
     };
-    let is_live = !(run.is_gone || status.state.is_over());
+    let is_live = state(run) == "running";
     let (first, last) = history.span();
     let rate = |total| history.rate(total, first.max(last - RECENT), last);
     let rate = (is_live && first < last).then(|| rate(Total::Succeeded) + rate(Total::Failed));
-    let left = time_left(status).filter(|_| is_live && status.tasks > Some(status.done));
+    let left = time_left(status).filter(|_| is_live);
     let figures = [
         Some(format!("<b>{}</b> tasks ended", ended(status))),
         Some(format!("<b>{}</b> failed", count(status.failed))),

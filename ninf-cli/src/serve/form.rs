@@ -21,10 +21,10 @@ pub fn chooser(catalog: &Catalog, base: &str) -> String {
         return links;
     }
     format!(
-        "<form id=\"try\" autocomplete=\"off\"><h2>Try a routine</h2>\
+        "{links}<details><summary>Try a routine</summary><form id=\"try\" autocomplete=\"off\">\
          <label>Routine <select id=\"routine\">{options}</select></label><div id=\"fields\"></div>\
          <p><button>Call</button> <button type=\"button\" id=\"cancel\" disabled>Cancel</button></p>\
-         <output id=\"result\"></output></form>{links}"
+         <output id=\"result\"></output></form></details>"
     )
 }
 

@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use ninf_runtime::Client;
+use ninf_runtime::dynamic::npy;
 
 use self::catalog::Catalog;
 use self::objects::Objects;
@@ -81,6 +82,8 @@ fn serve(client: &Client, args: &Args) -> Result<ExitCode, String> {
     let no_thread = |error| format!("cannot start a thread: {error}");
     let (base, pools) = (listener.base(), catalog.pools.clone());
     let look = move || {
+        // This runs once a second, so an idle server holds no array's memory.
+        npy::Incoming::free_spares();
         let statuses = pools.iter().map(|(name, pool)| {
             let mut status = pool.status();
             status.id.clone_from(name);

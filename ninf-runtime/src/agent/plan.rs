@@ -1,4 +1,4 @@
-//! What an agent is to do, as JSON in its folder. `docs/architecture.md` has the format.
+//! What an agent is to do, as JSON in its folder. `docs/formats.md` has the format.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -21,6 +21,8 @@ pub(crate) struct Buffer {
     layout: Layout,
     /// The buffer came from a pool, so every byte of the allocation is initialised.
     is_cached: bool,
+    /// Dropping it gives its memory to [`SPARES`].
+    is_spare: bool,
     /// If this is set, the bytes end a private mapping that starts so many bytes earlier.
     mapped: Option<u32>,
 }
@@ -52,9 +54,17 @@ impl Buffer {
             len,
             layout,
             is_cached: false,
+            is_spare: false,
             mapped: None,
         };
         os::prefer_huge_pages(buffer.bytes_mut());
+        Ok(buffer)
+    }
+
+    /// As `zeroed`, but it may have the bytes of one that has been dropped since [`free_spares`].
+    pub fn spare(number: Number, count: usize) -> Result<Self> {
+        let mut buffer = SPARES.take(number, count, false)?;
+        buffer.is_spare = buffer.is_cached;
         Ok(buffer)
     }
 
@@ -86,6 +96,7 @@ impl Buffer {
             len,
             layout: Layout::new::<()>(),
             is_cached: false,
+            is_spare: false,
             mapped: Some(slack as u32),
         })
     }
@@ -101,6 +112,7 @@ impl Buffer {
             len: size_of_val(vec.as_slice()),
             layout: Layout::array::<T>(vec.capacity()).expect("the Vec was allocated so"),
             is_cached: false,
+            is_spare: false,
             mapped: None,
         }
     }
@@ -149,7 +161,11 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Some(slack) = self.mapped.map(|slack| slack as usize) {
+        if self.is_spare {
+            // The copy takes over the allocation, which this buffer then does not free.
+            self.is_spare = false;
+            SPARES.give(Self { ..*self });
+        } else if let Some(slack) = self.mapped.map(|slack| slack as usize) {
             // SAFETY: this is the range that `mapped` made, and nothing borrows from it any more.
             let _ = unsafe { mm::munmap(self.start().sub(slack).cast(), slack + self.len) };
         } else if self.layout.size() != 0 {
@@ -165,6 +181,13 @@ fn alignment(number: Number) -> usize {
         Number::I128 | Number::U128 => align_of::<u128>(),
         _ => number.size(),
     }
+}
+
+/// The memory of arrays that have passed through a pool, which drops them long after their sender.
+static SPARES: BufferCache = BufferCache(Mutex::new(Vec::new()));
+
+pub(crate) fn free_spares() {
+    SPARES.clear();
 }
 
 /// The big buffers of recent calls. Fresh memory costs page faults, which halve a transfer's rate.

@@ -20,7 +20,7 @@ mod view;
 
 pub use arg::Arg;
 pub(crate) use arg::{Data, HandleArg, Store};
-pub(crate) use buffer::{Buffer, BufferCache};
+pub(crate) use buffer::{Buffer, BufferCache, free_spares};
 pub use convert::{FromValue, ListItem};
 pub(crate) use convert::{dimension, shape_in_order};
 pub use element::Element;

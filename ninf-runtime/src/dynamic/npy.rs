@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use ninf_model::{Number, Order};
 
+use crate::data::Buffer;
 use crate::store::npy::{self, MAGIC};
 use crate::{Error, ErrorKind, Result, Value};
 
@@ -74,6 +75,9 @@ fn order(header: &npy::Header) -> Order {
 }
 
 /// Reads files that follow each other, as they arrive. Numbers in this machine's form are copied once.
+///
+/// When one of its large arrays is dropped, the memory is kept for the next, since fresh memory
+/// would halve the rate. Call [`Incoming::free_spares`] now and then.
 #[derive(Debug)]
 pub struct Incoming {
     most: u64,
@@ -105,6 +109,11 @@ impl Incoming {
             needed: Self::START,
             step: Step::Start,
         }
+    }
+
+    /// Frees the memory that is kept from earlier arrays.
+    pub fn free_spares() {
+        crate::data::free_spares();
     }
 
     /// Whether a file has begun, and not ended.
@@ -159,7 +168,13 @@ impl Incoming {
         let is_foreign = header.is_half || header.is_big_endian || number == Number::Bool;
         Ok(match is_foreign || data == 0 {
             true => Step::Foreign,
-            false => Step::Native(Value::zeroed(number, shape.clone(), order(&header))?, 0),
+            false => {
+                let buffer = Buffer::spare(number, data / size)?;
+                Step::Native(
+                    Value::array(number, shape.clone(), order(&header), buffer),
+                    0,
+                )
+            }
         })
     }
 }
@@ -222,6 +237,32 @@ mod tests {
         }
         assert!(Incoming::new(23).push(&mut &all[..]).is_err());
         assert!(Incoming::new(24).push(&mut &all[1..]).is_err());
+    }
+
+    #[test]
+    fn a_large_array_takes_the_memory_of_a_dropped_one_and_none_of_its_numbers() {
+        let receive = |number: f64| {
+            let mut file = Vec::new();
+            write(&mut file, &vec![number; 100_000].into()).unwrap();
+            let value = Incoming::new(1 << 20)
+                .push(&mut &file[..])
+                .unwrap()
+                .unwrap();
+            assert!(
+                value
+                    .as_slice::<f64>()
+                    .unwrap()
+                    .iter()
+                    .all(|it| *it == number)
+            );
+            value
+        };
+        let place = receive(1.0).as_bytes().as_ptr();
+        // The allocator would give this the first array's memory, had that been freed.
+        let other = vec![0.5; 100_000];
+        let (second, third) = (receive(2.0), receive(3.0));
+        assert_eq!(second.as_bytes().as_ptr(), place);
+        assert!(![third.as_bytes().as_ptr(), other.as_ptr().cast()].contains(&place));
     }
 
     #[test]

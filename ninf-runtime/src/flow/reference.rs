@@ -1,4 +1,4 @@
-//! The small file by which another process finds data on a site's disk. `docs/data.md` has its format.
+//! The small file by which another process finds data on a site's disk. `docs/formats.md` has its format.
 
 use std::io::Read;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The file in which a sweep keeps its finished tasks. `docs/journal.md` has the format.
+//! The file in which a sweep keeps its finished tasks. `docs/formats.md` has the format.
 
 pub(crate) mod code;
 mod digest;

@@ -51,6 +51,8 @@ pub(super) struct State {
     /// The counts of the user's tasks that have ended, and the time at which the first worker came.
     pub tally: Status,
     pub first_worker: Option<f64>,
+    /// When it last had no task, and how many had ended by then.
+    pub last_empty: (f64, u64),
     pub ended_tasks: EndedTasks,
     /// What its status is listed as. It is chosen when someone first asks.
     pub name: Option<String>,
@@ -101,6 +103,7 @@ impl State {
             graph: Graph::new(&signal),
             tally: Status::default(),
             first_worker: None,
+            last_empty: (0.0, 0),
             ended_tasks: EndedTasks::default(),
             name: None,
             sleep: Sleep::new(),

@@ -50,6 +50,9 @@ impl Task {
 
 impl State {
     pub(super) fn submit(&mut self, mut marshalled: Arc<MarshalledCall>, owner: Owner) -> TaskId {
+        if self.tasks.is_empty() {
+            self.last_empty = (self.now, self.tally.done);
+        }
         let flow = MarshalledCall::edit(&mut marshalled).flow.take();
         let spec = TaskSpec {
             serial: (flow.as_ref()).map_or_else(crate::flow::serial, |it| it.dependencies.serial),

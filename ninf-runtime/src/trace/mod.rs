@@ -1,4 +1,4 @@
-//! The timeline that `NINF_TRACE` asks for, in Chrome's trace-event JSON. `docs/traces.md` has the
+//! The timeline that `NINF_TRACE` asks for, in Chrome's trace-event JSON. `docs/formats.md` has the
 //! format.
 
 mod event;

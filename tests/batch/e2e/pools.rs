@@ -50,7 +50,7 @@ fn counts(folder: &Path) -> (Vec<u32>, Vec<u32>) {
     (workers, runs)
 }
 
-/// The tasks in a journal, read as docs/journal.md describes it. A body ends with its result.
+/// The tasks in a journal, read as docs/formats.md describes it. A body ends with its result.
 fn journalled(path: &Path) -> Vec<usize> {
     let (bytes, mut ends, mut at) = (fs::read(path).unwrap(), Vec::new(), 16);
     while at + 40 <= bytes.len() && at + 40 + number(&bytes[at + 8..]) <= bytes.len() {

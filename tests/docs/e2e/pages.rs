@@ -8,9 +8,11 @@ use crate::markdown::{self, Page};
 use crate::reader::{Reader, commands};
 
 /// Their commands build or measure the checkout, or need the wheel. Only the syntax is checked.
-const NOT_FOLLOWED: [&str; 3] = ["docs/install.md", "docs/performance.md", PYTHON[0]];
-/// The Python package's tests run their Python blocks. Other pages may only repeat those.
-const PYTHON: [&str; 2] = ["docs/python.md", "docs/python-functions.md"];
+const NOT_FOLLOWED: [&str; 3] = [
+    "docs/install.md",
+    "docs/developing.md",
+    "docs/performance.md",
+];
 
 const LINALG: &str = r#"cp "$REPOSITORY"/tests/docs/given/linalg.idl ."#;
 
@@ -40,8 +42,9 @@ pages! {
         leaving_out(&["pip install", "python3", "scripts/install.sh", "cargo "]);
     #[ignore = "needs gfortran, sshd and Slurm"]
     tutorial: "docs/tutorial.md", beside(&["sshd", "slurm"]);
+    command_line: "docs/command-line.md";
     #[ignore = "needs Slurm"]
-    command_line: "docs/command-line.md", beside(&["slurm"]),
+    tables: "docs/tables.md", beside(&["slurm"]),
         given(r#"mkdir demo && (cd demo && "$REPOSITORY"/tests/docs/given/tables.sh)"#);
     #[ignore = "needs gfortran and Slurm"]
     c_api: "docs/c-api.md", beside(&["slurm"]), given(LINALG);
@@ -56,36 +59,32 @@ pages! {
     #[ignore = "needs Open MPI and Slurm"]
     mpi: "docs/mpi.md", beside(&["openmpi", "slurm"]);
     #[ignore = "needs sshd"]
-    sites: "docs/sites.md", beside(&["sshd"]),
-        given(r#"printf '[sites.lab]\nurl = "ssh://lab.example.org"\n' >ninf.toml"#),
-        leaving_out(&["cargo run"]);
+    sites: "docs/sites.md", beside(&["sshd"]);
+    #[ignore = "needs sshd"]
+    ssh: "docs/ssh.md", beside(&["sshd"]);
+    #[ignore = "needs sshd and Slurm"]
+    batch: "docs/batch.md", beside(&["sshd", "slurm"]);
     #[ignore = "needs Python"]
-    writing_an_invoke_server: "docs/writing-an-invoke-server.md",
+    invoke_servers: "docs/invoke-servers.md",
         given(r#"mkdir examples && cp -R "$REPOSITORY"/examples/invoke-server examples"#),
         leaving_out(&["cargo run"]);
     #[ignore = "needs make"]
     coming_from_ninf_g: "docs/coming-from-ninf-g.md",
         given(r#"cp "$REPOSITORY"/examples/classic/* ."#),
         leaving_out(&["scripts/install.sh"]);
-    #[ignore = "needs make"]
-    ninf_g_tools: "docs/ninf-g-tools.md",
-        given(r#"cp "$REPOSITORY"/examples/classic/* ."#);
     #[ignore = "needs curl, Octave, R, a JDK and LAPACK"]
     serve: "docs/serve.md",
         given(r#"cp "$REPOSITORY"/examples/dgesv/lapack.idl . && ninf build lapack.idl"#),
         given(SERVE_WHILE_HOME_LASTS),
         leaving_out(&["ninf serve", "ssh -N"]);
-    traces: "docs/traces.md", given(LINALG), given("ninf build linalg.idl");
+    traces: "docs/traces.md";
     rust: "docs/rust.md", leaving_out(&["cargo add"]);
     objects: "docs/objects.md";
-    batch: "docs/batch.md";
-    drmaa: "docs/drmaa.md";
-    globus: "docs/globus.md";
-    grid_engine: "docs/grid-engine.md";
-    htcondor: "docs/htcondor.md";
-    pbs: "docs/pbs.md";
-    slurm: "docs/slurm.md";
-    ssh: "docs/ssh.md";
+    pools: "docs/pools.md";
+    journal: "docs/journal.md";
+    failures: "docs/failures.md";
+    schedulers: "docs/schedulers.md";
+    watching: "docs/watching.md";
 }
 
 #[test]
@@ -93,7 +92,7 @@ fn no_block_is_forgotten() {
     let read = |path| fs::read_to_string(repository().join(path)).unwrap();
     let doctests = read("tests/plain/src/lib.rs") + &read("tests/docs/rust/src/lib.rs");
     let excerpts = read("tests/docs/rust/src/excerpts.rs");
-    let python = PYTHON.map(|it| Page::read(&repository().join(it)).blocks);
+    let python = Page::read(&repository().join("docs/python.md")).blocks;
     let mut files = markdown::files(&repository().join("docs"), "md");
     files.push(repository().join("README.md"));
     for file in files {
@@ -102,7 +101,8 @@ fn no_block_is_forgotten() {
         for block in Page::read(&file).blocks {
             let is_known = match block.language.as_str() {
                 "text" => true,
-                "python" => python.iter().flatten().any(|it| it.text == block.text),
+                // The Python package's tests run those of all pages. The README may only repeat one.
+                "python" => path != "README.md" || python.iter().any(|it| it.text == block.text),
                 "rust" if block.words.iter().any(|it| it == "ignore") => {
                     block.words.len() == 1 && excerpts.contains(&format!("excerpts!({name:?})"))
                 }

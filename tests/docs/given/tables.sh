@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the inputs that docs/command-line.md names.
+# Writes the inputs that docs/tables.md names.
 set -euo pipefail
 
 # npy SHAPE: the 128 bytes before an array of doubles.

@@ -1,4 +1,4 @@
-//! A checkpoint as a file. `docs/objects.md` has its format.
+//! A checkpoint as a file. `docs/formats.md` has its format.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};

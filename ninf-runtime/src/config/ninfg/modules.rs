@@ -27,7 +27,7 @@ const RETIRED: [(&str, &str); 3] = [
 ];
 
 pub(crate) const RETIRED_ADVICE: &str = "A foreign invoke server still runs if `<INVOKE_SERVER>` \
-    gives its `path` (see docs/writing-an-invoke-server.md)";
+    gives its `path` (see docs/invoke-servers.md)";
 
 pub(super) enum Module {
     Driver(&'static str),

@@ -27,8 +27,13 @@ impl Engine {
         let untaken = state.sweeps.iter().filter(|it| it.1.has_more);
         let untaken: Option<usize> = untaken.map(|it| it.1.untaken).sum();
         status.tasks = untaken.map(|it| status.done + (it + live.count()) as u64);
-        let since = state.first_worker.map_or(0.0, |it| state.now - it);
-        status.forecast(status.done, Duration::from_secs_f64(since.max(0.0)));
+        // A pool may have been idle for hours, which says nothing of its rate.
+        let (start, earlier) = state.last_empty;
+        let since = (state.first_worker).map_or(0.0, |it| state.now - it.max(start));
+        status.forecast(
+            status.done - earlier,
+            Duration::from_secs_f64(since.max(0.0)),
+        );
         (status.waiting, status.sites) = (state.waiting(), state.sites());
         (status.jobs, status.graph) = (state.jobs(), state.task_graph());
         status.started = status.sites.iter().map(|it| it.busy + it.idle).sum();

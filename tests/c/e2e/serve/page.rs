@@ -19,7 +19,7 @@ fn watch_sweep(browser: &Browser, project: &Project) {
             "2 workers 0 workers lost",
         ],
     );
-    browser.tab_to("summary");
+    browser.tab_to("#workers summary");
     browser.press(ENTER);
     let worker = browser.sees("#workers li", &["(process ", "busy"]);
     let pid = worker.split("(process ").nth(1).unwrap().split(' ').next();
@@ -94,8 +94,8 @@ fn top_shows_a_programs_sweep_and_a_detached_one_to_their_ends() {
 fn a_routine_is_called_from_the_form_by_keyboard() {
     let server = Server::new(project(), "./page -n 1");
     let browser = Browser::open(&server.url, 360);
-    browser.tab_to("#routine");
-    browser.press("m");
+    browser.tab_to("summary");
+    browser.press(&format!("{ENTER}{TAB}m"));
     browser.sees(
         "#fields",
         &["Gives <b>a corner</b> & more.", "IN double a[n][n]"],

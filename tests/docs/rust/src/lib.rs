@@ -4,7 +4,7 @@
 mod excerpts;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../../docs/gridrpc.md")]
+#[doc = include_str!("../../../../docs/c-api.md")]
 struct GridRpc;
 
 #[cfg(doctest)]
