@@ -12,6 +12,7 @@ pub use ninf_invoke::Ending;
 use ninf_model::Interface;
 
 pub use crate::journal::{KeyedJournal, TaskKey};
+pub use crate::pool::status::FAILURE;
 pub use crate::wire::Label;
 use crate::worker::brought::Brought;
 pub use crate::worker::brought::brought_path;

@@ -34,7 +34,9 @@ def venv(tmp_path_factory):
     """Has the wheel that is under test, and only what that depends on."""
     origin = json.loads(distribution("ninf").read_text("direct_url.json") or "{}")
     wheel = Path(unquote(urlsplit(origin.get("url", "")).path))
-    assert wheel.suffix == ".whl", "install Ninf from a wheel, as docs/developing.md shows"
+    assert wheel.suffix == ".whl", (
+        "install Ninf from a wheel, as docs/developing.md shows"
+    )
     folder = tmp_path_factory.mktemp("new") / "my venv"
     assert CHECKOUT not in folder.parents
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)

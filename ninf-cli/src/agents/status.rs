@@ -144,7 +144,10 @@ fn done(status: &Status) -> String {
 
 pub fn time_left(status: &Status) -> Option<String> {
     Some(
-        match status.seconds_left.filter(|_| !status.state.is_over())? {
+        match status
+            .seconds_left
+            .filter(|it| *it > 0 && !status.state.is_over())?
+        {
             seconds @ ..100 => format!("{seconds} s"),
             seconds @ 100..6000 => format!("{} min", (seconds + 30) / 60),
             seconds => format!("{:.1} h", seconds as f64 / 3600.0),
@@ -225,6 +228,7 @@ fn table(all: &[Status], is_full: bool) -> String {
                 );
             }
             status.workers.iter().for_each(|it| add("", it));
+            (status.cancelled > 0).then(|| add("", &format!("{} cancelled", status.cancelled)));
             status.failures.iter().for_each(|it| add("failed: ", it));
             status.losses.iter().for_each(|it| add("lost: ", it));
             status.output.iter().for_each(|it| add("", it));

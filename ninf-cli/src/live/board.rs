@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ninf_runtime::agent::Status;
+use ninf_runtime::agent::{State, Status};
 
 use super::history::History;
 
@@ -35,6 +35,8 @@ impl Board {
         let (places, mut new) = (HashMap::<_, _>::from_iter(ids.zip(0..)), Vec::new());
         for status in found.into_iter().flatten() {
             match places.get(&status.id) {
+                // A program that does not answer keeps its last figures.
+                Some(_) if is_attached(&status) && status.state == State::Paused => {}
                 Some(&at) => Run::update(&mut self.runs[at], status, now),
                 None => new.push(Run::new(status, now)),
             }
@@ -42,7 +44,7 @@ impl Board {
         self.runs.splice(0..0, new);
         let (is_complete, mut gone) = (self.errors.is_empty(), 0);
         self.runs.retain(|run| match run.is_gone {
-            true if run.status.id.starts_with("pid ") => {
+            true if is_attached(&run.status) => {
                 gone += 1;
                 gone <= MOST_GONE
             }
@@ -53,7 +55,34 @@ impl Board {
     }
 }
 
+/// Whether it is a program's own pool.
+fn is_attached(status: &Status) -> bool {
+    status.id.starts_with("pid ")
+}
+
 impl Run {
+    /// Whether it may still change.
+    pub fn is_live(&self) -> bool {
+        !(self.is_gone || self.status.state.is_over())
+    }
+
+    /// Whether it runs, and has no task.
+    pub fn is_idle(&self) -> bool {
+        let Status {
+            state,
+            tasks,
+            done,
+            cancelled,
+            sites,
+            ..
+        } = &self.status;
+        let has_none = match tasks {
+            Some(all) => *all == done + cancelled,
+            None => self.status.id.starts_with("agent://") && sites.iter().all(|it| it.busy == 0),
+        };
+        *state == State::Running && has_none
+    }
+
     fn new(status: Status, now: f64) -> Self {
         Self {
             history: History::new(&status, now),

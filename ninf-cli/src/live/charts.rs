@@ -27,7 +27,7 @@ pub const WORKERS: [(Total, &str, &str); 3] = [
 pub fn draw(run: &Run, width: usize, longest: f64) -> String {
     let (history, columns) = (&run.history, width - MARGIN - 30);
     let (first, last) = history.span();
-    let is_live = !(run.is_gone || run.status.state.is_over());
+    let is_live = run.is_live();
     let has_happened =
         |parts: &[(Total, &str, &str)]| (parts.iter()).any(|it| history.at(it.0, last) > 0.0);
     if first == last || !(has_happened(&TASKS) || has_happened(&WORKERS)) {

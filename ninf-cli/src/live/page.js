@@ -33,15 +33,22 @@ function morph(old, fresh) {
 
 let timer;
 let lastRefresh = 0;
+// The run that is shown until the reader chooses one.
+let watched = "";
 
 async function refresh() {
   const [view, own] = [byId("view"), ++lastRefresh];
   clearTimeout(timer);
   if (document.hidden) return;
-  const query = `run=${location.hash.slice(1)}&width=${view.clientWidth}&span=${byId("span").value}`;
+  const run = location.hash.slice(1) || encodeURIComponent(watched);
+  const query = `run=${run}&width=${view.clientWidth}&span=${byId("span").value}`;
   const fresh = await fetchHtml(`view?${query}`).catch(() => null);
   if (own !== lastRefresh) return;
+  const link = view.contains(document.activeElement) && document.activeElement.hash;
   if (fresh) morph(view, fresh);
+  // A new run pushes the rows down, and the focus must follow its own.
+  if (link && link !== document.activeElement.hash) view.querySelector(`[href="${link}"]`)?.focus();
+  watched = view.querySelector("[data-live]")?.dataset.live || watched;
   byId("offline").hidden = fresh !== null;
   timer = setTimeout(refresh, 1000);
 }
@@ -81,10 +88,10 @@ let chosen;
 
 async function choose() {
   const name = encodeURIComponent(byId("routine").value);
+  show(byId("cancel").disabled ? "" : "The call that was running has been cancelled.");
   running?.abort();
   running = chosen = undefined;
   byId("cancel").disabled = true;
-  show("");
   const fields = await fetchHtml(`form/${name}`).catch(() => null);
   if (name !== encodeURIComponent(byId("routine").value)) return;
   if (!fields) return show("The command does not answer.", true);
@@ -95,6 +102,12 @@ async function choose() {
 async function call(event) {
   event.preventDefault();
   if (!chosen) return choose();
+  const letters = [...byId("fields").querySelectorAll("[data-letter]")];
+  const unclear = letters.find((field) => /^\s*\d\s*$/.test(field.value));
+  if (unclear) {
+    const [name, digit] = [unclear.dataset.name, unclear.value.trim()];
+    return show(`\`${name}\`: write "${digit}" with quotes for the character, or +${digit} for the number`, true);
+  }
   running?.abort();
   const own = (running = new AbortController());
   const body = `{${[...byId("fields").querySelectorAll("input")].flatMap(argument).join(", ")}}`;

@@ -78,16 +78,17 @@ fn note(text: &str) -> String {
 }
 
 fn state(run: &Run) -> String {
-    match (run.status.state, run.status.tasks) {
-        (state, _) if state.is_over() => state.to_string(),
-        _ if run.is_gone => "no answer".into(),
-        (ninf_runtime::agent::State::Running, Some(all)) if all == run.status.done => "idle".into(),
-        (state, _) => state.to_string(),
+    match run.status.state {
+        state if run.is_gone && !state.is_over() => "no answer".into(),
+        _ if run.is_idle() => "idle".into(),
+        state => state.to_string(),
     }
 }
 
 fn progress(status: &Status) -> String {
-    let all = status.tasks.unwrap_or(status.done).max(1) as f64;
+    let Some(all) = status.tasks.map(|it| it.max(1) as f64) else {
+        return String::new();
+    };
     let succeeded = status.done.saturating_sub(status.failed);
     let part = |class, number, name| {
         (
@@ -132,12 +133,17 @@ fn runs(all: &[Run], shown: &Run) -> String {
 fn summary(run: &Run) -> String {
     let (status, history) = (&run.status, &run.history);
     let [id, work, site] = [&status.id, &status.work, &status.site].map(|it| escape(it));
-    let mut html = format!("<h2>{id} <span class=\"state\">{}</span></h2>", state(run));
+    // The script stays with a run that it has seen live, even when newer ones appear.
+    let live = if run.is_live() { &id } else { "" };
+    let mut html = format!(
+        "<h2 data-live=\"{live}\">{id} <span class=\"state\">{}</span></h2>",
+        state(run)
+    );
     html += &match work.is_empty() {
         true => format!("<p class=\"aside\">On {site}</p>"),
         false => format!("<p class=\"aside\">{work} on {site}</p>"),
     };
-    let is_live = state(run) == "running";
+    let is_live = run.is_live() && !run.is_idle();
     let (first, last) = history.span();
     let rate = |total| history.rate(total, first.max(last - RECENT), last);
     let rate = (is_live && first < last).then(|| rate(Total::Succeeded) + rate(Total::Failed));
@@ -145,8 +151,9 @@ fn summary(run: &Run) -> String {
     let figures = [
         Some(format!("<b>{}</b> tasks ended", ended(status))),
         Some(format!("<b>{}</b> failed", count(status.failed))),
-        rate.map(|it| format!("<b>{}</b> a second", charts::rounded(it))),
-        left.map(|it| format!("<b>{it}</b> left")),
+        (status.cancelled > 0).then(|| format!("<b>{}</b> cancelled", count(status.cancelled))),
+        rate.map(|it| format!("<b>{}</b> a second, over {RECENT} s", charts::rounded(it))),
+        left.map(|it| format!("<b>{it}</b> left, at the mean rate")),
         Some(counted_figure(status.started as u64, "worker", "")),
         Some(counted_figure(
             status.sites.iter().map(|it| it.lost).sum(),
@@ -158,9 +165,10 @@ fn summary(run: &Run) -> String {
     if run.is_gone && !status.state.is_over() {
         html += &note("Its process has ended or does not answer. These are its last figures.");
     }
-    html + &(!status.reason.is_empty())
-        .then(|| note(&status.reason))
-        .unwrap_or_default()
+    if !status.reason.is_empty() {
+        html += &note(&status.reason);
+    }
+    html
 }
 
 fn failures(status: &Status) -> String {
@@ -181,7 +189,10 @@ fn failures(status: &Status) -> String {
         false => "Failed tasks".into(),
     };
     list(&heading, &status.failures)
-        + &list("Workers that were lost, or did not start", &status.losses)
+        + &list(
+            "Lost workers and processes, and failed starts",
+            &status.losses,
+        )
 }
 
 fn graph(tasks: &[TaskStatus], width: usize) -> String {
@@ -298,5 +309,50 @@ fn output(status: &Status) -> String {
             "<h3>Recent output</h3><pre>{}</pre>",
             escape(&status.output.join("\n"))
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn status(fields: serde_json::Value) -> ninf_runtime::Result<Status> {
+        Ok(serde_json::from_value(fields).unwrap())
+    }
+
+    #[test]
+    fn every_text_of_a_status_stays_text() {
+        let (mut board, text) = (Board::default(), "\"><img>");
+        let marked = || {
+            status(json!({
+                "id": text, "reason": text, "work": text, "site": text, "workers": [text],
+                "waiting": {text: 1}, "sites": [{"name": text}], "jobs": [{"site": text, "id": text}],
+                "failures": [text], "losses": [text], "graph": [{"routine": text}], "output": [text],
+            }))
+        };
+        let error = ninf_runtime::Error::new(ninf_runtime::ErrorKind::Launch, text);
+        board.update(
+            vec![marked(), status(json!({"id": "other"})), Err(error)],
+            0.0,
+        );
+        let html = draw(&board, &Choice::of(""), 0.0);
+        assert_eq!(
+            (html.matches("&lt;img&gt;").count(), html.contains("<img")),
+            (18, false)
+        );
+    }
+
+    #[test]
+    fn a_pool_that_stops_answering_keeps_its_figures_and_a_removed_run_goes() {
+        let mut board = Board::default();
+        let pool = status(json!({"id": "pid 7", "done": 3, "tasks": 9}));
+        board.update(vec![pool, status(json!({"id": "3f9c"}))], 0.0);
+        board.update(vec![status(json!({"id": "pid 7", "state": "paused"}))], 1.0);
+        let html = draw(&board, &Choice::of("run=pid%207"), 1.0);
+        assert!(
+            html.contains("<b>3 of 9</b>") && html.contains("no answer") && !html.contains("3f9c")
+        );
     }
 }

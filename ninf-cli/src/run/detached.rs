@@ -40,7 +40,14 @@ pub fn hand_over(
         let task = task
             .map_err(|why| Error::new(ErrorKind::Argument, why))
             .and_then(Value::from_serde);
-        let args = |task: Value| vec![task.into(), Arg::none(), Arg::input::<PathBuf>(ARCHIVE)];
+        let args = |task: Value| {
+            vec![
+                task.into(),
+                Arg::none(),
+                Arg::input::<PathBuf>(ARCHIVE),
+                Arg::none(),
+            ]
+        };
         handover.add(task.map(|task| options.with_retries(run.remote(&pool, args(task)))))?;
     }
     Ok(handover)

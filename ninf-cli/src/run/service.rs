@@ -32,7 +32,7 @@ pub const IDENTIFY: usize = 1;
 pub const RUN: usize = 2;
 pub const RUN_DETACHED: usize = 3;
 /// The position among the parameters of [`RUN`] of the callback that takes a piece of the archive.
-const PIECE: usize = 4;
+const PIECE: usize = 5;
 
 pub static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     let entries = interface().entries;
@@ -63,6 +63,7 @@ fn interface() -> Interface {
         one("ended", Mode::Out, Type::Serde),
         offset(Mode::Out),
         bytes("rest", Mode::Out),
+        bytes(service::FAILURE, Mode::Out),
         one("piece", Mode::In, piece),
     ];
     Interface::new(vec![
@@ -78,6 +79,7 @@ fn interface() -> Interface {
                 one("task", Mode::In, Type::Serde),
                 one("ended", Mode::Out, Type::Serde),
                 one("archive", Mode::Out, Type::File),
+                bytes(service::FAILURE, Mode::Out),
             ],
         ),
     ])
@@ -151,7 +153,10 @@ impl Service for Programs {
                 });
                 let ended = bench.run(&first.into_serde()?, &mut pieces);
                 let removed = bench.clear();
-                values[1] = Value::from_serde(ended.map_err(failed)?)?;
+                let ended = ended.map_err(failed)?;
+                let failure = ended.error.clone().unwrap_or_default().into_bytes();
+                values[if method == RUN { 4 } else { 3 }] = failure.into();
+                values[1] = Value::from_serde(ended)?;
                 removed.map_err(|error| failed(format!("cannot remove its directory: {error}")))?;
                 let (offset, rest) = pieces.finish();
                 match &file {

@@ -112,7 +112,7 @@ impl Sweep<'_> {
         let unwritable = |error| format!("cannot write to {}: {error}", folders.root().display());
         let number_of = |at: usize| resumed.as_ref().map_or(at, |it| it.1[at].0);
         let (mut rows, arriving) = (table.rows().enumerate(), Arriving::default());
-        let run = ROUTINES[RUN].shown_as("the run".to_owned());
+        let run = ROUTINES[RUN].shown_as(planner.plan.program.shown());
         let call = |at: usize| {
             let refused = |why| Error::new(ErrorKind::Argument, why);
             let row = rows.find(|it| it.0 == number_of(at)).map(|it| it.1);
@@ -143,7 +143,7 @@ impl Sweep<'_> {
         while let Some((at, outcome)) = outcomes.next() {
             let start = crate::lock(&arriving).remove(&at);
             let reply = outcome.and_then(|values| {
-                let [_, ended, offset, rest, _] = values.try_into().map_err(|_| malformed())?;
+                let [_, ended, offset, rest, _, _] = values.try_into().map_err(|_| malformed())?;
                 Ok((ended.into_serde::<Ended>()?, offset.get::<u64>()?, rest))
             });
             let (ended, offset, rest) = match reply {

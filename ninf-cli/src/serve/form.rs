@@ -78,8 +78,13 @@ fn field(method: &Method, at: usize, param: &Param) -> String {
         (true, false) => "text",
         (true, true) => "optional-text",
     };
+    let letter = if param.takes_letter() {
+        " data-letter"
+    } else {
+        ""
+    };
     format!(
         "<label><span>{name} <span class=\"aside\">{declared}</span></span><input data-name=\"{name}\" \
-         data-kind=\"{kind}\" placeholder=\"{hint}\" spellcheck=\"false\" autocapitalize=\"off\"></label>"
+         data-kind=\"{kind}\"{letter} placeholder=\"{hint}\" spellcheck=\"false\" autocapitalize=\"off\"></label>"
     )
 }

@@ -7,6 +7,7 @@ mod calls;
 mod catalog;
 mod form;
 mod limits;
+mod memory;
 mod objects;
 mod openapi;
 mod results;
@@ -74,6 +75,7 @@ struct Server {
 }
 
 pub fn run(client: &Client, args: Args) -> ExitCode {
+    memory::free_large_blocks_at_once();
     serve(client, &args).unwrap_or_else(crate::fail)
 }
 

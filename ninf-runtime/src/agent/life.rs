@@ -329,6 +329,8 @@ impl Life {
 
     /// Stops watching the pools, which have closed. Their losses and output stay in the status.
     pub fn unwatch(&self) {
+        // No beat may come in between, or it would show no losses.
+        let _shown = lock(&self.shown);
         let pools = std::mem::take(&mut *lock(&self.pools));
         (pools.iter().map(|it| it.status()))
             .for_each(|pool| self.change(|it| it.add_workers(pool)));
@@ -363,12 +365,7 @@ impl Life {
         let (file, shown) = &mut *lock(&self.shown);
         let mut status = lock(&self.status).clone();
         for pool in lock(&self.pools).iter() {
-            let theirs = pool.status();
-            // A run counts its own tasks, since it has those of earlier agents too.
-            if !self.folder.is_run() {
-                status.add_tasks(&theirs);
-            }
-            status.add_workers(theirs);
+            status.add_workers(pool.status());
             let mut unstarted = pool.summaries().into_iter().filter(|it| it.started == 0);
             if let (Some(error), true) = (
                 unstarted.find_map(|it| it.last_error),

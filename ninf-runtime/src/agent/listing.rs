@@ -10,8 +10,9 @@ use crate::config::agents::{self, AgentId, Bookmark};
 use crate::pool::status::AttachedPools;
 use crate::{Client, Error, Result, Site};
 
-/// A login that has failed is not tried again sooner, since that could lock the account.
-const PAUSE: Duration = Duration::from_secs(30);
+/// A login that has failed waits for the first of these times, and then twice as long, up to the
+/// second. Trying it more often could lock the account.
+const PAUSES: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(600));
 
 /// A view of the user's runs, agents and pools. It keeps its logins open, so a second look is quick.
 pub struct Overview {
@@ -23,8 +24,8 @@ pub struct Overview {
 
 struct Machine {
     gate: Result<Gate>,
-    /// Why it could not be reached, and when.
-    failure: Option<(Error, Instant)>,
+    /// Why it could not be reached, when that was, and how long it is then left alone.
+    failure: Option<(Error, Instant, Duration)>,
 }
 
 impl Overview {
@@ -64,7 +65,7 @@ impl Overview {
         });
     }
 
-    /// The status of each, with those that have ended last. An agent that has died is started
+    /// The status of each, with those that still run first. An agent that has died is started
     /// again. A machine that cannot be reached gives an error, and the others are still listed.
     pub fn look(&mut self) -> Vec<Result<Status>> {
         self.add_bookmarks();
@@ -96,16 +97,17 @@ impl Machine {
     }
 
     fn look(&mut self, login: &str) -> Vec<Result<Status>> {
-        if let Some((error, _)) = self.failure.as_ref().filter(|it| it.1.elapsed() < PAUSE) {
+        if let Some((error, ..)) = self.failure.as_ref().filter(|it| it.1.elapsed() < it.2) {
             return vec![Err(error.clone())];
         }
         // These are read first, since a run that starts meanwhile may be missing from the list.
         let bookmarks = Bookmark::all();
+        let pause = (self.failure.take()).map_or(PAUSES.0, |it| (2 * it.2).min(PAUSES.1));
         let gate = self.gate.as_ref().map_err(Error::clone);
         let all: Vec<(AgentId, Status)> = match gate.and_then(|it| it.ask(&Request::List)) {
             Ok(all) => all,
             Err(error) => {
-                self.failure = Some((error.clone(), Instant::now()));
+                self.failure = (!login.is_empty()).then(|| (error.clone(), Instant::now(), pause));
                 return vec![Err(error)];
             }
         };

@@ -114,7 +114,8 @@ impl Session<'_> {
             .as_ref()
             .is_err_and(|it| it.kind() == ErrorKind::Cancelled)
         {
-            (self.agent.life).change(|status| status.count(failure_of(&ended.outcome)));
+            let failure = failure_of(&ended.outcome).map(|text| text());
+            (self.agent.life).change(|status| status.count(failure));
         }
         let (outcome, mut record) = (
             ended.outcome.map_err(|it| it.without(&offer.routine)),

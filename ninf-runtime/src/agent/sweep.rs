@@ -16,7 +16,7 @@ use super::tasks::{SETUP, Task, Tasks};
 use crate::client::interrupt::thread_waker;
 use crate::client::worker_call::Outcome;
 use crate::os::files::file_error;
-use crate::pool::status::failure_of;
+use crate::pool::status::{failure_of, failure_of_task, failure_position};
 use crate::pool::{Engine, MarshalledCall, OutFile, PoolCall};
 use crate::{Client, Error, ErrorKind, Result, Routine, lock};
 
@@ -78,6 +78,8 @@ pub(super) fn run(life: &Life, client: &Client, plan: &Plan) -> Result<State> {
 impl<'a> Sweep<'a> {
     /// Reads the logs of the earlier agents, and opens this one's.
     fn resume(life: &'a Life, plan: &'a Plan) -> Result<Self> {
+        let routines = Vec::from_iter(plan.routines.iter().map(|it| it.routine()));
+        let main = routines.get(plan.main);
         let mut ended = vec![0; plan.tasks.div_ceil(64) as usize];
         let (mut started, mut tally) = (HashSet::new(), super::Status::default());
         for path in (1..life.generation).map(|it| life.folder.generation(it).join(LOG)) {
@@ -91,14 +93,10 @@ impl<'a> Sweep<'a> {
                         started.insert(task);
                     } else if mark(&mut ended, task) {
                         started.remove(&task);
-                        let text = || {
-                            let outcome = Ended::decode(body).and_then(|it| it.outcome);
-                            format!(
-                                "task {task}: {}",
-                                failure_of(&outcome).map(|it| it()).unwrap_or_default()
-                            )
-                        };
-                        tally.count((body.first() == Some(&FAILED)).then_some(text));
+                        let may_have_failed = body.first() == Some(&FAILED)
+                            || main.is_some_and(|it| failure_position(it).is_some());
+                        let outcome = may_have_failed.then(|| Ended::decode(body)?.outcome);
+                        tally.count(outcome.and_then(|it| failure(main, task, &it)));
                     }
                 }
                 io::Result::Ok(())
@@ -110,16 +108,12 @@ impl<'a> Sweep<'a> {
                 _ => {}
             }
         }
-        let routines = Vec::from_iter(plan.routines.iter().map(|it| it.routine()));
         let site = life.folder.first_program()?.site.settings.name;
         life.change(|status| {
             (status.done, status.failed, status.failures) =
                 (tally.done, tally.failed, tally.failures);
             (status.tasks, status.site) = (Some(plan.tasks), site);
-            status.work = routines
-                .get(plan.main)
-                .map(ToString::to_string)
-                .unwrap_or_default();
+            status.work = main.map(ToString::to_string).unwrap_or_default();
         });
         let path = life.folder.generation(life.generation).join(LOG);
         let opened = File::create(&path).and_then(|it| Ok((it.try_clone()?, it)));
@@ -201,9 +195,7 @@ impl<'a> Sweep<'a> {
                 self.life.yield_if_replaced();
             }
             checked = SystemTime::now();
-            if turn.workers > 0 {
-                self.since.get_or_insert_with(Instant::now);
-            }
+            self.since = self.since.or_else(|| engine.first_worker());
             for (task, outcome, _) in turn.ended {
                 let Some(was): Option<Running> = running.remove(&task) else {
                     continue;
@@ -299,8 +291,7 @@ impl<'a> Sweep<'a> {
         mark(&mut self.ended, task);
         lock(&self.log).end(task, ended);
         self.count += 1;
-        let failure =
-            failure_of(&ended.outcome).map(|text| move || format!("task {task}: {}", text()));
+        let failure = failure(self.routines.get(self.plan.main), task, &ended.outcome);
         self.life.change(|status| status.count(failure));
     }
 
@@ -340,6 +331,15 @@ fn set_up(engine: &Arc<Engine>, call: MarshalledCall) -> Result<()> {
     raised.map_or(Ok(()), |text| {
         Err(Error::new(ErrorKind::Routine, text).within(&routine))
     })
+}
+
+/// A task's error, as the status lists it.
+fn failure(main: Option<&Routine>, task: u64, outcome: &Result<Outcome>) -> Option<String> {
+    let text = match main {
+        Some(routine) => failure_of_task(routine, outcome),
+        None => failure_of(outcome).map(|text| text()),
+    };
+    text.map(|text| format!("task {task}: {text}"))
 }
 
 fn is_marked(bits: &[u64], task: u64) -> bool {

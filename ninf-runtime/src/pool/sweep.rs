@@ -131,7 +131,7 @@ impl Engine {
     pub fn count(&self, returned: u64, failures: Vec<String>) {
         let tally = &mut self.lock().tally;
         tally.done += returned;
-        failures.into_iter().for_each(|it| tally.count(Some(|| it)));
+        failures.into_iter().for_each(|it| tally.count(Some(it)));
     }
 
     /// Cancels what is left of a sweep, and gives the outcomes that it has not collected.
@@ -139,10 +139,16 @@ impl Engine {
         let mut state = self.lock();
         state.drive();
         for id in state.live(|owner| matches!(owner, Owner::Sweep { sweep, .. } if *sweep == key)) {
+            state.tally.cancelled += u64::from(state.tasks[id].is_counted());
             state.tasks[id].owner = None;
             state.schedule.cancel(id, is_forced);
         }
         let sweep = std::mem::take(&mut state.sweeps[key]);
+        // An endless range has a length too, which says nothing.
+        let untaken = sweep
+            .untaken
+            .filter(|it| sweep.has_more && *it <= u32::MAX as usize);
+        state.tally.cancelled += untaken.unwrap_or(0) as u64;
         state.drive();
         drop(state);
         sweep.ended

@@ -9,6 +9,7 @@ use super::graph::Flow;
 use super::marshalled::MarshalledCall;
 use super::pool_call::Mailbox;
 use super::state::State;
+use super::status::failure_of_task;
 use crate::client::worker_call::{Outcome, StatsHook, blame};
 use crate::journal::Key;
 use crate::marshal::split_raised;
@@ -219,7 +220,10 @@ impl State {
             if self.tally.done == 0 {
                 self.tally.work = task.marshalled.routine.to_string();
             }
-            self.tally.count(super::status::failure_of(&outcome));
+            match outcome.as_ref().map_err(Error::kind) {
+                Err(ErrorKind::Cancelled | ErrorKind::Closed) => self.tally.cancelled += 1,
+                _ => (self.tally).count(failure_of_task(&task.marshalled.routine, &outcome)),
+            }
         }
         match self.tasks[id].owner.take() {
             Some(Owner::Deferred(hook)) => self.end_deferred(failure, hook, stats),
@@ -266,10 +270,12 @@ impl State {
 
     /// Fails a task as `end` does. If the task belongs to a map, the whole map fails.
     pub(super) fn abort(&mut self, id: TaskId, error: Error) {
+        let is_counted = self.tasks.get(id).is_some_and(Task::is_counted);
         let owner = self.tasks.get_mut(id).map(|it| &mut it.owner);
         if let Some(owner @ &mut Some(Owner::Sweep { sweep, .. })) = owner {
             (self.sweeps[sweep].fault).get_or_insert_with(|| error.clone());
             (*owner, self.has_results) = (None, true);
+            self.tally.cancelled += u64::from(is_counted);
         }
         self.end(id, error);
     }

@@ -13,16 +13,21 @@ pub(super) use self::graph::EndedTasks;
 pub use self::graph::{Stage, TaskStatus};
 pub(crate) use self::socket::AttachedPools;
 pub(super) use self::socket::StatusSocket;
-use crate::Result;
 use crate::client::worker_call::Outcome;
 use crate::marshal::split_raised;
+use crate::{Result, Routine};
 
-/// A status lists this many workers, jobs, failures and losses at most.
+/// A status lists this many workers at most, and as many jobs and reasons for waiting.
 const MOST_LISTED: usize = 64;
 const MOST_FAILURES: usize = 10;
 const MOST_LOSSES: usize = 5;
-/// A line is cut to the first of these numbers of bytes, and an error to the second.
-const LONGEST: (usize, usize) = (300, 2000);
+/// Texts are cut to so many bytes.
+const LONGEST_LINE: usize = 300;
+const LONGEST_ERROR: usize = 2000;
+
+/// A service can fail a task and still return its results. It then puts the error's text in an OUT
+/// array of bytes with this name, and a status counts the task as failed.
+pub const FAILURE: &str = "ninf failure";
 
 /// How a run or an agent is getting on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +50,8 @@ pub struct Status {
     pub done: u64,
     /// The tasks that have ended with an error.
     pub failed: u64,
+    /// The tasks that its program has cancelled or given up. They are not among those done.
+    pub cancelled: u64,
     /// The time that the other tasks will take at the rate so far.
     pub seconds_left: Option<u64>,
     /// The size of its folder on the site.
@@ -57,7 +64,7 @@ pub struct Status {
     pub waiting: BTreeMap<String, usize>,
     /// Its workers on each site.
     pub sites: Vec<SiteStatus>,
-    /// The first of the jobs whose workers have started.
+    /// The first of the batch jobs whose workers have started.
     pub jobs: Vec<JobStatus>,
     /// The errors of the first and the last tasks that have failed.
     pub failures: Vec<String>,
@@ -90,7 +97,7 @@ pub struct SiteStatus {
     pub lost: u64,
 }
 
-/// A job whose workers have started.
+/// A batch job whose workers have started.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -146,21 +153,17 @@ impl Status {
         serde_json::to_string(self).unwrap_or_default()
     }
 
-    /// Counts a task that has ended. `failure` gives its error.
-    pub(crate) fn count(&mut self, failure: Option<impl FnOnce() -> String>) {
+    /// Counts a task that has ended, with its error if it has one.
+    pub(crate) fn count(&mut self, failure: Option<String>) {
         self.done += 1;
         if let Some(failure) = failure {
             self.failed += 1;
-            self.note_failure(cut_error(&failure()));
+            // The first failures often explain the rest, and the last ones are the news.
+            if self.failures.len() == MOST_FAILURES {
+                self.failures.remove(MOST_FAILURES / 2);
+            }
+            self.failures.push(cut_error(&failure));
         }
-    }
-
-    /// The first failures often explain the rest, and the last ones are the news.
-    fn note_failure(&mut self, text: String) {
-        if self.failures.len() == MOST_FAILURES {
-            self.failures.remove(MOST_FAILURES / 2);
-        }
-        self.failures.push(text);
     }
 
     pub(crate) fn note_loss(&mut self, text: &str) {
@@ -170,12 +173,6 @@ impl Status {
             self.losses.remove(0);
         }
         self.losses.push(text);
-    }
-
-    /// Adds the tasks of one of an agent's pools.
-    pub(crate) fn add_tasks(&mut self, pool: &Self) {
-        (self.done, self.failed) = (self.done + pool.done, self.failed + pool.failed);
-        (pool.failures.iter()).for_each(|it| self.note_failure(it.clone()));
     }
 
     /// Adds the workers of one of an agent's pools.
@@ -202,22 +199,23 @@ impl Status {
 
     /// Sets the time left, given that `count` tasks have taken `time`.
     pub(crate) fn forecast(&mut self, count: u64, time: Duration) {
-        let left = (self.tasks.filter(|_| count > 0)).map(|it| it.saturating_sub(self.done));
+        let left = (self.tasks.filter(|_| count > 0))
+            .map(|it| it.saturating_sub(self.done + self.cancelled));
         self.seconds_left = left.map(|it| (time.as_secs_f64() * it as f64 / count as f64) as u64);
     }
 }
 
 fn cut(text: &str) -> String {
-    cut_to(text, LONGEST.0)
+    cut_to(text, LONGEST_LINE)
 }
 
 /// An error starts with its cause and ends with the routine's last words, so it loses its middle.
 fn cut_error(text: &str) -> String {
     const GAP: &str = " … ";
-    if text.len() <= LONGEST.1 {
-        return cut_to(text, LONGEST.1);
+    if text.len() <= LONGEST_ERROR {
+        return cut_to(text, LONGEST_ERROR);
     }
-    let half = (LONGEST.1 - GAP.len()) / 2;
+    let half = (LONGEST_ERROR - GAP.len()) / 2;
     let end = &text[text.ceil_char_boundary(text.len() - half)..];
     cut_to(text, half) + GAP + &cut_to(end, half)
 }
@@ -240,6 +238,20 @@ pub(crate) fn failure_of(outcome: &Result<Outcome>) -> Option<impl FnOnce() -> S
     })
 }
 
+/// The position of a routine's [`FAILURE`], if it has one.
+pub(crate) fn failure_position(routine: &Routine) -> Option<usize> {
+    (routine.method().params.iter()).position(|it| it.name == FAILURE)
+}
+
+/// As `failure_of`, and also for a task that has failed with results.
+pub(crate) fn failure_of_task(routine: &Routine, outcome: &Result<Outcome>) -> Option<String> {
+    let Ok(Outcome::Returned(values)) = outcome else {
+        return failure_of(outcome).map(|text| text());
+    };
+    let text = values.get(failure_position(routine)?)?.as_bytes();
+    (!text.is_empty()).then(|| format!("{routine}: {}", String::from_utf8_lossy(text)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -248,12 +260,12 @@ mod tests {
     fn the_first_and_the_last_failures_keep_their_starts_and_ends() {
         let mut status = Status::default();
         for task in 0..100 {
-            status.count(Some(|| format!("{task}: {} last words", "é".repeat(5000))));
+            status.count(Some(format!("{task}: {} last words", "é".repeat(5000))));
         }
         let task = |it: &String| it.split_once(':').unwrap().0.parse::<u32>().unwrap();
         let tasks = Vec::from_iter(status.failures.iter().map(task));
         assert_eq!(tasks, [0, 1, 2, 3, 4, 95, 96, 97, 98, 99]);
-        let is_cut = |it: &String| it.len() <= LONGEST.1 && it.ends_with("é last words");
+        let is_cut = |it: &String| it.len() <= LONGEST_ERROR && it.ends_with("é last words");
         assert!(status.failures.iter().all(is_cut));
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::Status;
+use super::{State, Status};
 use crate::os;
 use crate::pool::Engine;
 
@@ -92,10 +92,16 @@ impl AttachedPools {
         // All are asked before any answer is awaited, so that the waits overlap.
         let asked = names.into_iter().filter_map(connect).collect();
         let earlier = std::mem::replace(&mut self.0, asked);
-        let mut all = Vec::from_iter(self.0.iter_mut().filter_map(read));
+        let answer = |it: &mut BufReader<UnixStream>| match read(it) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => silent(it.get_ref()),
+            status => status.ok(),
+        };
+        let mut all = Vec::from_iter(self.0.iter_mut().filter_map(answer));
         for mut stream in earlier {
-            let last =
-                (stream.get_ref().set_nonblocking(true).ok()).and_then(|()| read(&mut stream));
+            // The first line is still there if it came late.
+            let is_ready = stream.get_ref().set_nonblocking(true).is_ok();
+            let lines = std::iter::from_fn(|| is_ready.then(|| read(&mut stream).ok())?);
+            let last = lines.last().filter(|it| it.state.is_over());
             all.extend(last.filter(|last| all.iter().all(|it| it.id != last.id)));
         }
         all
@@ -114,8 +120,25 @@ fn connect(name: &str) -> Option<BufReader<UnixStream>> {
     os::is_same_user(&stream).then(|| BufReader::new(stream))
 }
 
-fn read(stream: &mut BufReader<UnixStream>) -> Option<Status> {
+fn read(stream: &mut BufReader<UnixStream>) -> io::Result<Status> {
     let mut line = String::new();
-    stream.read_line(&mut line).ok()?;
-    serde_json::from_str(&line).ok()
+    stream.read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+/// All that is known of a pool that does not answer.
+fn silent(stream: &UnixStream) -> Option<Status> {
+    let pid = net::sockopt::socket_peercred(stream)
+        .ok()?
+        .pid
+        .as_raw_nonzero()
+        .get() as u32;
+    Some(Status {
+        id: format!("pid {pid}"),
+        state: State::Paused,
+        reason: "its program does not answer; it may be stopped, as by Ctrl-Z".to_owned(),
+        host: os::host_name(),
+        pid,
+        ..Status::default()
+    })
 }

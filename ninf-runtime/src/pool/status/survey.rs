@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{JobStatus, MOST_LISTED, SiteStatus, Status, cut};
 use crate::os;
@@ -26,7 +26,8 @@ impl Engine {
         (live.peek()).inspect(|it| status.work = it.marshalled.routine.to_string());
         let untaken = state.sweeps.iter().filter(|it| it.1.has_more);
         let untaken: Option<usize> = untaken.map(|it| it.1.untaken).sum();
-        status.tasks = untaken.map(|it| status.done + (it + live.count()) as u64);
+        let over = status.done + status.cancelled;
+        status.tasks = untaken.map(|it| over.saturating_add((it + live.count()) as u64));
         // A pool may have been idle for hours, which says nothing of its rate.
         let (start, earlier) = state.last_empty;
         let since = (state.first_worker).map_or(0.0, |it| state.now - it.max(start));
@@ -42,6 +43,12 @@ impl Engine {
         let output = crate::client::recent_output();
         status.output = output.iter().map(|it| cut(it)).collect();
         status
+    }
+
+    /// When its first worker started.
+    pub fn first_worker(&self) -> Option<Instant> {
+        let state = self.lock();
+        state.first_worker.map(|it| state.instant(it))
     }
 }
 
@@ -109,17 +116,19 @@ impl State {
             let (site, busy) = (&mut all[member.site], member.flight.len());
             site.busy += busy.min(member.workers());
             site.idle += member.workers().saturating_sub(busy);
-            site.waiting += match &member.agent {
-                Some(agent) => agent.report.waiting.values().sum(),
-                None => usize::from(member.host.is_none()),
-            };
+            let theirs = member
+                .agent
+                .iter()
+                .flat_map(|it| it.report.waiting.values());
+            site.waiting += theirs.sum::<usize>().max(member.host.is_none().into());
         }
         all
     }
 
     pub(in crate::pool) fn jobs(&self) -> Vec<JobStatus> {
         let mut all = Vec::<JobStatus>::new();
-        for member in self.started() {
+        let is_batch = |it: &&Member| self.places[it.site].site.settings().is_batch();
+        for member in self.started().filter(is_batch) {
             let site = &self.places[member.site].spec.name;
             let jobs = match &member.agent {
                 Some(agent) => agent.report.jobs.clone(),

@@ -285,3 +285,29 @@ fn a_full_disk_pauses_the_run() {
         &["paused", "No space left", "goes on by itself"],
     );
 }
+
+#[test]
+fn a_program_that_fails_counts_as_failed_in_the_status() {
+    let project = Project::new();
+    let id = project.run("ninf run --count 3 --detach -- sh -c 'echo why >&2; exit $1' sh {task}");
+    let status = status_when(&project, id.trim(), |it| it["state"] == "finished");
+    assert_eq!([&status["done"], &status["failed"]], [3, 2]);
+    says(&status["failures"], &["task 2: sh: the program", "why"]);
+}
+
+#[test]
+fn a_program_that_is_stopped_is_still_listed() {
+    let project = Project::new();
+    let client = Child::spawn(&mut project.shell("exec ninf run -n 1 -- sleep 1000"));
+    let id = format!("pid {} ", client.id());
+    let line = || {
+        (project
+            .run("ninf status")
+            .lines()
+            .find(|it| it.starts_with(&id)))
+        .map(str::to_owned)
+    };
+    eventually(|| line().is_some_and(|it| it.contains("running") && it.ends_with("sleep")));
+    Process::new(client.id()).stop();
+    says(&line().unwrap(), &["paused"]);
+}

@@ -37,6 +37,17 @@ fn calls_through_an_agent_give_what_they_give_directly() {
 }
 
 #[test]
+fn its_status_counts_each_call_once() {
+    let project = project();
+    project.run("ninf agent start a ./m -n 1");
+    project.write("in.csv", "a;b;word\n[[2,5],[3,9]];[[1,2],[3,4]];w\n");
+    project.run("ninf map agent://a mixed --params in.csv --out out.csv");
+    let status = status_when(&project, "agent://a", |it| it["done"] != 0);
+    project.run("ninf agent stop a");
+    assert_eq!([&status["done"], &status["failed"]], [1, 0]);
+}
+
+#[test]
 fn programs_are_added_and_replaced_while_it_runs() {
     let project = Project::new();
     let build = |name: &str, value: u32| {

@@ -27,7 +27,7 @@ fn watch_sweep(browser: &Browser, project: &Project) {
     browser.sees("#summary", &["1 worker lost"]);
     browser.sees(
         "#failures",
-        &["were lost", &format!("process {}", pid.unwrap())],
+        &["Lost workers", &format!("process {}", pid.unwrap())],
     );
     let is_undisturbed = "document.activeElement.matches('details[open] summary')";
     assert_eq!(browser.get(is_undisturbed), true);
@@ -116,7 +116,7 @@ fn a_routine_is_called_from_the_form_by_keyboard() {
     browser.sees("#summary", &["1 of 2 tasks ended"]);
     browser.tab_to("#cancel");
     browser.press(ENTER);
-    browser.sees("#failures", &["page/square", "cancelled"]);
+    browser.sees("#summary", &["idle", "0 failed 1 cancelled"]);
 
     let fetched = browser.get("performance.getEntriesByType('resource').map(it => it.name)");
     let is_own = |it: &Value| it.as_str().unwrap().starts_with(&server.url);

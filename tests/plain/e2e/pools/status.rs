@@ -42,3 +42,27 @@ fn a_graph_is_shown_as_it_is_worked_off() -> ninf_runtime::Result<()> {
     assert_eq!(stages(), [Stage::Done; 240]);
     Ok(())
 }
+
+#[test]
+fn the_rest_of_a_dropped_map_counts_as_cancelled() -> ninf_runtime::Result<()> {
+    let (pool, folder) = (site().pool(1)?, Folder::new());
+    let gate = |at| {
+        if at < 3 {
+            String::new()
+        } else {
+            folder.at("gate")
+        }
+    };
+    assert_eq!(
+        pool.map(0..1000, |at| after::remote(&pool, gate(at)))
+            .take(3)
+            .count(),
+        3
+    );
+    let status = pool.status();
+    assert_eq!(
+        (status.tasks, status.done, status.failed, status.cancelled),
+        (Some(1000), 3, 0, 997)
+    );
+    Ok(())
+}
