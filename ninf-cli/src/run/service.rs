@@ -14,7 +14,7 @@ use ninf_runtime::model::{
     Entry, EntryKind, Interface, Isolation, Method, Mode, Number, Param, Shape, Type,
 };
 use ninf_runtime::service::{self, Ending, Label, Offered, Served, Service};
-use ninf_runtime::{Arg, Error, ErrorKind, Routine, Site, Value};
+use ninf_runtime::{Arg, Error, ErrorKind, Routine, Site, Value, dynamic};
 
 use super::inputs::{self, Copies, Stamp};
 use super::outputs::{self, Pieces, Streams};
@@ -155,7 +155,8 @@ impl Service for Programs {
                 let removed = bench.clear();
                 let ended = ended.map_err(failed)?;
                 let failure = ended.error.clone().unwrap_or_default().into_bytes();
-                values[if method == RUN { 4 } else { 3 }] = failure.into();
+                let at = dynamic::position(&ROUTINES[method], service::FAILURE)?;
+                values[at] = failure.into();
                 values[1] = Value::from_serde(ended)?;
                 removed.map_err(|error| failed(format!("cannot remove its directory: {error}")))?;
                 let (offset, rest) = pieces.finish();
