@@ -133,6 +133,7 @@ fn generate(
         server = Some(Server {
             symbol: &symbol,
             links: compiled.links,
+            characters: compiled.characters,
         });
     }
     let stubs = emit_rust::module(program, server.as_ref());

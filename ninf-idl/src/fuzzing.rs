@@ -53,9 +53,22 @@ pub fn compile(text: &[u8]) {
                 .collect();
             bindings.map(|bindings| unit.text(&bindings)).ok();
         }
-        emit_c::table(&program, &source, (symbol, folder), &Default::default());
+        emit_c::table(
+            &program,
+            &source,
+            (symbol, folder),
+            &Default::default(),
+            &Default::default(),
+        );
         let links = Vec::new();
-        emit_rust::module(&program, Some(&Server { symbol, links }));
+        emit_rust::module(
+            &program,
+            Some(&Server {
+                symbol,
+                links,
+                characters: Default::default(),
+            }),
+        );
         emit_rust::module(&program, None);
     }
 }

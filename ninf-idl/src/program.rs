@@ -1,11 +1,15 @@
 //! A checked IDL file: its interface, and beside each part of that the code which implements it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use ninf_model::{Entry, Expr, Interface, Method, Mode, Param, Shape};
 
 use crate::Dialect;
 use crate::diagnostics::{Span, Spanned};
+
+/// Parameters, each by its method's position in [`Program::methods`] and then by its own.
+pub(crate) type Characters = BTreeSet<(usize, usize)>;
 
 #[derive(Default)]
 pub(crate) struct Program {
@@ -24,6 +28,18 @@ pub(crate) struct Program {
 impl Program {
     pub fn entries(&self) -> impl Iterator<Item = (&Entry, &EntryCode)> {
         self.interface.entries.iter().zip(&self.code)
+    }
+
+    /// The interface's description, with the `characters` that only compiling can find.
+    pub fn description(&self, characters: &Characters) -> String {
+        let mut interface = self.interface.clone();
+        let methods = interface.entries.iter_mut().flat_map(|it| &mut it.methods);
+        for (number, method) in methods.enumerate() {
+            for (at, param) in method.params.iter_mut().enumerate() {
+                param.is_character |= param.takes_letter() && characters.contains(&(number, at));
+            }
+        }
+        interface.to_description()
     }
 
     /// The files that its `Runs` entries bring along, each with its entry's place and whether it

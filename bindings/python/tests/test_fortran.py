@@ -54,6 +54,9 @@ def test_a_module_allocates_results_and_calls_functions_back(site):
     assert handle.integrate(3, lambda x: x * x) == 9
     assert handle.sample(lambda t, power: t**power) == 9
     assert handle.choose("N", "euler") == (11, "ok N")
+    assert handle.choose("1", "euler") == (21, "ok 1")
+    with pytest.raises(ninf.ArgumentError, match="letter.*reads a character"):
+        handle.choose(1, "euler")
     with site.pool(kit, 1) as pool:
         weights = pool.weigh.defer(pool.table.defer(2, 3))
         assert weights.fetch().tolist() == [74, 134]

@@ -102,12 +102,6 @@ async function choose() {
 async function call(event) {
   event.preventDefault();
   if (!chosen) return choose();
-  const letters = [...byId("fields").querySelectorAll("[data-letter]")];
-  const unclear = letters.find((field) => /^\s*\d\s*$/.test(field.value));
-  if (unclear) {
-    const [name, digit] = [unclear.dataset.name, unclear.value.trim()];
-    return show(`\`${name}\`: write "${digit}" with quotes for the character, or +${digit} for the number`, true);
-  }
   running?.abort();
   const own = (running = new AbortController());
   const body = `{${[...byId("fields").querySelectorAll("input")].flatMap(argument).join(", ")}}`;

@@ -213,6 +213,9 @@ pub struct Param {
     /// The caller may give no value, as for Rust's `Option<&[f64]>`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_optional: bool,
+    /// The routine reads this `IN char` as text, as Fortran reads a `character`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_character: bool,
 }
 
 impl Param {
@@ -226,6 +229,7 @@ impl Param {
             order: Order::RowMajor,
             distribution: Distribution::None,
             is_optional: false,
+            is_character: false,
         }
     }
 

@@ -2,9 +2,9 @@
 
 use crate::{Mode, Number, Param, Type};
 
-/// Why text cannot stand for a `char`.
+/// Why a value cannot stand for a `char`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a char takes one ASCII character, but got {0:?}")]
+#[error("{0}")]
 pub struct LetterError(String);
 
 impl Param {
@@ -13,6 +13,19 @@ impl Param {
         let is_char = matches!(self.ty, Type::Number(Number::I8 | Number::U8));
         is_char && self.mode == Mode::In && self.is_single()
     }
+
+    /// Fails if the routine reads a character, and a caller has given a digit as a number. That
+    /// would be a control code, and LAPACK's norm `1` would give garbage.
+    pub fn check_code(&self, bytes: &[u8]) -> Result<(), LetterError> {
+        match bytes {
+            [digit @ 0..=9] if self.is_character => Err(LetterError(format!(
+                "the routine reads a character, but got the number {digit}; give the string \
+                 \"{digit}\" (in the shell, '\"{digit}\"'), or its code {}",
+                b'0' + digit
+            ))),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The code of the one ASCII character in `text`, which fits a `char` of either sign.
@@ -20,8 +33,9 @@ pub fn letter(text: &[u8]) -> Result<u8, LetterError> {
     match text {
         [only] if only.is_ascii() => Ok(*only),
         _ => {
-            let shown = String::from_utf8_lossy(text).chars().take(40).collect();
-            Err(LetterError(shown))
+            let shown: String = String::from_utf8_lossy(text).chars().take(40).collect();
+            let why = format!("a char takes one ASCII character, but got {shown:?}");
+            Err(LetterError(why))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Functions, classes, methods and their options.
 
-use ninf_model::{Backend, Entry, EntryKind, Method, Role, Shape};
+use ninf_model::{Backend, Entry, EntryKind, Method, Number, Role, Shape, Type};
 
 use super::{Checker, Ending, Names};
 use crate::diagnostics::{Span, Spanned};
@@ -215,6 +215,10 @@ impl Checker<'_> {
             ast::Body::Block(block) => Body::Block(*block),
             ast::Body::Calls(call) => self.call(call, (&method.params, &code), is_whole, options),
             ast::Body::Runs(line) => {
+                for param in &mut method.params {
+                    param.is_character =
+                        param.takes_letter() && param.ty == Type::Number(Number::I8);
+                }
                 let command = is_whole.then(|| self.runs(line, &method.params, options));
                 method.command = command.flatten();
                 let command = method.command.as_deref();

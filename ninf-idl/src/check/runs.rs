@@ -157,7 +157,7 @@ fn check_param(
             format!("`{name}` is an array, which gives an argument for each element"),
             format!("write `{{{name}}}` as a word of its own"),
         ),
-        _ if (param.ty == Type::String || param.takes_letter())
+        _ if (param.ty == Type::String || param.is_character)
             && script.is_some_and(|it| takes(&it)) =>
         {
             refuse(

@@ -17,6 +17,8 @@ const SIGNATURE: &str =
 pub(crate) struct Routine<'a> {
     /// The name of its C function.
     pub symbol: String,
+    /// Its position among the program's methods.
+    pub number: usize,
     /// The number of its unit.
     pub unit: usize,
     /// Whether what may give a wrong result is an error, as it is everywhere but under `ng_gen`.

@@ -26,7 +26,7 @@ use self::writer::quote;
 use crate::binding::{Binding, Linkage};
 use crate::diagnostics::{Span, Spanned};
 use crate::preprocess::Source;
-use crate::program::{EntryCode, Program};
+use crate::program::{Characters, EntryCode, Program};
 use crate::{Dialect, c_text};
 
 /// One C file: an entry, with the methods that are not in Rust.
@@ -64,6 +64,7 @@ pub(crate) fn units<'a>(
             .filter(|((_, code), _)| code.has_c())
             .map(|((method, code), number)| Routine {
                 symbol: method_symbol(symbol, number),
+                number,
                 unit,
                 is_strict: is_strict && code.is_checked,
                 is_ninfg: !is_strict,
@@ -138,6 +139,7 @@ pub(crate) fn table(
     source: &Source,
     (symbol, path): (&str, &Path),
     effects: &HashMap<&str, Effects>,
+    characters: &Characters,
 ) -> Vec<u8> {
     let mut out = Writer::new(source, path);
     out.line("#include \"ninf_abi.h\"\n");
@@ -180,7 +182,7 @@ pub(crate) fn table(
         "const struct ninf_module {symbol} = {{\n    NINF_ABI_VERSION,\n    {},",
         slots.len()
     ));
-    for chunk in program.interface.to_description().as_bytes().chunks(72) {
+    for chunk in program.description(characters).as_bytes().chunks(72) {
         out.line(format!("    {}", quote(chunk)));
     }
     out.line("    , methods, mpi, ninf_glue_effects, ninf_glue_shared_seed\n};");

@@ -13,7 +13,7 @@ use ninf_model::{Entry, EntryKind};
 use self::code::Code;
 use self::names::Scope;
 use self::stub::Form;
-use crate::program::Program;
+use crate::program::{Characters, Program};
 use crate::toolchain::Link;
 
 /// What the compiled glue is called, and what it needs.
@@ -21,6 +21,7 @@ pub(crate) struct Server<'a> {
     /// Both the `struct ninf_module` and the static library that holds it.
     pub symbol: &'a str,
     pub links: Vec<Link>,
+    pub characters: Characters,
 }
 
 /// The types and traits that the stubs name, which an entry must therefore not hide.
@@ -49,7 +50,8 @@ pub(crate) fn module(program: &Program, server: Option<&Server>) -> String {
     out.line("use ::ninf_runtime::__private as rt;\n#[allow(unused_imports)]");
     out.line("use ::ninf_runtime::{Call, Handle, InOut, Input, Result, Site, Target};\n");
     out.line("pub(crate) static MODULE: rt::Module = rt::Module::described(concat!(");
-    let description: Vec<_> = program.interface.to_description().chars().collect();
+    let characters = server.map(|it| it.characters.clone()).unwrap_or_default();
+    let description: Vec<_> = program.description(&characters).chars().collect();
     for chunk in description.chunks(64) {
         out.line(format!("{:?},", String::from_iter(chunk)));
     }

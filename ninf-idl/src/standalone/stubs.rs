@@ -104,7 +104,13 @@ fn stub(
     for name in ["methods", "mpi"] {
         text.extend(format!("#undef {name}\n#define {name} ninf_glue_table_of_{name}\n").bytes());
     }
-    let table = emit_c::table(program, source, (SYMBOL, path), &Default::default());
+    let table = emit_c::table(
+        program,
+        source,
+        (SYMBOL, path),
+        &Default::default(),
+        &Default::default(),
+    );
     let declaration = format!("void {SYMBOL}_");
     let lines = table.split_inclusive(|&byte| byte == b'\n').skip(1);
     text.extend(

@@ -43,7 +43,7 @@ use crate::diagnostics::{Diagnostics, Place, Span};
 use crate::emit_c;
 use crate::headers::{self, write_if_changed};
 use crate::preprocess::Source;
-use crate::program::Program;
+use crate::program::{Characters, Program};
 
 /// What GCC 14 and Clang 16 made errors of, and Ninf-G's routines are full of.
 pub(crate) const OLD_C: [&str; 6] = [
@@ -95,6 +95,8 @@ pub(crate) struct Compiled {
     pub warnings: String,
     /// What is probably a mistake, but may be meant.
     pub doubts: Vec<Failure>,
+    /// The parameters that a routine takes as Fortran's `character`.
+    pub characters: Characters,
 }
 
 #[derive(Debug)]
@@ -209,7 +211,13 @@ pub(crate) fn compile(
 
     let table = out.join("module.c");
     let effects = effects::of_entries(&job.objects.all, &units, &linked)?;
-    let mut text = emit_c::table(program, source, (symbol, &table), &effects);
+    let mut text = emit_c::table(
+        program,
+        source,
+        (symbol, &table),
+        &effects,
+        &job.result.characters,
+    );
     text.extend(origin::record(source.path(0), options, program).bytes());
     write_if_changed(&table, &text)?;
     job.result.object = job.link_module((symbol, &table), &units, linked, &archives)?;

@@ -15,8 +15,9 @@ use super::Decode;
 use super::progress::Progress;
 use crate::client::interrupt;
 use crate::client::worker_call::Outcome;
+use crate::pool::status::failure_of_task;
 use crate::pool::{self, Delivery, Engine, MarshalledCall, Resume, Resumed, SweepTask, Unrecorded};
-use crate::{Call, Error, Handle, JournalOptions, Result, Stats};
+use crate::{Call, Error, ErrorKind, Handle, JournalOptions, Result, Stats};
 
 /// These limit the results that are held while an earlier one is missing. A very big pool holds
 /// four for each worker.
@@ -168,7 +169,11 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
     }
 
     fn keep(&mut self, index: usize, result: Result<R, E>, bytes: u64, is_resumed: bool) {
-        (self.progress.iter_mut()).for_each(|it| it.count(result.is_err(), is_resumed));
+        match (&mut self.progress, result.as_ref().map_err(Error::kind)) {
+            // A task that was cancelled, or that a partial map leaves out, is not done.
+            (None, _) | (_, Err(ErrorKind::Cancelled)) => {}
+            (Some(progress), kind) => progress.count(kind.is_err(), is_resumed),
+        }
         self.held_bytes += bytes;
         let ended = Some(Ended {
             index,
@@ -190,6 +195,9 @@ impl<'o, I: Iterator, F, R, E> Map<'o, I, F, R, E> {
         } = self.running.remove(slot);
         let bytes = outcome.as_ref().map_or(0, Outcome::size);
         self.largest = self.largest.max(Some(bytes));
+        if let (Some(progress), Ok(Outcome::Returned(_))) = (&mut self.progress, &outcome) {
+            progress.failed += u64::from(failure_of_task(&delivery.routine, &outcome).is_some());
+        }
         let outcome = delivery.deliver(outcome, stats.unwrap_or_default());
         self.keep(
             index,

@@ -10,7 +10,7 @@ const WIDTH: u64 = 30;
 pub(super) struct Progress {
     total: Option<u64>,
     done: u64,
-    failed: u64,
+    pub failed: u64,
     /// Results from the journal are counted apart, since they say nothing about the rate.
     resumed: u64,
     start: Instant,

@@ -20,6 +20,13 @@ pub struct Argument {
 impl Argument {
     /// Converts numbers to the parameter's type.
     pub fn numbers(param: &Param, value: Value) -> Result<Self, String> {
+        let converted = Self::converted(param, value)?;
+        let checked = param.check_code(converted.value.as_bytes());
+        checked.map_err(|error| error.to_string())?;
+        Ok(converted)
+    }
+
+    fn converted(param: &Param, value: Value) -> Result<Self, String> {
         let shape = value.shape().to_vec();
         let value = super::convert(value, param).map_err(|error| error.to_string())?;
         Ok(Self { value, shape })
@@ -70,7 +77,7 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
         .filter(|it| param.takes_letter() && (it.len() == 1 || it.parse::<i128>().is_err()))
     {
         let code = letter(text.as_bytes()).map_err(|error| error.to_string())?;
-        return Argument::numbers(param, code.into());
+        return Argument::converted(param, code.into());
     }
     let mut shape = Vec::new();
     let mut first = Some(json);

@@ -365,6 +365,7 @@ fn a_killed_sweep_resumes_from_its_journal() {
     assert_eq!(project.read("out.csv"), earlier);
 
     says(&so_far, &["of 5000 rows not finished"]);
+    assert!(!so_far.contains("failed"), "{so_far}");
     let part = project.read("part.csv");
     says(&part, &["\n10,100,\n", "\n4000,,not finished\n"]);
 

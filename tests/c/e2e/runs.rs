@@ -10,6 +10,9 @@ Define gain(IN double k, IN string who, IN int n, IN int v[n], OUT double *y, OU
 Required "offset"
 Runs "./gain --k={k} {who} {v}";
 Define fail(OUT filename to) Runs "sh -c 'echo half >log; echo singular >&2; exit 3' {to}";
+Define bytes(IN char c, IN unsigned char k, OUT double *y, OUT string *seen)
+Required "offset"
+Runs "./gain {k} {c}";
 Define silent(OUT int *y) Runs "true";
 Define lazy(OUT filename to) Runs "true {to}";
 "#;
@@ -48,6 +51,16 @@ fn calls_work_on(site: &str) {
 #[test]
 fn a_program_takes_numbers_strings_arrays_and_files() {
     calls_work_on("local");
+}
+
+#[test]
+fn a_char_is_passed_as_a_character_and_an_unsigned_one_as_a_number() {
+    let project = tools();
+    assert_eq!(
+        project.json("ninf call ./tools bytes c=N k=5"),
+        json!({"y": 5.0, "seen": "2 N 7 "})
+    );
+    project.refuses("ninf call ./tools bytes c=1 k=5", &["reads a character"]);
 }
 
 #[test]

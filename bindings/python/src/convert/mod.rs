@@ -20,7 +20,11 @@ pub fn to_value(param: &Param, object: &Bound<'_, PyAny>) -> PyResult<Value> {
         Type::Number(number) if is_single => match param.takes_letter().then(|| letter(object)) {
             Some(Ok(Some(code))) => Value::from(code).convert(number).map_err(errors::raise),
             Some(Err(error)) => Err(error),
-            _ => arrays::scalar(number, object),
+            _ => {
+                let value = arrays::scalar(number, object)?;
+                let checked = param.check_code(value.as_bytes());
+                checked.map(|()| value).map_err(errors::argument)
+            }
         },
         Type::Number(number) => {
             arrays::copy(number, &arrays::readable(number, rank(param), object)?)

@@ -152,7 +152,7 @@ fn words(position: usize, param: &Param, value: &Value, links: &[Link]) -> Vec<V
     let spell = |number: Number, bytes: &[u8]| {
         let scalar = Value(Repr::Scalar(Scalar::from_bytes(number, bytes)));
         match number {
-            _ if param.takes_letter() => return bytes.to_vec(),
+            _ if param.is_character => return bytes.to_vec(),
             Number::F32 => format!("{:?}", scalar.get::<f32>().unwrap_or_default()),
             Number::F64 => format!("{:?}", scalar.get::<f64>().unwrap_or_default()),
             Number::Bool => (bytes != [0]).to_string(),

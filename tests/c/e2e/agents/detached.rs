@@ -296,6 +296,12 @@ fn a_program_that_fails_counts_as_failed_in_the_status() {
 }
 
 #[test]
+fn a_program_that_fails_counts_as_failed_in_the_progress() {
+    let run = "ninf run --count 3 -- sh -c 'exit $1' sh {task}";
+    Project::new().refuses(run, &["3 of 3 done, 2 failed"]);
+}
+
+#[test]
 fn a_program_that_is_stopped_is_still_listed() {
     let project = Project::new();
     let client = Child::spawn(&mut project.shell("exec ninf run -n 1 -- sleep 1000"));

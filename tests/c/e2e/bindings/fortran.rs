@@ -127,6 +127,7 @@ fn a_call_whose_sizes_do_not_fit_the_routine_fails() {
             "choose letter=N method=seventeen-letters",
             "has 17 bytes, but the routine declares a length of 16",
         ),
+        ("choose letter=1 method=euler", "reads a character"),
         (
             "scale_rows lda=1 a=[[1,2],[3,4]]",
             "dimension 1 of `INOUT double a(m, n)` is 2, but that of",

@@ -72,6 +72,38 @@ fn lapack_gives_the_known_answers_for_either_memory_order() {
 }
 
 #[test]
+#[ignore = "needs LAPACK"]
+fn a_digit_for_a_character_never_arrives_as_a_control_code() {
+    let project = Project::new();
+    project.write(
+        "small.f90",
+        "subroutine small(k, y)\ninteger(1) :: k\ninteger :: y\ny = k\nend\n",
+    );
+    project.write(
+        "lapack.idl",
+        r#"Module lapack;
+        Library "-llapack";
+        Define norm(IN char kind, IN int n, IN double a(n, n), WORK double work(n), OUT double *y)
+        Calls "Fortran" y = dlange(kind, n, n, a, n, work);
+        Define small(IN char k, OUT int *y) Required "small.f90" Calls "Fortran" small(k, y);"#,
+    );
+    project.run("ninf build lapack.idl");
+    for (kind, norm) in [("I", 7.0), (r#"'"1"'"#, 6.0), ("49", 6.0)] {
+        let arguments = format!("norm kind={kind} a=[[1,2],[3,4]]");
+        assert_eq!(call(&project, &arguments), json!({"y": norm}));
+    }
+    project.write("in.csv", "kind,a\n1,[[1]]\n");
+    for command in [
+        "call ./lapack norm kind=1 a=[[1]]",
+        "map ./lapack norm --params in.csv --out out.csv",
+    ] {
+        let said = ["`kind`", "reads a character", "its code 49"];
+        project.refuses(&format!("ninf {command}"), &said);
+    }
+    assert_eq!(call(&project, "small k=1"), json!({"y": 1}));
+}
+
+#[test]
 #[ignore = "needs MINPACK"]
 fn minpack_finds_a_root_of_a_function_in_the_shell() {
     let project = Project::copy_of("examples/dgesv");

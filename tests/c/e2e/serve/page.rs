@@ -122,12 +122,7 @@ fn a_routine_is_called_from_the_form_by_keyboard() {
     browser.press("c");
     browser.sees("#fields", &["IN char c"]);
     browser.press(&format!("{TAB}1{ENTER}"));
-    browser.sees("#result.error", &[r#"write "1" with quotes"#]);
-    for (typed, code) in [(r#""1""#, 49), ("+1", 1), ("N", 78)] {
-        browser.tab_to("[data-name=c]");
-        browser.press(&format!("{typed}{ENTER}"));
-        browser.sees("#result", &[&format!(r#"{{"y": {code}}}"#)]);
-    }
+    browser.sees("#result", &[r#"{"y": "1"}"#]);
 
     let fetched = browser.get("performance.getEntriesByType('resource').map(it => it.name)");
     let is_own = |it: &Value| it.as_str().unwrap().starts_with(&server.url);
