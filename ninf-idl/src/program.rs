@@ -36,7 +36,7 @@ impl Program {
         let methods = interface.entries.iter_mut().flat_map(|it| &mut it.methods);
         for (number, method) in methods.enumerate() {
             for (at, param) in method.params.iter_mut().enumerate() {
-                param.is_character |= param.takes_letter() && characters.contains(&(number, at));
+                param.is_character |= characters.contains(&(number, at));
             }
         }
         interface.to_description()

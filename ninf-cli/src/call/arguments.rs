@@ -192,6 +192,10 @@ fn read(param: &Param, pair: &Pair, inputs: &mut Vec<PathBuf>) -> Result<Argumen
             }),
         };
     }
+    let is_sign = text.parse::<char>().is_ok_and(|it| !it.is_ascii_digit());
+    if is_sign && (param.takes_letter() || param.is_character) {
+        return json::read(param, &text.into());
+    }
     if let Some(file) = pair.file() {
         inputs.push(file.to_owned());
         return read_file(param, file).map_err(|why| format!("{}: {why}", file.display()));

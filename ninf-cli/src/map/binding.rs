@@ -81,11 +81,12 @@ impl<'a> Binder<'a> {
             .has_only_numbers
             .then(|| Arguments::new(self.routine))?;
         for &(position, at) in &self.columns {
-            let Type::Number(ty) = self.routine.method().params[position].ty else {
+            let param = &self.routine.method().params[position];
+            let (Type::Number(ty), false) = (&param.ty, param.is_character) else {
                 return None;
             };
             let cell = as_text(&row.cells[at]).ok()?;
-            arguments.put(position, self.numbers.plain(cell, ty)?);
+            arguments.put(position, self.numbers.plain(cell, *ty)?);
         }
         Some(Bound::of_numbers(self.routine, arguments.finish().ok()?))
     }
@@ -105,6 +106,7 @@ impl<'a> Binder<'a> {
             let trimmed = cell.trim();
             let is_list = param.shape != Shape::Scalar && cell.starts_with('[');
             let is_null = is_json && cell == "null" && matches!(param.ty, Type::Number(_));
+            let is_char = param.takes_letter() || param.is_character;
             let text = match param.ty {
                 _ if param.is_optional && trimmed.is_empty() => continue,
                 _ if param.is_optional && is_null => continue,
@@ -117,12 +119,10 @@ impl<'a> Binder<'a> {
                 }
                 Type::File if !is_json && !is_list => Json::from(cell).to_string().into(),
                 // A comma or a bracket is a letter like any other.
-                Type::Number(_) if param.takes_letter() && is_letter(trimmed, is_json) => {
-                    match is_json {
-                        true => trimmed.into(),
-                        false => Json::from(trimmed).to_string().into(),
-                    }
-                }
+                Type::Number(_) if is_char && is_letter(trimmed, is_json) => match is_json {
+                    true => trimmed.into(),
+                    false => Json::from(trimmed).to_string().into(),
+                },
                 Type::Number(ty) => match serde_json::from_str::<String>(cell) {
                     Ok(text) if is_json => {
                         let spelt = self.numbers.spell(text.trim(), ty, place)?;

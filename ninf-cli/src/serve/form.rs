@@ -57,7 +57,7 @@ fn field(method: &Method, at: usize, param: &Param) -> String {
         Shape::Dynamic(rank) => rank.unwrap_or(1),
         _ => 0,
     };
-    let is_text = param.is_character || (rank == 0 && param.ty == Type::String);
+    let is_text = rank == 0 && (param.is_character || param.ty == Type::String);
     let hint = match (&param.ty, rank) {
         _ if is_implied_size(method, at) => "follows from the arrays",
         _ if param.is_optional => "may be left out",
@@ -66,7 +66,7 @@ fn field(method: &Method, at: usize, param: &Param) -> String {
         (Type::String, _) => r#"such as ["a", "b"]"#,
         (Type::Number(Number::Bool), 0) => "true or false",
         (Type::Number(Number::C32 | Number::C64), 0) => "such as [1, -2], for 1 − 2i",
-        _ if param.is_character => "one character",
+        (_, 0) if param.is_character => "one character",
         _ if param.takes_letter() => "a letter or a number",
         (_, 0) => "a number",
         (_, 1) => "such as [1, 2, 3]",

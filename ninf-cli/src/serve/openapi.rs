@@ -142,7 +142,9 @@ fn results(method: &Method) -> Json {
 
 fn schema(method: &Method, param: &Param) -> Json {
     let one = match param.ty {
-        _ if param.is_character => json!({"type": "string", "minLength": 1, "maxLength": 1}),
+        _ if param.is_character && param.takes_letter() => {
+            json!({"type": "string", "minLength": 1, "maxLength": 1})
+        }
         Type::Number(number) => of_number(number),
         Type::String => json!({"type": ["string", "null"]}),
         _ => json!({}),

@@ -213,7 +213,7 @@ pub struct Param {
     /// The caller may give no value, as for Rust's `Option<&[f64]>`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_optional: bool,
-    /// The routine reads this `IN char` as text, as Fortran reads a `character`.
+    /// The routine reads this `char` as text, as Fortran reads a `character`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_character: bool,
 }

@@ -18,9 +18,12 @@ impl Param {
     /// would be a control code, and LAPACK's norm `1` would give garbage.
     pub fn check_code(&self, bytes: &[u8]) -> Result<(), LetterError> {
         match bytes {
-            [digit @ 0..=9] if self.is_character => Err(LetterError(format!(
-                "the routine reads a character, but got the number {digit}; give the string \
-                 \"{digit}\" (in the shell, '\"{digit}\"'), or its code {}",
+            // An array may hold any bytes, and 0 may fill a place that the routine only writes.
+            _ if !(self.is_character && self.is_single()) => Ok(()),
+            [0] if self.mode == Mode::InOut => Ok(()),
+            [digit @ 0..=9] => Err(LetterError(format!(
+                "the routine reads a character, but got the number {digit}; for the digit, give its \
+                 code {}, or outside a CSV table the string \"{digit}\" (in the shell, '\"{digit}\"')",
                 b'0' + digit
             ))),
             _ => Ok(()),

@@ -12,7 +12,7 @@ use ninf_model::{BinaryOp, Dim, Expr, Method, Number, Order, Param, Shape, Type}
 pub(crate) use self::c::compare_prototypes;
 pub(crate) use self::fortran_callback::assumed_arguments;
 use crate::declarations::c::Function;
-use crate::declarations::fortran::{FType, Procedure, Variable};
+use crate::declarations::fortran::{Procedure, Variable};
 use crate::program::{Arg, Call, MethodCode};
 
 /// A `Calls`, with the method that it is the body of.
@@ -175,22 +175,6 @@ impl Mismatch {
         results
             .min_by_key(distance)
             .expect("a definition has a routine")
-    }
-}
-
-impl Binding {
-    /// The positions of the parameters that a Fortran routine takes as `character`.
-    pub fn characters(&self, params: &[Param]) -> impl Iterator<Item = usize> {
-        self.operands.iter().filter_map(|operand| {
-            let Arg::Param(at) = operand.arg else {
-                return None;
-            };
-            let is_text = match self.route {
-                Linkage::Shim { .. } => operand.dummy.is_text(),
-                _ => matches!(unknown::assumed_type(&params[at]), FType::Character(_)),
-            };
-            is_text.then_some(at)
-        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! One method in C: its callbacks, its parameters as local variables, and its body.
 
-use ninf_model::{Backend, Entry, EntryKind, Method, Param, Shape, Type};
+use ninf_model::{Backend, Entry, EntryKind, Method, Number, Param, Shape, Type};
 
 use super::call::Caller;
 use super::expr::integer;
 use super::streams;
 use super::writer::Writer;
-use crate::binding::{Passing, assumed_arguments, elements};
+use crate::binding::{Binding, Linkage, Passing, assumed_arguments, elements};
 use crate::c_text;
 use crate::preprocess::Source;
 use crate::program::{Arg, Body, Call, EntryCode, Language, MethodCode, ParamCode};
@@ -32,6 +32,24 @@ pub(crate) struct Routine<'a> {
 }
 
 impl Routine<'_> {
+    /// The `char` parameters that Fortran reads as `character`, as items of `Characters`.
+    pub fn characters(&self, binding: &Binding) -> impl Iterator<Item = (usize, usize)> {
+        let is_fortran = (self.call()).is_some_and(|it| it.language == Language::Fortran);
+        binding.operands.iter().filter_map(move |operand| {
+            let Arg::Param(at) = operand.arg else {
+                return None;
+            };
+            let param = &self.method.params[at];
+            let is_text = match (&param.ty, &binding.route) {
+                (Type::Number(_), Linkage::Shim { .. }) => operand.dummy.is_text(),
+                // A library's routine may take an `integer(1)`, so `Check "no"` is a way out.
+                (Type::Number(Number::I8), _) => is_fortran && self.code.is_checked,
+                _ => false,
+            };
+            (is_text && param.mode.is_sent()).then_some((self.number, at))
+        })
+    }
+
     fn params(&self) -> impl Iterator<Item = (usize, (&Param, &ParamCode))> {
         self.method.params.iter().zip(&self.code.params).enumerate()
     }

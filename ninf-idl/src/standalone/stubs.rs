@@ -12,7 +12,7 @@ use crate::diagnostics::Place;
 use crate::emit_c::{self, Routine, Unit};
 use crate::headers::{TemporaryHeaders, write_if_changed};
 use crate::preprocess::Source;
-use crate::program::{Call, Language, Program};
+use crate::program::{Call, Characters, Language, Program};
 use crate::toolchain::Failure;
 use crate::{Build, Report};
 
@@ -82,7 +82,7 @@ fn stub(
     path: &Path,
     probe: &Probe,
 ) -> Result<Vec<u8>, Failure> {
-    let mut text = Vec::new();
+    let (mut text, mut characters) = (Vec::new(), Characters::new());
     for unit in emit_c::units(program, source, SYMBOL, Path::new(""), false) {
         let bind = |routine: &Routine| {
             let Some(call) = routine.call() else {
@@ -98,6 +98,9 @@ fn stub(
                 .map_err(|it| Failure::of_mismatch(call.span, it, false))
         };
         let bindings: Vec<_> = unit.routines.iter().map(bind).collect::<Result<_, _>>()?;
+        for (routine, binding) in unit.routines.iter().zip(&bindings) {
+            characters.extend(binding.iter().flat_map(|it| routine.characters(it)));
+        }
         text = renumber(&unit.text(&bindings), &unit.path, path);
     }
     // The table shares this file with the user's names, and with the methods that it declares.
@@ -109,7 +112,7 @@ fn stub(
         source,
         (SYMBOL, path),
         &Default::default(),
-        &Default::default(),
+        &characters,
     );
     let declaration = format!("void {SYMBOL}_");
     let lines = table.split_inclusive(|&byte| byte == b'\n').skip(1);

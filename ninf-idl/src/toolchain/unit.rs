@@ -101,12 +101,8 @@ impl Compilation<'_> {
             (unit.routines.iter().zip(&bindings))
                 .filter_map(|(routine, it)| Some((routine, it.as_ref()?)))
         };
-        for (routine, binding) in bound() {
-            if (routine.call()).is_some_and(|it| it.language == Language::Fortran) {
-                let characters = binding.characters(&routine.method.params);
-                (self.result.characters).extend(characters.map(|at| (routine.number, at)));
-            }
-        }
+        let characters = bound().flat_map(|(routine, binding)| routine.characters(binding));
+        self.result.characters.extend(characters);
         if let Some(text) = emit_fortran::shims(bound()) {
             let first = bound().find(|(_, it)| matches!(it.route, Linkage::Shim { .. }));
             let span = first

@@ -6,7 +6,7 @@ use ninf_model::{Number, Param, Shape, Type, letter};
 use serde_json::Value as Json;
 
 use super::AnyNumber;
-use crate::{Complex64, Error, ErrorKind, Value};
+use crate::{Complex64, Error, Value};
 
 /// An argument, with the shape that sizes are worked out from.
 #[derive(Debug)]
@@ -71,12 +71,7 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
             shape: Vec::new(),
         });
     }
-    // One digit is a letter, as LAPACK's norm "1" is. Several are a number, as for every integer.
-    if let Some(text) = json
-        .as_str()
-        .filter(|it| param.takes_letter() && (it.len() == 1 || it.parse::<i128>().is_err()))
-    {
-        let code = letter(text.as_bytes()).map_err(|error| error.to_string())?;
+    if let Some(code) = letter_code(param, json)? {
         return Argument::converted(param, code.into());
     }
     let mut shape = Vec::new();
@@ -119,7 +114,9 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
             };
             let numbers = leaves.into_iter().map(|leaf| {
                 let why = || format!("expected {expected}, but got {}", brief(leaf));
-                number(leaf, ty).ok_or_else(|| Error::new(ErrorKind::Argument, why()))
+                let code = letter_code(param, leaf).map_err(Error::argument)?;
+                let code = code.map(|it| AnyNumber::Integer(it.into()));
+                (code.or_else(|| number(leaf, ty))).ok_or_else(|| Error::argument(why()))
             });
             let value = Value::from_numbers(ty, shape, numbers);
             return Argument::numbers(param, value.map_err(|error| error.to_string())?);
@@ -127,6 +124,24 @@ pub fn read(param: &Param, json: &Json) -> Result<Argument, String> {
         ref other => return Err(format!("this release cannot read {other}")),
     };
     Ok(Argument { value, shape })
+}
+
+/// The code of a string that stands for a character. Several digits are a number, as for every integer.
+fn letter_code(param: &Param, json: &Json) -> Result<Option<u8>, String> {
+    let is_letter = |text: &&str| text.len() == 1 || text.parse::<i128>().is_err();
+    let takes_one = param.takes_letter() || param.is_character;
+    let Some(text) = json.as_str().filter(|_| takes_one).filter(is_letter) else {
+        return Ok(None);
+    };
+    let code = letter(text.as_bytes()).map_err(|error| error.to_string())?;
+    // Numbers are often strings in JSON that was made from a table.
+    if code.is_ascii_digit() && !param.is_character {
+        return Err(format!(
+            "\"{text}\" may be a number or a character; give {text} for the number, or {code} for \
+             the character"
+        ));
+    }
+    Ok(Some(code))
 }
 
 /// How deep the lists are before they can be the two parts of a complex number.

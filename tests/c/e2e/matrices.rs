@@ -58,7 +58,7 @@ fn a_char_takes_a_letter_and_digits_stay_a_number() {
         ("N", 78),
         ("7", 7),
         ("'\"*\"'", 42),
-        ("'\"1\"'", 49),
+        ("+", 43),
         ("'\"12\"'", 12),
     ] {
         let words = format!("./matrices code letter={letter} doubles=false");
@@ -68,6 +68,11 @@ fn a_char_takes_a_letter_and_digits_stay_a_number() {
         let command = format!("ninf call ./matrices code letter={text} doubles=false");
         project.refuses(&command, &["one ASCII character"]);
     }
+    project.write("in.jsonl", r#"{"letter": "1", "doubles": false}"#);
+    project.refuses(
+        "ninf map ./matrices code --params in.jsonl --out out.jsonl",
+        &["1 for the number, or 49 for the character"],
+    );
     project.write("in.csv", "letter,doubles\nN,true\n\",\",false\n7,false\n");
     project.run("ninf map ./matrices code --params in.csv --out out.jsonl");
     let value = |line| serde_json::from_str::<Value>(line).unwrap()["value"].take();

@@ -76,8 +76,13 @@ fn lapack_gives_the_known_answers_for_either_memory_order() {
 fn a_digit_for_a_character_never_arrives_as_a_control_code() {
     let project = Project::new();
     project.write(
-        "small.f90",
-        "subroutine small(k, y)\ninteger(1) :: k\ninteger :: y\ny = k\nend\n",
+        "codes.f90",
+        "subroutine codes(c, many, k, y)
+           character :: c, many(2)
+           integer(1) :: k
+           integer :: y(4)
+           y = [ichar(c), ichar(many), int(k)]
+         end",
     );
     project.write(
         "lapack.idl",
@@ -85,22 +90,42 @@ fn a_digit_for_a_character_never_arrives_as_a_control_code() {
         Library "-llapack";
         Define norm(IN char kind, IN int n, IN double a(n, n), WORK double work(n), OUT double *y)
         Calls "Fortran" y = dlange(kind, n, n, a, n, work);
-        Define small(IN char k, OUT int *y) Required "small.f90" Calls "Fortran" small(k, y);"#,
+        Define is_one(IN char kind, OUT bool *y) Calls "Fortran" y = lsame(kind, "1");
+        Define is_lax(IN char kind, OUT bool *y) Check "no" Calls "Fortran" y = lsame(kind, "1");
+        Define codes(INOUT char *c, IN char many(2), IN char k, OUT int y(4))
+        Required "codes.f90" Calls "Fortran" codes(c, many, k, y);"#,
     );
     project.run("ninf build lapack.idl");
-    for (kind, norm) in [("I", 7.0), (r#"'"1"'"#, 6.0), ("49", 6.0)] {
-        let arguments = format!("norm kind={kind} a=[[1,2],[3,4]]");
-        assert_eq!(call(&project, &arguments), json!({"y": norm}));
+    for (arguments, y) in [
+        ("norm kind=I a=[[1,2],[3,4]]", json!(7.0)),
+        (r#"norm kind='"1"' a=[[1,2],[3,4]]"#, json!(6.0)),
+        ("norm kind=49 a=[[1,2],[3,4]]", json!(6.0)),
+        ("is_lax kind=1", json!(false)),
+        (
+            r#"codes c='"1"' many='["2","A"]' k=1"#,
+            json!([49, 50, 65, 1]),
+        ),
+        ("codes c=@ many=[1,2] k=-1", json!([64, 1, 2, -1])),
+    ] {
+        assert_eq!(call(&project, arguments)["y"], y, "{arguments}");
     }
     project.write("in.csv", "kind,a\n1,[[1]]\n");
+    project.write(
+        "old.idl",
+        r#"Module old; Library "-llapack";
+        Define f(IN char kind, OUT int *y) Calls "Fortran" lsame_(kind, kind);"#,
+    );
     for command in [
-        "call ./lapack norm kind=1 a=[[1]]",
-        "map ./lapack norm --params in.csv --out out.csv",
+        "ninf call ./lapack norm kind=1 a=[[1]]",
+        "ninf call ./lapack codes c=1 many=[1,2] k=1",
+        "ninf map ./lapack norm --params in.csv --out out.csv",
+        "ninf map ./lapack is_one --params in.csv --out out.csv",
+        "ng_gen old.idl; make -s -f old.mak; ninf call ./_stub_f f kind=1",
     ] {
-        let said = ["`kind`", "reads a character", "its code 49"];
-        project.refuses(&format!("ninf {command}"), &said);
+        project.refuses(command, &["reads a character", "its code 49"]);
     }
-    assert_eq!(call(&project, "small k=1"), json!({"y": 1}));
+    let quoted = r#"ninf call ./lapack codes c=A many=[1,2] k='"1"'"#;
+    project.refuses(quoted, &["`k`", "1 for the number, or 49"]);
 }
 
 #[test]

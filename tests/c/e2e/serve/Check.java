@@ -29,7 +29,7 @@ public class Check {
         same(server.call("columns", Map.of("a", m)).get("b"), transposed);
         same(server.call("columns", Map.of("a", new int[][] {{1, 2}})).get("b"), new double[][] {{1}, {2}});
         same(server.call("rows", Map.of("a", List.of(m[0], m[1]))).get("b"), transposed);
-        same(server.call("code", Map.of("c", '1')).get("y"), 49L);
+        same(server.call("code", Map.of("c", 'N')).get("y"), 78L);
         same(server.call("iota", Map.of("n", 3)).get("v"), new long[] {-1, 0, 1});
         same(server.call("turn", Map.of("z", new double[][] {{1, 2}, {3, 4}})).get("z"), new double[][] {{-2, 1}, {-4, 3}});
         same(server.call("same", Map.of("x", Double.NaN)).get("y"), Double.NaN);

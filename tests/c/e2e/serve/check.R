@@ -23,7 +23,7 @@ stopifnot(
   identical(server$call("echoes", list(texts = c("NA", "Inf")))$texts, c("NA", "Inf")),
   fails(server$call("echo", list(text = NA_character_)), "`text` has NA"),
   identical(server$call("echo", list(text = "\xc3\xa9"))$text, "\u00e9"),
-  server$call("code", list(c = "1"))$y == 49,
+  server$call("code", list(c = "N"))$y == 78,
   server$call("floats", list(x = 0.1, v = numeric()))$y == 13421773 / 2^27,
   server$call("floats", list(x = 0, v = as.single(c(0.1, 1))))$y == 13421773 / 2^27,
   fails(server$call("floats", list(x = 0, v = c(0.1, 1))), "as.single"),
