@@ -192,8 +192,8 @@ fn read(param: &Param, pair: &Pair, inputs: &mut Vec<PathBuf>) -> Result<Argumen
             }),
         };
     }
-    let is_sign = text.parse::<char>().is_ok_and(|it| !it.is_ascii_digit());
-    if is_sign && (param.takes_letter() || param.is_character) {
+    let is_letter = text.parse::<char>().is_ok_and(|it| !it.is_ascii_digit());
+    if is_letter && (param.takes_letter() || param.is_character) {
         return json::read(param, &text.into());
     }
     if let Some(file) = pair.file() {
